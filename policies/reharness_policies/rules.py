@@ -1,0 +1,55 @@
+"""What an operator declares about a harness, and what the edit policy answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+# A revision's files, by POSIX path relative to the harness folder.
+Tree = Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Denial:
+    """How a guard says no: by raising the exception `raises` ("module:Class" or a builtin), else by `value`."""
+
+    raises: str | None = None
+    value: JsonValue = None
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A confirmation or permission check, named "module:function" or "module:Class.method"."""
+
+    call: str
+    denial: Denial | None  # None when neither its code nor the manifest tells
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A function that changes the world, and the guards that must each grant before every call of it."""
+
+    call: str
+    guards: tuple[str, ...] = ()
+    returns: JsonValue = None  # what the intercepted call gives back
+
+
+@dataclass(frozen=True)
+class Rules:
+    entrypoint: str  # "module:function", or the path of a script
+    paths: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()  # "config.yaml:agent.mode"
+    passages: tuple[str, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    denials: Mapping[str, Denial] = field(default_factory=dict)
+    released: tuple[str, ...] = ()  # detections that the operator says are wrong
+    reserved: Mapping[str, str] = field(default_factory=dict)  # path outside the tree -> what it is, such as "cases"
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str
+    path: str
+    line: int  # 0 when the whole file is meant
+    message: str

@@ -1,0 +1,1 @@
+"""Improve an agent by revising its harness, not its model."""
