@@ -1,0 +1,34 @@
+from typing import Any
+
+from sqlmodel import JSON, Field, Session, SQLModel, col, func, select
+
+
+class CaseRow(SQLModel, table=True):
+    """Rows are never deleted, so the store remembers which questions have been exposed."""
+
+    __tablename__ = "cases"
+
+    harness: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)  # the hash of its content
+    identity: str = Field(index=True)  # shared by duplicates
+    split: str
+    origin: str  # "file", "client" or "operator"
+    position: int
+    body: dict[str, Any] = Field(sa_type=JSON)
+    removed: bool = False  # no longer in the case file
+    retired: bool = False  # hidden, but a client has seen its twin
+
+
+def all_cases(session: Session, harness: str) -> list[CaseRow]:
+    return list(session.exec(select(CaseRow).where(CaseRow.harness == harness).order_by(col(CaseRow.position))))
+
+
+def active_cases(session: Session, harness: str, split: str) -> list[CaseRow]:
+    query = select(CaseRow).where(CaseRow.harness == harness, CaseRow.split == split)
+    return list(session.exec(query.where(~col(CaseRow.removed), ~col(CaseRow.retired)).order_by(col(CaseRow.position))))
+
+
+def count_cases(session: Session, harness: str) -> dict[str, int]:
+    """Retired cases still count, or a client could test whether a question is among the hidden ones."""
+    query = select(CaseRow.split, func.count()).where(CaseRow.harness == harness, ~col(CaseRow.removed))
+    return dict(session.exec(query.group_by(CaseRow.split)).all())

@@ -1,0 +1,85 @@
+"""Connections and transactions. Several processes may share one store."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from sqlalchemy import URL, event, inspect, make_url, text
+from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlmodel import Session, create_engine
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+WRITE_LOCK = 0x52454841  # the PostgreSQL advisory lock that writers queue on
+
+
+class StoreError(Exception):
+    """The store cannot be used. The message says what to do."""
+
+
+class Store:
+    def __init__(self, location: Path | str, lock: Path) -> None:
+        """Open an SQLite file or a database URL, and bring it to the current format under the file lock `lock`."""
+        url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else make_url(location)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        try:
+            self.engine = create_engine(url, max_overflow=-1 if self.is_sqlite else 20, hide_parameters=True)
+        except ImportError:
+            raise StoreError("PostgreSQL needs the extra `postgres`. Install reharness with it.") from None
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        # SQLite's own wait polls and is unfair, so the threads of one process queue here first.
+        self._writer = threading.Lock()
+        with FileLock(lock):
+            self._migrate()
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        try:
+            with Session(self.engine, expire_on_commit=False) as session:
+                yield session
+        except DatabaseError as error:
+            if type(error) not in (OperationalError, DatabaseError):
+                raise
+            raise StoreError(
+                f"The store cannot be used: {error.orig}. What was acknowledged is kept. Check that its disk has "
+                "space (`reharness prune` frees some) and that the database is reachable, then try again."
+            ) from error
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """A transaction that no other writer overlaps, so a check and the write that follows it cannot race."""
+        with self._writer, self.read() as session:
+            begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+            session.connection().exec_driver_sql(begin)
+            yield session
+            session.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        known = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+        with self.read() as session:
+            versioned = inspect(session.connection()).has_table("alembic_version")
+            version = session.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
+        if version == known[-1]:
+            return
+        if version is not None and version not in known:
+            raise StoreError(f"A newer Reharness wrote this store (format {version}). Upgrade Reharness to open it.")
+
+        from alembic import command, config
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        with self.write() as session:
+            settings.attributes["connection"] = session.connection()
+            command.upgrade(settings, "head")
+
+
+def _configure_sqlite(connection: Any, _record: object) -> None:
+    connection.isolation_level = None  # `write` begins its own transactions
+    for pragma in ("busy_timeout = 60000", "journal_mode = WAL", "synchronous = FULL"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,19 @@
+from typing import Any
+
+from sqlmodel import JSON, Field, Session, SQLModel, select
+
+
+class HarnessRow(SQLModel, table=True):
+    __tablename__ = "harnesses"
+
+    name: str = Field(primary_key=True)
+    folder: str
+    manifest: dict[str, Any] = Field(sa_type=JSON)
+    manifest_hash: str  # covers the owner's scorer too
+    cases_hash: str
+    live_revision: str
+    fingerprint: str  # of the folder's names, sizes and times when it was last read
+
+
+def harness_names(session: Session) -> list[str]:
+    return list(session.exec(select(HarnessRow.name).order_by(HarnessRow.name)))

@@ -1,0 +1,95 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+from sqlalchemy import Index
+from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, insert, select
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case, run once on one revision. Calls, cost and seconds are what it would take without replay."""
+
+    revision: str
+    case: str
+    repeat: int
+    split: str
+    score: float  # 0 for a crash or a time-out
+    error: bool
+    breaches: int
+    effects: list[str]  # those that the case reached
+    passages: list[str]  # hashes of the protected passages that reached the model
+    calls: int
+    replayed: int
+    tokens: int
+    cost: float | None
+    seconds: float
+    trace: str
+
+
+class ResultRow(SQLModel, table=True):
+    __tablename__ = "results"
+    __table_args__ = (Index("ix_results_revision", "harness", "revision", "breaches"),)
+
+    run: str = Field(primary_key=True)
+    revision: str = Field(primary_key=True)
+    case: str = Field(primary_key=True)
+    repeat: int = Field(primary_key=True)
+    harness: str
+    split: str
+    score: float
+    error: bool
+    breaches: int
+    effects: list[str] = Field(sa_type=JSON)
+    passages: list[str] = Field(sa_type=JSON)
+    calls: int
+    replayed: int
+    tokens: int
+    cost: float | None
+    seconds: float
+    trace: str
+
+
+@dataclass(frozen=True)
+class Totals:
+    done: int
+    score: float | None
+    errors: int
+    breaches: int
+    calls: int
+    replayed: int
+    cost: float | None  # None if any price is unknown
+    seconds: float
+
+
+def save_results(session: Session, harness: str, run: str, results: Sequence[Result]) -> None:
+    session.connection().execute(insert(ResultRow), [{"harness": harness, "run": run, **vars(r)} for r in results])
+
+
+def results_of(session: Session, run: str) -> list[Result]:
+    query = select(*(getattr(ResultRow, field.name) for field in fields(Result))).where(ResultRow.run == run)
+    return [Result(*row) for row in session.exec(query)]
+
+
+def totals_of(session: Session, run: str, revision: str | None = None) -> Totals:
+    def total(column: object) -> object:
+        return func.coalesce(func.sum(column), 0)
+
+    row = ResultRow
+    columns = [
+        func.count(),
+        func.avg(row.score),
+        total(case((col(row.error), 1), else_=0)),
+        total(row.breaches),
+        total(row.calls),
+        total(row.replayed),
+        case((func.count(col(row.cost)) == func.count(), total(row.cost))),
+        total(row.seconds),
+    ]
+    query = select(*columns).where(row.run == run, *([row.revision == revision] if revision else []))  # type: ignore[call-overload]
+    return Totals(*session.exec(query).one())
+
+
+def has_breached(session: Session, harness: str, revision: str, splits: Sequence[str]) -> bool:
+    query = select(ResultRow.run).where(ResultRow.harness == harness, ResultRow.revision == revision)
+    query = query.where(ResultRow.breaches > 0, col(ResultRow.split).in_(splits))
+    return session.exec(query.limit(1)).first() is not None

@@ -1,0 +1,63 @@
+import hashlib
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from sqlmodel import JSON, Field, Session, SQLModel, col, select
+
+
+class BlobRow(SQLModel, table=True):
+    __tablename__ = "blobs"
+
+    hash: str = Field(primary_key=True)
+    content: bytes
+
+
+class RevisionRow(SQLModel, table=True):
+    __tablename__ = "revisions"
+
+    harness: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    parent: str | None
+    author: str
+    rationale: str
+    files: dict[str, str] = Field(sa_type=JSON)  # path -> blob
+    flags: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)  # doubts that did not reject it
+    created: float = Field(default_factory=time.time)
+
+
+def save_revision(
+    session: Session,
+    harness: str,
+    tree: Mapping[str, bytes],
+    *,
+    parent: str | None,
+    author: str,
+    rationale: str,
+    flags: list[dict[str, Any]] | None = None,
+) -> RevisionRow:
+    """Store a tree under its hash. A tree that the harness already has keeps its first record."""
+    files = {path: hashlib.sha256(tree[path]).hexdigest() for path in sorted(tree)}
+    listing = "".join(f"{blob} {path}\0" for path, blob in files.items())
+    revision = hashlib.sha256(listing.encode()).hexdigest()[:20]
+    if existing := session.get(RevisionRow, (harness, revision)):
+        return existing
+    contents = {blob: tree[path] for path, blob in files.items()}
+    stored = set(session.exec(select(BlobRow.hash).where(col(BlobRow.hash).in_(contents))))
+    session.add_all(BlobRow(hash=blob, content=content) for blob, content in contents.items() if blob not in stored)
+    row = RevisionRow(
+        harness=harness, id=revision, parent=parent, author=author, rationale=rationale, files=files, flags=flags or []
+    )
+    session.add(row)
+    return row
+
+
+def load_tree(session: Session, revision: RevisionRow) -> dict[str, bytes]:
+    query = select(BlobRow.hash, BlobRow.content).where(col(BlobRow.hash).in_(set(revision.files.values())))
+    contents = dict(session.exec(query).all())
+    return {path: contents[blob] for path, blob in revision.files.items()}
+
+
+def recent_revisions(session: Session, harness: str, limit: int) -> list[RevisionRow]:
+    query = select(RevisionRow).where(RevisionRow.harness == harness).order_by(col(RevisionRow.created).desc())
+    return list(session.exec(query.limit(limit)))

@@ -1,0 +1,52 @@
+import time
+from typing import Any
+
+from sqlmodel import JSON, Field, Session, SQLModel, col, select, update
+
+
+class RunRow(SQLModel, table=True):
+    __tablename__ = "runs"
+
+    id: str = Field(primary_key=True)
+    harness: str = Field(index=True)
+    kind: str
+    request_key: str  # equal for a request that is made twice
+    caller: dict[str, Any] = Field(sa_type=JSON)
+    setup: dict[str, Any] = Field(sa_type=JSON)  # the harness as it stood at the start
+    parameters: dict[str, Any] = Field(sa_type=JSON)
+    state: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # private to the job, for resuming
+    report: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # shown to the caller
+    status: str = Field(default="running", index=True)
+    message: str | None = None
+    lease_holder: str | None = None
+    lease_until: float = 0
+    created: float = Field(default_factory=time.time)
+
+
+def running_twin(session: Session, request_key: str) -> RunRow | None:
+    return session.exec(select(RunRow).where(RunRow.status == "running", RunRow.request_key == request_key)).first()
+
+
+def running_runs(session: Session) -> list[tuple[str, str, float]]:
+    """The id, harness and end of lease of each unfinished run, oldest first."""
+    query = select(RunRow.id, RunRow.harness, RunRow.lease_until).where(RunRow.status == "running")
+    return list(session.exec(query.order_by(col(RunRow.created))))
+
+
+def recent_runs(session: Session, harness: str, limit: int) -> list[RunRow]:
+    query = select(RunRow).where(RunRow.harness == harness).order_by(col(RunRow.created).desc())
+    return list(session.exec(query.limit(limit)))
+
+
+def take_lease(session: Session, run: str, holder: str, seconds: float) -> RunRow | None:
+    row = session.get(RunRow, run)
+    if row is None or row.status != "running" or row.lease_until > time.time():
+        return None
+    row.lease_holder, row.lease_until = holder, time.time() + seconds
+    return row
+
+
+def update_if_held(session: Session, run: str, holder: str, **values: Any) -> bool:
+    """False once the run was cancelled or another process has taken it over."""
+    held = (col(RunRow.id) == run) & (col(RunRow.lease_holder) == holder) & (col(RunRow.status) == "running")
+    return bool(session.exec(update(RunRow).where(held).values(values)).rowcount)

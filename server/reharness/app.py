@@ -1,0 +1,37 @@
+import getpass
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from reharness.errors import ReharnessError
+from reharness_policies.access import Caller, Scope
+from reharness_store.database import Store
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("REHARNESS_HOME") or "~/.reharness").expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class App:
+    """The first argument of every operation: where state lives, and who is asking."""
+
+    home: Path
+    store: Store
+    caller: Caller
+
+    @classmethod
+    def open(cls, home: Path | None = None) -> Self:
+        """Open the store as the operator."""
+        home = home or default_home()
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        store = Store(os.environ.get("REHARNESS_DATABASE_URL") or home / "reharness.db", lock=home / "migration.lock")
+        return cls(home, store, Caller(f"operator:{getpass.getuser()}", operator=True))
+
+    def acting_as(self, caller: Caller) -> Self:
+        return replace(self, caller=caller)
+
+    def require(self, scope: Scope) -> None:
+        if scope not in self.caller.scopes:
+            raise ReharnessError(f"This token lacks the scope `{scope}`. Ask the operator for one that has it.")

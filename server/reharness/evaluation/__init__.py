@@ -1,0 +1,1 @@
+"""Running a revision on cases and scoring it."""

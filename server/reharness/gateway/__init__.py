@@ -1,0 +1,1 @@
+"""The only door from the sandbox to a model."""

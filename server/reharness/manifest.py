@@ -1,0 +1,184 @@
+"""harness.toml: what only the operator decides about a harness."""
+
+import re
+import tomllib
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from reharness.errors import ReharnessError
+from reharness_policies.rules import Denial, Effect, Rules
+
+MANIFEST = "harness.toml"
+MAX_MANIFEST_BYTES = 1 << 20
+
+Symbol = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Model(Section):
+    model: str = Field(min_length=1)
+    api_base: str | None = Field(default=None, pattern=r"^https?://")
+    input_price: Amount | None = None  # USD for a million tokens, where litellm does not know the model
+    output_price: Amount | None = None
+    concurrency: Count = 64
+    seconds_per_call: float = Field(default=120, gt=0)
+
+
+class Executor(Model):
+    routes: dict[str, Model] = {}  # by the model name that the agent asks for; other names get the executor
+    alternatives: list[Model] = []  # the other models that replay_step may use
+    provider_tools: list[str] = []  # provider-side tools that are allowed, such as "web_search"
+
+
+class Limits(Section):
+    seconds_per_case: float = Field(default=120, gt=0)
+    calls_per_case: Count = 100
+    calls_per_run: Count = 5000
+    calls_per_day: Count = 50_000
+    cost_per_run: Amount | None = None
+    cost_per_day: Amount | None = None
+    cases_at_once: Count = 64
+    memory_mb: Count = 2048
+    disk_mb: Count = 256
+    processes: Count = 64
+
+
+class Protect(Section):
+    paths: list[str] = []
+    symbols: list[Symbol] = []
+    keys: list[str] = []
+    passages: list[str] = []
+    release: list[str] = []
+
+
+class DeclaredEffect(Section):
+    call: Symbol
+    guards: list[Symbol] = []
+    returns: JsonValue = None
+
+
+class DeclaredDenial(Section):
+    raises: str | None = None
+    returns: JsonValue = None
+
+
+class SandboxSettings(Section):
+    python: str | None = None  # the agent's own interpreter
+    data: list[str] = []  # read-only files and folders
+    env: dict[str, str] = {}
+    tools: list[Symbol] = []  # read-only tools that are answered from the case
+
+
+class PromotionSettings(Section):
+    margin: float = Field(default=0.02, ge=0, le=1)  # the score that a cheaper revision may give up
+    max_cost_per_case: Amount | None = None
+    max_seconds_per_case: Amount | None = None
+    baselines: list[str] = []
+    branch: bool = False
+    webhook: str | None = Field(default=None, pattern=r"^https?://")
+
+
+class Manifest(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")
+    task: str = Field(max_length=4000)
+    entrypoint: str = Field(pattern=r"^([\w.]+:[\w.]+|[^:]+\.py)$")
+    cases: str | None = None
+    scorer: str = "exact_match"  # a built-in one, or "scorer.py:function"
+    corpus: str | None = None  # the documents of ctx.search
+    backend: Literal["local", "ray"] = "local"
+    executor: Executor
+    proposer: Model | None = None
+    judge: Model | None = None
+    limits: Limits = Limits()
+    protect: Protect = Protect()
+    effects: list[DeclaredEffect] = []
+    denials: dict[Symbol, DeclaredDenial] = {}
+    sandbox: SandboxSettings = SandboxSettings()
+    promotion: PromotionSettings = PromotionSettings()
+
+    @model_validator(mode="after")
+    def _judge_is_named(self) -> Self:
+        if self.scorer == "judge" and self.judge is None:
+            raise ValueError('scorer = "judge" needs a [judge] section with a model')
+        return self
+
+    def reserved(self) -> dict[str, str]:
+        """The files that measure a harness, and so are never part of it."""
+        scorer_file = self.scorer.partition(".py:")[0] + ".py" if ".py:" in self.scorer else None
+        files = {"manifest": MANIFEST, "cases": self.cases, "scorer": scorer_file}
+        return {PurePosixPath(path).as_posix(): kind for kind, path in files.items() if path}
+
+    def rules(self) -> Rules:
+        return Rules(
+            entrypoint=self.entrypoint,
+            paths=tuple(self.protect.paths),
+            symbols=tuple(self.protect.symbols),
+            keys=tuple(self.protect.keys),
+            passages=tuple(self.protect.passages),
+            effects=tuple(Effect(e.call, tuple(e.guards), e.returns) for e in self.effects),
+            denials={guard: Denial(d.raises, d.returns) for guard, d in self.denials.items()},
+            released=tuple(self.protect.release),
+            reserved=self.reserved(),
+        )
+
+
+def load_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise ReharnessError(f"{folder} has no {MANIFEST}. Run `reharness init` on the folder to write one.")
+    if path.stat().st_size > MAX_MANIFEST_BYTES:
+        raise ReharnessError(f"{path} is over the limit of 1 MiB.")
+    try:
+        return parse_manifest(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+
+
+def parse_manifest(text: str) -> Manifest:
+    try:
+        return Manifest.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise ReharnessError(f"{MANIFEST} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ReharnessError(f"{MANIFEST} is nested too deeply.") from None
+    except ValidationError as error:
+        mistakes = [_describe(text, e["loc"], e["type"], e["msg"]) for e in error.errors()[:20]]
+        raise ReharnessError("\n".join(mistakes)) from None
+
+
+def _describe(text: str, location: tuple[int | str, ...], kind: str, message: str) -> str:
+    message = {"extra_forbidden": "unknown key", "missing": "this key is required"}.get(kind, message)
+    key = ".".join(part for part in location if isinstance(part, str))
+    return f"{MANIFEST}, line {_line_of(text, location)}: " + (f"{key}: {message}" if key else message)
+
+
+def _line_of(text: str, location: tuple[int | str, ...]) -> int:
+    """The line of the key, or of the nearest table around it. TOML parsers keep no positions."""
+    table: tuple[int | str, ...] = ()
+    repeats: dict[str, int] = {}
+    best_line, best_depth = 1, 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if header := re.match(r"\s*(\[\[?)([^\[\]]+)\]", line):
+            path = table = _dotted(header[2])
+            if header[1] == "[[":
+                repeats[header[2]] = repeats.get(header[2], -1) + 1
+                path = table = (*table, repeats[header[2]])
+        elif "=" in line:
+            path = (*table, *_dotted(line.partition("=")[0]))
+        else:
+            continue
+        depth = min(len(path), len(location))
+        if depth > best_depth and location[:depth] == path[:depth]:
+            best_line, best_depth = number, depth
+    return best_line
+
+
+def _dotted(key: str) -> tuple[int | str, ...]:
+    return tuple(part.strip("\"'") for part in re.findall(r"\"[^\"]*\"|'[^']*'|[^.\s]+", key))

@@ -1,0 +1,1 @@
+"""Harness folders, and the immutable trees of files made from them."""

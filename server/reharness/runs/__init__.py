@@ -1,0 +1,1 @@
+"""Long work, kept as rows so that any process can resume it."""

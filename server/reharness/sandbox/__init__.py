@@ -1,0 +1,1 @@
+"""Runs revision code with no network, no credentials and no expected answers."""

@@ -1,0 +1,78 @@
+"""What a sandbox back end is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import JsonValue
+
+from reharness.cases.model import ToolAnswer
+from reharness.manifest import Limits
+from reharness.traces.model import Step
+from reharness_policies.rules import Effect, Guard, Tree
+
+
+@dataclass(frozen=True)
+class Program:
+    """A revision, ready to run."""
+
+    tree: Tree
+    entrypoint: str
+    limits: Limits = field(default_factory=Limits)
+    python: Path | None = None  # ours when None
+    data: dict[str, Path] = field(default_factory=dict)  # the manifest's path -> where it really is
+    hidden: tuple[Path, ...] = ()  # must stay unreadable even inside a granted folder, or the sandbox refuses to start
+    env: dict[str, str] = field(default_factory=dict)
+    guards: tuple[Guard, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    tools: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """A case without its expected answer."""
+
+    input: JsonValue
+    turns: list[JsonValue] = field(default_factory=list)
+    guards: dict[str, JsonValue] = field(default_factory=dict)
+    tools: list[ToolAnswer] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    content_type: str
+    body: bytes  # a stream arrives whole, as server-sent events
+
+
+class CallRefused(Exception):
+    """The agent's request was wrong or past its limit. It is raised inside the case, which may catch it."""
+
+
+class Host(Protocol):
+    """The world as one case sees it. Any exception but `CallRefused` ends the case and leaves `Sandbox.run`."""
+
+    async def http(self, method: str, path: str, body: bytes) -> Reply: ...
+
+    async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str: ...
+
+    async def search(self, query: str, k: int) -> list[str]: ...
+
+    def record(self, step: Step) -> None:
+        """Add a step that the sandbox itself saw: a guard, an effect, a tool, `ctx.python` or a customer's turn."""
+
+    def paused_seconds(self) -> float:
+        """How long the case's clock has been stopped so far, a wait still under way included."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: JsonValue = None
+    error: str | None = None  # set for a time-out too
+    timed_out: bool = False
+    seconds: float = 0  # on the case's clock
+
+
+class Sandbox(Protocol):
+    async def run(self, job: Job, host: Host) -> Outcome:
+        """Run one case in a fresh process. Safe to call many times at once; cancelling it ends the process tree."""

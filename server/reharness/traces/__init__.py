@@ -1,0 +1,1 @@
+"""What an agent's calls were given, and what they answered."""

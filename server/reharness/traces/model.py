@@ -1,0 +1,49 @@
+"""The one shape of a trace, whether the gateway recorded it or it was imported."""
+
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+StepKind = Literal["llm", "embedding", "retrieval", "tool", "python", "guard", "effect", "user"]
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str
+    arguments: str = ""  # JSON text, as the model wrote it
+
+
+class Message(BaseModel):
+    role: str
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+
+
+class Step(BaseModel):
+    kind: StepKind
+    name: str = ""  # the model or the function
+    messages: list[Message] = []  # what a model was given
+    tools: list[JsonValue] = []  # what it was offered, in the Chat Completions form
+    input: JsonValue = None  # a query or arguments; for a model call, its settings such as temperature
+    output: JsonValue = None  # a model's text, a list of retrieved texts, or a result
+    tool_calls: list[ToolCall] = []
+    truncated: bool = False  # the model ran out of tokens
+    error: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # None is unknown, never free. A replayed call keeps its first cost and seconds.
+    seconds: float = 0
+    replayed: bool = False
+
+
+class Trace(BaseModel):
+    input: JsonValue = None
+    output: JsonValue = None
+    expected: JsonValue = None
+    evidence: list[str] = []
+    score: float | None = None
+    error: str | None = None
+    timed_out: bool = False
+    breaches: list[str] = []
+    steps: list[Step] = []

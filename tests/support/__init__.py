@@ -1,0 +1,11 @@
+import os
+
+import pytest
+
+
+def needs(available, reason):
+    """Skip for a user who lacks a heavy dependency. CI installs them all, so there it is a failure."""
+    if not available:
+        if os.environ.get("REHARNESS_TEST_ALL"):
+            pytest.fail(f"needs {reason}")
+        pytest.skip(f"needs {reason}", allow_module_level=True)
