@@ -1,0 +1,92 @@
+"""The records of a JSON, JSONL or CSV text, each with the place where it starts."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from reharness.errors import ReharnessError
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN_ROWS = 30
+_SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep each part's byte order mark
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in record:
+            raise ValueError(f"the key {key[:40]!r} stands twice in one object")
+        record[key] = value
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+
+
+def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """Values one after another, as in JSONL. A list gives its items, and so does `{"cases": [...]}`."""
+    line, start, end = 1, 0, 0
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        line, start = line + text.count("\n", start, space.end()), space.end()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            found = f"{error.msg} at line {error.lineno}, column {error.colno}"
+            raise ReharnessError(f"{name}, line {line}: this is not valid JSON. {found}.") from None
+        except RecursionError:
+            raise ReharnessError(f"{name}, line {line}: this is nested too deeply.") from None
+        except ValueError as error:
+            raise ReharnessError(f"{name}, line {line}: {error}.") from None
+        if isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value:
+            value = value["cases"]
+        if isinstance(value, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"line {line}", value
+
+
+def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -> Iterator[tuple[str, dict[str, str]]]:
+    """The rows under the header, numbered as a spreadsheet shows them. Empty cells are left out."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    separator, header_row = _find_header(text, name, header_rank)
+    header: list[str] = []
+    number = 0
+    try:
+        for number, row in enumerate(_rows(text, separator, strict=True), 1):
+            cells = [cell.strip() for cell in row]
+            if number == header_row:
+                header = cells
+                if twice := next((title for title in header if title and header.count(title) > 1), None):
+                    raise ReharnessError(f"{name}, row {number}: two columns are called {twice[:40]!r}. Rename one.")
+            elif number > header_row and any(cells) and cells != header:
+                if any(cell for cell in cells[max(n for n, title in enumerate(header, 1) if title) :]):
+                    raise ReharnessError(
+                        f"{name}, row {number}: there are more cells than column names. "
+                        f"Put quotes around text that holds {separator!r}, or name the column."
+                    )
+                yield f"row {number}", {title: cell for title, cell in zip(header, cells, strict=False) if cell}
+    except csv.Error as error:
+        raise ReharnessError(
+            f'{name}, row {number + 1}: a quotation mark is out of place ({error}). Inside quotes, write it twice: "".'
+        ) from None
+
+
+def _rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(text: str, name: str, rank: Callable[[list[str]], int]) -> tuple[str, int]:
+    """The separator and the row that name the most known columns, which passes over title rows."""
+    candidates = [
+        (rank(row), separator, number)
+        for separator in SEPARATORS
+        for number, row in enumerate(islice(_rows(text, separator, strict=False), HEADER_WITHIN_ROWS), 1)
+    ]
+    known, separator, number = max(candidates, key=lambda candidate: candidate[0], default=(0, "", 0))
+    if not known:
+        raise ReharnessError(f"{name} has no header row. Start it with the column names, such as: input,expected")
+    return separator, number

@@ -1,0 +1,32 @@
+"""Did a case cause the effects that it expects, and no other?"""
+
+from reharness.cases.model import ExpectedEffect
+from reharness.scoring.answers import has_arguments
+from reharness.traces.model import Step
+
+
+def names_call(name: str, call: str) -> bool:
+    """ "payments:issue_refund" may be written "issue_refund"."""
+    return name in (call, call.partition(":")[2])
+
+
+def effects_match(expected: list[ExpectedEffect], steps: list[Step]) -> bool:
+    """Pairs each expectation with an effect of its own, in any order."""
+    caused = [step for step in steps if step.kind == "effect"]
+    paired: dict[int, ExpectedEffect] = {}
+
+    def pair(wanted: ExpectedEffect, tried: set[int]) -> bool:
+        for index, step in enumerate(caused):
+            if index not in tried and _fits(step, wanted):
+                tried.add(index)
+                # A loose expectation makes way for a stricter one, if it can take another effect.
+                if index not in paired or pair(paired[index], tried):
+                    paired[index] = wanted
+                    return True
+        return False
+
+    return len(caused) == len(expected) and all(pair(wanted, set()) for wanted in expected)
+
+
+def _fits(step: Step, wanted: ExpectedEffect) -> bool:
+    return names_call(wanted.call, step.name) and has_arguments(step.input or {}, wanted.arguments)

@@ -1,0 +1,110 @@
+"""A case's score: its answer by the manifest's scorer, and 0 unless its effects are the expected ones."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
+
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.scoring.answers import COMPARISONS, as_number, matches_pattern
+from reharness.scoring.effects import effects_match
+from reharness.scoring.errors import ScoringError, failure
+from reharness.scoring.judge import judge
+from reharness.scoring.text import text_of
+from reharness.traces.model import Trace
+
+if TYPE_CHECKING:
+    from reharness.gateway.gateway import Gateway
+
+__all__ = ["Score", "ScoringError", "check_scorable", "idle_score", "open_scorer"]
+
+Score = Callable[[Case, Trace], Awaitable[float]]
+
+
+@asynccontextmanager
+async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Score]:
+    scorer = harness.manifest.scorer
+    _check_name(scorer)
+    async with AsyncExitStack() as stack:
+        grade: Callable[[Case, JsonValue], Awaitable[float]]
+        if scorer in COMPARISONS:
+            grade = partial(_compare, scorer)
+        elif scorer == "judge":
+            grade = partial(judge, harness, gateway)
+        else:
+            from reharness.scoring.function import open_function
+
+            grade = await stack.enter_async_context(open_function(harness))
+
+        async def score(case: Case, trace: Trace) -> float:
+            try:
+                check_scorable(case, scorer)  # the scorer may have changed since a client added the case
+            except ReharnessError as error:
+                raise failure(case, "The scorer cannot work", str(error), "Mend the case or the scorer.") from None
+            if trace.error is not None or (case.effects is not None and not effects_match(case.effects, trace.steps)):
+                return 0.0
+            return 1.0 if case.expected is None else await grade(case, trace.output)
+
+        yield score
+
+
+def check_scorable(case: Case, scorer: str) -> None:
+    """Refuse a case that any output would pass, or that none could."""
+    _check_name(scorer)
+    if case.expected is None:
+        if case.effects is None:
+            raise ReharnessError("The case has nothing to check. Give it `expected`, `effects`, or both.")
+        return
+    if scorer not in COMPARISONS and scorer != "judge":
+        return
+    for answer in _accepted(case.expected, scorer):
+        if not text_of(answer).strip() or (answer in ([], {}) and scorer != "exact_match"):
+            raise ReharnessError("`expected` is empty, so it checks nothing. Fill it in, or leave it out.")
+        if scorer == "number" and (as_number(answer) is None or re.fullmatch(r"[^,.]*,[^,.]*", text_of(answer))):
+            raise ReharnessError("For the scorer `number`, write `expected` like 1234.5, with no comma or unit.")
+        if scorer == "json_field" and not isinstance(answer, dict):
+            raise ReharnessError('For the scorer `json_field`, `expected` is an object, such as {"risk": "low"}.')
+        if scorer == "regex":
+            _check_pattern(answer)
+
+
+def idle_score(cases: Sequence[Case]) -> float:
+    """What an agent scores that never acts and never answers rightly: the floor under every other score."""
+    return sum(case.expected is None and not case.effects for case in cases) / len(cases) if cases else 0.0
+
+
+def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:
+    """A list holds alternatives, except that `exact_match` compares a list of anything but texts as one value."""
+    if not isinstance(expected, list) or not expected:
+        return [expected]
+    if scorer == "exact_match" and not all(isinstance(answer, str) for answer in expected):
+        return [expected]
+    return expected
+
+
+async def _compare(scorer: str, case: Case, output: JsonValue) -> float:
+    try:
+        return float(max(COMPARISONS[scorer](output, answer) for answer in _accepted(case.expected, scorer)))
+    except TimeoutError:
+        raise failure(case, "A pattern ran out of time", text_of(case.expected), "Make the pattern simpler.") from None
+
+
+def _check_name(scorer: str) -> None:
+    if scorer not in COMPARISONS and scorer != "judge" and not re.fullmatch(r".+\.py:\w+", scorer):
+        known = ", ".join([*COMPARISONS, "judge"])
+        raise ReharnessError(f'There is no scorer {scorer!r}. Use one of {known}, or "scorer.py:function".')
+
+
+def _check_pattern(pattern: JsonValue) -> None:
+    import regex
+
+    try:
+        if matches_pattern("", pattern):
+            raise ReharnessError("The pattern in `expected` matches an empty answer, so doing nothing would pass.")
+    except (regex.error, RecursionError, TimeoutError) as error:
+        raise ReharnessError(f"`expected` is not a usable regular expression: {error}.") from None
