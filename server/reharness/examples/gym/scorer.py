@@ -1,0 +1,31 @@
+"""The family's own scorer."""
+
+import re
+from typing import Any
+
+from reasoning_gym import get_score_answer_fn
+
+# These pass the answer to eval(), so an answer written as code could look up the expected one.
+EVALUATING = {
+    *("binary_matrix", "countdown", "intermediate_integration", "n_queens", "polynomial_multiplication"),
+    *("puzzle24", "simple_integration", "spiral_matrix", "string_insertion"),
+}
+HARMLESS_NAME = re.compile(r"\w|[A-Z]+|a?(sin|cos|tan|cot|sec|csc)h?|exp|log|ln|sqrt|pi|Abs")
+
+
+def is_code(answer: str) -> bool:
+    calls_on_text = "(" in answer and re.search("['\"]", answer) is not None
+    return calls_on_text or not all(HARMLESS_NAME.fullmatch(name) for name in re.findall(r"[^\W\d]\w*", answer))
+
+
+def score(output: Any, expected: dict[str, Any], case: dict[str, Any]) -> float:
+    answer = "" if output is None else str(output)
+    if expected["family"] in EVALUATING and is_code(answer):
+        return 0.0
+    score_answer = get_score_answer_fn(expected["family"])
+    try:
+        return float(score_answer(answer, {**expected, "question": case["input"]}))
+    except Exception:
+        # Some families raise on an answer that they cannot parse. If it is the entry that is broken, this raises too.
+        score_answer(expected["answer"], {**expected, "question": case["input"]})
+        return 0.0

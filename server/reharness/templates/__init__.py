@@ -1,0 +1,21 @@
+"""The paper's two settings as harnesses that are ready to register, and the fixed baselines."""
+
+from pathlib import Path
+
+from reharness.errors import ReharnessError
+from reharness.templates.baselines import baseline_tree
+from reharness.templates.gym import write_gym_harness
+from reharness.templates.qa import write_qa_harness
+
+__all__ = ["baseline_tree", "write_template"]
+
+
+def write_template(name: str, folder: Path, data: Path | None, model: str, family: str | None = None) -> None:
+    if name == "gym":
+        write_gym_harness(folder, family or "unseen21", model)
+    elif name != "qa":
+        raise ReharnessError(f"There is no template {name!r}. Choose qa or gym.")
+    elif data is None:
+        raise ReharnessError("The qa template needs --data: a HotpotQA, MuSiQue or 2WikiMultihopQA file.")
+    else:
+        write_qa_harness(folder, data, model)

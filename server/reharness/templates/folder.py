@@ -1,0 +1,44 @@
+"""Write a harness folder: a bundled seed, its cases and its manifest."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from reharness.cases.model import SPLITS, Case
+from reharness.errors import ReharnessError
+from reharness.manifest import MANIFEST
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+Sizes = tuple[int, int, int]  # of the feedback, selection and held-out splits
+
+
+def json_lines(rows: Iterable[object]) -> str:
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def split_in_order(cases: Sequence[Case], sizes: Sizes) -> list[Case]:
+    splits = [split for split, size in zip(SPLITS, sizes, strict=True) for _ in range(size)]
+    return [case.model_copy(update={"split": split}) for case, split in zip(cases, splits, strict=False)]
+
+
+def write_folder(
+    folder: Path, example: str, settings: Mapping[str, Any], cases: Sequence[Case], data: Mapping[str, str]
+) -> None:
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("_.-")[:64] or example
+    manifest = {"name": name, "entrypoint": "agent:answer", "cases": "cases.jsonl", **settings}
+    files = {
+        **{path.name: path.read_text(encoding="utf-8") for path in (EXAMPLES / example).glob("*.py")},
+        **data,
+        "cases.jsonl": json_lines(case.model_dump(exclude_defaults=True) for case in cases),
+        MANIFEST: tomlkit.dumps(manifest),
+    }
+    if taken := [path for path in files if (folder / path).exists()]:
+        raise ReharnessError(f"{folder} already has {', '.join(taken)}. Name a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in files.items():
+        (folder / path).write_text(text, encoding="utf-8")

@@ -1,0 +1,56 @@
+"""The paper's Reasoning Gym setting."""
+
+import difflib
+import json
+from pathlib import Path
+
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError
+from reharness.templates.folder import Sizes, split_in_order, write_folder
+
+UNSEEN_21 = (
+    *("arc_1d", "basic_arithmetic", "caesar_cipher", "circuit_logic", "complex_arithmetic", "count_primes"),
+    *("emoji_mystery", "family_relationships", "group_anagrams", "leg_counting", "mahjong_puzzle", "n_queens"),
+    *("palindrome_partitioning", "polynomial_equations", "polynomial_multiplication", "power_function"),
+    *("propositional_logic", "puzzle24", "shortest_path", "sudoku", "zebra_puzzles"),
+)
+SETS = {"unseen21": UNSEEN_21, "all26": (*UNSEEN_21, "ab", "knight_swap", "letter_jumble", "modulo_grid", "sokoban")}
+
+
+def write_gym_harness(
+    folder: Path, family: str, model: str, *, sizes: Sizes = (25, 64, 75), seed: int = 0, api_base: str | None = None
+) -> None:
+    """One harness for a family. A set gives a subfolder for each of its families."""
+    if family in SETS:
+        for member in SETS[family]:
+            write_gym_harness(folder / member, member, model, sizes=sizes, seed=seed, api_base=api_base)
+        return
+    settings = {
+        "task": f"Solve a Reasoning Gym problem of the family {family}.",
+        "scorer": "scorer.py:score",
+        "executor": {"model": model} | ({"api_base": api_base} if api_base else {}),
+        "limits": {"seconds_per_case": 300},
+        "promotion": {"baselines": ["python_loop"]},
+    }
+    write_folder(folder, "gym", settings, split_in_order(_generate(family, sum(sizes), seed), sizes), {})
+
+
+def _generate(family: str, count: int, seed: int) -> list[Case]:
+    try:
+        from reasoning_gym.factory import DATASETS, create_dataset
+    except ModuleNotFoundError:
+        raise ReharnessError("The gym template needs an extra: pip install 'reharness[gym]'.") from None
+    families = [name for name in DATASETS if name != "composite"]
+    if family not in families:
+        close = difflib.get_close_matches(family, families) or ["leg_counting"]
+        raise ReharnessError(f"Reasoning Gym has no family {family!r}. Try {', '.join([*close, *SETS])}.")
+    cases: dict[str, Case] = {}
+    # Small families repeat their problems, so more are drawn than are kept.
+    for index, entry in enumerate(create_dataset(family, size=20 * count, seed=seed)):
+        metadata = json.loads(json.dumps(entry["metadata"], default=str))
+        expected = {"answer": entry["answer"], "family": family, "metadata": metadata}
+        case = Case(id=f"{family}-{index}", input=entry["question"], expected=expected)
+        cases.setdefault(case.identity(), case)
+        if len(cases) == count:
+            return list(cases.values())
+    raise ReharnessError(f"{family} gave only {len(cases)} distinct problems of {count}. Choose another family.")
