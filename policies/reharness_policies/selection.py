@@ -1,0 +1,77 @@
+"""Choosing among revisions: the paper's two rules, and a race that needs fewer case runs.
+
+All of them search cheaply and claim nothing. Whether a gain is real is for promotion to say, on other cases.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+# Each revision's scores, on the same cases in the same order. A tie goes to the revision that stands first.
+Scores = Mapping[str, Sequence[float]]
+
+HEAT = 4  # cases between two looks at the standings
+OPENING_LEAD = 2.4  # standard errors
+
+
+def strictly_better(parent: str, scores: Scores) -> str:
+    """The paper's rule for Reasoning Gym: the parent stays unless a candidate scores higher."""
+    return _leader({parent: scores[parent], **scores} if parent in scores else scores) or parent
+
+
+def best_candidate(parent: str, scores: Scores) -> str:
+    """The paper's rule for multi-hop QA: the best candidate, even if worse. The parent stays only if there is none."""
+    return _leader({name: row for name, row in scores.items() if name != parent}) or parent
+
+
+class Race:
+    """Runs the entrants on the same cases, a few at a time, and drops those that fall behind.
+
+    The lead that drops an entrant shrinks as the cases run out, since ever fewer are left in which to catch up.
+    The same scores always give the same race, so an interrupted one can be run again from saved results.
+    """
+
+    def __init__(self, entrants: Sequence[str], cases: int) -> None:
+        self.cases = cases
+        self.scores: dict[str, list[float]] = {name: [] for name in entrants}
+        self.barred: set[str] = set()
+        self.running = list(self.scores)
+
+    @property
+    def leader(self) -> str | None:
+        return _leader({name: self.scores[name] for name in self.running})
+
+    def next_heat(self) -> tuple[list[str], range] | None:
+        """Who runs next, and on which positions of the shared order of cases. None ends the race."""
+        done = [len(self.scores[name]) for name in self.running]
+        if not done or min(done) == self.cases or (len(done) == 1 and done[0]):
+            return None
+        start = min(done)
+        behind = [name for name in self.running if len(self.scores[name]) == start]
+        return behind, range(start, min(start + HEAT, self.cases))
+
+    def record(self, heat: Scores, barred: Collection[str] = ()) -> None:
+        """Add a heat's scores. The barred can never win, and whoever was dropped behind them comes back."""
+        for name, row in heat.items():
+            self.scores[name].extend(row)
+        if barred:
+            self.barred.update(barred)
+            self.running = [name for name in self.scores if name not in self.barred]
+        if len({len(self.scores[name]) for name in self.running}) == 1:
+            self._drop_the_trailing()
+
+    def _drop_the_trailing(self) -> None:
+        leader = self.leader
+        if leader is None or len(self.running) < 2 or (done := len(self.scores[leader])) < 2:
+            return
+        gaps = {n: [a - b for a, b in zip(self.scores[leader], self.scores[n], strict=True)] for n in self.running}
+        means = {name: math.fsum(row) / done for name, row in gaps.items()}
+        # One variance for all pairs: a few cases say too little about any single pair's.
+        squares = sum((gap - means[name]) ** 2 for name, row in gaps.items() for gap in row)
+        error = math.sqrt(squares / (len(gaps) - 1) / (done - 1) / done)
+        allowed = OPENING_LEAD * (1 - done / self.cases) * error
+        self.running = [name for name in self.running if name == leader or means[name] <= allowed]
+
+
+def _leader(scores: Scores) -> str | None:
+    # Rounded, so that the order in which fractions were added cannot break a tie.
+    return max(scores, key=lambda name: round(math.fsum(scores[name]) / (len(scores[name]) or 1), 9), default=None)
