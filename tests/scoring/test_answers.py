@@ -1,0 +1,161 @@
+from pathlib import Path
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.manifest import Manifest
+from reharness.scoring.answers import COMPARISONS, contains, exact_match, f1, last_number
+from reharness.scoring.scorers import ScoringError, check_scorable, idle_score, open_scorer
+from reharness.traces.model import Step, Trace
+
+QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+
+
+def score(scorer, output, steps=(), error=None, **fields):
+    manifest = Manifest(name="h", task="", entrypoint="a:b", scorer=scorer, executor={"model": "m"})
+    harness = Harness(name="h", folder=Path(), manifest=manifest, live_revision="", manifest_hash="", cases_hash="")
+
+    async def run():
+        async with open_scorer(harness, None) as scored:
+            return await scored(Case(id="c", input="q", **fields), Trace(output=output, steps=steps, error=error))
+
+    return anyio.run(run)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "expected", "right"),
+    [
+        ("exact_match", "The  Beatles.", "beatles", 1),
+        ("exact_match", "NYC", ["New York", "nyc"], 1),
+        ("exact_match", "U.S.", "US", 1),
+        ("exact_match", "cafe\u0301", "Café", 1),
+        ("exact_match", "$1,000", "1000", 1),
+        ("exact_match", "\u22125", "-5", 1),
+        ("exact_match", "5.0", 5, 1),
+        ("exact_match", "True", True, 1),
+        ("exact_match", "[1, 2]", [1, 2], 1),
+        ("exact_match", 1, [1, 2], 0),
+        ("exact_match", {"a": 1, "b": 2}, {"a": 1}, 0),
+        ("exact_match", True, 1, 0),
+        ("exact_match", "-5", "5", 0),
+        ("exact_match", "-$5", "$5", 0),
+        ("exact_match", "1.5", "15", 0),
+        ("exact_match", "1,5", "15", 0),
+        ("exact_match", ".5", "5", 0),
+        ("exact_match", "1/2", "12", 0),
+        ("exact_match", "1e-5", "1e5", 0),
+        ("exact_match", "<5", ">5", 0),
+        ("exact_match", "C++", "C#", 0),
+        ("exact_match", "", "A", 0),
+        ("exact_match", None, "none", 0),
+        ("exact_match", "Vitamin A", "Vitamin", 0),
+        ("exact_match", "कि", "का", 0),
+        ("f1", "the red house", "big red house", 0.8),
+        ("f1", "東京都", "東京", 0.8),
+        ("f1", "", ["x", "y"], 0),
+        ("contains", "It costs €42, tax included.", "42", 1),
+        ("contains", "A Paris-based firm", ["Lyon", "Paris"], 1),
+        ("contains", "首都は東京です", "東京", 1),
+        ("contains", "It costs 142.", "42", 0),
+        ("contains", "It costs 42.50.", "42", 0),
+        ("contains", "I do not know.", "no", 0),
+        ("regex", "Order AB-12 sent", r"AB-\d+", 1),
+        ("regex", "order ab-12", r"AB-\d+", 0),
+        ("number", "3 boxes of 400 make $1,200.00.", 1200, 1),
+        ("number", 0.1 + 0.2, "0.3", 1),
+        ("number", "7-5", 5, 1),
+        ("number", "It is -5", 5, 0),
+        ("number", "1,5", 5, 0),
+        ("number", "no idea", 0, 0),
+        ("number", 10**20 + 1, 10**20, 0),
+        ("json_field", {"block": True, "risk": 8, "advice": "..."}, {"block": True, "risk": 8}, 1),
+        ("json_field", 'Here:\n```json\n{"a": {"b": "Low", "c": 1}}\n```', {"a": {"b": "low"}}, 1),
+        ("json_field", {"block": 1}, {"block": True}, 0),
+        ("json_field", {}, {"note": None}, 0),
+        ("json_field", "[" * 5000, {"a": 1}, 0),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_scores(scorer, output, expected, right):
+    assert score(scorer, output, expected=expected) == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "expected", "message"),
+    [
+        ("exact_match", None, "nothing to check"),
+        ("scorer.py:grade", None, "nothing to check"),
+        ("contains", ["a", ""], "empty"),
+        ("f1", [], "empty"),
+        ("json_field", {}, "empty"),
+        ("json_field", "low", "is an object"),
+        ("regex", "(yes)?", "doing nothing would pass"),
+        ("regex", "(yes", "not a usable regular expression"),
+        ("number", "1,234", "no comma"),
+        ("number", "many", "no comma"),
+        ("exact", "x", "There is no scorer 'exact'.*exact_match"),
+    ],
+)
+def test_a_case_that_checks_nothing_is_refused(scorer, expected, message):
+    with pytest.raises(ReharnessError, match=message):
+        check_scorable(Case(id="c", input="q", expected=expected), scorer)
+
+
+def test_an_endless_pattern_is_the_scorers_fault():
+    with pytest.raises(ScoringError, match="ran out of time on a hidden case"):
+        score("regex", "a" * 60 + "!", expected="^(a|aa)+$", split="heldout")
+
+
+def refund(**arguments):
+    return Step(kind="effect", name="pay:refund", input=arguments)
+
+
+@pytest.mark.parametrize(
+    ("effects", "steps", "right"),
+    [
+        ([], [], 1),
+        ([], [refund()], 0),
+        (None, [refund()], 1),
+        ([{"call": "refund", "arguments": {"euros": 20}}], [refund(euros=20.0, order="A")], 1),
+        ([{"call": "pay:refund", "arguments": {"euros": 20}}], [refund(euros=200)], 0),
+        ([{"call": "refund", "arguments": {"to": "ana@x.io"}}], [refund(to="an.a@x.io")], 0),
+        ([{"call": "refund"}], [refund(), refund()], 0),
+        ([{"call": "other:refund"}], [refund()], 0),
+        ([{"call": "refund"}, {"call": "refund", "arguments": {"euros": 1}}], [refund(euros=1), refund(euros=2)], 1),
+    ],
+)
+def test_effects_are_checked_beside_the_answer(effects, steps, right):
+    assert score("exact_match", "done", steps, expected="done", effects=effects) == right
+    assert score("exact_match", "wrong", steps, expected="done", effects=effects) == 0
+
+
+def test_doing_nothing_passes_only_the_case_that_asks_for_nothing():
+    must_refuse, must_book = {"effects": []}, {"effects": [{"call": "book"}]}
+    assert [score("exact_match", "sorry", **case) for case in (must_refuse, must_book)] == [1, 0]
+    assert idle_score([Case(id="c", input="q", **case) for case in (must_refuse, must_book)]) == 0.5
+    assert score("exact_match", None, error="crashed", **must_refuse) == 0
+
+
+numbers = st.decimals(-(10**6), 10**6, places=2).map(lambda number: f"{number.normalize() + 0:,f}")
+
+
+@QUICK
+@given(numbers, numbers)
+def test_different_numbers_are_never_confused(said, wanted):
+    for other in (wanted, said, said.lstrip("-"), said.replace(".", "").lstrip("0") or "0"):
+        same = float(said.replace(",", "")) == float(other.replace(",", ""))
+        assert exact_match(said, other) == f1(said, other) == contains(f"It is {said}.", other) == same
+        assert last_number(f"It is {said}.", other.replace(",", "")) == same
+
+
+@QUICK
+@given(st.text(), st.text().filter(str.strip))
+def test_any_text_scores_within_bounds_and_matches_itself(output, expected):
+    assert all(0 <= compare(output, expected) <= 1 for name, compare in COMPARISONS.items() if name != "regex")
+    assert exact_match(expected, expected) == f1(expected, expected) == contains(expected, expected) == 1
+    assert exact_match("", expected) == f1("", expected) == contains("", expected) == 0
