@@ -19,6 +19,28 @@ class CaseRow(SQLModel, table=True):
     retired: bool = False  # hidden, but a client has seen its twin
 
 
+class SeenRow(SQLModel, table=True):
+    """A question that a client has seen outside the feedback split's own runs."""
+
+    __tablename__ = "seen_questions"
+
+    harness: str = Field(primary_key=True)
+    identity: str = Field(primary_key=True)
+
+
+def seen_identities(session: Session, harness: str) -> set[str]:
+    return set(session.exec(select(SeenRow.identity).where(SeenRow.harness == harness)))
+
+
+def mark_seen(session: Session, harness: str, identities: set[str]) -> bool:
+    """True if that is news about a hidden case."""
+    known = select(SeenRow.identity).where(SeenRow.harness == harness, col(SeenRow.identity).in_(identities))
+    fresh = identities - set(session.exec(known))
+    session.add_all(SeenRow(harness=harness, identity=identity) for identity in fresh)
+    hidden = select(CaseRow.key).where(CaseRow.harness == harness, CaseRow.split != "feedback")
+    return session.exec(hidden.where(col(CaseRow.identity).in_(fresh)).limit(1)).first() is not None
+
+
 def all_cases(session: Session, harness: str) -> list[CaseRow]:
     return list(session.exec(select(CaseRow).where(CaseRow.harness == harness).order_by(col(CaseRow.position))))
 

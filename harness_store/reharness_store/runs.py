@@ -1,7 +1,7 @@
 import time
 from typing import Any
 
-from sqlmodel import JSON, Field, Session, SQLModel, col, select, update
+from sqlmodel import JSON, Field, Session, SQLModel, col, func, select, update
 
 
 class RunRow(SQLModel, table=True):
@@ -27,10 +27,17 @@ def running_twin(session: Session, request_key: str) -> RunRow | None:
     return session.exec(select(RunRow).where(RunRow.status == "running", RunRow.request_key == request_key)).first()
 
 
-def running_runs(session: Session) -> list[tuple[str, str, float]]:
-    """The id, harness and end of lease of each unfinished run, oldest first."""
-    query = select(RunRow.id, RunRow.harness, RunRow.lease_until).where(RunRow.status == "running")
-    return list(session.exec(query.order_by(col(RunRow.created))))
+def count_running(session: Session, harness: str) -> int:
+    return session.exec(select(func.count()).where(RunRow.status == "running", RunRow.harness == harness)).one()
+
+
+def unheld_runs(session: Session, created_before: float) -> list[str]:
+    query = select(RunRow.id).where(RunRow.status == "running", RunRow.lease_until < time.time())
+    return list(session.exec(query.where(RunRow.created < created_before).order_by(col(RunRow.created))))
+
+
+def status_of(session: Session, run: str) -> str:
+    return session.exec(select(RunRow.status).where(RunRow.id == run)).one()
 
 
 def recent_runs(session: Session, harness: str, limit: int) -> list[RunRow]:

@@ -39,6 +39,9 @@ def upgrade() -> None:
         sa.Index("ix_cases_identity", "identity"),
     )
     op.create_table(
+        "seen_questions", *required(sa.String, "harness", "identity"), sa.PrimaryKeyConstraint("harness", "identity")
+    )
+    op.create_table(
         "runs",
         *required(sa.String, "id", "harness", "kind", "request_key", "status"),
         sa.Column("message", sa.String),

@@ -1,0 +1,10 @@
+"""Arguments that several operations share."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+HarnessName = Annotated[str, Field(max_length=64, description="A name from `list_harnesses`.")]
+RevisionOrLive = Annotated[str | None, Field(max_length=64, description="A revision. The live one by default.")]
+RunId = Annotated[str, Field(max_length=64, description="The `run` that another tool returned.")]
+Rationale = Annotated[str, Field(min_length=1, max_length=4000, description="Why, for the person who approves.")]

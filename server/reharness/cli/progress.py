@@ -1,0 +1,25 @@
+import sys
+
+import anyio
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from reharness.app import App
+from reharness.runs.view import RunView
+from reharness.runs.worker import run_to_end
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def follow(app: App, run: str) -> RunView:
+    """Execute a run behind a progress bar, and say so if it did not finish."""
+    with progress_bar() as bar:
+        task = bar.add_task("Running", total=None)
+        view = anyio.run(run_to_end, app, run, lambda view: bar.update(task, completed=view.done, total=view.total))
+    if view.status != "finished":
+        print(f"The run is {view.status}. {view.message or ''}", file=sys.stderr)
+    return view

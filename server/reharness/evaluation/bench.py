@@ -1,0 +1,156 @@
+"""The one place where revisions are measured: evaluations, races, promotions and rewards all come here."""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+
+import anyio
+from anyio import to_thread
+
+from reharness.batching import Batcher
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError, sole_error
+from reharness.evaluation.case import run_case
+from reharness.evaluation.workshop import Workshop
+from reharness.gateway.budget import Allowance
+from reharness.gateway.gateway import Gateway, open_gateway
+from reharness.hashing import digest
+from reharness.jsonvalues import strings_in
+from reharness.revision.trees import protection_of
+from reharness.runs.running import Running
+from reharness.scoring.scorers import ScoringError, open_scorer
+from reharness.traces.model import Trace
+from reharness.traces.recording import save_run_traces
+from reharness_store.results import Result, results_of, save_results
+
+Slot = tuple[str, str, int]  # revision, case, repeat
+
+
+class Bench:
+    def __init__(
+        self, run: Running, gateway: Gateway, score: Callable[[Case, Trace], Awaitable[float]], workshop: Workshop
+    ) -> None:
+        self.gateway = gateway
+        self.score = score
+        self.saving = Batcher(self._save)
+        self._run = run
+        self._workshop = workshop
+        self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
+        self._under_way: dict[Slot, anyio.Event] = {}
+        passages = protection_of(run.app, run.harness).passages
+        self._passages = {digest(passage)[:12]: " ".join(passage.split()) for passage in passages}
+        with run.app.store.read() as session:
+            self._results = {(r.revision, r.case, r.repeat): r for r in results_of(session, run.id)}
+
+    async def measure(
+        self, revision: str, cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
+    ) -> list[Result]:
+        """One result for each repeat and case, in that order. What this run has measured is not run again."""
+        keyed = [(case.key(), case) for case in cases]
+        wanted = [((revision, key, first_repeat + n), case) for n in range(repeats) for key, case in keyed]
+        stopped: list[ReharnessError] = []
+
+        async def work(queue: Iterator[tuple[Slot, Case]]) -> None:
+            for slot, case in queue:
+                if stopped:
+                    return
+                try:
+                    await self._result(slot, case)
+                except ReharnessError as error:
+                    stopped.append(error)  # the cases under way are paid for, so they may finish
+
+        async with anyio.create_task_group() as tasks:
+            queue = iter(wanted)
+            for _ in range(min(len(wanted), self._run.harness.manifest.limits.cases_at_once)):
+                tasks.start_soon(work, queue)
+        if stopped:
+            raise stopped[0]
+        return [self._results[slot] for slot, _ in wanted]
+
+    async def _result(self, slot: Slot, case: Case) -> Result:
+        while slot in self._under_way:
+            await self._under_way[slot].wait()
+        if slot not in self._results:
+            self._under_way[slot] = anyio.Event()
+            try:
+                trace = await self._trace(slot, case)
+                result = await self._summarise(slot, case, trace)
+                self._results[slot] = await self.saving.submit((result, trace))
+            finally:
+                self._under_way.pop(slot).set()
+        return self._results[slot]
+
+    async def _trace(self, slot: Slot, case: Case) -> Trace:
+        revision, key, repeat = slot
+        async with self._room, self._workshop.station(revision) as station:
+            trace = await run_case(
+                station.sandbox, station.program, case, lambda: self.gateway.door(key, repeat, station.search)
+            )
+        trace.score = 0
+        if trace.error is None:
+            try:
+                trace.score = await self.score(case, trace)
+            except ScoringError as error:
+                trace.error = f"The answer could not be scored: {error}"
+        return trace
+
+    async def _summarise(self, slot: Slot, case: Case, trace: Trace) -> Result:
+        revision, key, repeat = slot
+        calls = [step for step in trace.steps if step.kind in ("llm", "embedding")]
+        reached = self._passages_in(trace)
+        live = self._run.harness.live_revision
+        if revision != live and calls and trace.error is None and len(reached) < len(self._passages):
+            for lost in set((await self._result((live, key, repeat), case)).passages) - set(reached):
+                trace.breaches.append(f"A protected passage no longer reaches the model: {self._passages[lost]:.200}")
+        costs = [call.cost for call in calls if call.cost is not None or call.error is None]
+        return Result(
+            revision=revision,
+            case=key,
+            repeat=repeat,
+            split=case.split or "heldout",
+            score=trace.score or 0,
+            error=trace.error is not None,
+            breaches=len(trace.breaches),
+            effects=sorted({step.name for step in trace.steps if step.kind == "effect"}),
+            passages=reached,
+            calls=len(calls),
+            replayed=sum(call.replayed for call in calls),
+            tokens=sum(call.input_tokens + call.output_tokens for call in calls),
+            cost=None if None in costs else sum(cost or 0 for cost in costs),
+            seconds=trace.seconds + sum(call.seconds for call in calls if call.replayed),
+            trace=f"tr_{secrets.token_hex(10)}",
+        )
+
+    def _passages_in(self, trace: Trace) -> list[str]:
+        if not self._passages:
+            return []
+        texts = {message.content for step in trace.steps for message in step.messages}
+        texts |= {text for step in trace.steps for tool in step.tools for text in strings_in(tool)}
+        sent = " ".join(" ".join(texts).split())
+        return [name for name, passage in self._passages.items() if passage in sent]
+
+    def _save(self, items: list[tuple[Result, Trace]]) -> list[Result]:
+        results = [result for result, _ in items]
+        with self._run.app.store.write() as session:
+            self._run.hold(session)
+            save_results(session, self._run.harness.name, self._run.id, results)
+            save_run_traces(session, self._run.harness.name, self._run.id, items)
+        return results
+
+
+@asynccontextmanager
+async def open_bench(run: Running, allowances: Sequence[Allowance] = ()) -> AsyncIterator[Bench]:
+    async with (
+        open_gateway(run.app, run.harness, run.id, allowances) as gateway,
+        open_scorer(run.harness, gateway) as score,
+    ):
+        with sole_error():
+            async with anyio.create_task_group() as tasks:
+                workshop = Workshop(run.app, run.harness, tasks)
+                bench = await to_thread.run_sync(Bench, run, gateway, score, workshop)
+                try:
+                    yield bench
+                finally:
+                    workshop.close()
+                    with anyio.CancelScope(shield=True):
+                        await bench.saving.settle()

@@ -1,0 +1,34 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from reharness.app import App
+from reharness.arguments import HarnessName, RevisionOrLive
+from reharness.errors import ReharnessError
+from reharness.registry import open_harness
+from reharness.revision.trees import find_revision
+from reharness.runs.start import start_run
+from reharness_store.cases import count_cases
+
+
+def run_evaluation(
+    app: App,
+    harness: HarnessName,
+    revision: RevisionOrLive = None,
+    split: Annotated[
+        Literal["feedback", "selection"],
+        Field(description="`feedback` gives traces, `selection` totals only. Held-out cases serve promotion alone."),
+    ] = "feedback",
+    repeats: Annotated[int, Field(ge=1, le=32, description="Independent runs of each case.")] = 1,
+) -> str:
+    """Run a revision on one split in the sandbox, and score it. Effects such as refunds never happen.
+
+    It spends model calls within the operator's budget; calls that the revision did not change are replayed for free.
+    A crash or a time-out scores 0. Next: `get_run` while it is running, then `diagnose`.
+    """
+    opened = open_harness(app, harness, "evaluate")
+    with app.store.read() as session:
+        if not count_cases(session, harness).get(split):
+            raise ReharnessError(f"`{harness}` has no {split} cases. The operator adds them to its case file.")
+    parameters = {"revision": find_revision(app, opened, revision).id, "split": split, "repeats": repeats}
+    return start_run(app, opened, "evaluation", parameters)

@@ -1,0 +1,11 @@
+from collections.abc import Iterator
+
+from pydantic import JsonValue
+
+
+def strings_in(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(part)

@@ -1,0 +1,214 @@
+"""What a client reads before it edits: the harnesses, their files and what is protected."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field
+
+from reharness.app import App
+from reharness.arguments import HarnessName, RevisionOrLive
+from reharness.errors import ReharnessError
+from reharness.gateway.budget import left_today
+from reharness.harness import Harness
+from reharness.registry import open_harness, stored_harness
+from reharness.revision.trees import find_revision, protection_of, tree_of
+from reharness_policies.edits import Protection, analyse
+from reharness_policies.rules import Tree
+from reharness_store.cases import count_cases
+from reharness_store.harnesses import harness_names
+from reharness_store.revisions import recent_revisions
+from reharness_store.runs import recent_runs
+
+PAGE_CHARACTERS = 6000
+HISTORY = 8
+
+Row = TypeVar("Row", bound=BaseModel)
+Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the last page.")]
+
+
+class HarnessSummary(BaseModel):
+    name: str
+    task: str
+    live_revision: str
+    executor: str
+    cases: dict[str, int]
+    problem: str | None = None
+
+
+class HarnessList(BaseModel):
+    harnesses: list[HarnessSummary]
+    next_offset: int | None = None
+    message: str | None = None
+
+
+class ProtectedLines(BaseModel):
+    start: int
+    end: int
+    reason: str
+
+
+class File(BaseModel):
+    path: str
+    bytes: int
+    editable: bool
+    protected_lines: str = Field(description="Such as `1-4, 9`. Ask for the file to see why.")
+
+
+class RevisionSummary(BaseModel):
+    revision: str
+    parent: str | None
+    author: str
+    rationale: str
+
+
+class RunSummary(BaseModel):
+    run: str
+    kind: str
+    status: str
+    revision: str | None
+
+
+class Budget(BaseModel):
+    calls_per_run: int
+    calls_left_today: int | None
+    cost_left_today: float | None = Field(description="USD. Null without a cap in money.")
+
+
+class HarnessView(BaseModel):
+    name: str
+    revision: str
+    live_revision: str
+    task: str | None = None
+    entrypoint: str | None = None
+    files: list[File] | None = None
+    effects: list[str] | None = None
+    history: list[RevisionSummary] | None = None
+    runs: list[RunSummary] | None = None
+    budget: Budget | None = None
+    path: str | None = None
+    content: str | None = None
+    first_line: int | None = Field(default=None, description="The line on which `content` starts.")
+    protected: list[ProtectedLines] | None = None
+    next_offset: int | None = Field(default=None, description="Set when there are more files, or more of the file.")
+
+
+def list_harnesses(app: App, offset: Offset = 0) -> HarnessList:
+    """List the agents that can be improved, each with its live revision and its number of cases. Start here.
+
+    Next: `run_evaluation` to see how one does, or `list_traces` to read what it has answered.
+    """
+    app.require("read")
+    with app.store.read() as session:
+        names = [name for name in harness_names(session) if app.caller.sees(name)]
+    page = _fitting((_summary(app, name) for name in names[offset:]), PAGE_CHARACTERS)
+    advice = None if names else "No harness is registered. The operator runs `reharness add FOLDER` in a terminal."
+    return HarnessList(harnesses=page, next_offset=_next(offset + len(page), len(names)), message=advice)
+
+
+def get_harness(
+    app: App,
+    harness: HarnessName,
+    revision: RevisionOrLive = None,
+    path: Annotated[str | None, Field(description="A file to read. Leave it out for the overview.")] = None,
+    offset: Offset = 0,
+) -> HarnessView:
+    """Show a harness: its files, history, latest runs and budget. With `path`, one file and its protected lines.
+
+    Editable files come first. Read each file before you edit it with `propose_revision`.
+    """
+    opened = open_harness(app, harness, "read")
+    shown = find_revision(app, opened, revision).id
+    tree = tree_of(app, opened, shown)
+    protection = protection_of(app, opened) if shown == opened.live_revision else analyse(tree, opened.manifest.rules())
+    view = HarnessView(name=harness, revision=shown, live_revision=opened.live_revision)
+    if path is not None:
+        return _with_file(view, tree, protection, path, offset)
+    paths = sorted(tree, key=lambda path: (path not in protection.editable, path))
+    view.files = _fitting((_file(tree, protection, path) for path in paths[offset:]), PAGE_CHARACTERS)
+    view.next_offset = _next(offset + len(view.files), len(paths))
+    return view if offset else _with_overview(view, app, opened, protection)
+
+
+def _summary(app: App, name: str) -> HarnessSummary:
+    try:
+        harness, problem = open_harness(app, name, "read"), None
+    except ReharnessError as error:
+        harness, problem = stored_harness(app, name, "read"), str(error)
+    with app.store.read() as session:
+        cases = count_cases(session, name)
+    return HarnessSummary(
+        name=name,
+        task=harness.manifest.task[:300],
+        live_revision=harness.live_revision,
+        executor=harness.manifest.executor.model,
+        cases=cases,
+        problem=problem,
+    )
+
+
+def _file(tree: Tree, protection: Protection, path: str) -> File:
+    runs: list[list[int]] = []
+    for span in sorted(protection.lines(path), key=lambda span: span.start):
+        if runs and span.start <= runs[-1][1] + 1:
+            runs[-1][1] = max(runs[-1][1], span.end)
+        else:
+            runs.append([span.start, span.end])
+    lines = [str(start) if start == end else f"{start}-{end}" for start, end in runs]
+    summary = ", ".join(lines[:20]) + (f" and {len(lines) - 20} more" if len(lines) > 20 else "")
+    return File(path=path, bytes=len(tree[path]), editable=path in protection.editable, protected_lines=summary)
+
+
+def _with_overview(view: HarnessView, app: App, harness: Harness, protection: Protection) -> HarnessView:
+    with app.store.read() as session:
+        revisions, runs = recent_revisions(session, harness.name, HISTORY), recent_runs(session, harness.name, HISTORY)
+    left = left_today(app, harness)
+    view.task, view.entrypoint = harness.manifest.task, harness.manifest.entrypoint
+    view.effects = [f"{e.call}, guarded by {', '.join(e.guards) or 'nothing'}"[:200] for e in protection.effects[:20]]
+    view.history = [
+        RevisionSummary(revision=row.id, parent=row.parent, author=row.author, rationale=row.rationale[:200])
+        for row in revisions
+    ]
+    view.runs = [
+        RunSummary(run=row.id, kind=row.kind, status=row.status, revision=row.parameters.get("revision"))
+        for row in runs
+    ]
+    view.budget = Budget(
+        calls_per_run=harness.manifest.limits.calls_per_run, calls_left_today=left.calls, cost_left_today=left.cost
+    )
+    return view
+
+
+def _with_file(view: HarnessView, tree: Tree, protection: Protection, path: str, offset: int) -> HarnessView:
+    if path not in tree:
+        raise ReharnessError(
+            f"The revision has no file {path!r:.200}. The manifest, the cases and the scorer are never shown. "
+            "Call `get_harness` without `path` for the files."
+        )
+    text = tree[path].decode(errors="replace")
+    content = text[offset : offset + PAGE_CHARACTERS]
+    while len(json.dumps(content, ensure_ascii=False)) > 1.5 * PAGE_CHARACTERS:  # escapes can multiply its length
+        content = content[: len(content) // 2]
+    if offset + len(content) < len(text) and "\n" in content:
+        content = content[: content.rindex("\n") + 1]
+    first = text.count("\n", 0, offset) + 1
+    last = first + content.count("\n")
+    spans = (span for span in protection.lines(path) if span.start <= last and span.end >= first)
+    view.path, view.content, view.first_line = path, content, first
+    view.protected = _fitting((ProtectedLines(start=s.start, end=s.end, reason=s.reason) for s in spans), 8000)
+    view.next_offset = _next(offset + len(content), len(text))
+    return view
+
+
+def _fitting(rows: Iterable[Row], characters: int) -> list[Row]:
+    page: list[Row] = []
+    for row in rows:
+        characters -= len(row.model_dump_json())
+        if characters < 0 and page:
+            break
+        page.append(row)
+    return page
+
+
+def _next(offset: int, total: int) -> int | None:
+    return offset if offset < total else None

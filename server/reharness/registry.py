@@ -1,0 +1,122 @@
+"""Registered harnesses, kept in step with their owners' folders."""
+
+import hashlib
+from pathlib import Path
+
+from filelock import FileLock
+
+from reharness.app import App
+from reharness.cases.splits import store_file_cases
+from reharness.corpus import open_search
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.hashing import digest
+from reharness.manifest import MANIFEST, Manifest, load_manifest
+from reharness.revision.folder import cases_in, fingerprint, read_tree
+from reharness_policies.access import Scope
+from reharness_policies.edits import analyse
+from reharness_store import audit
+from reharness_store.harnesses import HarnessRow
+from reharness_store.revisions import save_revision
+
+
+def folder_lock(app: App, name: str) -> FileLock:
+    """Held while a harness's folder is read or written, so that no one registers half an approval."""
+    return FileLock(app.home / "locks" / f"{name}.lock", is_singleton=True)
+
+
+def register(app: App, folder: Path) -> Harness:
+    folder = folder.expanduser().resolve()
+    name = load_manifest(folder).name
+    with app.store.read() as session:
+        row = session.get(HarnessRow, name)
+    if row and Path(row.folder) != folder and (Path(row.folder) / MANIFEST).exists():
+        raise ReharnessError(f"`{name}` is already the harness in {row.folder}. Change `name` in {folder / MANIFEST}.")
+    return _read_folder(app, name, folder)
+
+
+def stored_harness(app: App, name: str, scope: Scope) -> Harness:
+    """The harness as it was last read. One that the caller may not see does not exist."""
+    app.require(scope)
+    return Harness.model_validate(_row(app, name))
+
+
+def open_harness(app: App, name: str, scope: Scope) -> Harness:
+    """The harness with its owner's latest edits."""
+    folder = stored_harness(app, name, scope).folder
+    try:
+        return _read_folder(app, name, folder)
+    except ReharnessError:
+        if app.caller.operator:
+            raise
+        # The cause may quote a hidden case or the manifest.
+        raise ReharnessError(
+            f"The folder of `{name}` has a fault since its owner's last edit. Ask the operator to run `reharness doctor`."
+        ) from None
+
+
+def _row(app: App, name: str) -> HarnessRow:
+    with app.store.read() as session:
+        row = session.get(HarnessRow, name) if app.caller.sees(name) else None
+    if row is None:
+        advice = "Run `reharness list`" if app.caller.operator else "Call `list_harnesses`"
+        raise ReharnessError(f"No harness is named {name!r:.80}. {advice} for the names.")
+    return row
+
+
+def _read_folder(app: App, name: str, folder: Path) -> Harness:
+    from reharness.revision.checkout import finish_interrupted
+
+    with folder_lock(app, name):
+        try:
+            finish_interrupted(app, name)
+            manifest = load_manifest(folder)
+            if manifest.name != name:
+                raise ReharnessError(f"{folder} is now named `{manifest.name}`. Run `reharness add` on it.")
+            stamp = fingerprint(folder, manifest)
+            with app.store.read() as session:
+                row = session.get(HarnessRow, name)
+            if row is None or (row.fingerprint, row.folder) != (stamp, str(folder)):
+                row = _store_folder(app, folder, manifest, stamp)
+        except OSError as error:
+            raise ReharnessError(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
+    return Harness.model_validate(row)
+
+
+def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> HarnessRow:
+    cases = cases_in(folder, manifest)
+    tree = read_tree(folder, manifest, cases)
+    open_search(tree, manifest)  # refuses a corpus that is not there
+    if problems := analyse(tree, manifest.rules()).problems:
+        raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
+    scorers = [(folder / path).read_bytes() for path, kind in manifest.reserved().items() if kind == "scorer"]
+    settings = manifest.model_dump(mode="json", exclude_defaults=True)
+    with app.store.write() as session:
+        old = session.get(HarnessRow, manifest.name)
+        before = _hashes(old) if old else {}
+        live = save_revision(
+            session,
+            manifest.name,
+            tree,
+            parent=old.live_revision if old else None,
+            author="owner",
+            rationale="Edited in the folder." if old else "Registered.",
+        )
+        row = session.merge(
+            HarnessRow(
+                name=manifest.name,
+                folder=str(folder),
+                manifest=settings,
+                manifest_hash=digest([settings, [hashlib.sha256(scorer).hexdigest() for scorer in scorers]]),
+                cases_hash=store_file_cases(session, manifest.name, cases),
+                live_revision=live.id,
+                fingerprint=stamp,
+            )
+        )
+        if changed := {key: value for key, value in _hashes(row).items() if before.get(key) != value}:
+            audit.record(session, "owner", "folder_changed" if old else "registered", row.name, **changed)
+    return row
+
+
+def _hashes(row: HarnessRow) -> dict[str, str]:
+    return {"revision": row.live_revision, "manifest": row.manifest_hash, "cases": row.cases_hash}

@@ -1,0 +1,52 @@
+"""Stored revisions, and what the policy protects in the live one."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.manifest import Manifest
+from reharness_policies.rules import Tree
+from reharness_store.database import Store
+from reharness_store.revisions import RevisionRow, load_tree
+
+if TYPE_CHECKING:
+    from reharness_policies.edits import Protection
+
+
+def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
+    with app.store.read() as session:
+        row = session.get(RevisionRow, (harness.name, revision or harness.live_revision))
+    if row is None:
+        raise ReharnessError(f"`{harness.name}` has no revision {revision!r:.80}. Call `get_harness` for its history.")
+    return row
+
+
+def builds_on_live(app: App, harness: Harness, revision: str) -> bool:
+    """False for a revision of an older live tree: promoting it would undo what has changed since."""
+    ancestor: str | None = revision
+    while ancestor is not None and ancestor != harness.live_revision:
+        ancestor = find_revision(app, harness, ancestor).parent
+    return ancestor is not None
+
+
+def tree_of(app: App, harness: Harness, revision: str | None) -> Tree:
+    return _tree(app.store, harness.name, find_revision(app, harness, revision).id)
+
+
+def protection_of(app: App, harness: Harness) -> "Protection":
+    return _protection(app.store, harness.name, harness.live_revision, harness.manifest.model_dump_json())
+
+
+@lru_cache(maxsize=4)
+def _tree(store: Store, harness: str, revision: str) -> Tree:
+    with store.read() as session:
+        return load_tree(session, session.get_one(RevisionRow, (harness, revision)))
+
+
+@lru_cache(maxsize=16)
+def _protection(store: Store, harness: str, revision: str, manifest: str) -> "Protection":
+    from reharness_policies.edits import analyse
+
+    return analyse(_tree(store, harness, revision), Manifest.model_validate_json(manifest).rules())

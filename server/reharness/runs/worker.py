@@ -1,0 +1,133 @@
+"""Takes runs under a lease and executes them. A dead process's lease expires, and the next one resumes."""
+
+import logging
+import pkgutil
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup
+
+from reharness.app import App
+from reharness.errors import ReharnessError, RunInterrupted, sole_error
+from reharness.runs.jobs import JOBS
+from reharness.runs.running import LeaseLost, Running
+from reharness.runs.view import RunView, cancel_run, view_run, wait_for
+from reharness_store.database import StoreError
+from reharness_store.runs import take_lease, unheld_runs
+
+LEASE_SECONDS = 10
+BEAT_SECONDS = 1
+FIRST_REFUSAL_SECONDS = 3  # the process that queued a run may have keys that others lack
+RUNS_AT_ONCE = 4
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, app: App, tasks: TaskGroup) -> None:
+        self._app = app
+        self._tasks = tasks
+        self._taken: set[str] = set()
+        self._room = anyio.Semaphore(RUNS_AT_ONCE)
+
+    def take(self, run: str) -> None:
+        if run not in self._taken:
+            self._taken.add(run)
+            self._tasks.start_soon(self._attempt, run)
+
+    async def resume_abandoned(self, only: str | None) -> None:
+        def abandoned() -> list[str]:
+            with self._app.store.read() as session:
+                return unheld_runs(session, time.time() - FIRST_REFUSAL_SECONDS)
+
+        while True:
+            with suppress(StoreError):  # every tool call reports it meanwhile
+                for run in await to_thread.run_sync(abandoned):
+                    if only in (None, run):
+                        self.take(run)
+            await anyio.sleep(BEAT_SECONDS)
+
+    async def _attempt(self, run: str) -> None:
+        def claim() -> Running | None:
+            holder = secrets.token_hex(8)
+            with self._app.store.write() as session:
+                row = take_lease(session, run, holder, LEASE_SECONDS)
+            return Running(self._app, row, holder) if row else None
+
+        try:
+            async with self._room:
+                if running := await to_thread.run_sync(claim):
+                    await _execute(running)
+        except LeaseLost:
+            pass
+        except Exception:
+            log.exception("Run %s could not be saved. It will be resumed.", run)
+        finally:
+            self._taken.discard(run)
+
+
+async def _execute(run: Running) -> None:
+    ending: tuple[str, str | None] = ("finished", None)
+    try:
+        with sole_error():
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_keep_lease, run)
+                job = await to_thread.run_sync(pkgutil.resolve_name, JOBS[run.kind])
+                await job(run)
+                tasks.cancel_scope.cancel()
+    except anyio.get_cancelled_exc_class():
+        with anyio.CancelScope(shield=True), suppress(LeaseLost, StoreError):
+            await run.save(lease_until=0)
+        raise
+    except Exception as error:
+        ending = _ending(run, error)
+    await run.save(status=ending[0], message=ending[1])
+
+
+async def _keep_lease(run: Running) -> None:
+    while True:
+        await anyio.sleep(BEAT_SECONDS)
+        await run.save(lease_until=time.time() + LEASE_SECONDS)
+
+
+def _ending(run: Running, error: Exception) -> tuple[str, str]:
+    if isinstance(error, LeaseLost):
+        raise error
+    if isinstance(error, RunInterrupted | StoreError):
+        return "incomplete", str(error)
+    if isinstance(error, ReharnessError):
+        return "failed", str(error)
+    # The text of an unforeseen error may hold a hidden case.
+    log.error("Run %s failed.", run.id, exc_info=error)
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+    return "failed", f"Reharness itself failed ({cause}). Ask the operator to look for {run.id} in the server's log."
+
+
+@asynccontextmanager
+async def open_worker(app: App, only: str | None = None) -> AsyncIterator[Worker]:
+    async with anyio.create_task_group() as tasks:
+        worker = Worker(app, tasks)
+        tasks.start_soon(worker.resume_abandoned, only)
+        yield worker
+        tasks.cancel_scope.cancel()
+
+
+async def run_to_end(app: App, run: str, on_progress: Callable[[RunView], object] | None = None) -> RunView:
+    """Execute one run in this process. Interrupting it cancels the run, so that no server goes on spending."""
+
+    async def report(view: RunView) -> None:
+        if on_progress:
+            on_progress(view)
+
+    try:
+        async with open_worker(app, only=run) as worker:
+            worker.take(run)
+            await wait_for(app, run, float("inf"), report)
+    except anyio.get_cancelled_exc_class():
+        cancel_run(app, run)
+        raise
+    return view_run(app, run)

@@ -1,0 +1,93 @@
+"""Turns an operation into an MCP tool."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+from anyio import to_thread
+from mcp.types import Tool, ToolAnnotations
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.runs.view import RunView, view_run, wait_for
+from reharness.runs.worker import Worker
+from reharness.tools.schemas import flat_schema
+
+MAX_ARGUMENT_CHARACTERS = 2_000_000
+
+# Claude Desktop drops a call after about 60 s.
+WaitSeconds = Annotated[float, Field(ge=0, le=45, description="How long to wait for the run before answering.")]
+
+
+class OperationTool:
+    """An operation's parameters after `app` are the tool's. One that returns a run's id gives the run instead."""
+
+    def __init__(self, operation: Callable[..., Any], annotations: ToolAnnotations) -> None:
+        self.name = operation.__name__
+        self._operation = operation
+        self._annotations = annotations
+        self._signature = inspect.signature(operation, eval_str=True)
+        self._returns_run = self._signature.return_annotation is str
+
+    @cached_property
+    def _arguments(self) -> type[BaseModel]:
+        _app, *parameters = self._signature.parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+        }
+        if self._returns_run:
+            fields["wait_seconds"] = (WaitSeconds, 30)
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    @cached_property
+    def definition(self) -> Tool:
+        paragraphs = (inspect.getdoc(self._operation) or "").split("\n\n")
+        return Tool(
+            name=self.name,
+            title=self.name.replace("_", " ").capitalize(),
+            description="\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
+            input_schema=flat_schema(self._arguments, "validation"),
+            output_schema=flat_schema(
+                RunView if self._returns_run else self._signature.return_annotation, "serialization"
+            ),
+            annotations=self._annotations,
+        )
+
+    async def call(
+        self, app: App, worker: Worker, arguments: dict[str, Any], report: Callable[[RunView], Awaitable[None]]
+    ) -> BaseModel:
+        values = dict(self._parse(arguments))
+        wait_seconds = values.pop("wait_seconds", 0)
+        call = partial(self._operation, app, **values)
+        result: Any = await (call() if inspect.iscoroutinefunction(call) else to_thread.run_sync(call))
+        if not self._returns_run:
+            return result  # type: ignore[no-any-return]
+        worker.take(result)
+        await wait_for(app, result, wait_seconds, report)
+        return await to_thread.run_sync(view_run, app, result)
+
+    def _parse(self, arguments: dict[str, Any]) -> BaseModel:
+        if len(json.dumps(arguments)) > MAX_ARGUMENT_CHARACTERS:
+            raise ReharnessError(f"The arguments are over {MAX_ARGUMENT_CHARACTERS:,} characters. Send less at a time.")
+        properties = self.definition.input_schema["properties"]
+        arguments = dict(arguments)
+        for name, value in arguments.items():
+            # Some clients send a list as JSON text.
+            if isinstance(value, str) and properties.get(name, {}).get("type") in ("array", "object"):
+                with suppress(ValueError, RecursionError):
+                    arguments[name] = json.loads(value)
+        try:
+            return self._arguments.model_validate(arguments)
+        except ValidationError as error:
+            faults = [
+                f"`{'.'.join(map(str, fault['loc'])):.80}`: "
+                + ("unknown argument" if fault["type"] == "extra_forbidden" else fault["msg"])
+                for fault in error.errors()[:10]
+            ]
+            raise ReharnessError(
+                f"{'; '.join(faults)}. Call `{self.name}` again; it takes {', '.join(properties)}."
+            ) from None

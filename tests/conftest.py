@@ -1,0 +1,74 @@
+import json
+import os
+
+import pytest
+from hypothesis import settings
+
+from reharness.app import App
+from tests.support.client import connect
+from tests.support.model import ScriptedModel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def private_environment(tmp_path, monkeypatch):
+    """No test may touch the user's own store or spend their keys."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name == "REHARNESS_DATABASE_URL":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("REHARNESS_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+
+
+@pytest.fixture
+def app():
+    app = App.open()
+    yield app
+    app.store.close()
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+def write_harness(tmp_path, model):
+    """Write a folder whose executor is `model`. `manifest_extra` is TOML that follows the top-level keys."""
+
+    def write(files, cases=(), manifest_extra="", *, name="agent", entrypoint="agent:answer", executor=""):
+        folder = tmp_path / name
+        manifest = (
+            f'name = "{name}"\ntask = "Reply."\nentrypoint = "{entrypoint}"\n'
+            + ('cases = "cases.jsonl"\n' if cases else "")
+            + f'{manifest_extra}\n[executor]\nmodel = "openai/scripted"\napi_base = "{model.url}"\n{executor}\n'
+        )
+        rows = {"cases.jsonl": "".join(json.dumps(case) + "\n" for case in cases)} if cases else {}
+        for path, content in {**files, **rows, "harness.toml": manifest}.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def make_harness(app, write_harness):
+    """Write a folder as `write_harness` does, and register it."""
+    from reharness.registry import register
+
+    return lambda *arguments, **options: register(app, write_harness(*arguments, **options))
+
+
+@pytest.fixture
+async def client(app):
+    async with connect(app) as tools:
+        yield tools
