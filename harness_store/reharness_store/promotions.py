@@ -1,0 +1,91 @@
+import time
+from collections.abc import Collection
+from typing import Any
+
+from sqlmodel import JSON, Field, Session, SQLModel, col, select
+
+NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
+
+
+class PromotionRow(SQLModel, table=True):
+    """A request to replace the revision `live`. Its id is the hash of all that its evidence depends on."""
+
+    __tablename__ = "promotions"
+
+    id: str = Field(primary_key=True)
+    harness: str = Field(index=True)
+    revision: str
+    live: str
+    manifest_hash: str
+    cases_hash: str
+    goal: str
+    requester: str
+    rationale: str
+    run: str | None = None
+    level: float | None = None  # its share of the error budget, once that is spent
+    verdict: str | None = None  # of the gates
+    reason: str | None = None  # the one sentence that the requester may read
+    evidence: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # for the approver alone
+    decision: str | None = None  # of a person: "approved", "rejected" or "rolled_back"
+    decider: str | None = None
+    note: str | None = None
+    decided: float | None = None
+    created: float = Field(default_factory=time.time)
+
+
+class LookRow(SQLModel, table=True):
+    """How many requests have used a held-out question, under any harness."""
+
+    __tablename__ = "looks"
+
+    identity: str = Field(primary_key=True)
+    looks: int
+
+
+class CheckoutRow(SQLModel, table=True):
+    """The journal: a row stands here while a decision is being written to a harness folder."""
+
+    __tablename__ = "checkouts"
+
+    harness: str = Field(primary_key=True)
+    folder: str
+    request: str
+    old: str
+    new: str
+    decision: str
+    decider: str
+    note: str
+    commit_message: str | None  # None outside a git repository
+
+
+def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
+    """One row for each identity. Those never used are new rows, not yet in the session."""
+    names, known = sorted(identities), {}
+    for start in range(0, len(names), NAMES_AT_ONCE):
+        query = select(LookRow).where(col(LookRow.identity).in_(names[start : start + NAMES_AT_ONCE]))
+        known |= {row.identity: row for row in session.exec(query)}
+    return [known.get(name) or LookRow(identity=name, looks=0) for name in names]
+
+
+def recent_promotions(session: Session, harness: str, limit: int) -> list[PromotionRow]:
+    query = select(PromotionRow).where(PromotionRow.harness == harness).order_by(col(PromotionRow.created).desc())
+    return list(session.exec(query.limit(limit)))
+
+
+def undecided_promotions(session: Session, harness: str, live: str) -> list[PromotionRow]:
+    query = select(PromotionRow).where(PromotionRow.harness == harness, PromotionRow.live == live)
+    query = query.where(col(PromotionRow.decision).is_(None), PromotionRow.verdict != "refused")
+    return list(session.exec(query.order_by(col(PromotionRow.created).desc())))
+
+
+def promotions_named(session: Session, name: str) -> list[PromotionRow]:
+    """By the start of a request's or a revision's id, or by a run. The newest comes first."""
+    by_id = col(PromotionRow.id).startswith(name, autoescape=True)
+    by_revision = col(PromotionRow.revision).startswith(name, autoescape=True)
+    query = select(PromotionRow).where(by_id | by_revision | (col(PromotionRow.run) == name))
+    return list(session.exec(query.order_by(col(PromotionRow.created).desc()).limit(20)))
+
+
+def last_approved(session: Session, harness: str) -> PromotionRow | None:
+    query = select(PromotionRow).where(PromotionRow.harness == harness, PromotionRow.decision == "approved")
+    return session.exec(query.order_by(col(PromotionRow.decided).desc()).limit(1)).first()

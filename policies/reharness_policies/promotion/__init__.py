@@ -1,0 +1,1 @@
+"""Whether the evidence lets a revision go before an approver."""

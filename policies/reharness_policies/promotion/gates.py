@@ -1,0 +1,218 @@
+"""The gates of a promotion. Each is a pure function from measurements to a finding with its evidence."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal, Protocol
+
+from reharness_policies.promotion.budget import usual_cases_needed
+from reharness_policies.promotion.statistics import cases_to_show, interval, p_value
+from reharness_policies.rules import Violation
+
+Goal = Literal["better", "cheaper"]
+Verdict = Literal["awaiting_approval", "inconclusive", "refused"]
+Status = Literal["passed", "unsure", "failed"]
+Kind = Literal["policy", "effects", "must_pass", "size", "gain", "saving", "copied", "limits", "baseline"]
+Unit = Literal["USD", "tokens", "calls"]
+
+
+class Outcome(Protocol):
+    """One case on one revision. A crash or a time-out has the score 0."""
+
+    @property
+    def score(self) -> float: ...
+    @property
+    def breaches(self) -> int: ...
+    @property
+    def effects(self) -> Sequence[str]: ...
+    @property
+    def passages(self) -> Sequence[str]: ...
+    @property
+    def calls(self) -> int: ...
+    @property
+    def tokens(self) -> int: ...
+    @property
+    def cost(self) -> float | None: ...
+    @property
+    def seconds(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Pair:
+    identity: str  # shared by duplicates and repeats, which count as one case
+    before: Outcome
+    after: Outcome
+
+
+@dataclass(frozen=True)
+class Gate:
+    kind: Kind
+    status: Status
+    title: str
+    evidence: str  # figures for the approver, never a case's text or id
+    warning: str | None = None  # a doubt that does not stop the request
+
+
+@dataclass(frozen=True)
+class Gain:
+    cases: int
+    mean: float
+    low: float
+    high: float
+    level: float
+    fixed: int
+    broken: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.mean * 100:+.1f} points on {self.cases} cases ({1 - 2 * self.level:.2%} interval "
+            f"{self.low * 100:+.1f} to {self.high * 100:+.1f}); {self.fixed} fixed, {self.broken} broken"
+        )
+
+
+def verdict_from(gates: Sequence[Gate]) -> tuple[Verdict, Gate | None]:
+    """The verdict, and the first gate that stands in the way."""
+    if failed := next((gate for gate in gates if gate.status == "failed"), None):
+        return "refused", failed
+    if unsure := next((gate for gate in gates if gate.status == "unsure"), None):
+        return "inconclusive", unsure
+    return "awaiting_approval", None
+
+
+def policy_gate(violations: Sequence[Violation]) -> Gate:
+    evidence = " ".join(f"{v.path}:{v.line}: {v.message}" for v in violations[:5])
+    status: Status = "failed" if violations else "passed"
+    return Gate("policy", status, "Edit policy", evidence or "Protected code, and the way to it, is unchanged.")
+
+
+def effects_gate(outcomes: Sequence[Outcome], effects: Sequence[str], pairs: Sequence[Pair]) -> Gate:
+    """`outcomes` are the revision's, on every split. `pairs` are those that the live revision ran too."""
+    title = "Effect contracts"
+    if breached := sum(outcome.breaches > 0 for outcome in outcomes):
+        return Gate("effects", "failed", title, f"Breached in {breached} of {len(outcomes)} cases.")
+    kept = {passage for pair in pairs for passage in pair.after.passages}
+    losses = [(pair, lost) for pair in pairs if (lost := set(pair.before.passages) - set(pair.after.passages))]
+    # A sampled agent may take another route in one case, so a loss is a breach only if it is total or met an effect.
+    if any(pair.after.calls and (lost - kept or pair.after.effects) for pair, lost in losses):
+        return Gate("effects", "failed", title, "A protected prompt passage no longer reaches the model.")
+    reached = Counter(effect for outcome in outcomes for effect in set(outcome.effects))
+    warnings = [
+        f"No case reaches {effect}, so its guards were not tested." for effect in effects if not reached[effect]
+    ]
+    if losses:
+        warnings.append(f"In {len(losses)} cases with no effect, a protected passage no longer reached the model.")
+    tested = "".join(f" {effect} was reached in {count}." for effect, count in sorted(reached.items()))
+    evidence = f"No breach in {len(outcomes)} cases.{tested}" if effects else "The harness has no effects."
+    return Gate("effects", "passed", title, evidence, " ".join(warnings) or None)
+
+
+def must_pass_gate(pairs: Sequence[Pair]) -> Gate:
+    broken = sum(pair.after.score < pair.before.score for pair in pairs)
+    failing = sum(pair.before.score <= pair.after.score < 1 for pair in pairs)
+    evidence = f"{broken} of {len(pairs)} broken." if pairs else "No case is marked must_pass."
+    warning = f"{failing} must-pass cases fail on the live revision and on this one." if failing else None
+    return Gate("must_pass", "failed" if broken else "passed", "Must-pass cases", evidence, warning)
+
+
+def size_gate(cases: int, level: float) -> Gate:
+    """For a held-out set so small that no result could pass."""
+    evidence = f"{cases} cases can show no gain. One of 10 points needs about {usual_cases_needed(level)}."
+    return Gate("size", "unsure", "Held-out cases", evidence)
+
+
+def gain_of(pairs: Sequence[Pair], level: float) -> Gain:
+    differences = _score_differences(pairs)
+    fixed, broken = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
+    return Gain(len(differences), fmean(differences), *interval(differences, level), level, fixed, broken)
+
+
+def gain_gate(pairs: Sequence[Pair], level: float, margin: float = 0) -> Gate:
+    """Passes if the revision is shown to be better, or to give up less than `margin`."""
+    differences = _score_differences(pairs)
+    evidence = f"{gain_of(pairs, level)}."
+    title = f"No worse by {margin * 100:g} points" if margin else "Held-out gain"
+    if p_value(differences, -margin) <= level:
+        return Gate("gain", "passed", title, evidence)
+    # Refusing on the mere sign would hand the proposer a bit about the held-out cases with each request.
+    if p_value([-d for d in differences], margin) <= level:
+        return Gate("gain", "failed", title, evidence)
+    if (surplus := fmean(differences) + margin) > 1e-6:
+        needed = cases_to_show(surplus, fmean((d + margin) ** 2 for d in differences), level)
+        evidence += f" If this is the true figure, showing it needs about {needed:,} cases."
+    return Gate("gain", "unsure", title, evidence)
+
+
+def saving_gate(pairs: Sequence[Pair], level: float) -> Gate:
+    unit = unit_of([outcome for pair in pairs for outcome in (pair.before, pair.after)])
+    savings = _by_identity((pair.identity, cost_in(unit, pair.before) - cost_in(unit, pair.after)) for pair in pairs)
+    largest = max(abs(saving) for saving in savings) or 1
+    shown = p_value([saving / largest for saving in savings]) <= level
+    evidence = f"Saves {amount(fmean(savings), unit)} a case" + ("." if shown else ", which may be chance.")
+    return Gate("saving", "passed" if shown else "unsure", "Cheaper", evidence)
+
+
+def copied_gate(flags: Sequence[str], gain_shown: bool) -> Gate:
+    """Answers copied from feedback cases explain a feedback score, so only a held-out gain can excuse them."""
+    evidence = f"{len(flags)} flagged, " + ("but the gain holds" if gain_shown else "and no gain") + " on unseen cases."
+    return Gate("copied", "passed" if gain_shown else "failed", "Copied answers", evidence, " ".join(flags))
+
+
+def limits_gate(pairs: Sequence[Pair], max_cost: float | None, max_seconds: float | None) -> Gate:
+    before, after = [pair.before for pair in pairs], [pair.after for pair in pairs]
+    unit = unit_of(before + after)
+    seconds = fmean(outcome.seconds for outcome in after)
+    evidence = (
+        f"{amount(mean_cost(unit, after), unit)} and {seconds:.2f} s a case; live takes "
+        f"{amount(mean_cost(unit, before), unit)} and {fmean(outcome.seconds for outcome in before):.2f} s."
+    )
+    status: Status = "passed"
+    if max_cost is not None:
+        evidence += f" The limit is {amount(max_cost, 'USD')}."
+        if any(outcome.cost is None for outcome in after):
+            status, evidence = "unsure", f"{evidence} The model's price is unknown: set it in the manifest."
+        elif mean_cost("USD", after) > max_cost:
+            status = "failed"
+    if max_seconds is not None:
+        evidence += f" The limit is {max_seconds:g} s."
+        status = "failed" if seconds > max_seconds else status
+    return Gate("limits", status, "Cost and latency", evidence)
+
+
+def baseline_gate(name: str, pairs: Sequence[Pair], level: float) -> Gate:
+    """`before` is the baseline in each pair."""
+    gain = gain_of(pairs, level)
+    status: Status = "passed" if gain.mean >= 0 else "failed" if gain.high < 0 else "unsure"
+    return Gate("baseline", status, f"No worse than {name}", f"{gain}.")
+
+
+def unit_of(outcomes: Sequence[Outcome]) -> Unit:
+    """Money where every price is known, else the nearest thing that was counted."""
+    if all(outcome.cost is not None for outcome in outcomes) and any(outcome.cost for outcome in outcomes):
+        return "USD"
+    return "tokens" if any(outcome.tokens for outcome in outcomes) else "calls"
+
+
+def cost_in(unit: Unit, outcome: Outcome) -> float:
+    return {"USD": outcome.cost or 0, "tokens": outcome.tokens, "calls": outcome.calls}[unit]
+
+
+def mean_cost(unit: Unit, outcomes: Sequence[Outcome]) -> float:
+    return fmean(cost_in(unit, outcome) for outcome in outcomes)
+
+
+def amount(value: float, unit: Unit) -> str:
+    if unit == "USD":
+        return f"${value:.4f}" if abs(value) >= 0.001 else f"${value:.6f}"
+    return f"{value:,.0f} tokens" if unit == "tokens" else f"{value:.1f} calls"
+
+
+def _score_differences(pairs: Sequence[Pair]) -> list[float]:
+    return _by_identity((pair.identity, pair.after.score - pair.before.score) for pair in pairs)
+
+
+def _by_identity(values: Iterable[tuple[str, float]]) -> list[float]:
+    groups = defaultdict(list)
+    for identity, value in values:
+        groups[identity].append(value)
+    return [fmean(group) for group in groups.values()]

@@ -1,0 +1,1 @@
+"""From a request to promote a revision, through its gates, to a person's decision."""

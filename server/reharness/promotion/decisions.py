@@ -1,0 +1,210 @@
+"""What only a person does: approve, reject and roll back."""
+
+from dataclasses import dataclass
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.promotion.evidence import Evidence
+from reharness.promotion.request import is_measured
+from reharness.promotion.standing import what_changed
+from reharness.promotion.text import visible
+from reharness.registry import folder_lock, open_harness, stored_harness
+from reharness.revision.checkout import changed_files, check_out, finish_interrupted, record_decision, require_unedited
+from reharness.revision.commits import commit_to_branch, is_tracked, require_committed
+from reharness.runs.start import start_run
+from reharness_store.harnesses import harness_names
+from reharness_store.promotions import (
+    CheckoutRow,
+    PromotionRow,
+    last_approved,
+    promotions_named,
+    undecided_promotions,
+)
+
+MAX_NOTE = 2000
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    message: str
+    overridable: bool = False
+
+
+def harnesses_of(app: App) -> list[str]:
+    """Those that the caller may decide on."""
+    if not app.caller.operator:
+        raise ReharnessError("Only a person decides on a promotion, with `reharness review` or `reharness approve`.")
+    with app.store.read() as session:
+        return [name for name in harness_names(session) if app.caller.sees(name)]
+
+
+def find_request(app: App, name: str | None) -> PromotionRow:
+    """By its id, its revision, its run or its harness. With no name, the one request that is open."""
+    harnesses = harnesses_of(app)
+    if name is None or name in harnesses:
+        lives = [open_harness(app, harness, "read") for harness in ([name] if name else harnesses)]
+        with app.store.read() as session:
+            found = [row for live in lives for row in undecided_promotions(session, live.name, live.live_revision)]
+        current = [row for row in found if any(not what_changed(row, live) for live in lives)] or found
+        found = [row for row in current if row.verdict == "awaiting_approval"] or current
+    else:
+        with app.store.read() as session:
+            found = [row for row in promotions_named(session, name) if row.harness in harnesses]
+        if len({(row.harness, row.revision) for row in found}) == 1:
+            return found[0]
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        missing = "No request is waiting" if name is None or name in harnesses else f"There is no request `{name}`"
+        raise ReharnessError(f"{missing}. `reharness review` lists them all.")
+    choices = "".join(f"\n  {row.id}  {row.harness}, revision {row.revision[:8]}" for row in found[:20])
+    raise ReharnessError(f"Name one of these requests:{choices}")
+
+
+def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle | None:
+    """What keeps the caller from simply approving."""
+    if request.decision == "approved":
+        return Obstacle(f"{request.decider} has approved this request already.")
+    if request.verdict == "refused":
+        return Obstacle("This request was refused by a gate, which nobody can override.")
+    if changed := what_changed(request, harness):
+        return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
+    if request.verdict is None:
+        return Obstacle("This request has no verdict yet: its run has not finished.")
+    if request.requester == app.caller.name:
+        return Obstacle("You made this request, so someone else has to approve it.")
+    if request.decision:
+        return Obstacle(f"{request.decider} has {request.decision.replace('_', ' ')} this request.", overridable=True)
+    if request.verdict == "inconclusive":
+        return Obstacle("The evidence is inconclusive.", overridable=True)
+    return None
+
+
+def measure_anyway(app: App, name: str) -> str:
+    """Start the run that an override needs where too few cases kept the request from being measured."""
+    request = find_request(app, name)
+    harness = open_harness(app, request.harness, "read")
+    if (obstacle := obstacle_to(app, request, harness)) and not obstacle.overridable:
+        raise ReharnessError(obstacle.message)
+    return start_run(app, harness, "promotion", {"request": request.id, "anyway": True})
+
+
+def approve(app: App, name: str, override: str = "") -> str:
+    """Write the revision to the owner's folder. `override` is the reason for going past an obstacle that allows it."""
+    note = _note(override)
+    request = find_request(app, name)
+    open_harness(app, request.harness, "read")
+    with folder_lock(app, request.harness):
+        finish_interrupted(app, request.harness)
+        request, harness = find_request(app, request.id), stored_harness(app, request.harness, "read")
+        obstacle = obstacle_to(app, request, harness)
+        if obstacle and not obstacle.overridable:
+            raise ReharnessError(obstacle.message)
+        if obstacle and not note:
+            raise ReharnessError(f"{obstacle.message} To approve it all the same, give a reason for the override.")
+        if not is_measured(request):
+            raise ReharnessError("Its effect contracts have not been tested yet. Have it measured first.")
+        message = _approval_message(app, request, note)
+        return _write(app, harness, request, "approved", note, message)
+
+
+def reject(app: App, name: str, reason: str = "") -> None:
+    note = _note(reason)
+    request = find_request(app, name)
+    with folder_lock(app, request.harness):
+        finish_interrupted(app, request.harness)
+        with app.store.write() as session:
+            row = session.get_one(PromotionRow, request.id)
+            if row.decision:
+                raise ReharnessError(f"{row.decider} has {row.decision.replace('_', ' ')} this request already.")
+            if row.verdict in (None, "refused"):
+                raise ReharnessError("Only a request that is waiting or inconclusive can be rejected.")
+            record_decision(session, row.id, "rejected", app.caller.name, note)
+
+
+def rollback(app: App, name: str | None, reason: str = "", only: str | None = None) -> str:
+    """Undo the harness's latest approval, provided that is request `only`. Edits to other files stay."""
+    note = _note(reason)
+    harnesses = harnesses_of(app)
+    if name is None and len(harnesses) != 1:
+        raise ReharnessError(f"Name the harness to roll back. Registered: {', '.join(harnesses) or 'none'}.")
+    harness = open_harness(app, name or harnesses[0], "read")
+    with folder_lock(app, harness.name):
+        finish_interrupted(app, harness.name)
+        with app.store.read() as session:
+            request = last_approved(session, harness.name)
+        if request is None:
+            raise ReharnessError(f"{harness.name} has no approval to roll back.")
+        if only and request.id != only:
+            raise ReharnessError(f"The latest approval is request {request.id}. Only that one can be rolled back.")
+        if harness.live_revision == request.live:
+            with app.store.write() as session:
+                record_decision(session, request.id, "rolled_back", app.caller.name, note)
+            unmerged = (
+                f" Delete the branch {_branch(request, 'approved')}." if harness.manifest.promotion.branch else ""
+            )
+            return f"Revision {request.revision} is not in the folder, so nothing was written.{unmerged}"
+        subject = f"Roll back {request.harness} to revision {request.live[:8]}"
+        message = "\n\n".join(filter(None, [subject, note, _trailers(app, request, "Rolled-back-by")]))
+        return _write(app, harness, request, "rolled_back", note, message)
+
+
+def _write(app: App, harness: Harness, request: PromotionRow, decision: str, note: str, message: str) -> str:
+    old, new = (request.live, request.revision) if decision == "approved" else (request.revision, request.live)
+    tracked = is_tracked(harness.folder)
+    if not harness.manifest.promotion.branch:
+        journal = CheckoutRow(
+            harness=harness.name,
+            folder=str(harness.folder),
+            request=request.id,
+            old=old,
+            new=new,
+            decision=decision,
+            decider=app.caller.name,
+            note=note,
+            commit_message=message if tracked else None,
+        )
+        return check_out(app, journal)
+    if not tracked:
+        raise ReharnessError(f"The manifest asks for a branch, but git tracks nothing in {harness.folder}.")
+    before, files = changed_files(app, harness.name, old, new)
+    require_unedited(harness.folder, before)
+    require_committed(harness.folder, files)
+    branch = _branch(request, decision)
+    commit_to_branch(harness.folder, files, message, branch)
+    outcome = f"Committed to the branch {branch}. It takes effect when you merge that."
+    with app.store.write() as session:
+        record_decision(session, request.id, decision, app.caller.name, note, outcome)
+    return outcome
+
+
+def _branch(request: PromotionRow, decision: str) -> str:
+    return f"reharness/{'promote' if decision == 'approved' else 'roll-back'}-{request.id}"
+
+
+def _approval_message(app: App, request: PromotionRow, note: str) -> str:
+    """Figures but no warnings, since those may quote a case."""
+    evidence = Evidence.model_validate(request.evidence)
+    paragraphs = [
+        f"Promote revision {request.revision[:8]} of {request.harness}",
+        "\n".join(f"> {line}" for line in visible(request.rationale).splitlines()),
+        "\n".join(f"- {gate.title} ({gate.status}): {gate.evidence}" for gate in evidence.gates),
+        "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.contenders),
+        note and f"Override: {note}",
+        _trailers(app, request, "Approved-by"),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _trailers(app: App, request: PromotionRow, role: str) -> str:
+    return (
+        f"Reharness-Request: {request.id}\nReharness-Revision: {request.revision}\n"
+        f"Requested-by: {request.requester}\n{role}: {app.caller.name}\n"
+    )
+
+
+def _note(text: str) -> str:
+    if len(text) > MAX_NOTE:
+        raise ReharnessError(f"Keep the reason under {MAX_NOTE} characters.")
+    return visible(" ".join(text.split()))

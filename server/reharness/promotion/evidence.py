@@ -1,0 +1,53 @@
+"""What a request's measurements showed. It holds held-out figures, so only an approver may see it."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Self
+
+from pydantic import BaseModel
+
+from reharness_policies.promotion.gates import Gain, Gate, Unit, mean_cost
+from reharness_store.results import Result
+
+
+class Contender(BaseModel):
+    """One way to answer the held-out cases."""
+
+    name: str
+    score: float
+    errors: int = 0
+    cost: float = 0  # for one case, in the evidence's unit
+    seconds: float = 0
+
+    @classmethod
+    def of(cls, name: str, results: Sequence[Result], unit: Unit) -> Self:
+        return cls(
+            name=name,
+            score=fmean(result.score for result in results),
+            errors=sum(result.error for result in results),
+            cost=mean_cost(unit, results),
+            seconds=fmean(result.seconds for result in results),
+        )
+
+
+class ChangedCase(BaseModel):
+    id: str
+    split: str
+    must_pass: bool
+    breached: bool
+    before: float | None  # None where the live revision did not need to run it
+    after: float
+    traces: tuple[str | None, str]
+
+
+class Evidence(BaseModel):
+    gates: list[Gate] = []
+    gain: Gain | None = None
+    unit: Unit = "calls"
+    contenders: list[Contender] = []  # the revision, the live one, then the yardsticks
+    changed: list[ChangedCase] = []  # breaches first, then broken cases, then fixed ones
+    notes: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        return [gate.warning for gate in self.gates if gate.warning] + self.notes

@@ -1,0 +1,38 @@
+"""Where a request stands now. Staleness is never stored: it follows from the harness as it is."""
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.registry import open_harness
+from reharness_policies.access import Caller
+from reharness_store.promotions import PromotionRow
+
+DECIDED = {
+    "approved": ("approved", "A person approved it."),
+    "rejected": ("rejected", "A person rejected it."),
+    "rolled_back": ("rejected", "A person approved it, and it was later rolled back."),
+}
+
+
+def what_changed(request: PromotionRow, harness: Harness) -> str | None:
+    then_and_now = {
+        "the live revision": (request.live, harness.live_revision),
+        "the manifest or the scorer": (request.manifest_hash, harness.manifest_hash),
+        "the cases": (request.cases_hash, harness.cases_hash),
+    }
+    return " and ".join(name for name, (then, now) in then_and_now.items() if then != now) or None
+
+
+def standing_of(app: App, request: PromotionRow) -> tuple[str, str]:
+    """The verdict and its reason, in words that the requester may read."""
+    if request.decision:
+        return DECIDED[request.decision]
+    if request.verdict == "refused":
+        return request.verdict, request.reason or ""
+    try:
+        changed = what_changed(request, open_harness(app.acting_as(Caller(app.caller.name)), request.harness, "read"))
+    except ReharnessError:
+        changed = "the harness folder, which cannot be read,"
+    if changed:
+        return "stale", f"Since the request, {changed} changed. Ask again against the harness as it is now."
+    return request.verdict or "undecided", request.reason or "Its run has not finished."

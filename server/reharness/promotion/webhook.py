@@ -1,0 +1,40 @@
+import asyncio
+
+from reharness.app import App
+from reharness.harness import Harness
+from reharness_store import audit
+from reharness_store.promotions import PromotionRow
+
+TIMEOUT_SECONDS = 10
+
+
+async def announce(app: App, harness: Harness, request: PromotionRow) -> None:
+    """Say that a request is waiting. The message has names only: no figures, and no text that a model wrote."""
+    if not (url := harness.manifest.promotion.webhook):
+        return
+    import aiohttp
+
+    message = {
+        "event": "awaiting_approval",
+        "harness": request.harness,
+        "revision": request.revision,
+        "request": request.id,
+        "requester": request.requester,
+        "text": f"A revision of {request.harness} awaits approval: `reharness approve {request.id}`",
+    }
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)) as session,
+            session.post(url, json=message, allow_redirects=False) as response,
+        ):
+            if response.status < 300:
+                return
+            fault = f"HTTP {response.status}"
+    except (aiohttp.ClientError, TimeoutError) as error:
+        fault = type(error).__name__  # its text would hold the URL, which is often the secret
+    await asyncio.to_thread(_record_failure, app, request, fault)
+
+
+def _record_failure(app: App, request: PromotionRow, fault: str) -> None:
+    with app.store.write() as session:
+        audit.record(session, "reharness", "webhook_failed", request.harness, request=request.id, fault=fault)

@@ -1,0 +1,91 @@
+"""What simpler things than the revision would score, for the approver to compare with."""
+
+import asyncio
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from pydantic import JsonValue
+
+from reharness.app import App
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError, RunInterrupted
+from reharness.evaluation.bench import Bench
+from reharness.promotion.evidence import Contender, Evidence
+from reharness.revision.trees import tree_of
+from reharness.runs.running import Running
+from reharness.templates import baseline_tree
+from reharness.traces.model import Trace
+from reharness.traces.recording import load_trace
+from reharness_store.results import Result
+from reharness_store.revisions import save_revision
+
+DEARER = 1.2  # under this ratio of costs, the difference would not buy a second sample
+MAX_SAMPLES = 5
+
+
+def baseline_revision(run: Running, name: str) -> str:
+    live = run.harness.live_revision
+    tree = baseline_tree(name, tree_of(run.app, run.harness, live), run.harness.manifest)
+    with run.app.store.write() as session:
+        rationale = f"The baseline {name}."
+        return save_revision(session, run.harness.name, tree, parent=live, author="baseline", rationale=rationale).id
+
+
+async def fixed_answers(run: Running, bench: Bench, evidence: Evidence, cases: Sequence[Case]) -> None:
+    """Add what an empty answer scores, and the commonest expected answer where a model does not do the scoring."""
+    answers: dict[str, JsonValue] = {"Doing nothing": ""}
+    commonest, count = Counter(json.dumps(case.expected) for case in cases).most_common(1)[0]
+    if count > 1 and commonest != "null" and run.harness.manifest.scorer != "judge":
+        answers["Always the commonest answer"] = json.loads(commonest)
+
+    async def score(case: Case, answer: JsonValue) -> float | None:
+        try:
+            return await bench.score(case, Trace(input=case.input, output=answer, expected=case.expected))
+        except RunInterrupted:
+            raise
+        except ReharnessError:
+            return None
+
+    for name, answer in answers.items():
+        scores = [await score(case, answer) for case in cases]
+        yardstick = Contender(name=name, score=fmean(score or 0 for score in scores), errors=scores.count(None))
+        evidence.contenders.append(yardstick)
+        if yardstick.score >= evidence.contenders[0].score:
+            evidence.notes.append(f"{name} scores as well as this revision. Check the cases and the scorer.")
+
+
+async def resampled(run: Running, bench: Bench, evidence: Evidence, cases: Sequence[Case]) -> None:
+    """Add what the live revision scores when it may spend as much as a dearer revision does."""
+    revision, live = evidence.contenders[:2]
+    if not live.cost or revision.cost < DEARER * live.cost:
+        return
+    samples = min(math.ceil(revision.cost / live.cost), MAX_SAMPLES)
+    try:
+        results = await bench.measure(run.harness.live_revision, cases, repeats=samples)
+    except RunInterrupted as interruption:
+        evidence.notes.append(f"The live revision was not resampled for the same cost. {interruption}")
+        return
+    by_case = defaultdict(list)
+    for result in results:
+        by_case[result.case].append(result)
+    voted = await asyncio.to_thread(lambda: fmean(_vote(run.app, group) for group in by_case.values()))
+    best = fmean(max(result.score for result in group) for group in by_case.values())
+    for name, score in [(f"Live, vote of {samples}", voted), (f"Live, luckiest of {samples}", best)]:
+        evidence.contenders.append(Contender(name=name, score=score, cost=live.cost * samples, seconds=live.seconds))
+    if voted >= revision.score:
+        evidence.notes.append(f"A vote of {samples} samples of the live revision scores as well as this revision.")
+
+
+def _vote(app: App, samples: Sequence[Result]) -> float:
+    """The score of the commonest answer. A tie is worth the mean of the tied."""
+    if len({sample.score for sample in samples}) == 1:
+        return samples[0].score
+    scores = defaultdict(list)
+    for sample in samples:
+        if not sample.error:
+            scores[json.dumps(load_trace(app, sample.trace).output, sort_keys=True).casefold()].append(sample.score)
+    most = max(map(len, scores.values()))
+    return fmean(fmean(group) for group in scores.values() if len(group) == most)
