@@ -5,17 +5,40 @@ import tomllib
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
 
 from reharness.errors import ReharnessError
 from reharness_policies.rules import Denial, Effect, Rules
 
 MANIFEST = "harness.toml"
 MAX_MANIFEST_BYTES = 1 << 20
+SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "judge")
 
-Symbol = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
-Count = Annotated[int, Field(gt=0)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+def _spelt(pattern: str, advice: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise PydanticCustomError("spelling", advice)
+        return value
+
+    return AfterValidator(check)
+
+
+SYMBOL = r"[\w.]+(?<!\.py):[\w.]+"
+Symbol = Annotated[str, _spelt(SYMBOL, 'write "module:function" or "package.module:Class.method", with no ".py"')]
+Entrypoint = Annotated[
+    str, _spelt(rf"{SYMBOL}|(?!/|.*\.\./)[^:\0]+\.py", 'write "module:function", with no ".py", or "script.py"')
+]
+Name = Annotated[str, _spelt(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "use up to 64 letters, digits, dots, - and _")]
+Scorer = Annotated[
+    str, _spelt(rf"{'|'.join(SCORERS)}|[^\0]+\.py:\w+", f'use {", ".join(SCORERS)} or "scorer.py:function"')
+]
+FilePath = Annotated[str, _spelt(r"[^\0]+", "write a path, relative to this folder")]
+Url = Annotated[str, _spelt(r"https?://\S+", "write a URL that starts with http:// or https://")]
+Count = Annotated[int, Field(gt=0, le=10**9, strict=True)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+Seconds = Annotated[Amount, Field(gt=0)]
 
 
 class Section(BaseModel):
@@ -24,11 +47,11 @@ class Section(BaseModel):
 
 class Model(Section):
     model: str = Field(min_length=1)
-    api_base: str | None = Field(default=None, pattern=r"^https?://")
+    api_base: Url | None = None
     input_price: Amount | None = None  # USD for a million tokens, where litellm does not know the model
     output_price: Amount | None = None
     concurrency: Count = 64
-    seconds_per_call: float = Field(default=120, gt=0)
+    seconds_per_call: Seconds = 120
 
 
 class Executor(Model):
@@ -38,7 +61,7 @@ class Executor(Model):
 
 
 class Limits(Section):
-    seconds_per_case: float = Field(default=120, gt=0)
+    seconds_per_case: Seconds = 120
     calls_per_case: Count = 100
     calls_per_run: Count = 5000
     calls_per_day: Count = 50_000
@@ -70,8 +93,8 @@ class DeclaredDenial(Section):
 
 
 class SandboxSettings(Section):
-    python: str | None = None  # the agent's own interpreter
-    data: list[str] = []  # read-only files and folders
+    python: FilePath | None = None  # the agent's own interpreter
+    data: list[FilePath] = []  # read-only files and folders
     env: dict[str, str] = {}
     tools: list[Symbol] = []  # read-only tools that are answered from the case
 
@@ -82,16 +105,16 @@ class PromotionSettings(Section):
     max_seconds_per_case: Amount | None = None
     baselines: list[str] = []
     branch: bool = False
-    webhook: str | None = Field(default=None, pattern=r"^https?://")
+    webhook: Url | None = None
 
 
 class Manifest(Section):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")
+    name: Name
     task: str = Field(max_length=4000)
-    entrypoint: str = Field(pattern=r"^([\w.]+:[\w.]+|[^:]+\.py)$")
-    cases: str | None = None
-    scorer: str = "exact_match"  # a built-in one, or "scorer.py:function"
-    corpus: str | None = None  # the documents of ctx.search
+    entrypoint: Entrypoint
+    cases: FilePath | None = None
+    scorer: Scorer = "exact_match"
+    corpus: FilePath | None = None  # the documents of ctx.search
     backend: Literal["local", "ray"] = "local"
     executor: Executor
     proposer: Model | None = None
@@ -144,13 +167,13 @@ def load_manifest(folder: Path) -> Manifest:
 def parse_manifest(text: str) -> Manifest:
     try:
         return Manifest.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise ReharnessError(f"{MANIFEST} is not valid TOML: {error}") from None
     except RecursionError:
         raise ReharnessError(f"{MANIFEST} is nested too deeply.") from None
     except ValidationError as error:
         mistakes = [_describe(text, e["loc"], e["type"], e["msg"]) for e in error.errors()[:20]]
         raise ReharnessError("\n".join(mistakes)) from None
+    except ValueError as error:
+        raise ReharnessError(f"{MANIFEST} is not valid TOML: {error}") from None
 
 
 def _describe(text: str, location: tuple[int | str, ...], kind: str, message: str) -> str:

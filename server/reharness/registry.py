@@ -51,7 +51,7 @@ def open_harness(app: App, name: str, scope: Scope) -> Harness:
             raise
         # The cause may quote a hidden case or the manifest.
         raise ReharnessError(
-            f"The folder of `{name}` has a fault since its owner's last edit. Ask the operator to run `reharness doctor`."
+            f"The folder of `{name}` was edited and has a fault. Ask the operator to run `reharness doctor`."
         ) from None
 
 
