@@ -45,5 +45,6 @@ class Trace(BaseModel):
     score: float | None = None
     error: str | None = None
     timed_out: bool = False
+    seconds: float = 0
     breaches: list[str] = []
     steps: list[Step] = []

@@ -1,0 +1,196 @@
+"""Traces: a narrow row to list and filter, and parts that hold the content."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, select, text, update
+
+from reharness_store import trace_search
+from reharness_store.trace_search import SEARCH, Phrase
+
+LABELS = ("harness", "run", "revision", "conversation", "cause", "failed")
+IN_LIMIT = 5000  # values in one IN clause, well under what either database takes
+
+
+class TraceRow(SQLModel, table=True):
+    __tablename__ = "traces"
+
+    number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    id: str
+    harness: str
+    run: str | None
+    revision: str | None
+    conversation: str | None
+    cause: str | None
+    failed: bool
+    hidden: bool
+    seen: bool
+    stale: bool
+    time: float
+    stored: float
+    score: float | None
+    calls: int
+    tokens: int
+    spans: int
+    input: str
+    output: str
+    identities: str
+
+
+class PartRow(SQLModel, table=True):
+    __tablename__ = "trace_parts"
+
+    trace: int = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    body: bytes
+
+
+@dataclass
+class Entry:
+    """A row of `traces`, several times cheaper to build than the table's own class."""
+
+    number: int
+    id: str
+    harness: str
+    time: float
+    stored: float
+    run: str | None = None  # None for an imported trace
+    revision: str | None = None
+    conversation: str | None = None
+    cause: str | None = None
+    failed: bool = False
+    hidden: bool = False
+    seen: bool = False  # imported, and shown to a client
+    stale: bool = False  # has spans that this row and the index do not reflect yet
+    score: float | None = None
+    calls: int = 0
+    tokens: int = 0
+    spans: int = 0  # how many this row reflects; 0 for a trace that was stored whole
+    input: str = ""  # masked and short, like `output`
+    output: str = ""
+    identities: str = ""  # of the cases that it would give away, separated by spaces
+
+
+_ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(Entry)))
+
+
+def next_number(session: Session) -> int:
+    return (session.scalar(select(func.max(TraceRow.number))) or 0) + 1
+
+
+def save_entries(session: Session, entries: Sequence[tuple[Entry, str]]) -> None:
+    """Add rows, each with the text to find it by. A hidden one is never indexed."""
+    if entries:
+        session.connection().execute(insert(TraceRow), [vars(entry) for entry, _ in entries])
+        shown = [(e.number, text, {name: getattr(e, name) for name in LABELS}) for e, text in entries if not e.hidden]
+        trace_search.index(session, shown)
+
+
+def save_parts(session: Session, parts: Sequence[tuple[int, str, bytes]]) -> None:
+    if parts:
+        rows = [{"trace": trace, "name": name, "body": body} for trace, name, body in parts]
+        session.connection().execute(insert(PartRow), rows)
+
+
+def delete_entries(session: Session, numbers: Sequence[int]) -> None:
+    for chunk in _chunks(numbers):
+        session.exec(delete(TraceRow).where(col(TraceRow.number).in_(chunk)))
+        trace_search.forget(session, chunk)
+
+
+def delete_parts(session: Session, numbers: Sequence[int]) -> None:
+    for chunk in _chunks(numbers):
+        session.exec(delete(PartRow).where(col(PartRow.trace).in_(chunk)))
+
+
+def set_flags(session: Session, numbers: Sequence[int], **flags: bool) -> None:
+    for chunk in _chunks(numbers):
+        session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(flags))
+
+
+def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
+    return {entry.id: entry for chunk in _chunks(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
+
+
+def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[Entry]:
+    among = (col(TraceRow.conversation).in_(chunk) for chunk in _chunks(conversations))
+    return [e for condition in among for e in _where(session, condition) if e.harness == harness]
+
+
+def hidden_conversations(session: Session, harness: str, conversations: Sequence[str]) -> set[str | None]:
+    query = select(TraceRow.conversation, TraceRow.harness, TraceRow.hidden).distinct()
+    rows = (r for c in _chunks(conversations) for r in session.exec(query.where(col(TraceRow.conversation).in_(c))))
+    return {conversation for conversation, owner, hidden in rows if hidden and owner == harness}
+
+
+def imported_entries(session: Session, harness: str) -> list[Entry]:
+    return _where(session, TraceRow.harness == harness, col(TraceRow.run).is_(None))
+
+
+def stale_entries(session: Session, harness: str) -> list[Entry]:
+    return _where(session, TraceRow.harness == harness, text("stale"))  # spelt as the partial index is
+
+
+def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]:
+    parts = defaultdict(list)
+    for chunk in _chunks(numbers):
+        for trace, body in session.exec(select(PartRow.trace, PartRow.body).where(col(PartRow.trace).in_(chunk))):
+            parts[trace].append(body)
+    return parts
+
+
+def part_names(session: Session, numbers: Sequence[int]) -> dict[int, set[str]]:
+    names = defaultdict(set)
+    for chunk in _chunks(numbers):
+        for trace, name in session.exec(select(PartRow.trace, PartRow.name).where(col(PartRow.trace).in_(chunk))):
+            names[trace].add(name)
+    return names
+
+
+def find_entries(
+    session: Session,
+    limit: int,
+    *,
+    phrases: Sequence[Phrase] = (),
+    before: int | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    **labels: object,
+) -> list[Entry]:
+    """Traces that are not hidden, the last stored first. A label that is None matches all."""
+    query = _ENTRIES.where(col(TraceRow.hidden) == False)  # noqa: E712 - only an equality uses the index
+    query = query.where(*(getattr(TraceRow, name) == value for name, value in labels.items() if value is not None))
+    number: Any = col(TraceRow.number)
+    if phrases:
+        # With the sum, SQLite cannot start from `traces` and search the index again for each of its rows.
+        query = query.join(SEARCH, SEARCH.c.rowid + 0 == number).where(trace_search.matches(session, phrases, labels))
+        number = SEARCH.c.rowid
+    if before is not None:
+        query = query.where(number < before)
+    if since is not None:
+        query = query.where(TraceRow.time >= since)
+    if until is not None:
+        query = query.where(TraceRow.time < until)
+    return [Entry(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
+
+
+def count_by_cause(session: Session, run: str, revision: str | None) -> dict[str | None, int]:
+    """A run's traces that are not hidden. Those that passed have no cause."""
+    query = select(TraceRow.cause, func.count()).where(TraceRow.run == run, ~col(TraceRow.hidden))
+    query = query.where(TraceRow.revision == revision) if revision else query
+    return dict(session.exec(query.group_by(col(TraceRow.cause))).all())
+
+
+def entries_stored_before(session: Session, moment: float, after: int, limit: int) -> list[Entry]:
+    query = _ENTRIES.where(TraceRow.number > after, TraceRow.stored < moment)
+    return [Entry(*row) for row in session.exec(query.order_by(col(TraceRow.number)).limit(limit))]
+
+
+def _where(session: Session, *conditions: Any) -> list[Entry]:
+    return [Entry(*row) for row in session.exec(_ENTRIES.where(*conditions))]
+
+
+def _chunks(values: Sequence[Any]) -> Iterable[Sequence[Any]]:
+    return (values[start : start + IN_LIMIT] for start in range(0, len(values), IN_LIMIT))

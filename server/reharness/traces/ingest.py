@@ -1,0 +1,142 @@
+"""Storing traces that come from outside. What is already stored is ignored, so any import can be repeated."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+from sqlmodel import Session
+
+from reharness.app import App
+from reharness.cases.model import identity_of
+from reharness.hashing import digest
+from reharness.traces.masking import mask
+from reharness.traces.model import Trace
+from reharness.traces.recording import decode_spans, encode, load_traces, pack, summarise
+from reharness.traces.spans import Span, assemble
+from reharness.traces.text import storable
+from reharness_store import traces as store
+from reharness_store.traces import Entry
+
+MAX_SPANS = 20_000  # in one trace
+SMALL_TRACE = 16
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """A trace that arrives whole."""
+
+    id: str
+    trace: Trace
+    conversation: str | None = None
+
+
+@dataclass
+class Stored:
+    traces: set[str] = field(default_factory=set)  # new or grown
+    records: int = 0
+    repeats: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def store_records(app: App, harness: str, records: Iterable[Span | Transcript], stored: Stored) -> None:
+    """Store spans and transcripts in one transaction, and add the outcome to `stored`."""
+    arrivals: dict[str, dict[str, Span | Transcript]] = defaultdict(dict)
+    for record in records:
+        source, name = (record.trace, record.id) if isinstance(record, Span) else (record.id, "")
+        stored.repeats += name in arrivals[source]
+        arrivals[source].setdefault(storable(name), record)
+    by_id = {f"tr_{digest([harness, source])[:20]}": parts for source, parts in arrivals.items()}
+
+    with app.store.write() as session:
+        entries = store.entries_by_id(session, list(by_id))
+        known = store.part_names(session, [entry.number for entry in entries.values()])
+        now, parts, due, deferred = time.time(), [], [], []
+        for number, (trace_id, arrived) in enumerate(by_id.items(), store.next_number(session)):
+            entry = entries.get(trace_id) or Entry(number, trace_id, harness, now, now)
+            had = known.get(entry.number, set())
+            new = {name: record for name, record in arrived.items() if name not in had}
+            stored.repeats += len(arrived) - len(new)
+            total = len(had) + len(new)
+            if total > MAX_SPANS:
+                stored.problems += [f"span {name[:40]}: its trace has over {MAX_SPANS:,} spans" for name in new]
+            elif new:
+                stored.traces.add(trace_id)
+                stored.records += len(new)
+                parts += [
+                    (entry.number, n, encode(r if isinstance(r, Span) else pack(r.trace))) for n, r in new.items()
+                ]
+                # Reading a long trace again for each late span would be quadratic, so most wait for a reader.
+                ended = any(isinstance(record, Span) and record.parent is None for record in new.values())
+                if ended or total <= SMALL_TRACE or total >= 2 * entry.spans:
+                    due.append((entry, list(new.values())))
+                else:
+                    deferred.append(entry.number)
+        _describe(session, harness, due)
+        store.save_parts(session, parts)
+        store.set_flags(session, deferred, stale=True)
+
+
+def catch_up(app: App, harness: str) -> None:
+    """Bring the rows and the index up to date with the spans that are stored."""
+    with app.store.read() as session:
+        if not store.stale_entries(session, harness):
+            return
+    with app.store.write() as session:
+        for entry in store.stale_entries(session, harness):
+            _describe(session, harness, [(entry, [])])
+
+
+def asked_in(trace: Trace) -> list[JsonValue]:
+    """The input, then each later turn of the customer."""
+    turns = (step.input if step.input is not None else step.output for step in trace.steps if step.kind == "user")
+    return [trace.input, *turns]
+
+
+def reindex(session: Session, harness: str, entries: Sequence[Entry]) -> None:
+    """Write rows again after their `hidden` has changed, which takes them out of the index or puts them back."""
+    whole = [entry for entry in entries if not entry.spans]
+    transcripts = [[Transcript("", t, e.conversation)] for e, t in zip(whole, load_traces(session, whole), strict=True)]
+    _describe(session, harness, [*zip(whole, transcripts, strict=True), *((e, []) for e in entries if e.spans)])
+
+
+def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequence[Span | Transcript]]]) -> None:
+    """Write the row and the index entry of each trace, from its stored spans and the records that come with it."""
+    earlier = store.parts_of(session, [entry.number for entry, _ in due if entry.spans])
+    rewritten = [entry.number for entry, _ in due if entry.identities]
+    rows = []
+    for entry, records in due:
+        spans = decode_spans(earlier.get(entry.number, [])) + [r for r in records if isinstance(r, Span)]
+        if spans:
+            whole = Transcript(
+                spans[0].trace, assemble(spans), min(filter(None, (s.conversation for s in spans)), default=None)
+            )
+            entry.time = min((span.start for span in spans if span.start), default=entry.time)
+        else:
+            (whole,) = (record for record in records if isinstance(record, Transcript))
+        entry.spans, entry.stale = len(spans), False
+        entry.conversation = entry.conversation or _conversation_name(whole.conversation)
+        entry.identities = " ".join(sorted({*entry.identities.split(), *_identities(whole.trace)}))
+        rows.append((entry, f"{summarise(entry, whole.trace, pack(whole.trace))}\n{storable(mask(whole.id))}"))
+    closed = store.hidden_conversations(session, harness, [e.conversation for e, _ in rows if e.conversation])
+    store.delete_entries(session, rewritten)
+    for entry, _ in rows:
+        entry.hidden = entry.hidden or entry.conversation in closed
+    store.save_entries(session, rows)
+
+
+def _conversation_name(name: str | None) -> str | None:
+    """Sessions are often named after an email address or a phone number."""
+    if name and (len(name) > 64 or not name.isprintable() or mask(name) != name):
+        return f"c_{digest(name)[:20]}"
+    return name
+
+
+def _identities(trace: Trace) -> set[str]:
+    """Of every case that this trace could give away: the whole exchange, and each thing that a user said."""
+    asked = asked_in(trace)
+    said = {message.content for step in trace.steps for message in step.messages if message.role == "user"}
+    inner = list(trace.input.values()) if isinstance(trace.input, dict) else []
+    alone = [*asked, *inner, *said.difference(turn for turn in asked if isinstance(turn, str))]
+    return {identity_of(asked[0], asked[1:]), *(identity_of(part, []) for part in alone)}

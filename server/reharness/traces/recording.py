@@ -1,0 +1,103 @@
+"""Writing traces to the store and reading them back. Nothing here asks who may see them."""
+
+import json
+import time
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+from sqlmodel import Session
+
+from reharness.app import App
+from reharness.diagnosis.causes import cause_of, has_failed
+from reharness.errors import ReharnessError
+from reharness.traces.masking import mask
+from reharness.traces.model import Message, Trace
+from reharness.traces.spans import Span, assemble
+from reharness.traces.text import clip, message_text, results_of, storable, text_of, unescape
+from reharness_store.results import Result
+from reharness_store.traces import Entry, entries_by_id, next_number, parts_of, save_entries, save_parts
+
+PREVIEW = 120
+
+
+class Packed(BaseModel):
+    """Each call of a conversation repeats the messages of the one before. They are stored once."""
+
+    trace: Trace
+    repeated: list[int]
+
+
+def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tuple[Result, Trace]]) -> None:
+    now = time.time()
+    entries, parts = [], []
+    for number, (result, trace) in enumerate(items, next_number(session)):
+        packed = pack(trace)
+        entry = Entry(number, result.trace, harness, now, now, run, result.revision, hidden=result.split != "feedback")
+        entries.append((entry, "" if entry.hidden else summarise(entry, trace, packed)))
+        parts.append((number, "", encode(packed)))
+    save_entries(session, entries)
+    save_parts(session, parts)
+
+
+def load_trace(app: App, trace_id: str) -> Trace:
+    """Unmasked, and hidden or not: for the server's own use and the approver's side."""
+    with app.store.read() as session:
+        if entry := entries_by_id(session, [trace_id]).get(trace_id):
+            return load_traces(session, [entry])[0]
+    raise ReharnessError(f"There is no trace {trace_id}. It may have been pruned.")
+
+
+def load_traces(session: Session, entries: Sequence[Entry]) -> list[Trace]:
+    parts = parts_of(session, [entry.number for entry in entries])
+    if len(parts) < len(entries):
+        raise ReharnessError("A trace was pruned while it was being read. Try again.")
+    return [assemble(decode_spans(parts[e.number])) if e.spans else _unpack(parts[e.number][0]) for e in entries]
+
+
+def decode_spans(bodies: list[bytes]) -> list[Span]:
+    return [Span.model_validate(json.loads(body)) for body in bodies]
+
+
+def summarise(entry: Entry, trace: Trace, packed: Packed) -> str:
+    """Fill in what lists show of a trace, and return the masked text that searches find it by."""
+    question, answer = mask(text_of(trace.input)), mask(trace.error or text_of(trace.output))
+    entry.input, entry.output = storable(clip(question, PREVIEW)), storable(clip(answer, PREVIEW))
+    entry.score, entry.failed = trace.score, has_failed(trace)
+    entry.cause = cause_of(trace) if entry.failed else None
+    entry.calls = sum(step.kind == "llm" for step in trace.steps)
+    entry.tokens = sum(step.input_tokens + step.output_tokens for step in trace.steps)
+
+    texts = [text_of(trace.output), text_of(trace.expected)]
+    for step in packed.trace.steps:
+        texts += map(message_text, step.messages)
+        texts += [step.name, step.error or "", "" if step.kind == "llm" else text_of(step.input), *results_of(step)]
+    # Each text is masked alone, as get_trace shows it, so a search finds nothing that a reader would not.
+    masked = dict.fromkeys([question, answer, *(mask(text) for text in dict.fromkeys(texts) if text)])
+    return storable(unescape("\n".join(masked)))
+
+
+def pack(trace: Trace) -> Packed:
+    steps, repeated = [], []
+    previous: list[Message] = []
+    for step in trace.steps:
+        count = len(previous) if step.messages[: len(previous)] == previous else 0
+        steps.append(step.model_copy(update={"messages": step.messages[count:]}) if count else step)
+        repeated.append(count)
+        previous = step.messages or previous
+    return Packed(trace=trace.model_copy(update={"steps": steps}) if any(repeated) else trace, repeated=repeated)
+
+
+def encode(model: BaseModel) -> bytes:
+    try:
+        return model.__pydantic_serializer__.to_json(model, exclude_defaults=True)
+    except ValueError:  # an agent's text may hold half of a surrogate pair
+        return json.dumps(model.model_dump(exclude_defaults=True), ensure_ascii=False).encode(errors="replace")
+
+
+def _unpack(body: bytes) -> Trace:
+    packed = Packed.model_validate(json.loads(body))
+    previous: list[Message] = []
+    for step, count in zip(packed.trace.steps, packed.repeated, strict=True):
+        step.messages[:0] = previous[:count]
+        previous = step.messages or previous
+    return packed.trace
