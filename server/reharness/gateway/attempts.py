@@ -1,0 +1,152 @@
+"""Getting one call answered: reserve, send, settle, and try again while that is worth it."""
+
+import asyncio
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from reharness.errors import RunInterrupted
+from reharness.gateway.budget import NANO, Allowance, BudgetSpent
+from reharness.gateway.call import MALFORMED, Call
+from reharness.gateway.faults import Rejected, Unavailable
+from reharness.gateway.ledger import Claim, Hold, Ledger
+from reharness.gateway.prices import facts_of
+from reharness.sandbox.contract import CallRefused
+from reharness_store.replay import Answer
+
+FIRST_CEILING = 4096  # tokens of output that are reserved at first, for a request that sets no limit
+OUTAGE_SECONDS = 10
+MAX_FAILURES = 8
+
+
+class Abandoned(Exception):
+    """No case is waiting for the answer any more."""
+
+
+class Attempts:
+    def __init__(
+        self, call: Call, key: str | None, ledger: Ledger, allowances: Callable[[], Sequence[Allowance]]
+    ) -> None:
+        self._call, self._key, self._ledger, self._allowances = call, key, ledger, allowances
+        self._provider = call.provider
+        self._price = call.provider.price if call.priced else None
+        self._asked = call.dialect.output_limit(call.request)
+        self._ceiling = self._asked or FIRST_CEILING
+        self._failures: list[tuple[float, Unavailable]] = []
+        self.abandoned = asyncio.Event()
+
+    async def run(self) -> tuple[Answer, bool]:
+        """The answer, and whether it was replayed."""
+        while True:
+            try:
+                async with self._provider.slots:
+                    self._check_wanted()
+                    hold = await self._ledger.admit(self._claim())
+                    if isinstance(hold, Answer):
+                        return hold, True
+                    if answer := await self._attempt(hold):
+                        return answer, False
+            except Unavailable as fault:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._delay_after(fault)):
+                        await self.abandoned.wait()
+
+    def _check_wanted(self) -> None:
+        if self.abandoned.is_set():
+            raise Abandoned
+        if self._provider.failure:
+            raise RunInterrupted(*self._provider.failure.args)
+
+    def _claim(self) -> Claim:
+        allowances, model = self._allowances(), self._provider.model.model
+        if all(allowance.cost is None for allowance in allowances):
+            return Claim(self._key, model, allowances)
+        if not self._call.priced:
+            raise RunInterrupted("Provider-side tools have no known price. Allow them only without a cap in money.")
+        if self._price is None:
+            raise RunInterrupted(
+                f"The price of {model} is unknown, so a cap in money cannot be kept. Set its `input_price` and "
+                "`output_price` (USD for a million tokens) in harness.toml, or cap calls alone."
+            )
+        if not self._asked and not self._price.free:
+            self._ceiling = min(self._ceiling, self._longest_output())
+        return Claim(self._key, model, allowances, self._bound(1), self._bound(self._ceiling))
+
+    def _bound(self, tokens: int) -> int:
+        assert self._price
+        given, each = self._price.dearest(self._call.size)
+        return round((given + each * tokens * self._call.dialect.answers(self._call.request)) * NANO)
+
+    def _longest_output(self) -> int:
+        return int(facts_of(self._provider.model.model).get("max_output_tokens") or 16 * FIRST_CEILING)
+
+    def _affordable(self, hold: Hold) -> int | None:
+        """The limit on output that keeps the call within its reservation, if the request's own does not."""
+        claim = hold.claim
+        if claim.most == claim.least or (self._asked and hold.usable == claim.most):
+            return None
+        return 1 + (hold.usable - claim.least) * (self._ceiling - 1) // (claim.most - claim.least)
+
+    async def _attempt(self, hold: Hold) -> Answer | None:
+        """None when a limit of ours cut the answer short. Such an answer is paid for, but never used."""
+        call, ledger = self._call, self._ledger
+        limit = self._affordable(hold)
+        squeezed = limit is not None and limit < self._ceiling
+        try:
+            self._check_wanted()
+            request = call.dialect.with_output_limit(call.request, limit) if limit else call.request
+            body, seconds = await self._provider.send(call.dialect, request)
+            try:
+                fields, usage = call.read(body)
+            except MALFORMED:
+                raise Unavailable("sent something that is not a model's reply") from None
+        except CallRefused as refusal:
+            await ledger.charge(hold, 0)
+            if squeezed and isinstance(refusal, Rejected):
+                raise _out_of_money(hold) from None
+            raise
+        except Exception as fault:
+            if isinstance(fault, Unavailable) and fault.maybe_billed:
+                await ledger.charge(hold, 0 if self._price and self._price.free else None)
+            else:
+                await ledger.release(hold)
+            raise
+        self._provider.last_answer = time.monotonic()
+        price = self._price
+        cost = None if price is None else price.cost(usage) if usage else 0 if price.free else None
+        if limit and fields.get("truncated") and (squeezed or limit < self._longest_output()):
+            await ledger.charge(hold, cost)
+            if squeezed:
+                raise _out_of_money(hold)
+            self._ceiling *= 4
+            return None
+        answer = Answer(body, cost, seconds)
+        await ledger.charge(hold, cost, answer)
+        return answer
+
+    def _delay_after(self, fault: Unavailable) -> float:
+        """Raises RunInterrupted once waiting looks hopeless. A provider that answers other calls gets longer."""
+        now, provider = time.monotonic(), self._provider
+        self._failures.append((now, fault))
+        patience = provider.model.seconds_per_call
+        if not fault.rate_limited and not fault.retry_after:
+            patience = min(patience, OUTAGE_SECONDS)
+        backoff = min(0.25 * 2 ** min(len(self._failures) - 1, 6), patience / 2) * random.uniform(0.5, 1)
+        delay = fault.retry_after + backoff
+        silent = now - max(self._failures[0][0], provider.last_answer)
+        others = sum(not failure.rate_limited for _, failure in self._failures)
+        if silent + fault.retry_after < patience and others < MAX_FAILURES:
+            return delay
+        wait = f" It asks for a pause of {math.ceil(min(fault.retry_after, 1e9))} s." if fault.retry_after else ""
+        provider.failure = RunInterrupted(
+            f"The model {provider.model.model} {fault.reason}.{wait} {fault.advice} Then try again: answered calls "
+            "are kept and will not be paid for again."
+        )
+        raise provider.failure from None
+
+
+def _out_of_money(hold: Hold) -> BudgetSpent:
+    assert hold.tightest
+    return BudgetSpent(hold.tightest, f"${hold.tightest.cost:g}")

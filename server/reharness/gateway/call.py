@@ -1,0 +1,101 @@
+"""One request to one model, from its screening to its step in the trace."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import orjson
+
+from reharness.gateway.dialects.base import Dialect, Json, text_of
+from reharness.gateway.dialects.chat import CHAT
+from reharness.gateway.prices import Usage
+from reharness.gateway.provider import Provider
+from reharness.sandbox.contract import CallRefused
+from reharness.traces.model import Message, Step, ToolCall
+from reharness_store.replay import Answer
+
+MAX_REQUEST_BYTES = 32 << 20
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Call:
+    provider: Provider
+    dialect: Dialect  # the one that goes upstream
+    request: Json
+    size: int  # in bytes, and no token is shorter than a byte
+    fingerprint: str
+    question: Step  # the step without its answer
+    priced: bool  # false where the provider's own tools add to the bill
+
+    @classmethod
+    def prepare(cls, provider: Provider, dialect: Dialect, request: Json, allowed: list[str]) -> Self:
+        """Raises CallRefused for a request that is malformed or asks for more than an answer."""
+        try:
+            request = dialect.screen(request, allowed)
+            chat = dialect.to_chat(request)
+            priced = not dialect.provider_tools(request)
+            if dialect.path not in ("chat/completions", "embeddings") and not provider.speaks(dialect):
+                if any(tool["type"] != "function" for tool in chat.get("tools", ())):
+                    raise CallRefused(f"Only function tools can be translated for {provider.model.model}.")
+                dialect, request = CHAT, CHAT.screen(chat, allowed)
+            # Only the outer keys are sorted: the order of a schema's fields changes what a model writes.
+            encoded = orjson.dumps([provider.model.model, provider.base, dialect.path, sorted(request.items())])
+            if len(encoded) > MAX_REQUEST_BYTES:
+                raise CallRefused("The request is over the limit of 32 MiB.")
+            question = _question(provider.model.model, chat)
+        except MALFORMED as error:
+            raise CallRefused(f"The request is malformed ({type(error).__name__}: {str(error)[:200]}).") from None
+        return cls(provider, dialect, request, len(encoded), hashlib.sha256(encoded).hexdigest(), question, priced)
+
+    def read(self, body: bytes) -> tuple[Json, Usage | None]:
+        """The reply, as fields of its step, and its usage if the provider told it."""
+        reply = self.dialect.as_chat(orjson.loads(body))
+        usage = _usage(reply.get("usage") or {})
+        fields: Json = {"input_tokens": usage.input, "output_tokens": usage.output} if usage else {}
+        if self.question.kind == "embedding":
+            return fields | {"output": f"{len(reply['data'])} vectors"}, usage
+        choice = reply["choices"][0]
+        message = _message({"role": "assistant"} | choice["message"])
+        truncated = choice.get("finish_reason") == "length"
+        output = message.content or choice["message"].get("refusal") or ""
+        return fields | {"output": output, "tool_calls": message.tool_calls, "truncated": truncated}, usage
+
+    def step(self, answer: Answer, replayed: bool) -> Step:
+        fields, _ = self.read(answer.body)
+        return self.question.model_copy(
+            update=fields | {"cost": answer.cost, "seconds": answer.seconds, "replayed": replayed}
+        )
+
+
+def _question(name: str, chat: Json) -> Step:
+    if "messages" not in chat:
+        return Step(kind="embedding", name=name, input=chat["input"])
+    settings = {key: value for key, value in chat.items() if key not in ("messages", "tools")}
+    messages = [_message(message) for message in chat["messages"]]
+    return Step(kind="llm", name=name, messages=messages, tools=chat.get("tools", []), input=settings or None)
+
+
+def _message(message: Json) -> Message:
+    calls = [_tool_call(call) for call in message.get("tool_calls") or ()]
+    if message.get("function_call"):
+        calls.append(_tool_call({"function": message["function_call"]}))
+    content = text_of(message.get("content"))
+    return Message(role=message["role"], content=content, tool_calls=calls, tool_call_id=message.get("tool_call_id"))
+
+
+def _tool_call(call: Json) -> ToolCall:
+    function = call.get("function") or call["custom"]
+    arguments = function.get("arguments") or function.get("input") or ""
+    text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+    return ToolCall(id=call.get("id") or "", name=function["name"], arguments=text)
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    if not usage.get("prompt_tokens") and not usage.get("completion_tokens"):
+        return None
+    given = int(usage.get("prompt_tokens") or 0)
+    # Some providers count reasoning in the total alone.
+    written = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - given)
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return Usage(given, written, int(cached), int(usage.get("cache_creation_input_tokens") or 0))

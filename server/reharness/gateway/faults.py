@@ -1,0 +1,43 @@
+"""The ways in which a call can fail, by whose fault it is."""
+
+import email.utils
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from reharness.sandbox.contract import CallRefused
+
+# Some providers report these with the status of an ordinary bad request or rate limit.
+BAD_KEY = re.compile(r"API[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key", re.I)
+NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit|insufficient balance", re.I)
+NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model|unknown model|LLM Provider NOT provided", re.I)
+
+
+class Rejected(CallRefused):
+    """The provider found fault with the request. Its words may quote a hidden case, so only the case sees them."""
+
+    def __init__(self, message: str, status: int = 400, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+@dataclass
+class Unavailable(Exception):
+    """An attempt that is worth repeating."""
+
+    reason: str  # in our own words, to follow the model's name
+    advice: str = "Check that it is up, and that `api_base` in harness.toml is right."
+    rate_limited: bool = False
+    retry_after: float = 0
+    maybe_billed: bool = False
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0, float(value))
+    with suppress(ValueError):
+        return max(0, email.utils.parsedate_to_datetime(value).timestamp() - time.time())
+    return 0

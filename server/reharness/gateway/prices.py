@@ -1,0 +1,87 @@
+"""What a model costs, from the manifest or from the table that litellm ships."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from reharness.manifest import Model
+
+INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
+CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int  # cached tokens included
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars a token. Some models charge more for the whole call once its input passes `threshold`."""
+
+    rates: dict[str, float]
+    threshold: float = float("inf")
+    long_rates: dict[str, float] | None = None
+
+    @property
+    def free(self) -> bool:
+        return not any(self.rates.values())
+
+    def cost(self, usage: Usage) -> float:
+        rates = self._rates_at(usage.input)
+        fresh = max(0, usage.input - usage.cache_read - usage.cache_write)
+        return (
+            fresh * rates[INPUT]
+            + usage.cache_read * rates.get(CACHE_READ, rates[INPUT])
+            + usage.cache_write * rates.get(CACHE_WRITE, rates[INPUT])
+            + usage.output * rates[OUTPUT]
+        )
+
+    def dearest(self, input_tokens: int) -> tuple[float, float]:
+        """The most that this input can cost, and the cost of each token of output after it."""
+        rates = self._rates_at(input_tokens)
+        return input_tokens * max(rates[INPUT], rates.get(CACHE_WRITE, 0)), rates[OUTPUT]
+
+    def _rates_at(self, input_tokens: int) -> dict[str, float]:
+        return self.long_rates if self.long_rates and input_tokens > self.threshold else self.rates
+
+
+def price_of(model: Model) -> Price | None:
+    """None is unknown, never free."""
+    stated = {INPUT: model.input_price, OUTPUT: model.output_price}
+    rates = {kind: price / 1e6 for kind, price in stated.items() if price is not None}
+    if model.model.startswith("local/"):
+        return Price({INPUT: 0, OUTPUT: 0} | rates)
+    facts = facts_of(model.model)
+    listed = {kind: facts[kind] for kind in (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE) if facts.get(kind) is not None}
+    if rates:
+        listed = {kind: listed[kind] for kind in (INPUT, OUTPUT) if kind in listed} | rates
+    if INPUT not in listed or OUTPUT not in listed:
+        return None
+    tier = next(filter(None, (re.fullmatch(rf"{INPUT}(_above_(\d+)k_tokens)", fact) for fact in facts)), None)
+    if rates or tier is None:
+        return Price(listed)
+    return Price(listed, int(tier[2]) * 1000, {kind: facts.get(kind + tier[1], listed[kind]) for kind in listed})
+
+
+@cache
+def facts_of(name: str) -> dict[str, Any]:
+    """litellm's entry for a model. The file is read directly, as importing litellm takes seconds."""
+    spec = find_spec("litellm")
+    assert spec and spec.origin
+    table: dict[str, dict[str, Any]] = orjson.loads(
+        Path(spec.origin).with_name("model_prices_and_context_window_backup.json").read_bytes()
+    )
+    provider, _, rest = name.replace("/responses/", "/", 1).partition("/")
+    if facts := table.get(name) or table.get(f"{provider}/{rest}"):
+        return facts
+    facts = table.get(rest, {})
+    return facts if str(facts.get("litellm_provider")).startswith(provider) else {}

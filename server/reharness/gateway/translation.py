@@ -1,0 +1,55 @@
+"""litellm, for the providers that do not speak the request's dialect."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import orjson
+
+from reharness.gateway.dialects.base import Dialect, Json
+from reharness.manifest import Model
+
+
+async def load_litellm() -> None:
+    if not _litellm.cache_info().currsize:
+        await asyncio.to_thread(_litellm)
+
+
+@cache
+def _litellm() -> Any:
+    # By default it fetches prices and headers at import, and loads a `.env` from above its own folder.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    import litellm
+
+    litellm.suppress_debug_info = True  # or it prints on stdout, which is the MCP channel
+    return litellm
+
+
+async def translate(
+    model: Model, key: str | None, dialect: Dialect, request: Json
+) -> tuple[int, Mapping[str, str], bytes]:
+    """One attempt, told as the HTTP exchange of an OpenAI-compatible server. `request` has been screened."""
+    litellm = _litellm()
+    call = litellm.aembedding if dialect.path == "embeddings" else litellm.acompletion
+    copy = orjson.loads(orjson.dumps(request))  # litellm edits its arguments
+    try:
+        reply = await call(
+            **copy,
+            model=model.model,
+            api_base=model.api_base,
+            api_key=key,
+            timeout=model.seconds_per_call + 1,
+            max_retries=0,
+            drop_params=True,
+        )
+    except Exception as error:
+        headers = {
+            name.lower(): value for name, value in (getattr(error, "litellm_response_headers", None) or {}).items()
+        }
+        return getattr(error, "status_code", 500), headers, str(error).encode()
+    return 200, {}, reply.model_dump_json(warnings=False).encode()

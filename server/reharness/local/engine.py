@@ -1,0 +1,30 @@
+"""What a local model must offer. The executor does the queueing, the threads and the Chat Completions form."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int
+    temperature: float = 0  # 0 is greedy
+    top_p: float = 1
+
+
+@dataclass(frozen=True)
+class Generation:
+    text: str
+    output_tokens: int
+    truncated: bool
+
+
+class Engine(Protocol):
+    """Both methods are called in worker threads, up to `workers` of them at once."""
+
+    workers: int
+    batch_tokens: int  # prompts share a batch up to this many tokens, padding included
+
+    def encode(self, messages: list[dict[str, str]]) -> list[int]:
+        """The prompt's tokens, from messages of `role` and `content`. Raises CallRefused if it is too long."""
+
+    def generate(self, prompts: list[list[int]], sampling: Sampling) -> list[Generation]: ...
