@@ -1,8 +1,11 @@
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
-from sqlmodel import JSON, Field, Session, SQLModel, col, select
+from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, select
+
+from reharness_store.results import ResultRow
 
 NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
 
@@ -56,6 +59,28 @@ class CheckoutRow(SQLModel, table=True):
     decider: str
     note: str
     commit_message: str | None  # None outside a git repository
+
+
+@dataclass(frozen=True)
+class Average:
+    """A revision's mean case, in one run on one split."""
+
+    revision: str
+    split: str
+    cases: int
+    score: float
+    cost: float | None
+    tokens: float
+    calls: float
+
+
+def averages_of(session: Session, harness: str, revisions: Collection[str]) -> list[Average]:
+    row = ResultRow
+    cost = case((func.count(col(row.cost)) == func.count(), func.avg(row.cost)))
+    means = [func.avg(row.score), cost, func.avg(row.tokens * 1.0), func.avg(row.calls * 1.0)]
+    query = select(row.revision, row.split, func.count(col(row.case).distinct()), *means)  # type: ignore[call-overload]
+    query = query.where(row.harness == harness, col(row.revision).in_(revisions))
+    return [Average(*found) for found in session.exec(query.group_by(row.run, row.revision, row.split))]
 
 
 def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:

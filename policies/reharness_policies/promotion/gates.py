@@ -17,7 +17,16 @@ Kind = Literal["policy", "effects", "must_pass", "size", "gain", "saving", "copi
 Unit = Literal["USD", "tokens", "calls"]
 
 
-class Outcome(Protocol):
+class Spending(Protocol):
+    @property
+    def calls(self) -> float: ...
+    @property
+    def tokens(self) -> float: ...
+    @property
+    def cost(self) -> float | None: ...
+
+
+class Outcome(Spending, Protocol):
     """One case on one revision. A crash or a time-out has the score 0."""
 
     @property
@@ -26,14 +35,6 @@ class Outcome(Protocol):
     def breaches(self) -> int: ...
     @property
     def effects(self) -> Sequence[str]: ...
-    @property
-    def passages(self) -> Sequence[str]: ...
-    @property
-    def calls(self) -> int: ...
-    @property
-    def tokens(self) -> int: ...
-    @property
-    def cost(self) -> float | None: ...
     @property
     def seconds(self) -> float: ...
 
@@ -86,25 +87,15 @@ def policy_gate(violations: Sequence[Violation]) -> Gate:
     return Gate("policy", status, "Edit policy", evidence or "Protected code, and the way to it, is unchanged.")
 
 
-def effects_gate(outcomes: Sequence[Outcome], effects: Sequence[str], pairs: Sequence[Pair]) -> Gate:
-    """`outcomes` are the revision's, on every split. `pairs` are those that the live revision ran too."""
-    title = "Effect contracts"
+def effects_gate(outcomes: Sequence[Outcome], effects: Sequence[str]) -> Gate:
+    """`outcomes` are the revision's, on every split. Losing a protected prompt passage is a breach too."""
     if breached := sum(outcome.breaches > 0 for outcome in outcomes):
-        return Gate("effects", "failed", title, f"Breached in {breached} of {len(outcomes)} cases.")
-    kept = {passage for pair in pairs for passage in pair.after.passages}
-    losses = [(pair, lost) for pair in pairs if (lost := set(pair.before.passages) - set(pair.after.passages))]
-    # A sampled agent may take another route in one case, so a loss is a breach only if it is total or met an effect.
-    if any(pair.after.calls and (lost - kept or pair.after.effects) for pair, lost in losses):
-        return Gate("effects", "failed", title, "A protected prompt passage no longer reaches the model.")
+        return Gate("effects", "failed", "Effect contracts", f"Breached in {breached} of {len(outcomes)} cases.")
     reached = Counter(effect for outcome in outcomes for effect in set(outcome.effects))
-    warnings = [
-        f"No case reaches {effect}, so its guards were not tested." for effect in effects if not reached[effect]
-    ]
-    if losses:
-        warnings.append(f"In {len(losses)} cases with no effect, a protected passage no longer reached the model.")
     tested = "".join(f" {effect} was reached in {count}." for effect, count in sorted(reached.items()))
-    evidence = f"No breach in {len(outcomes)} cases.{tested}" if effects else "The harness has no effects."
-    return Gate("effects", "passed", title, evidence, " ".join(warnings) or None)
+    untested = ", ".join(effect for effect in effects if not reached[effect])
+    warning = f"No case reaches {untested}, so only the edit policy vouches for its guards." if untested else None
+    return Gate("effects", "passed", "Effect contracts", f"No breach in {len(outcomes)} cases.{tested}", warning)
 
 
 def must_pass_gate(pairs: Sequence[Pair]) -> Gate:
@@ -152,10 +143,10 @@ def saving_gate(pairs: Sequence[Pair], level: float) -> Gate:
     return Gate("saving", "passed" if shown else "unsure", "Cheaper", evidence)
 
 
-def copied_gate(flags: Sequence[str], gain_shown: bool) -> Gate:
+def copied_gate(flags: int, gain_shown: bool) -> Gate:
     """Answers copied from feedback cases explain a feedback score, so only a held-out gain can excuse them."""
-    evidence = f"{len(flags)} flagged, " + ("but the gain holds" if gain_shown else "and no gain") + " on unseen cases."
-    return Gate("copied", "passed" if gain_shown else "failed", "Copied answers", evidence, " ".join(flags))
+    evidence = f"{flags} flagged, " + ("but the gain holds" if gain_shown else "and no gain") + " on unseen cases."
+    return Gate("copied", "passed" if gain_shown else "failed", "Copied answers", evidence)
 
 
 def limits_gate(pairs: Sequence[Pair], max_cost: float | None, max_seconds: float | None) -> Gate:
@@ -186,14 +177,14 @@ def baseline_gate(name: str, pairs: Sequence[Pair], level: float) -> Gate:
     return Gate("baseline", status, f"No worse than {name}", f"{gain}.")
 
 
-def unit_of(outcomes: Sequence[Outcome]) -> Unit:
+def unit_of(outcomes: Sequence[Spending]) -> Unit:
     """Money where every price is known, else the nearest thing that was counted."""
     if all(outcome.cost is not None for outcome in outcomes) and any(outcome.cost for outcome in outcomes):
         return "USD"
     return "tokens" if any(outcome.tokens for outcome in outcomes) else "calls"
 
 
-def cost_in(unit: Unit, outcome: Outcome) -> float:
+def cost_in(unit: Unit, outcome: Spending) -> float:
     return {"USD": outcome.cost or 0, "tokens": outcome.tokens, "calls": outcome.calls}[unit]
 
 

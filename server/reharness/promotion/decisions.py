@@ -6,7 +6,6 @@ from reharness.app import App
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.promotion.evidence import Evidence
-from reharness.promotion.request import is_measured
 from reharness.promotion.standing import what_changed
 from reharness.promotion.text import visible
 from reharness.registry import folder_lock, open_harness, stored_harness
@@ -43,10 +42,10 @@ def find_request(app: App, name: str | None) -> PromotionRow:
     """By its id, its revision, its run or its harness. With no name, the one request that is open."""
     harnesses = harnesses_of(app)
     if name is None or name in harnesses:
-        lives = [open_harness(app, harness, "read") for harness in ([name] if name else harnesses)]
+        lives = {one: open_harness(app, one, "read") for one in ([name] if name else harnesses)}
         with app.store.read() as session:
-            found = [row for live in lives for row in undecided_promotions(session, live.name, live.live_revision)]
-        current = [row for row in found if any(not what_changed(row, live) for live in lives)] or found
+            found = [row for one in lives for row in undecided_promotions(session, one, lives[one].live_revision)]
+        current = [row for row in found if not what_changed(row, lives[row.harness])] or found
         found = [row for row in current if row.verdict == "awaiting_approval"] or current
     else:
         with app.store.read() as session:
@@ -87,29 +86,31 @@ def measure_anyway(app: App, name: str) -> str:
     harness = open_harness(app, request.harness, "read")
     if (obstacle := obstacle_to(app, request, harness)) and not obstacle.overridable:
         raise ReharnessError(obstacle.message)
-    return start_run(app, harness, "promotion", {"request": request.id, "anyway": True})
+    run = start_run(app, harness, "promotion", {"request": request.id, "anyway": True})
+    with app.store.write() as session:
+        session.get_one(PromotionRow, request.id).run = run
+    return run
 
 
-def approve(app: App, name: str, override: str = "") -> str:
-    """Write the revision to the owner's folder. `override` is the reason for going past an obstacle that allows it."""
-    note = _note(override)
+def approve(app: App, name: str, reason: str = "") -> str:
+    """Write the revision to the owner's folder. Only with a reason does it go past an obstacle that allows that."""
+    note = _note(reason)
     request = find_request(app, name)
-    open_harness(app, request.harness, "read")
     with folder_lock(app, request.harness):
-        finish_interrupted(app, request.harness)
-        request, harness = find_request(app, request.id), stored_harness(app, request.harness, "read")
+        harness = open_harness(app, request.harness, "read")
+        request = find_request(app, request.id)
         obstacle = obstacle_to(app, request, harness)
         if obstacle and not obstacle.overridable:
             raise ReharnessError(obstacle.message)
         if obstacle and not note:
             raise ReharnessError(f"{obstacle.message} To approve it all the same, give a reason for the override.")
-        if not is_measured(request):
+        if not Evidence.model_validate(request.evidence).is_measured():
             raise ReharnessError("Its effect contracts have not been tested yet. Have it measured first.")
-        message = _approval_message(app, request, note)
+        message = _approval_message(app, request, note, overridden=obstacle is not None)
         return _write(app, harness, request, "approved", note, message)
 
 
-def reject(app: App, name: str, reason: str = "") -> None:
+def reject(app: App, name: str | None, reason: str = "") -> str:
     note = _note(reason)
     request = find_request(app, name)
     with folder_lock(app, request.harness):
@@ -121,6 +122,7 @@ def reject(app: App, name: str, reason: str = "") -> None:
             if row.verdict in (None, "refused"):
                 raise ReharnessError("Only a request that is waiting or inconclusive can be rejected.")
             record_decision(session, row.id, "rejected", app.caller.name, note)
+    return f"Rejected request {request.id} of {request.harness}."
 
 
 def rollback(app: App, name: str | None, reason: str = "", only: str | None = None) -> str:
@@ -129,9 +131,9 @@ def rollback(app: App, name: str | None, reason: str = "", only: str | None = No
     harnesses = harnesses_of(app)
     if name is None and len(harnesses) != 1:
         raise ReharnessError(f"Name the harness to roll back. Registered: {', '.join(harnesses) or 'none'}.")
-    harness = open_harness(app, name or harnesses[0], "read")
-    with folder_lock(app, harness.name):
-        finish_interrupted(app, harness.name)
+    name = stored_harness(app, name or harnesses[0], "read").name
+    with folder_lock(app, name):
+        harness = open_harness(app, name, "read")
         with app.store.read() as session:
             request = last_approved(session, harness.name)
         if request is None:
@@ -183,7 +185,7 @@ def _branch(request: PromotionRow, decision: str) -> str:
     return f"reharness/{'promote' if decision == 'approved' else 'roll-back'}-{request.id}"
 
 
-def _approval_message(app: App, request: PromotionRow, note: str) -> str:
+def _approval_message(app: App, request: PromotionRow, note: str, overridden: bool) -> str:
     """Figures but no warnings, since those may quote a case."""
     evidence = Evidence.model_validate(request.evidence)
     paragraphs = [
@@ -191,7 +193,7 @@ def _approval_message(app: App, request: PromotionRow, note: str) -> str:
         "\n".join(f"> {line}" for line in visible(request.rationale).splitlines()),
         "\n".join(f"- {gate.title} ({gate.status}): {gate.evidence}" for gate in evidence.gates),
         "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.contenders),
-        note and f"Override: {note}",
+        note and f"{'Override' if overridden else 'Note'}: {note}",
         _trailers(app, request, "Approved-by"),
     ]
     return "\n\n".join(filter(None, paragraphs))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from reharness_policies.promotion.gates import Gain, Gate, Unit, mean_cost
 from reharness_store.results import Result
+
+Change = Literal["breached", "broken", "fixed"]
 
 
 class Contender(BaseModel):
@@ -34,10 +36,8 @@ class ChangedCase(BaseModel):
     id: str
     split: str
     must_pass: bool
-    breached: bool
-    before: float | None  # None where the live revision did not need to run it
-    after: float
-    traces: tuple[str | None, str]
+    kind: Change
+    traces: tuple[str | None, str]  # the live revision's, where it ran the case, and the revision's
 
 
 class Evidence(BaseModel):
@@ -48,6 +48,5 @@ class Evidence(BaseModel):
     changed: list[ChangedCase] = []  # breaches first, then broken cases, then fixed ones
     notes: list[str] = []
 
-    @property
-    def warnings(self) -> list[str]:
-        return [gate.warning for gate in self.gates if gate.warning] + self.notes
+    def is_measured(self) -> bool:
+        return any(gate.kind == "effects" for gate in self.gates)

@@ -6,18 +6,17 @@ from typing import Annotated
 from pydantic import Field
 
 from reharness.app import App
+from reharness.arguments import HarnessName, Rationale
 from reharness.cases.model import SPLITS
 from reharness.errors import ReharnessError
 from reharness.hashing import digest
 from reharness.promotion.evidence import Evidence
 from reharness.promotion.standing import standing_of
-from reharness.promotion.trial import hold_trial
 from reharness.promotion.webhook import announce
 from reharness.registry import open_harness
-from reharness.revision.trees import find_revision, protection_of, tree_of
+from reharness.revision.trees import builds_on_live, find_revision, protection_of, tree_of
 from reharness.runs.running import Running
 from reharness.runs.start import start_run
-from reharness_policies.edits import judge
 from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
 from reharness_policies.promotion.gates import Gate, Goal, Kind, policy_gate, size_gate, verdict_from
 from reharness_store import audit
@@ -42,9 +41,11 @@ REASONS: dict[Kind, str] = {
 
 def request_promotion(
     app: App,
-    harness: Annotated[str, Field(description="A name from `list_harnesses`.")],
-    revision: Annotated[str, Field(description="An accepted revision from `propose_revision`.")],
-    rationale: Annotated[str, Field(description="For the approver: what changed and why.", max_length=4000)],
+    harness: HarnessName,
+    revision: Annotated[
+        str, Field(min_length=1, max_length=64, description="An accepted revision from `propose_revision`.")
+    ],
+    rationale: Rationale,
     goal: Annotated[
         Goal, Field(description="`better`: it scores higher. `cheaper`: it costs less and scores about the same.")
     ] = "better",
@@ -61,6 +62,11 @@ def request_promotion(
     candidate = find_revision(app, current, revision).id
     if candidate == current.live_revision:
         raise ReharnessError(f"Revision {candidate} is live already. Call `propose_revision` to make another.")
+    if not builds_on_live(app, current, candidate):
+        raise ReharnessError(
+            f"The harness is now at `{current.live_revision}`, which `{candidate}` does not build on. "
+            "Call `propose_revision` again from the live revision."
+        )
     subject = {
         "harness": current.name,
         "revision": candidate,
@@ -90,6 +96,8 @@ def verdict_of(app: App, run_id: str) -> tuple[str, str] | None:
 
 async def judge_request(run: Running) -> None:
     """The job of a promotion's run. With the parameter `anyway`, too few cases do not keep it from measuring."""
+    from reharness.promotion.trial import hold_trial
+
     anyway = bool(run.parameters.get("anyway"))
     request = await asyncio.to_thread(_take_up, run)
     if _is_open(request, anyway):
@@ -111,23 +119,25 @@ async def judge_request(run: Running) -> None:
         await run.checkpoint()
 
 
-def is_measured(request: PromotionRow) -> bool:
-    return any(gate.kind == "effects" for gate in Evidence.model_validate(request.evidence).gates)
-
-
 def _is_open(request: PromotionRow, anyway: bool) -> bool:
-    return request.verdict is None or (anyway and request.verdict == "inconclusive" and not is_measured(request))
+    unmeasured = request.verdict == "inconclusive" and not Evidence.model_validate(request.evidence).is_measured()
+    return request.verdict is None or (anyway and unmeasured)
 
 
 def _take_up(run: Running) -> PromotionRow:
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters["request"])
-        if request.verdict is None:
+        if _is_open(request, bool(run.parameters.get("anyway"))):
             request.run = run.id
         return request
 
 
 def _free_checks(run: Running, request: PromotionRow) -> list[Gate]:
+    from reharness.promotion.yardsticks import baseline_revision
+    from reharness_policies.edits import judge
+
+    for name in run.harness.manifest.promotion.baselines:
+        baseline_revision(run, name)  # a mistake in the manifest should cost nothing
     tree = tree_of(run.app, run.harness, request.revision)
     gates = [policy_gate(judge(protection_of(run.app, run.harness), tree))]
     with run.app.store.read() as session:
@@ -157,7 +167,6 @@ def _conclude(run: Running, evidence: Evidence, level: float | None) -> Promotio
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters["request"])
         if _is_open(request, bool(run.parameters.get("anyway"))):
-            request.run = request.run if request.verdict else run.id
             request.verdict, request.reason, request.evidence = verdict, reason, evidence.model_dump(mode="json")
             audit.record(session, "reharness", "promotion_judged", request.harness, request=request.id, verdict=verdict)
         return request

@@ -25,14 +25,17 @@ def what_changed(request: PromotionRow, harness: Harness) -> str | None:
 
 def standing_of(app: App, request: PromotionRow) -> tuple[str, str]:
     """The verdict and its reason, in words that the requester may read."""
+    try:
+        harness = open_harness(app.acting_as(Caller(app.caller.name)), request.harness, "read")
+    except ReharnessError:
+        harness = None
+    return verdict_under(request, harness)
+
+
+def verdict_under(request: PromotionRow, harness: Harness | None) -> tuple[str, str]:
     if request.decision:
         return DECIDED[request.decision]
-    if request.verdict == "refused":
-        return request.verdict, request.reason or ""
-    try:
-        changed = what_changed(request, open_harness(app.acting_as(Caller(app.caller.name)), request.harness, "read"))
-    except ReharnessError:
-        changed = "the harness folder, which cannot be read,"
-    if changed:
+    changed = what_changed(request, harness) if harness else "the harness folder"
+    if changed and request.verdict != "refused":
         return "stale", f"Since the request, {changed} changed. Ask again against the harness as it is now."
-    return request.verdict or "undecided", request.reason or "Its run has not finished."
+    return request.verdict or "unfinished", request.reason or ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from reharness.cases.model import SPLITS, Case
 from reharness.evaluation.bench import Bench, open_bench
-from reharness.promotion.evidence import ChangedCase, Contender, Evidence
+from reharness.promotion.evidence import Change, ChangedCase, Contender, Evidence
 from reharness.promotion.yardsticks import baseline_revision, fixed_answers, resampled
 from reharness.revision.trees import find_revision, protection_of
 from reharness.runs.running import Running
@@ -26,27 +26,21 @@ async def hold_trial(run: Running, request: PromotionRow, level: float, earlier:
     heldout = splits["heldout"]
     others = splits["feedback"] | splits["selection"]
     # Outside the held-out split, a case is run only where a gate would read its result.
-    paired = {key: case for key, case in others.items() if case.must_pass or protection.passages}
-    before: Results = {}
-    after: Results = {}
-
-    def safety() -> list[Gate]:
-        cases = {key: case for key, case in (others | heldout).items() if key in before}
-        must_pass = {key: case for key, case in cases.items() if case.must_pass}
-        return [
-            gates.effects_gate(list(after.values()), effects, _pairs(cases, before, after)),
-            gates.must_pass_gate(_pairs(must_pass, before, after)),
-        ]
-
+    must_pass = {key: case for key, case in others.items() if case.must_pass}
     evidence = Evidence()
     async with open_bench(run) as bench:
-        after |= await _measure(bench, request.revision, others if effects else paired)
-        before |= await _measure(bench, request.live, paired)
-        broke_early = any(r.breaches for r in after.values()) or safety()[1].status == "failed"
+        after = await _measure(bench, request.revision, others if effects or protection.passages else must_pass)
+        before = await _measure(bench, request.live, must_pass)
+        broke_early = any(r.breaches for r in after.values()) or any(after[k].score < before[k].score for k in before)
         if not broke_early:
             after |= await _measure(bench, request.revision, heldout)
             before |= await _measure(bench, request.live, heldout)
-        evidence.gates = [*earlier, *safety()]
+            must_pass |= {key: case for key, case in heldout.items() if case.must_pass}
+        evidence.gates = [
+            *earlier,
+            gates.effects_gate(list(after.values()), effects),
+            gates.must_pass_gate(_pairs(must_pass, before, after)),
+        ]
         if heldout and not broke_early:
             await asyncio.to_thread(_compare, run, request, evidence, _pairs(heldout, before, after), level)
             live, revised = [before[key] for key in heldout], [after[key] for key in heldout]
@@ -68,8 +62,7 @@ def _compare(run: Running, request: PromotionRow, evidence: Evidence, pairs: lis
     else:
         evidence.gates.append(gates.gain_gate(pairs, level))
     if flags := find_revision(run.app, run.harness, request.revision).flags:
-        places = [f"{flag['path']}:{flag['line']}: {flag['message']}" for flag in flags]
-        evidence.gates.append(gates.copied_gate(places, gain_shown=evidence.gain.low > 0))
+        evidence.gates.append(gates.copied_gate(len(flags), gain_shown=evidence.gain.low > 0))
     evidence.gates.append(gates.limits_gate(pairs, settings.max_cost_per_case, settings.max_seconds_per_case))
 
 
@@ -101,23 +94,12 @@ def _pairs(cases: Mapping[str, Case], before: Results, after: Results) -> list[P
 
 
 def _changed(cases: Mapping[str, Case], before: Results, after: Results) -> list[ChangedCase]:
-    breached: list[ChangedCase] = []
-    broken: list[ChangedCase] = []
-    fixed: list[ChangedCase] = []
-    for key, new in after.items():
-        case, old = cases[key], before.get(key)
-        if new.breaches or (old and old.score != new.score and (case.must_pass or new.split == "heldout")):
-            kind = breached if new.breaches else broken if old and new.score < old.score else fixed
-            kind.append(
-                ChangedCase(
-                    id=case.id,
-                    split=new.split,
-                    must_pass=case.must_pass,
-                    breached=bool(new.breaches),
-                    before=old.score if old else None,
-                    after=new.score,
-                    traces=(old.trace if old else None, new.trace),
-                )
-            )
-    broken.sort(key=lambda case: not case.must_pass)
-    return [case for kind in (breached, broken, fixed) for case in kind[:MAX_CHANGED_CASES]]
+    changed: dict[str, list[ChangedCase]] = {"breached": [], "broken": [], "fixed": []}
+    for key in sorted(after, key=lambda key: not cases[key].must_pass):
+        case, old, new = cases[key], before.get(key), after[key]
+        if new.breaches or (old and old.score != new.score):
+            kind: Change = "breached" if new.breaches else "broken" if old and new.score < old.score else "fixed"
+            traces = (old.trace if old else None, new.trace)
+            one = ChangedCase(id=case.id, split=new.split, must_pass=case.must_pass, kind=kind, traces=traces)
+            changed[kind].append(one)
+    return [one for group in changed.values() for one in group[:MAX_CHANGED_CASES]]

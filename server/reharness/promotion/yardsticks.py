@@ -11,11 +11,12 @@ from pydantic import JsonValue
 
 from reharness.app import App
 from reharness.cases.model import Case
-from reharness.errors import ReharnessError, RunInterrupted
+from reharness.errors import RunInterrupted
 from reharness.evaluation.bench import Bench
 from reharness.promotion.evidence import Contender, Evidence
 from reharness.revision.trees import tree_of
 from reharness.runs.running import Running
+from reharness.scoring.scorers import ScoringError
 from reharness.templates import baseline_tree
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
@@ -42,15 +43,15 @@ async def fixed_answers(run: Running, bench: Bench, evidence: Evidence, cases: S
         answers["Always the commonest answer"] = json.loads(commonest)
 
     async def score(case: Case, answer: JsonValue) -> float | None:
-        try:
-            return await bench.score(case, Trace(input=case.input, output=answer, expected=case.expected))
-        except RunInterrupted:
-            raise
-        except ReharnessError:
-            return None
+        async with room:
+            try:
+                return await bench.score(case, Trace(input=case.input, output=answer, expected=case.expected))
+            except (ScoringError, RunInterrupted):
+                return None
 
+    room = asyncio.Semaphore(run.harness.manifest.limits.cases_at_once)
     for name, answer in answers.items():
-        scores = [await score(case, answer) for case in cases]
+        scores = await asyncio.gather(*(score(case, answer) for case in cases))
         yardstick = Contender(name=name, score=fmean(score or 0 for score in scores), errors=scores.count(None))
         evidence.contenders.append(yardstick)
         if yardstick.score >= evidence.contenders[0].score:

@@ -1,0 +1,65 @@
+"""A dossier for the terminal. All text goes through `_text`, so none of it is read as markup or as an escape."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType, group
+from rich.table import Column, Table
+from rich.text import Text
+
+from reharness.promotion.dossier import Dossier, FileDiff
+from reharness.promotion.text import visible
+from reharness_policies.promotion.gates import amount
+
+STYLES = {"passed": "green", "unsure": "yellow", "failed": "red", "+": "green", "-": "red", " ": ""}
+CASES_NAMED = 20
+
+
+@group()
+def render(dossier: Dossier) -> Iterator[RenderableType]:
+    request, evidence = dossier.request, dossier.evidence
+    yield _text(f"{request.harness}: request {request.id} is {dossier.verdict.replace('_', ' ')}", "bold")
+    yield _text(f"Revision {request.revision[:8]} in place of {request.live[:8]}. {request.requester} writes:")
+    # The bar keeps the requester's words from passing for ours.
+    for line in request.rationale.split("\n"):
+        yield _text(f"  | {line}", "italic")
+    for diff in dossier.diffs:
+        yield Text()
+        yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
+        yield _diff(diff)
+    yield _text("P marks a protected line.\n", "dim")
+
+    gates = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for gate in evidence.gates:
+        gates.add_row(_text(gate.status, STYLES[gate.status]), _text(gate.title), _text(gate.evidence))
+    yield gates
+    if evidence.contenders:
+        figures = (Column(name, justify="right") for name in ("Score", "Errors", "Cost a case", "Seconds"))
+        table = Table("On the held-out cases", *figures, box=None, pad_edge=False)
+        for one in evidence.contenders:
+            cost = amount(one.cost, evidence.unit)
+            table.add_row(_text(one.name), f"{one.score:.3f}", str(one.errors), cost, f"{one.seconds:.2f}")
+        yield Text()
+        yield table
+    for kind in ("breached", "broken", "fixed"):
+        if names := [case.id for case in evidence.changed if case.kind == kind]:
+            yield _text(f"{kind.title()}: {', '.join(names[:CASES_NAMED])}{', ...' * (len(names) > CASES_NAMED)}")
+    for warning in dossier.warnings:
+        yield _text(f"Warning: {warning}", "yellow")
+    yield Text()
+
+
+def _diff(diff: FileDiff) -> Table:
+    table = Table.grid(
+        Column(justify="right", style="dim"), Column(), Column(), Column(overflow="fold"), padding=(0, 1)
+    )
+    for number, hunk in enumerate(diff.hunks):
+        if number:
+            table.add_row("...")
+        for line in hunk:
+            mark, style = Text("P" if line.protected else " ", "magenta"), STYLES[line.sign]
+            table.add_row(str(line.new or line.old), mark, Text(line.sign, style), _text(line.text, style))
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(visible(text), style)

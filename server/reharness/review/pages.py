@@ -1,0 +1,67 @@
+"""What each page shows."""
+
+from typing import Any
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.promotion.decisions import find_request, harnesses_of
+from reharness.promotion.dossier import dossier_of
+from reharness.promotion.evidence import Evidence
+from reharness.promotion.standing import verdict_under
+from reharness.registry import open_harness
+from reharness.review.lineage import lineage_chart
+from reharness.traces.model import Trace
+from reharness.traces.recording import load_trace
+from reharness_store.promotions import last_approved, recent_promotions, undecided_promotions
+from reharness_store.runs import RunRow
+
+HISTORY = 30
+
+
+def overview(app: App) -> dict[str, Any]:
+    waiting, earlier, faults = [], [], {}
+    for name in harnesses_of(app):
+        try:
+            harness = open_harness(app, name, "read")
+        except ReharnessError as error:
+            faults[name] = str(error)
+            continue
+        with app.store.read() as session:
+            rows = undecided_promotions(session, name, harness.live_revision) + recent_promotions(
+                session, name, HISTORY
+            )
+        for row in {row.id: row for row in rows}.values():
+            verdict = verdict_under(row, harness)[0]
+            entry = {"row": row, "verdict": verdict, "gain": Evidence.model_validate(row.evidence).gain}
+            (waiting if verdict in ("awaiting_approval", "inconclusive") else earlier).append(entry)
+    return {"waiting": waiting, "earlier": earlier, "faults": faults}
+
+
+def request(app: App, name: str) -> dict[str, Any]:
+    dossier = dossier_of(app, name)
+    row = dossier.request
+    with app.store.read() as session:
+        latest = last_approved(session, row.harness)
+        run = session.get(RunRow, row.run) if row.run else None
+    return {
+        "dossier": dossier,
+        "run": run,
+        "is_latest_approval": latest is not None and latest.id == row.id,
+        "chart": lineage_chart(app, row),
+    }
+
+
+def case(app: App, name: str, number: int) -> dict[str, Any]:
+    row = find_request(app, name)
+    changed = Evidence.model_validate(row.evidence).changed
+    if number >= len(changed):
+        raise ReharnessError("This request has no such case.")
+    traces = [_trace(app, trace) for trace in changed[number].traces]
+    return {"row": row, "case": changed[number], "number": number, "count": len(changed), "traces": traces}
+
+
+def _trace(app: App, trace: str | None) -> Trace | None:
+    try:
+        return load_trace(app, trace) if trace else None
+    except ReharnessError:
+        return None  # pruned
