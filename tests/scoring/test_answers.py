@@ -107,8 +107,8 @@ def test_a_case_that_checks_nothing_is_refused(scorer, expected, message):
 
 
 def test_an_endless_pattern_is_the_scorers_fault():
-    with pytest.raises(ScoringError, match="ran out of time on a hidden case"):
-        score("regex", "a" * 60 + "!", expected="^(a|aa)+$", split="heldout")
+    with pytest.raises(ScoringError, match="ran out of time"):
+        score("regex", "a" * 60 + "!", expected="^(a|aa)+$")
 
 
 def refund(**arguments):

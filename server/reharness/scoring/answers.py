@@ -9,7 +9,8 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
-from reharness.scoring.text import plain_numbers, text_of, words
+from reharness.scoring.text import plain_numbers, words
+from reharness.traces.text import text_of
 
 SECONDS_PER_PATTERN = 2
 _NUMBER = re.compile(r"(?:(?<![A-Za-z\d-])-[$€£¥]?)?\d++(?:[.,]\d++)*+(?:[eE][-+]?\d{1,3}(?!\d))?")

@@ -8,8 +8,8 @@ from pydantic import JsonValue
 
 from reharness.cases.model import Case
 from reharness.harness import Harness
-from reharness.scoring.errors import failure
-from reharness.scoring.text import text_of
+from reharness.scoring.errors import ScoringError
+from reharness.traces.text import clip, text_of
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway
@@ -45,10 +45,7 @@ async def judge(harness: Harness, gateway: "Gateway", case: Case, output: JsonVa
         # One key for all revisions and repeats: the same output gets the same verdict, and is paid for once.
         step = await gateway.complete(model, messages, replay_key=f"judge:{case.key()}")
         reply = text_of(step.output).strip()
-        if step.error:
-            break
         if not step.truncated and (verdict := _VERDICT.search(reply)):
             return float(verdict[1].lower() == "pass")
         messages = [*messages, {"role": "assistant", "content": reply or "..."}, {"role": "user", "content": REMINDER}]
-    remedy = "Check the model under [judge] in harness.toml, or name a more capable one."
-    raise failure(case, "The judge gave no verdict", step.error or reply, remedy)
+    raise ScoringError(f"the judge gave no verdict, but said: {clip(reply, 300)}")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from reharness.cases.model import Case
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, RunInterrupted
 from reharness.harness import Harness
 from reharness.scoring.answers import COMPARISONS, as_number, matches_pattern
 from reharness.scoring.effects import effects_match
-from reharness.scoring.errors import ScoringError, failure
+from reharness.scoring.errors import ScoringError
 from reharness.scoring.judge import judge
-from reharness.scoring.text import text_of
 from reharness.traces.model import Trace
+from reharness.traces.text import text_of
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway
@@ -25,11 +25,14 @@ __all__ = ["Score", "ScoringError", "check_scorable", "idle_score", "open_scorer
 
 Score = Callable[[Case, Trace], Awaitable[float]]
 
+FAILURES_OF_A_BROKEN_SCORER = 5
+
 
 @asynccontextmanager
 async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Score]:
     scorer = harness.manifest.scorer
     _check_name(scorer)
+    graded = failed = 0
     async with AsyncExitStack() as stack:
         grade: Callable[[Case, JsonValue], Awaitable[float]]
         if scorer in COMPARISONS:
@@ -39,18 +42,33 @@ async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Sco
         else:
             from reharness.scoring.function import open_function
 
-            grade = await stack.enter_async_context(open_function(harness))
+            grade = await stack.enter_async_context(open_function(gateway.app, harness))
 
         async def score(case: Case, trace: Trace) -> float:
+            nonlocal graded, failed
             try:
                 check_scorable(case, scorer)  # the scorer may have changed since a client added the case
             except ReharnessError as error:
-                raise failure(case, "The scorer cannot work", str(error), "Mend the case or the scorer.") from None
+                raise ScoringError(str(error)) from None
             if trace.error is not None or (case.effects is not None and not effects_match(case.effects, trace.steps)):
                 return 0.0
-            return 1.0 if case.expected is None else await grade(case, trace.output)
+            if case.expected is None:
+                return 1.0
+            try:
+                value = await grade(case, trace.output)
+            except ScoringError:
+                failed += 1
+                raise
+            graded += 1
+            return value
 
         yield score
+    # One odd answer is that case's error. A scorer that never works must not pass for a revision that scores 0.
+    if failed >= FAILURES_OF_A_BROKEN_SCORER and not graded:
+        raise RunInterrupted(
+            f"The scorer `{scorer}` failed on every answer, so there is no score. The traces of feedback cases, "
+            "and `reharness doctor`, show why."
+        )
 
 
 def check_scorable(case: Case, scorer: str) -> None:
@@ -91,7 +109,7 @@ async def _compare(scorer: str, case: Case, output: JsonValue) -> float:
     try:
         return float(max(COMPARISONS[scorer](output, answer) for answer in _accepted(case.expected, scorer)))
     except TimeoutError:
-        raise failure(case, "A pattern ran out of time", text_of(case.expected), "Make the pattern simpler.") from None
+        raise ScoringError("the pattern in `expected` ran out of time. Make it simpler.") from None
 
 
 def _check_name(scorer: str) -> None:

@@ -1,10 +1,7 @@
 """The words of an answer, after the SQuAD benchmark's normalisation but with numbers left whole."""
 
-import json
 import re
 import unicodedata
-
-from pydantic import JsonValue
 
 # Scripts that put no spaces between words count each character as one.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -22,12 +19,6 @@ _MARK = re.compile(
     ) | [^\w\s] | _""",
     re.VERBOSE,
 )
-
-
-def text_of(value: JsonValue) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def plain_numbers(text: str) -> str:

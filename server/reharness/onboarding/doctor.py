@@ -1,0 +1,154 @@
+"""`reharness doctor`: try each part once, and say what to mend."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from anyio import to_thread
+
+from reharness.app import App
+from reharness.cases.model import SPLITS, Case
+from reharness.cases.splits import load_cases
+from reharness.corpus import open_search
+from reharness.errors import ReharnessError, sole_error
+from reharness.evaluation.case import run_case
+from reharness.evaluation.workshop import program_of
+from reharness.gateway.gateway import Gateway, open_gateway
+from reharness.harness import Harness
+from reharness.manifest import Manifest
+from reharness.onboarding.init import PLACEHOLDER
+from reharness.registry import open_harness
+from reharness.sandbox.contract import Program
+from reharness.sandbox.launch import open_sandbox
+from reharness.sandbox.probe import probe
+from reharness.scoring.effects import names_call
+from reharness.scoring.scorers import ScoringError, idle_score, open_scorer
+from reharness.traces.model import Trace
+from reharness.traces.text import clip, text_of
+
+REMEDIES = {
+    r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to the interpreter that has the agent's packages.",
+    r"KeyError: '[A-Z][A-Z0-9_]+'": "If that is an environment variable, set it under [sandbox.env].",
+    r"EOFError": "The agent asked the user something. Give the reply in the case's `turns`, or script it in `guards`.",
+    r"URLError|Connect\w*Error|gaierror|OperationalError|[Nn]etwork": "The sandbox has no network. List a function "
+    "that reads from outside under [sandbox] `tools`, and one that changes something under [[effects]].",
+    r"FileNotFoundError|PermissionError": "The agent sees only its own files, less what git ignores. List other "
+    "files that it reads under [sandbox] `data`.",
+    r"MemoryError": "Raise `memory_mb` under [limits].",
+    r"'NoneType' object has no attribute": 'If the agent needs `deps` or a context, make the input {"message": ..., '
+    '"deps": ...} as the driver describes.',
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["ok", "note", "fault"]
+    subject: str
+    message: str
+
+
+async def examine(app: App, names: list[str]) -> AsyncIterator[Finding]:
+    try:
+        await to_thread.run_sync(probe)
+    except ReharnessError as error:
+        yield Finding("fault", "sandbox", str(error))
+    else:
+        yield Finding("ok", "sandbox", "It passed its probe on this machine.")
+    if not names:
+        yield Finding(
+            "note", "harnesses", "None is registered. Run `reharness init FOLDER`, then `reharness add FOLDER`."
+        )
+    for name in names:
+        findings: list[Finding] = []
+        try:
+            with sole_error():
+                await _examine_harness(app, name, findings)
+        except ReharnessError as error:
+            findings.append(Finding("fault", name, str(error)))
+        for finding in findings:
+            yield finding
+
+
+async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None:
+    harness = await to_thread.run_sync(open_harness, app, name, "evaluate")
+    program = await to_thread.run_sync(program_of, app, harness, None)
+    splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
+    findings += _review_cases(name, splits, program)
+    async with open_gateway(app, harness, None) as gateway:
+        answers = [finding async for finding in _ask_models(name, harness.manifest, gateway)]
+        findings += answers
+        if splits["feedback"] and answers[0].status == "ok":
+            findings += await _try_case(harness, program, gateway, splits["feedback"][0])
+
+
+def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) -> Iterator[Finding]:
+    subject, cases = f"{name}: cases", [case for split in splits.values() for case in split]
+    counts = ", ".join(f"{len(members)} {split}" for split, members in splits.items())
+    if not splits["feedback"]:
+        yield Finding("fault", subject, f'{counts}. Add a case with "split": "feedback" to the case file.')
+    elif not splits["heldout"]:
+        yield Finding("note", subject, f"{counts}. A promotion needs held-out cases: add more, with no `split`.")
+    else:
+        yield Finding("ok", subject, f"{counts}.")
+    if any(case.expected == PLACEHOLDER for case in cases):
+        yield Finding("note", subject, "The starter cases are still there. Replace them with your own.")
+    if idle := idle_score(cases):
+        yield Finding("note", subject, f"An agent that does nothing scores {idle:.2f}. Give more cases an `expected`.")
+    effects, guards = [effect.call for effect in program.effects], [guard.call for guard in program.guards]
+    for call in sorted({effect.call for case in cases for effect in case.effects or ()}):
+        if not any(names_call(call, effect) for effect in effects):
+            advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
+            yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
+    for call in sorted({guard for case in cases for guard in case.guards} - set(guards)):
+        yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. Known: {guards or 'none'}.")
+
+
+async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Finding]:
+    models = {"executor": manifest.executor, "judge": manifest.judge, "proposer": manifest.proposer}
+    routes = {f"route {asked}": model for asked, model in manifest.executor.routes.items() if "embed" not in asked}
+    for role, model in (models | routes).items():
+        if model is not None:
+            try:
+                step = await gateway.complete(model, [{"role": "user", "content": "Say OK."}], max_tokens=16)
+            except ReharnessError as error:
+                yield Finding("fault", f"{name}: {role}", str(error))
+            else:
+                yield Finding("ok", f"{name}: {role}", f"{model.model} answered in {step.seconds:.1f} s.")
+
+
+async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Finding]:
+    subject, search = f"{harness.name}: case {case.id}", open_search(program.tree, harness.manifest)
+    async with open_sandbox(program) as sandbox:
+        trace = await run_case(sandbox, program, case, lambda: gateway.door(case.key(), 0, search))
+    findings = list(_faults_in(subject, trace))
+    if trace.error is None:
+        async with open_scorer(harness, gateway) as score:
+            try:
+                value = await score(case, trace)
+            except ScoringError as error:
+                return [*findings, Finding("fault", f"{harness.name}: scorer", str(error))]
+        calls = sum(step.kind == "llm" for step in trace.steps)
+        answer = clip(text_of(trace.output), 200)
+        findings.append(Finding("ok", subject, f"Scored {value:g} after {calls} model calls. It answered: {answer}"))
+    return findings
+
+
+def _faults_in(subject: str, trace: Trace) -> Iterator[Finding]:
+    """A framework hands a tool's exception to the model and goes on, so the steps are read as well."""
+    if trace.timed_out:
+        yield Finding("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
+    elif trace.error is not None:
+        yield Finding("fault", subject, f"It crashed.\n{trace.error[-1500:].strip()}\n{_remedy(trace.error)}".strip())
+    for error in dict.fromkeys(step.error for step in trace.steps if step.error and step.kind != "guard"):
+        yield Finding("fault", subject, f"A step failed: {clip(error, 400)}")
+    for breach in trace.breaches:
+        yield Finding("fault", subject, f"{breach} Mend the agent, or its [[effects]] and [denials].")
+    results = {m.content for step in trace.steps for m in step.messages if m.role == "tool"}
+    for result in sorted(result for result in results if re.search(r"\berror\b|Error\b", result[:200]))[:3]:
+        yield Finding("note", subject, f"A tool told the model: {clip(result, 300)}\n{_remedy(result)}".strip())
+
+
+def _remedy(error: str) -> str:
+    last_lines = "\n".join(error.strip().splitlines()[-3:])
+    return next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, last_lines)), "")

@@ -1,0 +1,129 @@
+"""The ways into an agent, likeliest first."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from reharness.onboarding.source import Function, Module, Project, callee, calls_in, names_in
+
+Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph", "instance"]
+
+_MODEL_CALL = re.compile(
+    r"(completions|responses|messages)\.(create|parse|stream)$|(^|\.)a?completion$|\.llm$"
+    r"|Runner\.run\w*$|\.run_(sync|stream)$|(?i:agent)\w*\.(run|iter)$|\.a?(invoke|stream)$"
+)
+_ENTRY_NAME = re.compile(r"answer|respond|reply|chat|ask|handle|run|solve|agent|main|process|query")
+_GRAPH = re.compile(r"(?<!^re)(?<!^regex)\.compile$|(^|\.)create_(react_|deep_)?agent$")
+PAUSE_FLAGS = {"needs_approval", "requires_approval"}
+_PAUSES = {"ApprovalRequired", "approval_required", "interrupt", "HumanInTheLoopMiddleware"}
+_RESUMES = {"approve", "DeferredToolResults", "build_results", "resume"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    module: Module
+    name: str  # empty for a script, "Class.method" for an instance
+    merit: int = 0
+
+    def __str__(self) -> str:
+        return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
+
+    @property
+    def needs_driver(self) -> bool:
+        return self.kind not in ("function", "script")
+
+
+def find_entries(project: Project) -> list[Entry]:
+    entries = [entry for module in project.modules.values() for entry in _entries_of(project, module)]
+    imported = {name for entry in entries for name in entry.module.imports - {entry.module.name}}
+
+    def rank(entry: Entry) -> tuple[int, int]:
+        return -entry.merit + 3 * (entry.module.name in imported), entry.module.path.count("/")
+
+    return sorted(entries, key=rank)
+
+
+def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
+    everything = [imported.syntax for imported in project.imported_by(module)]
+    pauses = bool(_words(everything) & (_PAUSES | PAUSE_FLAGS))
+
+    def merit(reached: list[ast.AST], base: int) -> int:
+        """Code that leaves a pause unanswered never gets past an approval, so a driver does better."""
+        return base - 10 * (pauses and not _words(reached) & _RESUMES)
+
+    script = [node for node in module.syntax.body if not isinstance(node, Function | ast.ClassDef)]
+    reached = project.reached_from(module, script)
+    if _calls_model(reached) and any(callee(call) == "input" for call in calls_in(reached)):
+        yield Entry("script", module, "", merit(reached, 0 if _has_fixed_question(reached) else 9))
+    if not all(part.isidentifier() for part in module.name.split(".")):
+        return
+
+    functions = {n: node for n, node in module.definitions.items() if not n.startswith("_") and _takes_input(node)}
+    reach = {name: project.reached_from(module, [node]) for name, node in functions.items()}
+    # Tools and graph nodes take one argument too, but are decorated or handed over by name.
+    handed_over = {n for call in calls_in(script) for part in _arguments(call) for n in _passed_names(part)}
+    for name, node in functions.items():
+        if _calls_model(reach[name]):
+            inner = any(node in reached for other, reached in reach.items() if other != name)
+            doubts = 3 * inner + 9 * (name in handed_over or bool(node.decorator_list))
+            yield Entry("function", module, name, merit(reach[name], 11 + bool(_ENTRY_NAME.search(name)) - doubts))
+
+    for name, value in reversed(module.assignments.items()):  # an agent is defined after those that it hands off to
+        if isinstance(value, ast.Call) and (kind := _framework(module, callee(value))):
+            yield Entry(kind, module, name, 6 + pauses)
+
+    for name, owner in module.definitions.items():
+        methods = {m.name: m for m in owner.body if isinstance(m, Function)} if isinstance(owner, ast.ClassDef) else {}
+        if "__init__" in methods and _required(methods["__init__"])[1:]:
+            continue
+        for method in methods.values():
+            fits = _ENTRY_NAME.match(method.name) and len(_required(method)) == 2
+            if fits and _calls_model(project.reached_from(module, [owner])):
+                yield Entry("instance", module, f"{name}.{method.name}", 10)
+
+
+def _framework(module: Module, constructor: str) -> Kind | None:
+    if constructor.rpartition(".")[2] == "Agent":
+        return (
+            "pydantic_ai"
+            if "pydantic_ai" in module.imports
+            else "openai_agents"
+            if "agents" in module.imports
+            else None
+        )
+    return "langgraph" if _GRAPH.search(constructor) and module.imports & {"langgraph", "langchain.agents"} else None
+
+
+def _required(function: Function) -> list[str]:
+    positional = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
+    return positional[: len(positional) - len(function.args.defaults)]
+
+
+def _takes_input(node: ast.AST) -> bool:
+    return isinstance(node, Function) and (len(_required(node)) == 1 or _required(node)[1:] == ["ctx"])
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def _passed_names(argument: ast.expr) -> list[str]:
+    items = argument.elts if isinstance(argument, ast.List | ast.Tuple) else [argument]
+    return [item.id for item in items if isinstance(item, ast.Name)]
+
+
+def _calls_model(code: list[ast.AST]) -> bool:
+    return any(_MODEL_CALL.search(callee(call)) for call in calls_in(code))
+
+
+def _has_fixed_question(code: list[ast.AST]) -> bool:
+    runs = (call for call in calls_in(code) if _MODEL_CALL.search(callee(call)))
+    return any(isinstance(argument, ast.Constant) for call in runs for argument in call.args)
+
+
+def _words(code: list[ast.AST] | list[ast.Module]) -> set[str]:
+    keywords = {keyword.arg for call in calls_in(code) for keyword in call.keywords if keyword.arg}
+    return keywords.union(*map(names_in, code))

@@ -1,0 +1,98 @@
+"""The owner's scoring function, in a sandbox of its own: it sees the expected answer, and never a candidate's code."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from anyio import to_thread
+from pydantic import JsonValue
+
+from reharness.app import App
+from reharness.cases.model import Case
+from reharness.errors import RunInterrupted
+from reharness.evaluation.workshop import program_of
+from reharness.harness import Harness
+from reharness.sandbox.contract import CallRefused, Job, Program, Reply
+from reharness.sandbox.launch import open_sandbox
+from reharness.scoring.errors import ScoringError
+from reharness.traces.model import Step
+from reharness.traces.text import clip
+
+ADAPTER = "_reharness_scorer"
+_ADAPTER_SOURCE = """\
+import importlib, inspect, pathlib, sys
+
+sys.path.insert(0, str(pathlib.Path(__file__).parent / {folder}))
+function = getattr(importlib.import_module({module}), {function})
+parameters = inspect.signature(function).parameters
+wants_case = "case" in list(parameters)[2:]
+inspect.signature(function).bind("output", "expected", **({{"case": None}} if wants_case else {{}}))
+
+
+def score(job):
+    if job is None:
+        return None
+    value = function(job["output"], job["case"]["expected"], **({{"case": job["case"]}} if wants_case else {{}}))
+    if inspect.iscoroutine(value):
+        value = importlib.import_module("asyncio").run(value)
+    return repr(float(value)) if hasattr(value, "__float__") else "a " + type(value).__name__
+"""
+
+
+@asynccontextmanager
+async def open_function(app: App, harness: Harness) -> AsyncIterator[Callable[[Case, JsonValue], Awaitable[float]]]:
+    name = harness.manifest.scorer
+    async with open_sandbox(await to_thread.run_sync(_program, app, harness)) as sandbox:
+        if error := (await sandbox.run(Job(None), _NoWorld())).error:
+            # The cause may quote the scorer, which a client must not read.
+            cause = clip(error, 600) if app.caller.operator else "Ask the operator to run `reharness doctor`."
+            raise RunInterrupted(f"The scorer `{name}` cannot be loaded as function(output, expected). {cause}")
+
+        async def grade(case: Case, output: JsonValue) -> float:
+            outcome = await sandbox.run(Job({"output": output, "case": case.model_dump()}), _NoWorld())
+            if outcome.error:
+                raise ScoringError(f"`{name}` failed: {clip(outcome.error.strip().splitlines()[-1], 300)}")
+            said = str(outcome.output)
+            if said.startswith("a ") or not 0 <= float(said) <= 1:
+                raise ScoringError(f"`{name}` returned {said}. A score is a bool, or a number from 0 to 1.")
+            return float(said)
+
+        yield grade
+
+
+def _program(app: App, harness: Harness) -> Program:
+    """The live files stand beside the scorer, so that it can import the owner's helpers."""
+    file, _, function = harness.manifest.scorer.rpartition(":")
+    try:
+        source = (harness.folder / file).read_bytes()
+    except OSError as error:
+        raise RunInterrupted(f"The scorer {file} cannot be read: {error.strerror}.") from None
+    path = PurePosixPath(file)
+    if path.is_absolute() or ".." in path.parts:
+        path = PurePosixPath(ADAPTER + "_outside", path.name)
+    names = {"folder": path.parent.as_posix(), "module": path.stem, "function": function}
+    adapter = _ADAPTER_SOURCE.format_map({key: repr(value) for key, value in names.items()})
+    live = program_of(app, harness, None)
+    tree = {**live.tree, path.as_posix(): source, f"{ADAPTER}.py": adapter.encode()}
+    return replace(live, tree=tree, entrypoint=f"{ADAPTER}:score", guards=(), tools=())
+
+
+class _NoWorld:
+    REFUSAL = 'A scoring function has no model and no search. For a model\'s opinion, use scorer = "judge".'
+
+    async def http(self, method: str, path: str, body: bytes) -> Reply:
+        return Reply(400, "application/json", json.dumps({"error": {"message": self.REFUSAL}}).encode())
+
+    async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
+        raise CallRefused(self.REFUSAL)
+
+    async def search(self, query: str, k: int) -> list[str]:
+        raise CallRefused(self.REFUSAL)
+
+    def record(self, step: Step) -> None:
+        pass
+
+    def paused_seconds(self) -> float:
+        return 0
