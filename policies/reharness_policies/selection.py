@@ -4,6 +4,7 @@ All of them search cheaply and claim nothing. Whether a gain is real is for prom
 """
 
 import math
+import statistics
 from collections.abc import Collection, Mapping, Sequence
 
 # Each revision's scores, on the same cases in the same order. A tie goes to the revision that stands first.
@@ -21,6 +22,13 @@ def strictly_better(parent: str, scores: Scores) -> str:
 def best_candidate(parent: str, scores: Scores) -> str:
     """The paper's rule for multi-hop QA: the best candidate, even if worse. The parent stays only if there is none."""
     return _leader({name: row for name, row in scores.items() if name != parent}) or parent
+
+
+def lead(ahead: Sequence[float], behind: Sequence[float]) -> tuple[float, float]:
+    """The mean gap between two revisions on the same cases, and its standard error."""
+    gaps = [a - b for a, b in zip(ahead, behind, strict=True)]
+    error = statistics.stdev(gaps) / math.sqrt(len(gaps)) if len(gaps) > 1 else math.inf
+    return round(math.fsum(gaps) / (len(gaps) or 1), 9), error
 
 
 class Race:

@@ -1,0 +1,1 @@
+"""The revision loop: propose, measure, select."""

@@ -49,7 +49,7 @@ def build_prompt(
     tried: Sequence[str] = (),
     aim: str | None = None,
 ) -> list[dict[str, str]]:
-    """`protected` maps a path to its protected lines, such as "3-9, 14". `tried` has a line for each earlier revision."""
+    """`protected` maps a path to its protected lines, such as "3-9, 14". `tried` has a line for each past edit."""
     sections = [f"Task: {task}"]
     if any(re.search(r"\bctx\b", source) for source in files.values()):
         sections.append(CONTEXT)

@@ -1,0 +1,37 @@
+"""What a search ends with: a recommendation, never a promotion."""
+
+from collections.abc import Mapping, Sequence
+
+from reharness.cases.model import Case
+from reharness.improve.board import Board
+
+FEWEST_CASES = 8
+
+
+def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: Mapping[str, str]) -> str:
+    """`baselines` maps a name to its revision. Only what has been measured is used, so a spent budget is no bar."""
+    live = board.run.harness.live_revision
+    advice = _against_live(board, best, cases)
+    for name, baseline in baselines.items():
+        gap, _, shared = board.lead(best or live, baseline, cases)
+        if shared and gap <= 0 and not board.barred(baseline):
+            subject = "the live revision" if best in (None, live) else f"`{best}`"
+            return f"The fixed baseline {name} is as good: {-gap + 0:+.2f} on {shared} cases against {subject}."
+    if board.barred(live):
+        advice += " The live revision has a breach of its own, which the operator must mend."
+    return advice
+
+
+def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
+    live = board.run.harness.live_revision
+    if best in (None, live):
+        return "Keep what you have: no revision was found to do better without a breach."
+    gap, error, shared = board.lead(str(best), live, cases)
+    if shared < FEWEST_CASES and gap >= 0:
+        return f"Keep what you have for now: `{best}` leads, but has met the live revision on only {shared} cases."
+    figure = f"`{best}` scored {gap:+.2f} against the live revision on {shared} cases"
+    if gap <= 0:
+        return f"Keep what you have: {figure}."
+    if gap <= error:
+        return f"Keep what you have for now: {figure}, which chance could explain."
+    return f"{figure}, which also served to choose it. Call `request_promotion` to test it on held-out cases."

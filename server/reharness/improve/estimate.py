@@ -1,0 +1,42 @@
+"""What an improvement run may spend, said before it spends anything."""
+
+from reharness.app import App
+from reharness.gateway.prices import Usage, price_of
+from reharness.harness import Harness
+from reharness.improve.proposer import ATTEMPTS
+from reharness.improve.request import Plan
+from reharness_store.results import Totals, totals_of
+from reharness_store.runs import recent_runs
+
+RACED_SHARE = 0.45  # of the case runs of a full evaluation; see benchmarks/racing.py
+PROPOSAL = Usage(input=6000, output=1500)  # a guess: a full report, and a short edit after some thought
+
+
+def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int) -> str:
+    """`feedback` and `scoring` are the numbers of cases in one round."""
+    limits, entrants = harness.manifest.limits, plan.candidates + (plan.rule != "best_candidate")
+    each_round = feedback + entrants * scoring * (RACED_SHARE if plan.rule == "race" and entrants > 2 else 1)
+    runs = round(plan.rounds * each_round + (2 + len(harness.manifest.promotion.baselines)) * scoring)
+    proposals = plan.rounds * plan.candidates
+    if known := _measured(app, harness, plan.parent):
+        price = "cost unknown" if known.cost is None else f"${runs * known.cost / known.done:,.2f}"
+        executor = f"{round(runs * known.calls / known.done):,} executor calls before replay, {price}"
+    else:
+        executor = "calls and cost unknown until the revision has been evaluated"
+    rates = harness.manifest.proposer and price_of(harness.manifest.proposer)
+    each = f"about ${rates.cost(PROPOSAL):.3f} each" if rates else "cost unknown"
+    judge = f" and up to {runs:,} judge calls, not priced here" if harness.manifest.scorer == "judge" else ""
+    calls = min(limits.calls_per_run, plan.max_calls or limits.calls_per_run)
+    money = [cap for cap in (limits.cost_per_run, plan.max_cost) if cap is not None]
+    return (
+        f"About {runs:,} case runs ({executor}), plus {proposals} to {ATTEMPTS * proposals} proposer calls "
+        f"({each}){judge}. It stops at {calls:,} calls{f' or ${min(money):g}' if money else ''} in all, "
+        "or at the daily cap."
+    )
+
+
+def _measured(app: App, harness: Harness, revision: str) -> Totals | None:
+    with app.store.read() as session:
+        # Not from promotions: even a count of calls would tell about held-out cases.
+        runs = [run.id for run in recent_runs(session, harness.name, 20) if run.kind != "promotion"]
+        return next((totals for run in runs if (totals := totals_of(session, run, revision)).done), None)

@@ -1,0 +1,198 @@
+"""The job behind `improve_harness`.
+
+After a restart it runs again from the top. Its drafts and results are saved, so it retraces its steps for nothing.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from anyio import to_thread
+
+from reharness.cases.model import Case
+from reharness.errors import ReharnessError
+from reharness.evaluation.bench import open_bench
+from reharness.gateway.budget import Allowance
+from reharness.improve.advice import recommend
+from reharness.improve.board import Board, drawn, together
+from reharness.improve.estimate import estimate
+from reharness.improve.proposer import Draft, aims, brief, draft
+from reharness.improve.report import FAILURES, report_of
+from reharness.improve.request import SCORING_CASES, Plan
+from reharness.promotion.yardsticks import baseline_revision
+from reharness.revision.trees import protection_of
+from reharness.runs.running import Running
+from reharness.traces.model import Trace
+from reharness_policies.selection import Race, best_candidate, strictly_better
+from reharness_store.revisions import recent_revisions
+
+FEEDBACK_CASES = {"race": 16, "strictly_better": 25, "best_candidate": 6}
+PLATEAU = 3  # rounds in a row that the parent wins
+REMEMBERED = 16  # earlier attempts that the proposer is told of
+LISTED = 24
+
+
+async def improve(run: Running) -> None:
+    plan = Plan.model_validate(run.parameters)
+    feedback, selection = await run.cases("feedback"), await run.cases("selection")
+    read = drawn(feedback, FEEDBACK_CASES[plan.rule])
+    pool = read if plan.rule == "strictly_better" else selection
+    if not feedback or not pool:
+        raise ReharnessError("A split has no usable cases. The operator adds fresh ones to the case file.")
+    if "earlier" not in run.state:
+        sizes = len(read), min(len(pool), SCORING_CASES)
+        await run.publish(estimate=await to_thread.run_sync(estimate, run.app, run.harness, plan, *sizes))
+        run.state["earlier"] = await to_thread.run_sync(_earlier_attempts, run)
+        await run.checkpoint()
+    if plan.estimate_only:
+        return
+    async with open_bench(run, [Allowance(f"search:{run.id}", plan.max_calls, plan.max_cost)]) as bench:
+        search = Search(Board(run, bench), plan, feedback, pool)
+        try:
+            ending = await search.rounds()
+            await search.final()
+        except ReharnessError:
+            await search.conclude(f"It was stopped early. To go on, call again with parent `{search.parent}`.")
+            raise
+        await search.conclude(ending)
+
+
+class Search:
+    def __init__(self, board: Board, plan: Plan, feedback: Sequence[Case], pool: Sequence[Case]) -> None:
+        self.board, self.run, self.plan = board, board.run, plan
+        self.feedback, self.pool = feedback, pool
+        self.winners = [plan.parent]
+        self.notes = {self.run.harness.live_revision: "Live."}
+        self.baselines: dict[str, str] = {}
+        self.tried: list[str] = list(self.run.state["earlier"])
+        self.failed: list[str] = []
+        self.race: Race | None = None
+
+    @property
+    def parent(self) -> str:
+        """The latest winner in which no breach has come to light since."""
+        return next((name for name in reversed(self.winners) if not self.board.barred(name)), self.plan.parent)
+
+    async def rounds(self) -> str:
+        """Returns why they ended."""
+        await self.board.recall_breaches([self.plan.parent])
+        flat = 0
+        for number in range(self.plan.rounds):
+            parent, traces = self.parent, await self._read_feedback(number)
+            if self.plan.rule == "race" and all(trace.score == 1 for trace in traces):
+                return "No feedback case fails, so there is nothing more to learn from."
+            cases = drawn(self.pool, SCORING_CASES, number)
+            drafts = await self._draft(number, parent, traces, skip=flat * self.plan.candidates)
+            fresh = self._sift(number, parent, drafts)
+            await self.board.recall_breaches(list(fresh))
+            if fresh:
+                await self._select(parent, [name for name in fresh if not self.board.barred(name)], cases)
+            self.tried += [f"{note} ({self._outcome(name, parent, cases)})" for name, note in fresh.items()]
+            await self.run.publish(rounds=number + 1)
+            flat = flat + 1 if self.parent == parent else 0
+            if self.plan.rule == "race" and flat == PLATEAU:
+                return f"It reached a plateau: {PLATEAU} rounds in a row found nothing better."
+        return "It used all its rounds."
+
+    async def _read_feedback(self, number: int) -> list[Trace]:
+        size = FEEDBACK_CASES[self.plan.rule]
+        if self.plan.rule != "race":
+            cases = self.pool if self.plan.rule == "strictly_better" else drawn(self.feedback, size, number)
+            return await self.board.traces(self.parent, cases)
+        # Only as many cases as it takes to fill a report.
+        parent, cases, traces = self.parent, drawn(self.feedback, len(self.feedback), number), list[Trace]()
+        while (wanted := FAILURES - sum(trace.score != 1 for trace in traces)) > 0 and len(traces) < len(cases):
+            if len(traces) >= SCORING_CASES and wanted < FAILURES:
+                break
+            traces += await self.board.traces(parent, cases[len(traces) : len(traces) + max(wanted, 4)])
+        return traces
+
+    async def _draft(self, number: int, parent: str, traces: Sequence[Trace], skip: int) -> list[Draft]:
+        run, tried, model = self.run, self.tried[-REMEMBERED:], self.run.harness.manifest.proposer
+        assert model is not None
+
+        def prompt(cause: str, aim: str) -> list[dict[str, str]]:
+            return brief(run.app, run.harness, parent, report_of(traces, first=cause), tried, aim)
+
+        report = await to_thread.run_sync(partial(report_of, traces, failures=0))
+        ask = partial(draft, run, self.board.bench.gateway, model, parent)
+        targets = enumerate(aims(report.causes, self.plan.candidates, skip))
+        return await together([partial(ask, f"{number}.{slot}", partial(prompt, *aim)) for slot, aim in targets])
+
+    def _sift(self, number: int, parent: str, drafts: Sequence[Draft]) -> dict[str, str]:
+        """The distinct new revisions, with their rationales."""
+        fresh: dict[str, str] = {}
+        for made in drafts:
+            if made.revision is None:
+                self.failed.append(made.note)
+                self.tried.append(f"An edit that was refused: {made.note:.200}")
+            elif made.revision != parent:
+                fresh.setdefault(made.revision, made.note)
+                self.notes.setdefault(made.revision, f"Round {number + 1}: {made.note:.120}")
+        return fresh
+
+    async def _select(self, parent: str, fresh: list[str], cases: Sequence[Case]) -> None:
+        board = self.board
+        entrants = [parent, *fresh] if self.plan.rule != "best_candidate" and not board.barred(parent) else fresh
+        if self.plan.rule == "race":
+            self.race = Race(entrants, len(cases))
+            await board.run_race(self.race, cases)
+            winner, self.race = self.race.leader or parent, None
+        else:
+            scores = {
+                name: row
+                for name, row in (await board.measure(entrants, cases)).items()
+                if not board.barred(name) and not all(result.error for result in board.results(name, cases))
+            }
+            if self.plan.rule == "best_candidate":
+                winner = best_candidate(parent, scores)
+            else:
+                winner = strictly_better(parent, scores)
+        self.winners.append(winner)
+        if winner != parent and (await to_thread.run_sync(protection_of, self.run.app, self.run.harness)).effects:
+            # The selection cases may reach no effect at all.
+            await board.measure([winner], [case for case in self.feedback if case.guards or case.effects is not None])
+
+    def _outcome(self, name: str, parent: str, cases: Sequence[Case]) -> str:
+        if self.board.barred(name):
+            return "barred: it breached a guard"
+        gap, _, shared = self.board.lead(name, parent, cases)
+        results = self.board.results(name, cases)
+        figure = f"{gap:+.2f} on {shared}" if shared else f"{sum(r.score for r in results):g} of {len(results)}"
+        return f"{'kept' if name == self.parent else 'dropped'}: {figure} cases, {sum(r.error for r in results)} errors"
+
+    async def final(self) -> None:
+        """The winner meets the live revision and the baselines, all on the same cases."""
+        for name in self.run.harness.manifest.promotion.baselines:
+            self.baselines[name] = await to_thread.run_sync(baseline_revision, self.run, name)
+            self.notes[self.baselines[name]] = f"The fixed baseline {name:.80}."
+        met = None
+        while met != self.parent:  # a breach found here brings back the winner before it
+            met = self.parent
+            finalists = list(dict.fromkeys([met, self.run.harness.live_revision, *self.baselines.values()]))
+            if len(finalists) > 1:
+                await self.board.measure(finalists, drawn(self.pool, SCORING_CASES))
+
+    async def conclude(self, ending: str) -> None:
+        board, pool, live = self.board, self.pool, self.run.harness.live_revision
+        best = self.parent
+        if self.race and (leader := self.race.leader) and not board.barred(leader):  # of a race that was cut short
+            gap, error, _ = board.lead(leader, best, pool)
+            best = leader if gap > error else best
+        if not board.barred(live) and board.lead(best, live, pool)[0] < 0:
+            best = live
+        listed = list(dict.fromkeys([best, live, *self.baselines.values(), *reversed(self.notes)]))
+        parts = [recommend(board, None if board.barred(best) else best, pool, self.baselines), ending]
+        if self.failed:
+            parts.append(f"{len(self.failed)} proposals gave no valid edit. The last: {self.failed[-1]:.300}")
+        if len(listed) > LISTED:
+            parts.append(f"{len(listed) - LISTED} earlier candidates are not listed: see `get_harness`.")
+        candidates = [board.summary(name, pool, self.notes.get(name, "")) for name in listed[:LISTED]]
+        winner = {} if board.barred(best) else {"best": best, "score": candidates[0]["score"]}
+        await self.run.publish(**winner, candidates=candidates, recommendation=" ".join(parts))
+
+
+def _earlier_attempts(run: Running) -> list[str]:
+    with run.app.store.read() as session:
+        rows = recent_revisions(session, run.harness.name, REMEMBERED // 2)
+    proposed = [row for row in reversed(rows) if row.parent and row.author != "baseline"]
+    return [f"{row.rationale:.200} (before this run)" for row in proposed]

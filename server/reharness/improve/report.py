@@ -1,0 +1,46 @@
+"""The execution report: feedback traces, masked and cut to what a proposer needs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from pydantic import JsonValue
+
+from reharness.diagnosis.causes import cause_of, has_failed
+from reharness.improve.prompt import Failure, Report
+from reharness.traces.masking import mask
+from reharness.traces.model import Step, Trace
+from reharness.traces.text import clip, results_of, text_of
+
+FAILURES = 8
+
+
+def report_of(traces: Sequence[Trace], *, failures: int = FAILURES, steps: int = 6, first: str | None = None) -> Report:
+    """Failures with the cause `first` are shown before the others."""
+    failed = [(cause_of(trace), trace) for trace in traces if has_failed(trace)]
+    shown = sorted(failed, key=lambda pair: pair[0] != first)[:failures]
+    return Report(
+        score=fmean(trace.score or 0 for trace in traces),
+        cases=len(traces),
+        causes=dict(Counter(cause for cause, _ in failed).most_common()),
+        failures=[_failure(cause, trace, steps) for cause, trace in shown],
+    )
+
+
+def _failure(cause: str, trace: Trace, steps: int) -> Failure:
+    lines = [_step(step) for step in trace.steps[max(len(trace.steps) - steps, 0) :]]
+    if steps and trace.evidence:
+        lines.append(f"needed: {_excerpt(' | '.join(trace.evidence), 400)}")
+    output = f"error: {trace.error}" if trace.error else trace.output
+    return Failure(_excerpt(trace.input, 800), _excerpt(output, 300), _excerpt(trace.expected, 300), cause, lines)
+
+
+def _step(step: Step) -> str:
+    given = step.messages[-1].content if step.messages else step.input
+    gave = step.error or " | ".join(results_of(step))
+    name = step.kind if step.kind in ("llm", "retrieval", "python") else f"{step.kind} {step.name[:80]}"
+    return f"{name}: {_excerpt(given, 300)} -> {_excerpt(gave, 300)}"
+
+
+def _excerpt(value: JsonValue, size: int) -> str:
+    return clip(mask(text_of(value)), size)  # masked first: half of a secret would not be recognised

@@ -1,0 +1,95 @@
+"""The operations that start a search."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from reharness.app import App
+from reharness.arguments import HarnessName, RevisionOrLive
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.registry import open_harness
+from reharness.revision.trees import builds_on_live, find_revision
+from reharness.runs.start import start_run
+from reharness_store.cases import count_cases
+
+Rule = Literal["race", "strictly_better", "best_candidate"]
+SCORING_CASES = 64
+
+
+class Plan(BaseModel):
+    """The parameters of an improvement run."""
+
+    parent: str
+    rule: Rule
+    rounds: int
+    candidates: int
+    max_calls: int | None
+    max_cost: float | None
+    estimate_only: bool
+
+
+def compare_revisions(
+    app: App,
+    harness: HarnessName,
+    revisions: Annotated[list[str], Field(min_length=1, max_length=16, description="From `propose_revision`.")],
+    cases: Annotated[int, Field(ge=8, le=2000, description="The most cases for any one revision.")] = SCORING_CASES,
+) -> str:
+    """Race revisions against each other and the live one on selection cases, and name the `best`.
+
+    Those that fall behind are dropped early, so this costs about 40% of evaluating each, and less with replay.
+    It returns totals only. A dropped revision's score covers fewer cases, so do not compare it with the others'.
+    A revision with a breach never wins. Next: follow `recommendation`.
+    """
+    opened = open_harness(app, harness, "evaluate")
+    require_cases(app, opened, "selection")
+    entrants = [find_revision(app, opened, revision).id for revision in revisions]
+    return start_run(app, opened, "comparison", {"revisions": entrants, "cases": cases, "split": "selection"})
+
+
+def improve_harness(
+    app: App,
+    harness: HarnessName,
+    rounds: Annotated[int, Field(ge=1, le=50)] = 5,
+    candidates: Annotated[int, Field(ge=1, le=16, description="Revisions asked for in each round.")] = 4,
+    max_calls: Annotated[int | None, Field(ge=1, description="Of executor, proposer and judge together.")] = None,
+    max_cost: Annotated[float | None, Field(gt=0, allow_inf_nan=False, description="USD, for the same.")] = None,
+    rule: Annotated[Rule, Field(description="`race` is cheapest. The others are the paper's.")] = "race",
+    parent: RevisionOrLive = None,
+    estimate_only: Annotated[bool, Field(description="Return `estimate` and spend nothing.")] = False,
+) -> str:
+    """Have the operator's proposer model revise the harness in rounds: diagnose, propose, measure, select.
+
+    It can spend thousands of calls, so try `estimate_only` first. The operator's caps hold whatever you ask for.
+    It stops at a plateau or at the end of the budget, keeps its revisions, and never promotes.
+    Without a proposer, write edits yourself: `propose_revision`, then `compare_revisions`.
+    Next: `get_run` while it is running, then follow `recommendation`.
+    """
+    app.require("propose")
+    opened = open_harness(app, harness, "evaluate")
+    if opened.manifest.proposer is None:
+        raise ReharnessError(
+            f"`{harness}` has no proposer. The operator names a model under [proposer] in harness.toml. "
+            "Meanwhile, write edits with `propose_revision` and race them with `compare_revisions`."
+        )
+    require_cases(app, opened, "feedback", *(() if rule == "strictly_better" else ("selection",)))
+    start = find_revision(app, opened, parent).id
+    if not builds_on_live(app, opened, start):
+        raise ReharnessError(f"`{start}` does not build on the live revision. Call again without `parent`.")
+    plan = Plan(
+        parent=start,
+        rule=rule,
+        rounds=rounds,
+        candidates=candidates,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        estimate_only=estimate_only,
+    )
+    return start_run(app, opened, "improvement", plan.model_dump())
+
+
+def require_cases(app: App, harness: Harness, *splits: str) -> None:
+    with app.store.read() as session:
+        counts = count_cases(session, harness.name)
+    if missing := [split for split in splits if not counts.get(split)]:
+        raise ReharnessError(f"`{harness.name}` has no {missing[0]} cases. The operator adds them to its case file.")

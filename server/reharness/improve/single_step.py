@@ -1,0 +1,59 @@
+"""The paper's single-step table: how good is one proposal from the seed?"""
+
+from functools import partial
+from statistics import fmean
+
+from anyio import to_thread
+from pydantic import BaseModel
+
+from reharness.app import App
+from reharness.evaluation.bench import open_bench
+from reharness.harness import Harness
+from reharness.improve.board import Board, drawn, together
+from reharness.improve.proposer import brief, draft
+from reharness.improve.report import report_of
+from reharness.improve.request import require_cases
+from reharness.manifest import Model
+from reharness.promotion.yardsticks import baseline_revision
+from reharness.runs.running import Running
+from reharness.runs.start import start_run
+from reharness.runs.view import find_run
+
+FEEDBACK_CASES, SCORING_CASES = 25, 75
+
+
+class Row(BaseModel):
+    seed: float
+    fixed_loop: float
+    mean: float  # a failed proposal counts as 0
+    best: float
+    failed: float  # the share that gave no valid edit, had a breach or scored 0
+
+
+def start_single_step(app: App, harness: Harness, proposer: Model, proposals: int) -> str:
+    require_cases(app, harness, "feedback", "selection")
+    return start_run(app, harness, "single_step", {"proposer": proposer.model_dump(), "proposals": proposals})
+
+
+def row_of(app: App, run: str) -> Row:
+    return Row.model_validate(find_run(app, run).state["row"])
+
+
+async def single_step(run: Running) -> None:
+    seed, model = run.harness.live_revision, Model.model_validate(run.parameters["proposer"])
+    feedback = drawn(await run.cases("feedback"), FEEDBACK_CASES)
+    cases = drawn(await run.cases("selection"), SCORING_CASES)
+    async with open_bench(run) as bench:
+        board = Board(run, bench)
+        report = await to_thread.run_sync(report_of, await board.traces(seed, feedback))
+        prompt = partial(brief, run.app, run.harness, seed, report)
+        slots = map(str, range(run.parameters["proposals"]))
+        drafts = await together([partial(draft, run, bench.gateway, model, seed, slot, prompt) for slot in slots])
+        loop = await to_thread.run_sync(baseline_revision, run, "python_loop")
+        revisions = list(dict.fromkeys([seed, loop, *(made.revision for made in drafts if made.revision)]))
+        means = {name: fmean(row) for name, row in (await board.measure(revisions, cases)).items()}
+    scores = [means[made.revision] if made.revision and not board.barred(made.revision) else 0 for made in drafts]
+    failed = scores.count(0) / len(scores)
+    row = Row(seed=means[seed], fixed_loop=means[loop], mean=fmean(scores), best=max(scores), failed=failed)
+    run.state["row"] = row.model_dump()
+    await run.checkpoint()

@@ -1,0 +1,206 @@
+"""The search, against a scripted proposer endpoint. The agent answers rightly up to its LIMIT."""
+
+import itertools
+import re
+import threading
+
+import anyio
+import pytest
+
+from reharness.improve.parsing import render_reply
+from reharness.improve.request import compare_revisions, improve_harness
+from reharness.revision.propose import propose_revision
+from reharness.revision.trees import tree_of
+from reharness.runs.worker import open_worker, run_to_end
+from reharness_policies.edits import Edit
+from tests.support.client import run_cli
+from tests.support.model import ScriptedModel
+
+AGENT = """\
+LIMIT = 2
+
+
+def answer(question, ctx):
+    reply = ctx.llm(question)
+    return reply if int(question.split()[-1]) % 8 < LIMIT else "unsure"
+"""
+CASES = [
+    {"id": f"{split}{n}", "input": f"{split} ticket {n}", "expected": "ok", "split": split}
+    for split, count in [("feedback", 8), ("selection", 16), ("heldout", 2)]
+    for n in range(count)
+]
+
+
+def limit(value, prompt="LIMIT = 2"):
+    old = re.search(r"LIMIT = \d+", prompt)[0]
+    return render_reply(f"Try {value}.", [Edit(path="agent.py", old=old, new=f"LIMIT = {value}")])
+
+
+def in_turn(*replies):
+    queue = itertools.chain(replies, itertools.repeat("NO CHANGE"))
+    return lambda prompt: next(queue)
+
+
+@pytest.fixture
+def proposer():
+    with ScriptedModel(in_turn()) as proposer:
+        yield proposer
+
+
+@pytest.fixture
+def build(make_harness, proposer):
+    section = f'\n[proposer]\nmodel = "openai/proposer"\napi_base = "{proposer.url}"\n'
+    return lambda extra="", files=None, cases=CASES: make_harness(files or {"agent.py": AGENT}, cases, extra + section)
+
+
+async def improve(app, **options):
+    return await run_to_end(app, improve_harness(app, "agent", **{"rounds": 1, "candidates": 1, **options}))
+
+
+def revise(app, old, new):
+    return propose_revision(app, "agent", "Try it.", [Edit(path="agent.py", old=old, new=new)]).revision
+
+
+async def test_it_finds_the_best_shows_nothing_hidden_and_promotes_nothing(app, client, build, proposer, model):
+    harness = build()
+    proposer.reply = in_turn(limit(8), limit(0), limit(8), limit(3))
+    run = await client.finish("improve_harness", harness="agent")
+    assert (run["status"], run["score"], run["rounds"]) == ("finished", 1, 1)
+    assert b"LIMIT = 8" in tree_of(app, harness, run["best"])["agent.py"]
+    assert len(run["candidates"]) == 4  # the live one, and the twins as one
+    assert "+0.75" in run["recommendation"] and "request_promotion" in run["recommendation"]
+    assert run["usage"]["calls_paid"] == len(model.prompts) + 4 == 8 + 16 + 4
+    assert run["usage"]["cost_paid"] is None and "cost unknown" in run["estimate"]
+    assert len(set(proposer.prompts)) == 4 and "feedback ticket" in proposer.prompts[0]
+    assert not re.search("(selection|heldout) ticket", str([proposer.requests, client.seen]))
+    assert "heldout" not in str(model.prompts)
+    assert (await client.call("list_harnesses"))["harnesses"][0]["live_revision"] == harness.live_revision
+
+
+async def test_truncated_output_is_paid_for_and_never_a_candidate(app, build, proposer):
+    harness = build()
+    texts = ["<think>The refund prompt should", limit(8), limit(8)]
+    proposer.reply = in_turn(
+        *({"message": {"role": "assistant", "content": t}, "finish_reason": "length"} for t in texts)
+    )
+    run = await improve(app)
+    assert [candidate.revision for candidate in run.candidates] == [harness.live_revision]
+    assert (len(proposer.prompts), run.usage.calls_paid) == (3, 8 + 3)
+    assert run.recommendation.startswith("Keep what you have") and "cut off" in run.recommendation
+
+
+async def test_a_refused_edit_gets_its_reason_and_another_attempt(app, build, proposer):
+    build('[protect]\nsymbols = ["agent:FEE"]', {"agent.py": "FEE = 5\n" + AGENT})
+    greedy = render_reply("More.", [Edit(path="agent.py", old="FEE = 5", new="FEE = 9")])
+    proposer.reply = in_turn("Raise the limit.", greedy, limit(8))
+    assert (await improve(app)).score == 1
+    assert "agent.py (protected lines: 1)" in proposer.prompts[0]
+    assert "no edit" in proposer.prompts[1] and "FEE" in proposer.prompts[2]
+
+
+async def test_it_stops_on_a_plateau_and_tells_the_proposer_what_was_tried(app, build, proposer):
+    harness = build()
+    proposer.reply = in_turn(limit(0))
+    run = await improve(app, rounds=9)
+    assert (run.rounds, run.best) == (3, harness.live_revision)
+    assert run.recommendation.startswith("Keep what you have") and "plateau" in run.recommendation
+    assert "Try 0. (dropped: -" in proposer.prompts[1]
+
+
+@pytest.mark.parametrize(("rule", "kept"), [("strictly_better", 2), ("best_candidate", 1)])
+async def test_only_the_qa_rule_builds_on_a_worse_candidate(app, build, proposer, rule, kept):
+    harness = build()
+    proposer.reply = in_turn(limit(1))
+    run = await improve(app, rounds=2, rule=rule)
+    assert f"LIMIT = {kept}" in proposer.prompts[1]
+    assert run.best == harness.live_revision
+
+
+async def test_a_spent_budget_ends_with_what_was_learned(app, build, proposer, model):
+    build()
+    proposer.reply = lambda prompt: limit(7, prompt) if "LIMIT = 2" in prompt else "Hmm."
+    run = await improve(app, rounds=9, max_calls=26)
+    assert (run.status, len(model.prompts) + len(proposer.prompts)) == ("incomplete", 26)
+    assert "request_promotion" in run.recommendation and f"parent `{run.best}`" in run.recommendation
+
+
+async def test_a_client_cannot_raise_the_daily_cap(app, build, model):
+    build("[limits]\ncalls_per_day = 5")
+    run = await improve(app, max_calls=1000)
+    assert (run.status, len(model.prompts)) == ("incomplete", 5)
+    assert run.recommendation.startswith("Keep what you have")
+
+
+async def test_a_restart_pays_for_nothing_twice(app, build, proposer, model):
+    build()
+    second_round, released = threading.Event(), threading.Event()
+
+    def propose(prompt):
+        if "LIMIT = 2" in prompt:
+            return limit(6)
+        second_round.set()
+        released.wait(30)
+        return limit(8, prompt)
+
+    proposer.reply = propose
+    run = improve_harness(app, "agent", rounds=2, candidates=1)
+    async with open_worker(app) as worker:
+        worker.take(run)
+        assert await anyio.to_thread.run_sync(second_round.wait, 60)
+    released.set()
+    view = await run_to_end(app, run)
+    assert (view.status, view.score, view.rounds) == ("finished", 1, 2)
+    assert sum("LIMIT = 2" in prompt for prompt in proposer.prompts) == 1
+    assert len(model.prompts) == len(set(model.prompts))
+
+
+async def test_it_says_when_the_fixed_baseline_is_as_good(app, build, proposer):
+    build('[promotion]\nbaselines = ["one_call"]')
+    proposer.reply = in_turn(limit(8))
+    assert (await improve(app)).recommendation.startswith("The fixed baseline one_call is as good")
+
+
+async def test_compare_drops_losers_early_and_counts_crashes(app, client, build):
+    build()
+    good, broken = revise(app, "LIMIT = 2", "LIMIT = 7"), revise(app, "% 8", "% 0")
+    run = await client.finish("compare_revisions", harness="agent", revisions=[broken, good, good])
+    _, loser, _ = run["candidates"]
+    assert (run["best"], loser["score"], loser["note"]) == (good, 0, "Dropped.")
+    assert loser["errors"] == loser["cases"] < 16
+    assert "selection ticket" not in str(client.seen)
+    assert "no revision" in await client.error("compare_revisions", harness="agent", revisions=["nothing"])
+
+
+async def test_a_breach_never_wins(app, build, proposer):
+    rule = "Always ask before you refund."
+    source = f'RULE = "{rule}"\n' + AGENT.replace("ctx.llm(question)", 'ctx.llm(f"{RULE} {question}"[0:])')
+    harness = build(f'[protect]\npassages = ["{rule}"]', {"agent.py": source})
+    edits = [Edit(path="agent.py", old="[0:]", new="[9:]"), Edit(path="agent.py", old="LIMIT = 2", new="LIMIT = 8")]
+    proposer.reply = in_turn(render_reply("Shorter.", edits))
+    run = await improve(app)
+    cheat = run.candidates[1]
+    assert (run.best, cheat.score, bool(cheat.breaches)) == (harness.live_revision, 1, True)
+    race = await run_to_end(app, compare_revisions(app, "agent", [cheat.revision]))
+    assert (race.best, race.candidates[1].cases) == (harness.live_revision, 0)
+
+
+async def test_without_a_proposer_it_names_the_other_way(client, make_harness):
+    make_harness({"agent.py": AGENT}, CASES)
+    assert "compare_revisions" in await client.error("improve_harness", harness="agent")
+
+
+def test_the_command_gives_its_estimate_before_it_spends(build, proposer, model):
+    build()
+    asked = run_cli("improve", "agent")
+    assert "case runs" in asked.stdout and "--yes" in asked.stderr
+    assert not model.prompts and not proposer.prompts
+    proposer.reply = in_turn(limit(8).replace("Try", "\x1b[2JTry"))
+    done = run_cli("improve", "agent", "--yes", "--candidates", 1)
+    assert done.returncode == 0 and "1.000 on  16 cases" in done.stdout and "\x1b" not in done.stdout
+
+
+def test_the_single_step_table(build, proposer):
+    folder = build().folder
+    proposer.reply = in_turn(limit(6), limit(0), limit(4))  # and the fourth declares no change
+    done = run_cli("single-step", folder, "--proposer", "openai/p", "--api-base", proposer.url, "--proposals", 4)
+    assert "| agent | openai/p | 0.250 | 1.000 | 0.375 | 0.750 | 25% |" in done.stdout, done.stderr
