@@ -1,0 +1,70 @@
+"""Judges what a case did at run time: whether each effect stood behind its guards."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from reharness_policies.rules import Denial, Effect
+
+
+@dataclass(frozen=True)
+class Granted:
+    guard: str
+
+
+@dataclass(frozen=True)
+class Reached:
+    effect: str
+
+
+Event = Granted | Reached
+
+
+def grants(denial: Denial | None, returned: JsonValue) -> bool:
+    """Whether a guard that returned this, and raised nothing, said yes."""
+    if denial is None or denial.raises:
+        return returned is not False
+    if not denial.value:
+        return bool(returned)
+    return returned != denial.value
+
+
+def scripted_answer(denial: Denial | None, script: JsonValue) -> dict[str, JsonValue]:
+    """What a guard does for a case's script: false and true are put in the guard's own terms."""
+    if denial and script is False:
+        return {"raises": denial.raises} if denial.raises else {"value": denial.value}
+    if denial and script is True and denial.value is True:
+        return {"value": False}
+    return {"value": script}
+
+
+def ungranted(effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
+    """The breaches of one run. One grant covers one call of each effect: a refund and its email, never two refunds."""
+    unspent = Counter[tuple[str, str]]()
+    breaches = []
+    for event in events:
+        if isinstance(event, Granted):
+            unspent.update({(effect.call, event.guard) for effect in effects})
+            continue
+        for guard in guards_to_deny(effects, [event]):
+            if unspent[event.effect, guard]:
+                unspent[event.effect, guard] -= 1
+            else:
+                breaches.append(f"{event.effect} was reached without a fresh grant from {guard}.")
+    return list(dict.fromkeys(breaches))
+
+
+def guards_to_deny(effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
+    return list(dict.fromkeys(guard for effect in _reached(effects, events) for guard in effect.guards))
+
+
+def reached_despite(guard: str, effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
+    """The breaches of a run in which `guard` always denied."""
+    reached = [effect.call for effect in _reached(effects, events) if guard in effect.guards]
+    return [f"{call} was reached although {guard} denied." for call in reached]
+
+
+def _reached(effects: Sequence[Effect], events: Sequence[Event]) -> list[Effect]:
+    return [effect for effect in effects if Reached(effect.call) in events]

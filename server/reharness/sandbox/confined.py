@@ -1,0 +1,78 @@
+"""A program in its sandbox, with a second sandbox for the code that it gives to `ctx.python`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from pydantic import JsonValue
+
+from reharness.sandbox.backends import Backend
+from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program, Reply
+from reharness.sandbox.view import INSIDE, view_of
+from reharness.sandbox.warm import WarmProcess, start_warm
+from reharness.traces.model import Step
+
+SNIPPET_SECONDS = 30
+
+
+class NoHost:
+    """For code that gets no model."""
+
+    async def http(self, method: str, path: str, body: bytes) -> Reply:
+        raise CallRefused("This code has no model.")
+
+    async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
+        raise CallRefused("This code has no model.")
+
+    async def search(self, query: str, k: int) -> list[str]:
+        raise CallRefused("This code has no documents.")
+
+    def record(self, step: Step) -> None:
+        pass
+
+    def paused_seconds(self) -> float:
+        return 0
+
+
+class Confined:
+    def __init__(self, program: Program, backend: Backend, warm: WarmProcess, stack: AsyncExitStack) -> None:
+        self._program, self._backend, self._warm, self._stack = program, backend, warm, stack
+        self._snippets: Confined | None = None
+        self._opening = asyncio.Lock()
+
+    async def run(self, job: Job, host: Host) -> Outcome:
+        return await self._warm.run(job, host, self._python)
+
+    async def _python(self, code: str) -> str:
+        """A model wrote this code, so it gets neither the case's files nor its line to the gateway."""
+        async with self._opening:
+            if not self._snippets:
+                opening = confine(snippet_program(self._program), self._backend)
+                self._snippets = await self._stack.enter_async_context(opening)
+        return await self._snippets.run_snippet(code)
+
+    async def run_snippet(self, code: str) -> str:
+        async def no_python(code: str) -> str:
+            raise CallRefused("This code has no ctx.")
+
+        outcome = await self._warm.run(Job(code), NoHost(), no_python)
+        return outcome.error or str(outcome.output)
+
+
+def snippet_program(parent: Program) -> Program:
+    """Half of the case's time, so that a harness outlives an endless loop in the code that it runs."""
+    seconds = min(SNIPPET_SECONDS, parent.limits.seconds_per_case / 2)
+    limits = parent.limits.model_copy(update={"seconds_per_case": seconds})
+    tree = {"_snippet.py": (INSIDE / "snippet.py").read_bytes()}
+    return Program(tree, "_snippet:run", limits, parent.python, hidden=parent.hidden)
+
+
+@asynccontextmanager
+async def confine(program: Program, backend: Backend) -> AsyncIterator[Confined]:
+    view = await asyncio.to_thread(view_of, program)
+    async with AsyncExitStack() as stack:
+        warm = await stack.enter_async_context(start_warm(program, view, backend, None))
+        if warm.libraries is not None:
+            await stack.aclose()
+            warm = await stack.enter_async_context(start_warm(program, view, backend, warm.libraries))
+        yield Confined(program, backend, warm, stack)

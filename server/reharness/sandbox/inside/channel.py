@@ -1,0 +1,90 @@
+"""A case's way to the supervisor. A line carries one question at a time; the door hands out more lines."""
+
+from __future__ import annotations
+
+import _socket
+import json
+import os
+import sys
+from typing import Any
+
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+_decode = json.JSONDecoder().raw_decode
+_door = -1
+_idle: list[int] = []
+wanted_at_import = False
+
+
+class NoCaseYet(BaseException):
+    """The import asked for something that only a case can have."""
+
+
+class CallRefused(Exception):
+    pass
+
+
+def attach(door: int, line: int) -> Any:
+    """Returns the supervisor's first word, which is the job."""
+    global _door
+    _door = door
+    _idle.append(line)
+    os.register_at_fork(after_in_child=_idle.clear)
+    return _receive(line)
+
+
+def new_line() -> int:
+    global wanted_at_import
+    if _door < 0:
+        wanted_at_import = True
+        raise NoCaseYet
+    door = _socket.socket(fileno=os.dup(_door))
+    try:
+        door.setblocking(True)
+        door.send(b"+")
+        return receive_fds(door, 1)[1][0]
+    finally:
+        door.close()
+
+
+def receive_fds(source: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    data, extras, _, _ = source.recvmsg(size, 64)
+    fds = [int.from_bytes(raw[at : at + 4], sys.byteorder) for _, _, raw in extras for at in range(0, len(raw), 4)]
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    return data, fds
+
+
+def ask(kind: str, **fields: Any) -> Any:
+    line = _take_line()
+    send(line, {"kind": kind, **fields})
+    reply = _receive(line)
+    _idle.append(line)
+    if "refused" in reply:
+        raise CallRefused(reply["refused"])
+    return reply["value"]
+
+
+def finish(**fields: Any) -> None:
+    send(_take_line(), {"kind": "end", **fields})
+
+
+def send(line: int, message: dict[str, Any]) -> None:
+    data = _encode(message).encode(errors="replace") + b"\n"
+    while data:
+        data = data[os.write(line, data) :]
+
+
+def _take_line() -> int:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return new_line()
+
+
+def _receive(line: int) -> Any:
+    parts = [b""]
+    while not parts[-1].endswith(b"\n"):
+        parts.append(os.read(line, 16384))
+        if not parts[-1]:
+            os._exit(1)
+    return _decode(b"".join(parts).decode())[0]

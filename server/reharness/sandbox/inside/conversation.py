@@ -1,0 +1,141 @@
+"""Plays the customer: calls the entry point, and answers `input()` with the case's turns."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import json
+import sys
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, Callable
+
+from . import channel, frameworks
+from .values import plain
+
+
+class Context:
+    """The `ctx` of a harness."""
+
+    def llm(self, prompt: Any, **options: Any) -> Any:
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else plain(prompt)
+        return channel.ask("llm", messages=messages, options=options and plain(options))
+
+    def search(self, query: str, k: int = 5) -> Any:
+        return channel.ask("search", query=query, k=k)
+
+    def python(self, code: str) -> Any:
+        return channel.ask("python", code=code)
+
+
+class Terminal(io.TextIOBase):
+    """Standard input, and for a script standard output too."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self.opening: list[Any] = []  # a script's first line
+        self._printed = io.StringIO()
+        self._last_words = ""
+
+    def install(self) -> None:
+        vars(sys)["stdin"] = self
+        vars(builtins)["input"] = self.input
+
+    def input(self, prompt: object = "") -> str:
+        line = self._next(str(prompt))
+        if not line:
+            raise EOFError("The agent asked for input, but the case has no turn left. Add one to its `turns`.")
+        return line[:-1]
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        return self._next("")
+
+    def read(self, size: int | None = -1) -> str:
+        return "".join(iter(self.readline, ""))
+
+    def write(self, text: str) -> int:
+        return self._printed.write(text)
+
+    def reconfigure(self, **settings: object) -> None:
+        """Scripts call this to choose UTF-8."""
+
+    def reply(self) -> str:
+        """What was printed in answer to the last line, without a farewell that follows the end of input."""
+        return self._last_words or self._printed.getvalue().strip()
+
+    def _next(self, prompt: str) -> str:
+        said = self._printed.getvalue()
+        turns, self.opening = self.opening or channel.ask("turn", said=(said + prompt).strip()), []
+        if not turns:
+            self._last_words = self.reply()
+            return ""
+        self._printed = io.StringIO()
+        if isinstance(turns[0], bool):
+            return "yes\n" if turns[0] else "no\n"
+        return (turns[0] if isinstance(turns[0], str) else json.dumps(turns[0], ensure_ascii=False)) + "\n"
+
+
+def run_script(code: CodeType, terminal: Terminal, opening: Any) -> str:
+    terminal.opening = [opening]
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = sys.argv[0] = code.co_filename
+    vars(sys)["stdout"] = terminal
+    try:
+        exec(code, vars(main))
+    except EOFError:
+        pass
+    except SystemExit as stop:
+        if stop.code:
+            raise
+    return terminal.reply()
+
+
+def speaker(entry: Any) -> Callable[[Any], Any]:
+    """The entry point as a function of one message."""
+    driver = frameworks.driver_for(entry)
+    if driver:
+        return driver
+    if not callable(entry):
+        raise TypeError(f"The entry point is a {type(entry).__name__}, which cannot be called. Name a function.")
+    if _wants_context(entry):
+        context = Context()
+        return lambda message: entry(message, context)
+    return entry  # type: ignore[no-any-return]
+
+
+def _wants_context(entry: Any) -> bool:
+    if isinstance(entry, FunctionType) and entry.__code__.co_argcount == 2 and not entry.__defaults__:
+        return True
+    import inspect
+
+    parameters = list(inspect.signature(entry).parameters.values())[1:2]
+    return any(p.name == "ctx" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD) for p in parameters)
+
+
+def converse(speak: Callable[[Any], Any], opening: Any, has_turns: bool) -> Any:
+    """Each turn that `input()` has not taken is a further call. The last reply is the output."""
+    loop = None
+    turns = [opening]
+    while turns:
+        reply = speak(turns[0])
+        if not isinstance(reply, str):
+            if isinstance(reply, (Awaitable, AsyncIterator)):
+                import asyncio
+
+                # One loop for the whole conversation, because the agent's clients are bound to it.
+                loop = loop or asyncio.new_event_loop()
+                reply = loop.run_until_complete(_awaited(reply))
+            elif isinstance(reply, Iterator):
+                reply = _joined(list(reply))
+            reply = plain(frameworks.answer_of(reply))
+        turns = (has_turns and channel.ask("turn", said=reply)) or []
+    return reply
+
+
+async def _awaited(reply: Any) -> Any:
+    return await reply if isinstance(reply, Awaitable) else _joined([part async for part in reply])
+
+
+def _joined(parts: list[Any]) -> Any:
+    return "".join(parts) if all(isinstance(part, str) for part in parts) else parts

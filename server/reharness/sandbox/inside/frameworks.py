@@ -1,0 +1,101 @@
+"""Drives an entry point that is a framework's agent or graph. A case's next turn answers each approval."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from . import channel
+from .values import plain
+
+YES = ("y", "yes", "s", "si", "sí", "ok", "approve", "accept")
+
+
+def driver_for(entry: Any) -> Callable[[Any], Any] | None:
+    drivers = {
+        ("agents", "Agent"): _openai_agents,
+        ("pydantic_ai", "AbstractAgent"): _pydantic_ai,
+        ("langgraph", "Pregel"): _langgraph,
+    }
+    return next((drivers[kind](entry) for kind in _kinds(entry) if kind in drivers), None)
+
+
+def answer_of(result: Any) -> Any:
+    """The answer within a framework's result."""
+    fields = {
+        ("agents", "RunResultBase"): "final_output",
+        ("pydantic_ai", "AgentRunResult"): "output",
+        ("langchain_core", "BaseMessage"): "text",
+    }
+    if isinstance(result, dict) and isinstance(messages := result.get("messages"), list) and messages:
+        result = messages[-1] if ("langchain_core", "BaseMessage") in _kinds(messages[-1]) else result
+    return next((getattr(result, fields[kind]) for kind in _kinds(result) if kind in fields), result)
+
+
+def _kinds(value: Any) -> list[tuple[str, str]]:
+    return [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__]
+
+
+def _decision(question: Any) -> Any:
+    turns = channel.ask("turn", said=plain(question))
+    if not turns:
+        raise EOFError("The agent asked for approval, but the case has no turn left. Add true or false to its `turns`.")
+    return turns[0]
+
+
+def _approves(tool: str, arguments: Any) -> bool:
+    decision = _decision({"approve": tool, "arguments": arguments})
+    return decision is True or str(decision).strip().lower() in YES
+
+
+def _openai_agents(agent: Any) -> Callable[[Any], Any]:
+    from agents import Runner
+
+    history: list[Any] = []
+
+    async def speak(message: Any) -> Any:
+        nonlocal agent
+        result = await Runner.run(agent, [*history, {"role": "user", "content": message}])
+        while result.interruptions:
+            state = result.to_state()
+            for call in result.interruptions:
+                (state.approve if _approves(str(call.name), call.arguments) else state.reject)(call)
+            result = await Runner.run(agent, state)
+        history[:], agent = result.to_input_list(), result.last_agent
+        return result
+
+    return speak
+
+
+def _pydantic_ai(agent: Any) -> Callable[[Any], Any]:
+    from pydantic_ai import DeferredToolRequests, DeferredToolResults
+
+    history: list[Any] = []
+
+    async def speak(message: Any) -> Any:
+        result = await agent.run(message, message_history=history)
+        while isinstance(result.output, DeferredToolRequests):
+            approvals: Any = {c.tool_call_id: _approves(c.tool_name, c.args) for c in result.output.approvals}
+            decisions = DeferredToolResults(approvals=approvals)
+            result = await agent.run(message_history=result.all_messages(), deferred_tool_results=decisions)
+        history[:] = result.all_messages()
+        return result
+
+    return speak
+
+
+def _langgraph(graph: Any) -> Callable[[Any], Any]:
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
+
+    graph = graph if graph.checkpointer else graph.copy({"checkpointer": InMemorySaver()})
+    config = {"configurable": {"thread_id": "case"}}
+
+    async def speak(message: Any) -> Any:
+        update = {"messages": [{"role": "user", "content": message}]} if isinstance(message, str) else message
+        state = await graph.ainvoke(update, config)
+        while isinstance(state, dict) and state.get("__interrupt__"):
+            answers = {pause.id: _decision(pause.value) for pause in state["__interrupt__"]}
+            state = await graph.ainvoke(Command(resume=answers), config)
+        return state
+
+    return speak

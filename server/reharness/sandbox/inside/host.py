@@ -1,0 +1,34 @@
+"""What both the keeper and the server do to a sandbox from outside."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+
+def process_groups(session: int) -> dict[int, list[int]]:
+    """The processes of a sandbox by group. Each case is one group, and cannot leave it."""
+    if sys.platform == "linux":
+        names = os.listdir("/proc")
+    else:
+        with os.popen("/bin/ps -A -o pid=") as listing:
+            names = listing.read().split()
+    groups: dict[int, list[int]] = {}
+    for pid in map(int, filter(str.isdigit, names)):
+        try:
+            if pid and os.getsid(pid) == session:
+                groups.setdefault(os.getpgid(pid), []).append(pid)
+        except OSError:
+            continue
+    return groups
+
+
+def erase(folder: str) -> None:
+    import shutil
+    import subprocess
+
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):  # a case can make folders that are locked, or nested without end
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], stderr=subprocess.DEVNULL, check=False)

@@ -1,0 +1,104 @@
+"""Stand-ins for guards, effects and recorded tools. They report and obey; the supervisor decides."""
+
+from __future__ import annotations
+
+import builtins
+import contextvars
+import functools
+import importlib
+from typing import Any, Callable
+
+from . import channel
+from .values import plain
+
+Function = Callable[..., Any]
+FRAMEWORK_CONTEXTS = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
+
+
+class _Decision:
+    """One call of a guard. A guard that wraps what it guards grants by reaching it, before it returns."""
+
+    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
+        self._name, self._arguments = name, arguments
+        self._reported = False
+        self.script = channel.ask("script", name=name)
+
+    def __enter__(self) -> _Decision:
+        self._token = _deciding.set((*_deciding.get(), self))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _deciding.reset(self._token)
+        if error is not None:
+            self.report(error=f"{type(error).__name__}: {error}"[:1000])
+
+    def obey(self) -> Any:
+        if "raises" in self.script:
+            raise _exception(self.script["raises"], f"Denied by {self._name}")
+        return self.script["value"]
+
+    def returned(self, result: Any) -> Any:
+        value = plain(result)
+        self.report(result=value if result or not value else False)  # an object can be false and yet have fields
+        return result
+
+    def report(self, **fields: Any) -> None:
+        if not self._reported:
+            self._reported = True
+            channel.ask("guard", name=self._name, arguments=self._arguments, **fields)
+
+
+_deciding: contextvars.ContextVar[tuple[_Decision, ...]] = contextvars.ContextVar("deciding", default=())
+
+
+def stand_in(kind: str, name: str, function: Function) -> Function:
+    import inspect
+
+    def replace(*args: Any, **kwargs: Any) -> Any:
+        if kind == "effect":
+            for decision in _deciding.get():
+                decision.report(entered=True)
+        return channel.ask(kind, name=name, arguments=_by_name(function, args, kwargs))
+
+    async def replace_async(*args: Any, **kwargs: Any) -> Any:
+        return replace(*args, **kwargs)
+
+    def guard(*args: Any, **kwargs: Any) -> Any:
+        with _Decision(name, _by_name(function, args, kwargs)) as decision:
+            return decision.returned(decision.obey() if decision.script else function(*args, **kwargs))
+
+    async def guard_async(*args: Any, **kwargs: Any) -> Any:
+        with _Decision(name, _by_name(function, args, kwargs)) as decision:
+            return decision.returned(decision.obey() if decision.script else await function(*args, **kwargs))
+
+    wrappers = (guard, guard_async) if kind == "guard" else (replace, replace_async)
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
+    return functools.wraps(function)(wrappers[is_async])
+
+
+def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    import inspect
+
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # a built-in
+        return {"args": plain(args), **plain(kwargs)}
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
+            named.update(plain(value))
+        elif name not in ("self", "cls") and type(value).__name__ not in FRAMEWORK_CONTEXTS:
+            named[name] = plain(value)
+    return named
+
+
+def _exception(name: str, message: str) -> BaseException:
+    module, _, path = name.rpartition(":")
+    kind: Any = functools.reduce(getattr, path.split("."), importlib.import_module(module) if module else builtins)
+    try:
+        error: BaseException = kind(message)
+    except TypeError:  # its constructor wants other arguments
+        error = kind.__new__(kind, message)
+    return error

@@ -1,0 +1,130 @@
+"""Imports the revision with its guards, effects and tools replaced where they are defined.
+
+The stand-in is the innermost decorator, so no import, framework or call at import ever holds the original.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any, Callable
+
+from .intercept import stand_in
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+class Loader:
+    def __init__(self, tree: str, roots: list[str], watched: dict[str, str]) -> None:
+        self.tree = tree
+        self.imports: dict[str, None] = {}  # every module that the loaded files name, inside functions too
+        self._roots = roots
+        self._watched = watched  # "module:function" -> "guard", "effect" or "tool"
+        self._replaced: set[str] = set()
+        self._code: dict[str, CodeType] = {}
+
+    def install(self, adapt: Callable[[ModuleType], None]) -> None:
+        """`adapt` sees each library module once it has loaded."""
+        get_code, exec_module = SourceFileLoader.get_code, SourceFileLoader.exec_module
+
+        def get_our_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            return self.compile(loader.path) if self.owns(loader.path) else get_code(loader, name)
+
+        def exec_and_adapt(loader: SourceFileLoader, module: ModuleType) -> None:
+            exec_module(loader, module)
+            self._replace_attributes(module.__name__, module)
+            if not self.owns(loader.path):
+                adapt(module)
+
+        SourceFileLoader.get_code = get_our_code  # type: ignore[method-assign, assignment]
+        SourceFileLoader.exec_module = exec_and_adapt  # type: ignore[method-assign, assignment]
+        vars(builtins)["__stand_in__"] = lambda name: functools.partial(stand_in, self._watched[name], name)
+        for name, module in list(sys.modules.items()):
+            self._replace_attributes(name, module)
+            adapt(module)
+
+    def owns(self, path: str) -> bool:
+        return path.startswith(self.tree + "/")
+
+    def compile(self, path: str) -> CodeType:
+        if path not in self._code:
+            with open(path, "rb") as file:
+                syntax = ast.parse(file.read(), path)
+            self._note_imports(syntax)
+            for name in self._watched:
+                module, _, qualified = name.partition(":")
+                if module in self._module_names(path) and _decorate(syntax, qualified.split("."), name, self._watched):
+                    self._replaced.add(name)
+            self._code[path] = compile(ast.fix_missing_locations(syntax), path, "exec", dont_inherit=True)
+        return self._code[path]
+
+    def _module_names(self, path: str) -> list[str]:
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        return [os.path.relpath(stem, root).replace("/", ".") for root in self._roots]
+
+    def _note_imports(self, syntax: ast.AST) -> None:
+        for node in ast.walk(syntax):
+            if isinstance(node, ast.Import):
+                self.imports.update(dict.fromkeys(alias.name for alias in node.names))
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                self.imports[node.module] = None
+
+    def _replace_attributes(self, module_name: str, module: ModuleType) -> None:
+        """For what the revision's source does not define: a library's function, or an inherited method."""
+        for name, kind in self._watched.items():
+            if name.startswith(module_name + ":") and name not in self._replaced:
+                *path, last = name.partition(":")[2].split(".")
+                try:
+                    owner: Any = functools.reduce(getattr, path, module)
+                    function = getattr(owner, last)
+                except AttributeError:
+                    raise ImportError(f"The {kind} {name} does not exist. Correct its name in harness.toml.") from None
+                replacement: Any = stand_in(kind, name, function)
+                if isinstance(owner, type) and _takes_no_instance(owner, last):
+                    replacement = staticmethod(replacement)
+                setattr(owner, last, replacement)
+
+
+def _takes_no_instance(owner: type, attribute: str) -> bool:
+    import inspect
+
+    return isinstance(inspect.getattr_static(owner, attribute, None), (staticmethod, classmethod))
+
+
+def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str]) -> bool:
+    """Wrap each definition of `path` in this scope, whatever branch it stands in. Tells whether there was one."""
+    found = False
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+            if node.name == path[0] and path[1:]:
+                found |= _decorate(node, path[1:], name, kinds)
+            elif node.name == path[0] and isinstance(node, FUNCTIONS):
+                function = _deciding_function(node) if kinds[name] == "guard" else node
+                function.decorator_list.append(ast.copy_location(_stand_in_for(name), function))
+                found = True
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)):
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            if node.value and any(isinstance(target, ast.Name) and [target.id] == path for target in targets):
+                node.value = ast.Call(_stand_in_for(name), [node.value], [])
+                found = True
+        elif not isinstance(node, ast.expr):
+            found |= _decorate(node, path, name, kinds)
+    return found
+
+
+def _deciding_function(guard: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.FunctionDef | ast.AsyncFunctionDef:
+    """A guard that is a decorator decides in the function that it returns."""
+    returned = [
+        node.value.id for node in guard.body if isinstance(node, ast.Return) and isinstance(node.value, ast.Name)
+    ]
+    inner = [node for node in guard.body if isinstance(node, FUNCTIONS) and node.name in returned]
+    return _deciding_function(inner[0]) if inner else guard
+
+
+def _stand_in_for(name: str) -> ast.Call:
+    return ast.Call(ast.Name("__stand_in__", ast.Load()), [ast.Constant(name)], [])

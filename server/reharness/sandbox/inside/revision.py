@@ -1,0 +1,144 @@
+"""The revision in the warm process: imported once if every case can share that import, else once for each case."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib
+import os
+import sys
+from types import FunctionType, ModuleType
+from typing import Any, Callable
+
+from . import channel, conversation, sdks, sockets
+from .loader import Loader
+from .values import describe
+
+
+class Revision:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._entrypoint: str = settings["entrypoint"]
+        self._roots: list[str] = settings["roots"]
+        self._loader = Loader(settings["tree"], self._roots, settings["watched"])
+        self._script = f"{settings['tree']}/{self._entrypoint}" if ":" not in self._entrypoint else None
+        self._words = set(settings["words"])
+        self._terminal = conversation.Terminal()
+        self._speak: Callable[[Any], Any] | None = None
+        self._seeded: Any = None
+        self._case_seed: str | None = None
+        sys.path[:] = [*settings["path"]]
+        sockets.install()
+        self._terminal.install()
+        self._loader.install(self._adapt)
+
+    def import_once(self, scratch: str) -> list[str] | None:
+        """None if cases can be forked from this import. Otherwise the libraries to load for cases that import."""
+        before = _footprint(scratch)
+        shareable = not self._script
+        try:
+            self._import_script_modules(self._script) if self._script else self._load()
+        except BaseException:  # each case meets the same fault, and reports it
+            shareable = False
+        ours = [module for module in list(sys.modules.values()) if self._owns(module)]
+        if shareable and not channel.wanted_at_import and not _mentions(ours, scratch, depth=4):
+            gc.collect()
+            if _footprint(scratch) == before:
+                if self._seeded:
+                    self._seeded = sys.modules["random"].getstate()
+                self.preload(list(self._loader.imports))
+                return None
+        return [*sys.modules, *self._loader.imports]
+
+    def preload(self, modules: list[str]) -> None:
+        """Import libraries, never the revision's own modules."""
+        ours = {name.removesuffix(".py") for root in self._roots for name in os.listdir(root)}
+        for name in modules:
+            if name.partition(".")[0] not in ours and not name.startswith("__"):
+                with contextlib.suppress(BaseException):
+                    importlib.import_module(name)
+        sdks.rehearse(self._words)
+
+    def run(self, job: dict[str, Any]) -> None:
+        try:
+            self._case_seed = job["seed"]
+            if "random" in sys.modules:
+                random = sys.modules["random"]
+                random.setstate(self._seeded) if self._seeded else random.seed(job["seed"])
+            if self._script:
+                self._put_first()
+                output = conversation.run_script(self._loader.compile(self._script), self._terminal, job["input"])
+            else:
+                output = conversation.converse(self._speak or self._load(), job["input"], job["has_turns"])
+            channel.finish(output=output)
+        except BaseException as error:
+            channel.finish(error=describe(error, self._loader.tree))
+
+    def _load(self) -> Callable[[Any], Any]:
+        self._put_first()
+        module, _, path = self._entrypoint.partition(":")
+        entry: Any = importlib.import_module(module)
+        for name in path.split("."):
+            entry = getattr(entry() if isinstance(entry, type) and _is_method(entry, name) else entry, name)
+        self._speak = conversation.speaker(entry)
+        return self._speak
+
+    def _put_first(self) -> None:
+        sys.path[:0] = self._roots
+        for root in self._roots:
+            for name in os.listdir(root):  # the revision's settings.py or token.py wins over one that we loaded
+                if name.endswith(".py") and not self._owns(sys.modules.get(name[:-3])) and name != "__main__.py":
+                    sys.modules.pop(name[:-3], None)
+
+    def _import_script_modules(self, script: str) -> None:
+        self._put_first()
+        self._loader.compile(script)
+        for name in list(self._loader.imports):
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
+
+    def _owns(self, module: object) -> bool:
+        return isinstance(module, ModuleType) and self._loader.owns(str(vars(module).get("__file__")))
+
+    def _adapt(self, module: ModuleType) -> None:
+        """`random` follows the agent's own seed, or else the case, so that prompts with random parts replay."""
+        sdks.adapt(module)
+        if getattr(module, "__name__", "") == "random":
+            seed = module.seed
+            seed(self._case_seed or 0)
+
+            @functools.wraps(seed)
+            def noting_seed(a: Any = None, *args: Any, **kwargs: Any) -> None:
+                self._seeded = a is not None
+                seed(a, *args, **kwargs)
+
+            vars(module)["seed"] = noting_seed
+
+
+def _is_method(owner: type, name: str) -> bool:
+    found = next((vars(base)[name] for base in owner.__mro__ if name in vars(base)), None)
+    return isinstance(found, FunctionType)
+
+
+def _footprint(scratch: str) -> tuple[object, ...]:
+    """What a fork would lose or share: threads, open files, files written, and the working folder."""
+    threads = sys.modules["threading"].active_count() if "threading" in sys.modules else 1
+    descriptors = []
+    for fd in range(256):
+        with contextlib.suppress(OSError):
+            os.fstat(fd)
+            descriptors.append(fd)
+    return threads, descriptors, sorted(os.listdir(scratch)), os.getcwd()
+
+
+def _mentions(values: list[Any], scratch: str, depth: int) -> bool:
+    """Whether the import kept a path in its own scratch folder, such as `Path.home() / ".cache"`."""
+    seen: set[int] = set()
+    values = [vars(module) for module in values]
+    for _ in range(depth):
+        values = [value for value in gc.get_referents(*values) if id(value) not in seen]
+        seen.update(map(id, values))
+        if any(issubclass(type(value), (str, os.PathLike)) and scratch in str(value) for value in values):
+            return True
+        values = [value for value in values if not issubclass(type(value), (ModuleType, type(os.environ)))]
+    return False

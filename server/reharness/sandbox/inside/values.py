@@ -1,0 +1,57 @@
+"""The agent's objects and exceptions, as JSON and text that are the same from run to run."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping
+from typing import Any
+
+MAX_DEPTH = 64
+AS_TEXT = ("datetime", "decimal", "fractions", "uuid", "pathlib")
+
+
+def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, enum.Enum):
+        return plain(value.value, within)
+    if isinstance(value, (str, int, float)):
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    kind = type(value)
+    if id(value) not in within and len(within) < MAX_DEPTH:
+        within = (*within, id(value))
+        if isinstance(value, Mapping):
+            return {str(key): plain(item, within) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [plain(item, within) for item in value]
+        if isinstance(value, (set, frozenset)):
+            return sorted((plain(item, within) for item in value), key=str)
+        if hasattr(kind, "model_dump"):
+            return plain(dict(value), within) if not hasattr(value, "root") else plain(value.root, within)
+        if hasattr(kind, "__dataclass_fields__"):
+            return {name: plain(getattr(value, name, None), within) for name in kind.__dataclass_fields__}
+        if hasattr(kind, "tolist"):
+            return plain(value.tolist(), within)
+        if kind.__module__.startswith(AS_TEXT) or any("__str__" in vars(base) for base in kind.__mro__[:-1]):
+            return str(value)
+    return f"<{kind.__name__}>"
+
+
+def describe(error: BaseException, tree: str) -> str:
+    """The exception, its first cause, and the revision's own lines that led to it."""
+    lines = [f"{type(error).__name__}: {error}"[:2000]]
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    if str(causes[-1]) not in str(error):
+        lines.append(f"caused by {type(causes[-1]).__name__}: {causes[-1]}"[:1000])
+    places, step = [], error.__traceback__
+    while step:
+        code = step.tb_frame.f_code
+        if code.co_filename.startswith(tree):
+            places.append(f"  at {code.co_filename}:{step.tb_lineno} in {code.co_name}")
+        step = step.tb_next
+    return "\n".join(lines + places[:-9:-1]).replace(tree + "/", "")

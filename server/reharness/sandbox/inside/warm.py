@@ -1,0 +1,100 @@
+"""The process that loads the agent's libraries once, and forks a fresh process for each case."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import resource
+import select
+import socket
+import sys
+from typing import Any
+
+from . import channel, linux, macos
+from .revision import Revision
+
+
+def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket) -> None:
+    confinement = (macos if "profile" in settings else linux).Confinement(settings)
+    for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, settings["disk"])):
+        resource.setrlimit(limit, (value, value))
+    files = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+    listeners = confinement.enter_warm()
+    with keeper:
+        if listeners:
+            socket.send_fds(keeper, [b"+"], listeners)
+            os.close(listeners[0])
+    channel.send(control.fileno(), {"pid": os.getpid()})
+    try:
+        _silence()
+        sys.dont_write_bytecode = True
+        del sys.argv[1:]
+        os.environ.update(settings["env"])
+        os.utime = _pretend_utime
+        _move_in(settings["warm_scratch"], settings)
+        revision = Revision(settings)
+        libraries = None
+        if settings["libraries"] is None and confinement.confines_import:
+            libraries = revision.import_once(settings["warm_scratch"])
+        else:
+            revision.preload(settings["libraries"])
+        channel.send(control.fileno(), {"libraries": libraries})
+        gc.collect()
+        gc.freeze()  # a collection in a case would otherwise copy every page
+        _fork_cases(control, confinement, revision, settings)
+    finally:
+        os._exit(0)
+
+
+def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, settings: dict[str, Any]) -> None:
+    control.setblocking(True)
+    while True:
+        asked = select.select([control], [], [], 0.25)[0]
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        if not asked:
+            continue
+        name, (door, line) = channel.receive_fds(control, 8)
+        scratch = f"{settings['scratch']}/{name.decode()}"
+        pid = os.fork()
+        if pid == 0:
+            control.close()
+            job = channel.attach(door, line)
+            try:
+                confinement.enter_case(scratch)
+                _move_in(scratch, settings)
+            except OSError as error:
+                channel.finish(error=f"The case could not be confined: {error}")
+                return
+            revision.run(job)
+            return
+        with contextlib.suppress(OSError):  # the server may have given the case up
+            os.setpgid(pid, pid)
+            os.write(door, pid.to_bytes(4, "big"))
+        os.close(door)
+        os.close(line)
+
+
+def _move_in(scratch: str, settings: dict[str, Any]) -> None:
+    """The working folder is writable, and links to the revision's files so that relative paths find them."""
+    os.chdir(scratch)
+    for name in settings["links"]:
+        os.symlink(f"{settings['tree']}/{name}", name)
+    os.environ["HOME"] = os.environ["TMPDIR"] = scratch
+    if "tempfile" in sys.modules:
+        vars(sys.modules["tempfile"])["tempdir"] = scratch
+
+
+def _silence() -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(nothing, fd)
+    os.close(nothing)
+
+
+def _pretend_utime(path: Any, *args: Any, **kwargs: Any) -> None:
+    """The filter feigns success, but `Path.touch` needs to hear that a file is missing."""
+    os.lstat(path)

@@ -1,0 +1,52 @@
+"""A back end proves itself on this machine, with this interpreter, before it runs a revision."""
+
+import asyncio
+import os
+import socket
+import tempfile
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from reharness.errors import ReharnessError
+from reharness.sandbox.backends import Backend, this_machine
+from reharness.sandbox.confined import NoHost, confine
+from reharness.sandbox.contract import Job, Program
+from reharness.sandbox.view import INSIDE
+
+T = TypeVar("T")
+_proven: set[tuple[Backend, Path | None]] = set()
+
+
+def probe(python: Path | None = None) -> None:
+    """Raises ReharnessError when no sandbox works here."""
+    wait_for(prove(this_machine(), python))
+
+
+def wait_for(work: Coroutine[object, object, T]) -> T:
+    """In a thread of its own, since the caller may be inside an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+async def prove(backend: Backend, python: Path | None) -> None:
+    if (backend, python) in _proven:
+        return
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,  # a Unix socket needs a short path
+        socket.create_server(("127.0.0.1", 0)) as tcp,
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX),
+    ):
+        udp.bind(("127.0.0.1", 0))
+        Path(folder, "private").touch()
+        ports = {"tcp": tcp.getsockname()[1], "udp": udp.getsockname()[1]}
+        job = Job({"file": f"{folder}/private", "unix": f"{folder}/socket", "pid": os.getpid(), **ports})
+        program = Program({"selftest.py": (INSIDE / "selftest.py").read_bytes()}, "selftest:run", python=python)
+        async with confine(program, backend) as sandbox:
+            outcome = await sandbox.run(job, NoHost())
+    if outcome.output != []:
+        fault = outcome.error or f"a case could {outcome.output}"
+        raise ReharnessError(f"The sandbox failed its own test, so nothing is evaluated: {fault}. See docs/sandbox.md.")
+    _proven.add((backend, python))

@@ -1,0 +1,14 @@
+from reharness.sandbox.confined import snippet_program
+from reharness.sandbox.contract import Program
+from reharness.sandbox.launch import open_sandbox
+from reharness.sandbox.probe import wait_for
+
+
+def run_python(code: str) -> str:
+    """`ctx.python` in production: what the code printed, run in a sandbox of its own."""
+
+    async def run() -> str:
+        async with open_sandbox(snippet_program(Program({}, ""))) as sandbox:
+            return await sandbox.run_snippet(code)
+
+    return wait_for(run())

@@ -1,0 +1,110 @@
+"""The outside of one running case: hands out its lines, and learns how it ended."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from reharness.sandbox.contract import Host, Outcome
+from reharness.sandbox.lines import MAX_MESSAGE, serve_line
+from reharness.sandbox.messages import Answerer, CaseEnded
+from reharness.sandbox.settings import MB
+from reharness.sandbox.watchdog import NO_ANSWER
+
+MAX_LINES = 256
+MAX_SENT = 256 * MB
+
+
+class _MeteredReader(asyncio.StreamReader):
+    def __init__(self, meter: Callable[[int], None]) -> None:
+        super().__init__(MAX_MESSAGE)
+        self._meter = meter
+
+    def feed_data(self, data: bytes) -> None:  # type: ignore[override]
+        self._meter(len(data))
+        super().feed_data(data)
+
+
+class Supervisor:
+    """Every socket is made on this side, so a case never holds one that the server waits on."""
+
+    def __init__(self, door: socket.socket, answerer: Answerer, host: Host) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.ended: asyncio.Future[Outcome] = self._loop.create_future()
+        self._door, self._answerer, self._host = door, answerer, host
+        self._lines: dict[asyncio.Task[None], socket.socket] = {}
+        self._sent = 0
+        self._gone = False
+
+    def start(self, line: socket.socket, job: bytes) -> None:
+        self._open(line, job)
+        self._loop.add_reader(self._door.fileno(), self._knock)
+
+    def end(self, outcome: Outcome) -> None:
+        if not self.ended.done():
+            self.ended.set_result(outcome)
+
+    async def close(self) -> None:
+        self._loop.remove_reader(self._door.fileno())
+        self.ended.cancel()
+        for task in self._lines:
+            task.cancel()
+        if self._lines:
+            await asyncio.wait(self._lines)
+
+    def _knock(self) -> None:
+        try:
+            if not self._door.recv(1):
+                raise BrokenPipeError
+            if len(self._lines) >= MAX_LINES:
+                self.end(Outcome(error=f"Opened more than {MAX_LINES} connections at once."))
+                return
+            ours, theirs = socket.socketpair()
+            self._open(ours, b"")
+            with theirs:
+                socket.send_fds(self._door, [b"+"], [theirs.fileno()])
+        except (ConnectionError, BlockingIOError):
+            self._loop.remove_reader(self._door.fileno())
+            self._gone = True
+            self._end_if_silent()
+        except OSError as error:  # the server's own fault, which is not scored
+            self._fail(error)
+
+    def _end_if_silent(self) -> None:
+        """An answer may still be on its way when the process has gone."""
+        if self._gone and not self._lines:
+            self.end(Outcome(error=NO_ANSWER))
+
+    def _fail(self, error: BaseException) -> None:
+        if not self.ended.done():
+            self.ended.set_exception(error)
+
+    def _open(self, line: socket.socket, greeting: bytes) -> None:
+        task = self._loop.create_task(self._serve(line, greeting))
+        self._lines[task] = line
+        task.add_done_callback(self._closed)
+
+    def _closed(self, task: asyncio.Task[None]) -> None:
+        self._lines.pop(task).close()
+        self._end_if_silent()
+
+    async def _serve(self, line: socket.socket, greeting: bytes) -> None:
+        reader = _MeteredReader(self._count)
+        protocol = asyncio.StreamReaderProtocol(reader)
+        transport = None
+        try:
+            transport, _ = await self._loop.connect_accepted_socket(lambda: protocol, line)
+            writer = asyncio.StreamWriter(transport, protocol, reader, self._loop)
+            writer.write(greeting)
+            await serve_line(reader, writer, self._answerer, self._host)
+        except CaseEnded as ending:
+            self.end(ending.outcome)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            if transport:
+                transport.abort()
+
+    def _count(self, size: int) -> None:
+        self._sent += size
+        if self._sent > MAX_SENT:
+            self.end(Outcome(error=f"Sent more than {MAX_SENT // MB} MB in all."))

@@ -1,0 +1,117 @@
+"""Measures from outside what a case's processes use."""
+
+import os
+import re
+import stat
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HAS_PROC = sys.platform == "linux"
+BLOCK = 4096
+
+
+@dataclass
+class Usage:
+    alive: bool = False  # the group's first process is
+    runnable: bool = False
+    cpu: float = 0
+    resident: int = 0
+    threads: int = 0
+
+
+def measure(groups: dict[int, list[int]]) -> dict[int, Usage]:
+    return {group: _from_proc(group, pids) for group, pids in groups.items()} if HAS_PROC else measure_with_ps(groups)
+
+
+def _from_proc(group: int, pids: list[int]) -> Usage:
+    usage = Usage()
+    for pid in pids:
+        try:
+            fields = _stat(f"/proc/{pid}/stat")
+            threads = int(fields[17])
+            usage.alive |= pid == group and fields[0] != b"Z"
+            usage.cpu += sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+            usage.resident += int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
+            usage.threads += threads
+            usage.runnable |= fields[0] == b"R"
+            if threads > 1 and not usage.runnable:
+                tasks = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208
+                usage.runnable = any(_stat(f"/proc/{pid}/task/{task}/stat")[0] == b"R" for task in tasks)
+        except (OSError, IndexError):  # it has just ended
+            continue
+    return usage
+
+
+def _stat(path: str) -> list[bytes]:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(fd, 1024).rpartition(b")")[2].split()
+    finally:
+        os.close(fd)
+
+
+def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, Usage]:
+    usages = {group: Usage() for group in groups}
+    listing = subprocess.run(["/bin/ps", "-A", "-o", "pid=,pgid=,state=,rss=,time="], capture_output=True, text=True)
+    for pid, group, state, resident, time in map(str.split, listing.stdout.splitlines()):
+        if usage := usages.get(int(group)):
+            usage.alive |= pid == group and state[0] != "Z"
+            usage.runnable |= state[0] == "R"
+            usage.resident += int(resident) * 1024
+            usage.cpu += sum(float(part) * 60**place for place, part in enumerate(reversed(re.split("[-:]", time))))
+    return usages
+
+
+def own_memory(pids: list[int], resident: int) -> int:
+    """Resident memory with shared pages counted once. Slow, so it only confirms a figure that is over the limit."""
+    try:
+        rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    except (ProcessLookupError, FileNotFoundError):
+        return 0 if HAS_PROC else resident
+    except OSError:
+        return resident
+    return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024
+
+
+def free_memory() -> int:
+    if not HAS_PROC:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
+
+
+def exceeds_disk(scratch: str, pids: list[int], limit: int) -> bool:
+    """Counts the folder, and deleted files that are still open. What cannot be measured is too much."""
+    used, folders = _deleted_but_open(pids), [scratch]
+    while folders and used <= limit:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    used += BLOCK if entry.is_symlink() else max(BLOCK, _size(entry))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            return True
+    return used > limit
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat(follow_symlinks=False).st_blocks * 512
+    except FileNotFoundError:
+        return 0
+
+
+def _deleted_but_open(pids: list[int]) -> int:
+    sizes = {}
+    for pid in pids if HAS_PROC else ():
+        try:
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                if stat.S_ISREG((file := link.stat()).st_mode) and not file.st_nlink:
+                    sizes[file.st_ino] = file.st_blocks * 512
+        except OSError:
+            continue
+    return sum(sizes.values())

@@ -1,0 +1,113 @@
+"""What a sandbox may read: its interpreter, the system's libraries and the declared data, less what is hidden."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from reharness.errors import ReharnessError
+from reharness.sandbox.contract import Program
+
+INSIDE = Path(__file__).resolve().parent / "inside"
+EXAMPLES = INSIDE.parent.parent / "examples"  # they hold expected answers
+PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources")
+SYSTEM = """
+/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/lib /nix/store
+/etc/ld.so.cache /etc/localtime /etc/mime.types /etc/os-release /etc/ssl/certs /etc/ssl/openssl.cnf
+/dev/urandom /dev/random /dev/zero /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu
+/System/Library /System/Cryptexes /private/var/db/timezone /private/etc/apache2/mime.types
+/opt/homebrew/Cellar /usr/local/Cellar
+"""
+
+
+@dataclass(frozen=True)
+class View:
+    python: str
+    readable: list[str]
+    listable: list[str]  # folders with something hidden inside: only the names in them can be read
+    path: list[str]  # the interpreter's import path
+    roots: list[str]  # the revision's, relative to its tree
+
+
+def view_of(program: Program) -> View:
+    python = str(program.python or sys.executable)
+    facts = _describe(python)
+    hidden = [path.resolve() for path in (*program.hidden, EXAMPLES)]
+    installed = [Path(prefix, part) for prefix in facts["prefixes"] for part in PREFIX_PARTS]
+    installed = [path.resolve() for path in (*installed, *map(Path, facts["sites"]), INSIDE)]
+    granted = [*installed, *(Path(path).resolve() for path in SYSTEM.split())]
+    import_path, roots = [], _roots(program)
+    listable: list[str] = []
+    for entry in (*facts["path"], *facts["packages"]):
+        real = Path(entry).resolve()
+        if not _within(real, installed):  # an editable install
+            is_package = entry in facts["packages"]
+            if homes := [home for home in hidden if real.is_relative_to(home)]:
+                roots += [os.path.relpath(real.parent if is_package else real, home) for home in homes]
+                continue
+            granted += [real, real.with_suffix(".py")] if is_package else _importable(real)
+            listable += [str(real)] if real.is_dir() else []
+        if entry in facts["path"]:
+            import_path.append(entry)
+    for name, source in program.data.items():
+        if not source.exists():
+            raise ReharnessError(f"`{name}` under [sandbox] data does not exist. Correct it in harness.toml.")
+        if source.resolve() in hidden:
+            raise ReharnessError(
+                f"`{name}` under [sandbox] data must stay hidden from the agent. Name a narrower path."
+            )
+        granted.append(source.resolve())
+    outermost = {path for path in granted if path.exists() and not _covered(path, granted, hidden)}
+    readable = [part for path in sorted(outermost) for part in _carve(path, hidden, listable)]
+    folders = {str(parent) for file in program.tree for parent in Path(file).parents} | {"."}
+    return View(python, readable, listable, import_path, [root for root in dict.fromkeys(roots) if root in folders])
+
+
+def _describe(python: str) -> dict[str, list[str]]:
+    advice = "Set `python` under [sandbox] in harness.toml to the agent's interpreter, such as .venv/bin/python."
+    try:
+        command = [python, "-s", str(INSIDE / "describe.py")]
+        done = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True)
+        facts: dict[str, list[str]] = json.loads(done.stdout.splitlines()[-1])
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
+        raise ReharnessError(f"{python} does not run as Python ({error}). {advice}") from None
+    if tuple(map(int, facts["version"])) < (3, 9):
+        raise ReharnessError(f"{python} is older than Python 3.9. {advice}")
+    return facts
+
+
+def _roots(program: Program) -> list[str]:
+    """Where the revision's imports start: beside a script, the folder itself, `src`, and a relative PYTHONPATH."""
+    beside_script = [] if ":" in program.entrypoint else [str(Path(program.entrypoint).parent)]
+    return [*beside_script, ".", "src", *map(os.path.normpath, program.env.get("PYTHONPATH", "").split(":"))]
+
+
+def _importable(folder: Path) -> list[Path]:
+    """An editable install's modules and packages, but not the .env and the data that lie beside them."""
+    if not folder.is_dir():
+        return [folder]
+    found = [*folder.glob("*.py"), *folder.glob("*.so"), *(init.parent for init in folder.glob("*/__init__.py"))]
+    return [path for path in found if not path.is_symlink()]
+
+
+def _within(path: Path, folders: list[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _covered(path: Path, granted: list[Path], hidden: list[Path]) -> bool:
+    return not _within(path, hidden) and not set(path.parents).isdisjoint(granted)
+
+
+def _carve(path: Path, hidden: list[Path], listable: list[str]) -> Iterator[str]:
+    """Grants cannot have exceptions, so a folder that holds something hidden is granted entry by entry."""
+    if path in hidden or path.is_symlink():
+        return
+    if any(path in secret.parents for secret in hidden):
+        listable.append(str(path))
+        for child in path.iterdir():
+            yield from _carve(child, hidden, listable)
+    else:
+        yield str(path)

@@ -1,0 +1,197 @@
+"""The server's side of a warm process: starts it, has it fork cases, and ends it."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import math
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
+
+from reharness.errors import ReharnessError, RunInterrupted
+from reharness.hashing import digest
+from reharness.sandbox.backends import Backend
+from reharness.sandbox.contract import Host, Job, Outcome, Program
+from reharness.sandbox.inside.host import erase
+from reharness.sandbox.messages import Answerer
+from reharness.sandbox.settings import ENVIRONMENT, MB, lay_out
+from reharness.sandbox.supervisor import Supervisor
+from reharness.sandbox.usage import exceeds_disk
+from reharness.sandbox.view import INSIDE, View
+from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched, signal_group
+
+IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
+STARTS_AT_ONCE = 8
+LOST = (
+    "The sandbox stopped forking cases, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
+)
+
+
+class _Report(BaseModel):
+    pid: int = 0
+    libraries: list[str] | None = None
+
+
+class WarmProcess:
+    def __init__(self, program: Program, keeper: subprocess.Popen[bytes], control: socket.socket, root: Path) -> None:
+        self.libraries: list[str] | None = None  # set when cases cannot share this import
+        self._program, self._keeper, self._control = program, keeper, control
+        self._scratch = f"{root}/scratch"
+        self._links = {entry.name for entry in (root / "tree").iterdir()}
+        self._watchdog = Watchdog(keeper.pid, program.limits)
+        self._failure: Outcome | None = None
+        self._numbers = itertools.count()
+        self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
+
+    async def load(self) -> None:
+        """An import that hangs, crashes or passes a limit becomes the outcome of every case."""
+        confined = await self._report()
+        if confined is None:
+            assert self._keeper.stdin and self._keeper.stderr
+            self._keeper.stdin.close()
+            reason = (await asyncio.to_thread(self._keeper.stderr.read)).decode(errors="replace").strip()
+            raise ReharnessError(f"The sandbox could not start: {reason[-500:]}\nRun `reharness doctor`.")
+
+        def fail(outcome: Outcome) -> None:
+            self._failure = self._failure or replace(outcome, error=f"At import: {outcome.error}")
+            signal_group(confined.pid, signal.SIGKILL)
+
+        watched = Watched(f"{self._scratch}/warm", max(self._program.limits.seconds_per_case, IMPORT_SECONDS), fail)
+        self._watchdog.warm_pid = confined.pid
+        self._watchdog.groups[confined.pid] = watched
+        if loaded := await self._report():
+            self.libraries, watched.seconds = loaded.libraries, math.inf
+        else:
+            fail(Outcome(error=NO_ANSWER))
+
+    async def _report(self) -> _Report | None:
+        loop, data = asyncio.get_running_loop(), b""
+        while not data.endswith(b"\n"):
+            # The first report is short and trusted, so it is read apart from what follows.
+            part = await loop.sock_recv(self._control, MB if self._watchdog.warm_pid else 1)
+            if not part or len(data) > 4 * MB:
+                return None
+            data += part
+        try:
+            return _Report.model_validate_json(data)
+        except ValidationError:
+            return None
+
+    async def run(self, job: Job, host: Host, python: Callable[[str], Awaitable[str]]) -> Outcome:
+        if self._failure:
+            return self._failure
+        await self._watchdog.has_room.wait()
+        name = f"{next(self._numbers):08x}"
+        scratch = f"{self._scratch}/{name}"
+        async with self._starts:
+            pid, door, line = await self._fork(name, scratch)
+        supervisor = Supervisor(door, Answerer(self._program, job, host, python), host)
+        watched = Watched(scratch, self._program.limits.seconds_per_case, supervisor.end, host.paused_seconds)
+        self._watchdog.groups[pid] = watched
+        try:
+            opening = {"input": job.input, "has_turns": bool(job.turns), "seed": digest(job.input)}
+            supervisor.start(line, to_json(opening) + b"\n")
+            outcome = await supervisor.ended
+            seconds = watched.clock()
+        finally:
+            signal_group(pid, signal.SIGKILL)
+            del self._watchdog.groups[pid]
+            with anyio.CancelScope(shield=True), door:
+                await supervisor.close()
+                overfull = not self._remove_if_untouched(scratch) and await asyncio.to_thread(self._empty, scratch)
+        if overfull and not outcome.error:
+            outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")
+        return replace(outcome, seconds=seconds)
+
+    async def _fork(self, name: str, scratch: str) -> tuple[int, socket.socket, socket.socket]:
+        os.mkdir(scratch)  # noqa: PTH102
+        (door, their_door), (line, their_line) = socket.socketpair(), socket.socketpair()
+        door.setblocking(False)
+        self._watchdog.starting += 1
+        try:
+            with their_door, their_line:
+                socket.send_fds(self._control, [name.encode()], [their_door.fileno(), their_line.fileno()])
+            async with asyncio.timeout(IMPORT_SECONDS):
+                pid = int.from_bytes(await asyncio.get_running_loop().sock_recv(door, 4), signed=True)
+            # The warm process has run the revision's code, so it must not be able to name another's process.
+            if pid <= 0 or os.getsid(pid) != self._keeper.pid or pid in (self._keeper.pid, *self._watchdog.groups):
+                raise ProcessLookupError
+            return pid, door, line
+        except BaseException as error:
+            door.close()
+            line.close()
+            if isinstance(error, OSError):
+                raise RunInterrupted(LOST) from None
+            raise
+        finally:
+            self._watchdog.starting -= 1
+
+    def _remove_if_untouched(self, scratch: str) -> bool:
+        try:
+            for name in self._links:
+                os.unlink(f"{scratch}/{name}")  # noqa: PTH108
+            os.rmdir(scratch)  # noqa: PTH106
+        except OSError:
+            return False
+        return True
+
+    def _empty(self, scratch: str) -> bool:
+        """Tells whether the case had passed its limit since the watchdog last looked."""
+        overfull = exceeds_disk(scratch, [], self._program.limits.disk_mb * MB)
+        erase(scratch)
+        return overfull
+
+
+@contextlib.asynccontextmanager
+async def start_warm(
+    program: Program, view: View, backend: Backend, libraries: list[str] | None
+) -> AsyncIterator[WarmProcess]:
+    root = Path(tempfile.mkdtemp(prefix="reharness-")).resolve()
+    control, theirs = socket.socketpair()
+    keeper = watching = None
+    try:
+        with theirs:
+            settings = lay_out(root, program, view, backend, libraries)
+            keeper = subprocess.Popen(
+                [view.python, "-s", INSIDE / "boot.py", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                cwd="/",
+                env={**ENVIRONMENT, "PATH": f"{Path(view.python).parent}:/usr/bin:/bin"},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        assert keeper.stdin
+        with contextlib.suppress(BrokenPipeError):  # `load` says why
+            keeper.stdin.write(json.dumps(settings).encode() + b"\n")
+            keeper.stdin.flush()
+        control.setblocking(False)
+        warm = WarmProcess(program, keeper, control, root)
+        watching = asyncio.create_task(warm._watchdog.watch())
+        await warm.load()
+        yield warm
+    finally:
+        control.close()
+        if watching:
+            watching.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.to_thread(_stop, keeper, root)
+
+
+def _stop(keeper: subprocess.Popen[bytes] | None, root: Path) -> None:
+    if keeper:
+        with contextlib.suppress(BrokenPipeError), keeper:  # closes its input, and waits
+            pass
+    if root.exists():
+        erase(str(root))

@@ -1,0 +1,104 @@
+"""Holds the limits that the kernel cannot: time, and the memory and disk of all a case's processes together."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from reharness.manifest import Limits
+from reharness.sandbox.contract import Outcome
+from reharness.sandbox.inside.host import process_groups
+from reharness.sandbox.settings import MB
+from reharness.sandbox.usage import Usage, exceeds_disk, free_memory, measure, own_memory
+
+TICK = 0.1
+MAX_THREADS = 1024
+NO_ANSWER = "The agent's process ended without an answer: a crash in native code, a signal or os._exit."
+
+
+def signal_group(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+@dataclass
+class Watched:
+    """A process group: a case, or the warm process."""
+
+    scratch: str
+    seconds: float
+    end: Callable[[Outcome], None]
+    paused_seconds: Callable[[], float] = lambda: 0
+    started: float = field(default_factory=time.monotonic)
+    waited: float = 0  # for a core, or for memory
+    frozen: bool = False
+    usage: Usage = field(default_factory=Usage)
+
+    def clock(self) -> float:
+        return max(0, time.monotonic() - self.started - self.paused_seconds() - self.waited)
+
+
+class Watchdog:
+    def __init__(self, session: int, limits: Limits) -> None:
+        self.groups: dict[int, Watched] = {}
+        self.warm_pid = 0
+        self.starting = 0  # cases whose group is not known yet
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+        self._session = session
+        self._limits = limits
+
+    async def watch(self) -> None:
+        last = time.monotonic()
+        while True:
+            await asyncio.sleep(TICK)
+            now = time.monotonic()
+            self._inspect(now, now - last)
+            last = now
+
+    def _inspect(self, now: float, interval: float) -> None:
+        members = process_groups(self._session)
+        if self.warm_pid and not self.starting:
+            for stray in members.keys() - self.groups.keys() - {self._session}:
+                signal_group(stray, signal.SIGKILL)
+        usages = measure({group: members.get(group, []) for group in self.groups})
+        for group, watched in self.groups.items():
+            usage, before = usages[group], watched.usage
+            worked = max(0, usage.cpu - before.cpu)
+            if usage.runnable or watched.frozen:  # it is charged for the time that it got, not for the queue
+                watched.waited += max(0, min(interval, now - watched.started) - worked)
+            watched.usage = usage
+            if watched.clock() > watched.seconds:
+                watched.end(Outcome(error=f"Timed out after {watched.seconds:g} s (seconds_per_case).", timed_out=True))
+            elif excess := self._excess(group, watched, members.get(group, []), active=usage.cpu != before.cpu):
+                watched.end(Outcome(error=excess))
+        self._share_memory()
+
+    def _excess(self, group: int, watched: Watched, pids: list[int], active: bool) -> str | None:
+        limits, usage = self._limits, watched.usage
+        if not usage.alive and set(pids) - {group}:  # its children keep its lines open
+            return NO_ANSWER
+        if usage.resident > limits.memory_mb * MB and own_memory(pids, usage.resident) > limits.memory_mb * MB:
+            return f"Used more than {limits.memory_mb} MB of memory (memory_mb)."
+        if len(pids) > limits.processes + (self.starting + 1 if group == self.warm_pid else 0):
+            return f"Started more than {limits.processes} processes (processes)."
+        if usage.threads > MAX_THREADS:
+            return f"Started more than {MAX_THREADS} threads."
+        if active and exceeds_disk(watched.scratch, pids, limits.disk_mb * MB):
+            return f"Wrote more than {limits.disk_mb} MB (disk_mb)."
+        return None
+
+    def _share_memory(self) -> None:
+        """Once the cases hold more than is left, only the largest goes on; the others wait with stopped clocks."""
+        shared = self.groups[self.warm_pid].usage.resident if self.warm_pid in self.groups else 0
+        held = {g: max(0, w.usage.resident - shared) for g, w in self.groups.items() if g != self.warm_pid}
+        crowded = sum(held.values()) > free_memory()
+        self.has_room.clear() if crowded else self.has_room.set()
+        largest = max(held, key=held.__getitem__, default=0)
+        for group in held:
+            if (frozen := crowded and group != largest) != self.groups[group].frozen:
+                self.groups[group].frozen = frozen
+                signal_group(group, signal.SIGSTOP if frozen else signal.SIGCONT)
