@@ -18,3 +18,20 @@ class Caller:
 
     def sees(self, harness: str) -> bool:
         return self.harnesses is None or harness in self.harnesses
+
+
+@dataclass
+class RateLimit:
+    """A bucket that holds a minute's requests and refills evenly."""
+
+    per_minute: int
+    used: float = 0
+    at: float = 0
+
+    def seconds_to_wait(self, now: float) -> float:
+        """Count one request and return 0, or refuse it and say when one would fit."""
+        self.used, self.at = max(0, self.used - (now - self.at) * self.per_minute / 60), now
+        if self.used + 1 > self.per_minute:
+            return (self.used + 1 - self.per_minute) * 60 / self.per_minute
+        self.used += 1
+        return 0

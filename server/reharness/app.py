@@ -8,6 +8,9 @@ from reharness.errors import ReharnessError
 from reharness_policies.access import Caller, Scope
 from reharness_store.database import Store
 
+DATABASE_VARIABLE = "REHARNESS_DATABASE_URL"
+DATABASE_FILE = "database.url"  # the same, for clients that pass no environment on
+
 
 def default_home() -> Path:
     return Path(os.environ.get("REHARNESS_HOME") or "~/.reharness").expanduser().absolute()
@@ -26,7 +29,9 @@ class App:
         """Open the store as the operator."""
         home = home or default_home()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        store = Store(os.environ.get("REHARNESS_DATABASE_URL") or home / "reharness.db", lock=home / "migration.lock")
+        saved = home / DATABASE_FILE
+        url = os.environ.get(DATABASE_VARIABLE) or (saved.read_text().strip() if saved.exists() else None)
+        store = Store(url or home / "reharness.db", lock=home / "migration.lock")
         return cls(home, store, Caller(f"operator:{getpass.getuser()}", operator=True))
 
     def acting_as(self, caller: Caller) -> Self:

@@ -11,12 +11,11 @@ from reharness.arguments import HarnessName, RevisionOrLive
 from reharness.errors import ReharnessError
 from reharness.gateway.budget import left_today
 from reharness.harness import Harness
-from reharness.registry import open_harness, stored_harness
+from reharness.registry import open_harness, stored_harness, visible_harnesses
 from reharness.revision.trees import find_revision, protection_of, tree_of
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.rules import Tree
 from reharness_store.cases import count_cases
-from reharness_store.harnesses import harness_names
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import recent_runs
 
@@ -98,9 +97,7 @@ def list_harnesses(app: App, offset: Offset = 0) -> HarnessList:
 
     Next: `run_evaluation` to see how one does, or `list_traces` to read what it has answered.
     """
-    app.require("read")
-    with app.store.read() as session:
-        names = [name for name in harness_names(session) if app.caller.sees(name)]
+    names = visible_harnesses(app)
     page = _fitting((_summary(app, name) for name in names[offset:]), PAGE_CHARACTERS)
     advice = None if names else "No harness is registered. The operator runs `reharness add FOLDER` in a terminal."
     return HarnessList(harnesses=page, next_offset=_next(offset + len(page), len(names)), message=advice)

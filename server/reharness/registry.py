@@ -16,7 +16,7 @@ from reharness.revision.folder import cases_in, fingerprint, read_tree
 from reharness_policies.access import Scope
 from reharness_policies.edits import analyse
 from reharness_store import audit
-from reharness_store.harnesses import HarnessRow
+from reharness_store.harnesses import HarnessRow, harness_names
 from reharness_store.revisions import save_revision
 
 
@@ -33,6 +33,12 @@ def register(app: App, folder: Path) -> Harness:
     if row and Path(row.folder) != folder and (Path(row.folder) / MANIFEST).exists():
         raise ReharnessError(f"`{name}` is already the harness in {row.folder}. Change `name` in {folder / MANIFEST}.")
     return _read_folder(app, name, folder)
+
+
+def visible_harnesses(app: App) -> list[str]:
+    app.require("read")
+    with app.store.read() as session:
+        return [name for name in harness_names(session) if app.caller.sees(name)]
 
 
 def stored_harness(app: App, name: str, scope: Scope) -> Harness:

@@ -8,10 +8,11 @@ from sqlmodel import Session
 
 from reharness.app import App
 from reharness.cases.model import SPLITS, Case, Split
+from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.hashing import digest
 from reharness_store import audit
-from reharness_store.cases import CaseRow, active_cases, all_cases, mark_seen, seen_identities
+from reharness_store.cases import CaseRow, active_cases, all_cases, count_cases, mark_seen, seen_identities
 from reharness_store.harnesses import HarnessRow
 
 # Half is held out, because a verdict needs more cases than a diagnosis does.
@@ -21,6 +22,13 @@ SHARES: dict[Split, float] = {"feedback": 0.25, "selection": 0.25, "heldout": 0.
 def load_cases(app: App, harness: Harness, split: Split) -> list[Case]:
     with app.store.read() as session:
         return [case_of(row) for row in active_cases(session, harness.name, split)]
+
+
+def require_cases(app: App, harness: Harness, *splits: str) -> None:
+    with app.store.read() as session:
+        counts = count_cases(session, harness.name)
+    if missing := [split for split in splits if not counts.get(split)]:
+        raise ReharnessError(f"`{harness.name}` has no {missing[0]} cases. The operator adds them to its case file.")
 
 
 def case_of(row: CaseRow) -> Case:

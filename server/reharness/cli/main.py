@@ -1,10 +1,11 @@
 """The `reharness` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from reharness.cli import harnesses, serve
+from reharness.cli import demo, harnesses, improve, keys, serve, tokens
 from reharness.errors import ReharnessError
 
 cli = typer.Typer(
@@ -14,12 +15,23 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for panel, commands in {
-    "Set up": {"add": harnesses.add, "list": harnesses.list_all, "serve": serve.serve},
-    "Measure": {"evaluate": harnesses.evaluate},
-}.items():
+PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Set up": {
+        "demo": demo.demo,
+        "add": harnesses.add,
+        "list": harnesses.list_all,
+        "key": keys.key,
+    },
+    "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token},
+    "Improve": {"evaluate": harnesses.evaluate, "improve": improve.improve, "single-step": improve.single_step},
+}
+
+for panel, commands in PANELS.items():
     for name, command in commands.items():
-        cli.command(name, rich_help_panel=panel)(command)
+        if isinstance(command, typer.Typer):
+            cli.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            cli.command(name, rich_help_panel=panel)(command)
 
 
 def main() -> None:

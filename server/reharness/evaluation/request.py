@@ -4,11 +4,10 @@ from pydantic import Field
 
 from reharness.app import App
 from reharness.arguments import HarnessName, RevisionOrLive
-from reharness.errors import ReharnessError
+from reharness.cases.splits import require_cases
 from reharness.registry import open_harness
 from reharness.revision.trees import find_revision
 from reharness.runs.start import start_run
-from reharness_store.cases import count_cases
 
 
 def run_evaluation(
@@ -27,8 +26,6 @@ def run_evaluation(
     A crash or a time-out scores 0. Next: `get_run` while it is running, then `diagnose`.
     """
     opened = open_harness(app, harness, "evaluate")
-    with app.store.read() as session:
-        if not count_cases(session, harness).get(split):
-            raise ReharnessError(f"`{harness}` has no {split} cases. The operator adds them to its case file.")
+    require_cases(app, opened, split)
     parameters = {"revision": find_revision(app, opened, revision).id, "split": split, "repeats": repeats}
     return start_run(app, opened, "evaluation", parameters)

@@ -4,5 +4,7 @@ JOBS = {
     "evaluation": "reharness.evaluation.job:evaluate",
     "comparison": "reharness.improve.compare:compare",
     "improvement": "reharness.improve.loop:improve",
+    "single_step": "reharness.improve.single_step:single_step",
     "promotion": "reharness.promotion.request:judge_request",
+    "training": "reharness.training.measuring:job",
 }

@@ -66,8 +66,9 @@ def get_run(app: App, run: RunId) -> str:
 
     A run survives a restart of the server. `incomplete` means a spent budget or a provider outage, not a low score.
     """
-    app.require("read")
-    return find_run(app, run).id
+    if find_run(app, run).caller["name"] != app.caller.name:
+        app.require("read")
+    return run
 
 
 def cancel_run(app: App, run: RunId) -> str:

@@ -2,11 +2,18 @@
 
 from mcp.types import ToolAnnotations
 
+from reharness.diagnosis.report import diagnose
 from reharness.evaluation.request import run_evaluation
+from reharness.improve.request import compare_revisions, improve_harness
 from reharness.overview import get_harness, list_harnesses
+from reharness.promotion.request import request_promotion
 from reharness.revision.propose import propose_revision
 from reharness.runs.view import cancel_run, get_run
 from reharness.tools.tool import OperationTool
+from reharness.traces.listing import list_traces
+from reharness.traces.reading import get_trace
+from reharness.traces.replaying import replay_step
+from reharness.traces.to_cases import add_case
 
 READS = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
@@ -17,8 +24,16 @@ TOOLS = {
     for tool in (
         OperationTool(list_harnesses, READS),
         OperationTool(get_harness, READS),
+        OperationTool(list_traces, READS),
+        OperationTool(get_trace, READS),
+        OperationTool(diagnose, READS),
+        OperationTool(replay_step, SPENDS),
+        OperationTool(add_case, WRITES),
         OperationTool(propose_revision, WRITES),
         OperationTool(run_evaluation, SPENDS),
+        OperationTool(compare_revisions, SPENDS),
+        OperationTool(improve_harness, SPENDS),
+        OperationTool(request_promotion, SPENDS),
         OperationTool(get_run, READS),
         OperationTool(cancel_run, WRITES),
     )

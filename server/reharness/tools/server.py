@@ -4,9 +4,10 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
+from anyio import to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from mcp.types import CallToolResult, TextContent, Tool
+from mcp.types import CallToolResult, Resource, TextContent, Tool
 
 from reharness.app import App
 from reharness.errors import ReharnessError
@@ -14,6 +15,7 @@ from reharness.runs.view import RunView
 from reharness.runs.worker import Worker, open_worker
 from reharness.tools.catalog import TOOLS
 from reharness.tools.guidance import INSTRUCTIONS, explain_answer, improve_agent
+from reharness.tools.resources import add_resources, harness_resources
 from reharness_policies.access import Caller
 from reharness_store.database import StoreError
 
@@ -24,9 +26,9 @@ log = logging.getLogger(__name__)
 
 
 class ReharnessServer(MCPServer[Worker]):
-    """`identify` names the caller of the request being served. `options` go to the SDK."""
+    """`identify` names the caller of the request being served."""
 
-    def __init__(self, app: App, identify: Callable[[], Caller] = lambda: LOCAL_CLIENT, **options: Any) -> None:
+    def __init__(self, app: App, identify: Callable[[], Caller] = lambda: LOCAL_CLIENT) -> None:
         @asynccontextmanager
         async def lifespan(_server: object) -> AsyncIterator[Worker]:
             async with open_worker(app) as worker:
@@ -39,11 +41,15 @@ class ReharnessServer(MCPServer[Worker]):
             instructions=INSTRUCTIONS,
             lifespan=lifespan,
             log_level=None,
-            **options,
+            subscriptions=False,
         )
         self.current_app = lambda: app.acting_as(identify())
         for prompt in (improve_agent, explain_answer):
             self.prompt()(prompt)
+        add_resources(self, self.current_app)
+
+    async def list_resources(self) -> list[Resource]:
+        return await to_thread.run_sync(harness_resources, self.current_app())
 
     async def list_tools(self) -> list[Tool]:
         return [tool.definition for tool in TOOLS.values()]

@@ -1,0 +1,14 @@
+def demo() -> None:
+    """Play the whole loop on a bundled agent and a small local model, with no key."""
+    import anyio
+
+    from reharness.app import App
+    from reharness.demo import install_agent, run_demo
+    from reharness.local.models import ensure_downloaded
+    from reharness.sandbox.probe import probe
+
+    app = App.open()
+    probe()
+    harness = install_agent(app)
+    ensure_downloaded(harness.manifest.executor.model)
+    anyio.run(run_demo, app, harness)

@@ -1,0 +1,76 @@
+import importlib
+import pkgutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+from sqlalchemy.exc import DatabaseError
+from sqlmodel import SQLModel
+
+import reharness_store
+from reharness.app import App
+from reharness_store import audit
+from reharness_store.database import StoreError
+from reharness_store.revisions import load_tree, save_revision
+
+
+def test_the_migrations_build_what_the_tables_declare(app):
+    for module in pkgutil.iter_modules(reharness_store.__path__, "reharness_store."):
+        importlib.import_module(module.name)
+    with app.store.read() as session:
+        differences = compare_metadata(MigrationContext.configure(session.connection()), SQLModel.metadata)
+    # The search index is made in SQL, and has no model.
+    assert [d for d in differences if "trace_search" not in str(d)] == []
+
+
+def test_a_tree_comes_back_byte_for_byte(app):
+    tree = {"a.py": b"x = 1\r\n", "b/é.bin": bytes(range(256)), "same.py": b"x = 1\r\n", "empty": b""}
+    with app.store.write() as session:
+        first = save_revision(session, "h", tree, parent=None, author="a", rationale="r")
+        again = save_revision(session, "h", dict(reversed(tree.items())), parent="p", author="b", rationale="r")
+    with app.store.read() as session:
+        assert (again.id, again.author, load_tree(session, first)) == (first.id, "a", tree)
+
+
+def test_writers_on_separate_connections_keep_one_unbroken_log(app):
+    def write(number):
+        own = App.open()
+        for _ in range(10):
+            with own.store.write() as session:
+                audit.record(session, f"writer {number}", "wrote", "h", text="é")
+        own.store.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    with app.store.read() as session:
+        assert (len(audit.recent_entries(session, 100)), list(audit.broken_entries(session))) == (40, [])
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM audit", "UPDATE audit SET actor = 'b'"])
+def test_the_log_is_append_only(app, statement):
+    with app.store.write() as session:
+        audit.record(session, "a", "wrote", "h")
+    with pytest.raises(DatabaseError, match="append-only"), app.store.write() as session:
+        session.exec(text(statement))
+
+
+def test_a_store_of_a_newer_version_is_refused(app):
+    with app.store.write() as session:
+        session.exec(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match="Upgrade Reharness"):
+        App.open()
+
+
+def test_a_full_disk_says_what_to_do_and_loses_nothing(app):
+    if not app.store.is_sqlite:
+        pytest.skip("fills an SQLite file")
+    with app.store.write() as session:
+        audit.record(session, "a", "wrote", "h")
+    with pytest.raises(StoreError, match=r"disk is full.*reharness prune"), app.store.write() as session:
+        session.exec(text("PRAGMA max_page_count = 1"))
+        save_revision(session, "h", {"big": bytes(1 << 20)}, parent=None, author="a", rationale="r")
+    with sqlite3.connect(app.home / "reharness.db") as connection:
+        assert connection.execute("SELECT (SELECT count(*) FROM audit), count(*) FROM revisions").fetchone() == (1, 0)
