@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, select, text, update
+from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
 
 from reharness_store import trace_search
 from reharness_store.trace_search import SEARCH, Phrase
@@ -110,6 +110,20 @@ def set_flags(session: Session, numbers: Sequence[int], **flags: bool) -> None:
         session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(flags))
 
 
+def add_identity(session: Session, entries: Sequence[Entry], identity: str) -> None:
+    if numbers := [entry.number for entry in entries if identity not in entry.identities]:
+        query = update(TraceRow).where(col(TraceRow.number).in_(numbers))
+        session.exec(query.values(identities=TraceRow.identities + f" {identity}"))
+
+
+def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
+    """Hide traces, and the rest of their conversations."""
+    others = conversation_entries(session, harness, list({e.conversation for e in entries if e.conversation}))
+    for chunk in _chunks(list({entry.number for entry in (*entries, *others)})):
+        session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(hidden=True, input="", output=""))
+        trace_search.forget(session, chunk)
+
+
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
     return {entry.id: entry for chunk in _chunks(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
 
@@ -162,6 +176,8 @@ def find_entries(
     """Traces that are not hidden, the last stored first. A label that is None matches all."""
     query = _ENTRIES.where(col(TraceRow.hidden) == False)  # noqa: E712 - only an equality uses the index
     query = query.where(*(getattr(TraceRow, name) == value for name, value in labels.items() if value is not None))
+    # An application's exporter also sends the traces of its health checks and database calls.
+    query = query.where(or_(TraceRow.spans == 0, TraceRow.calls > 0, TraceRow.input != "", TraceRow.output != ""))
     number: Any = col(TraceRow.number)
     if phrases:
         # With the sum, SQLite cannot start from `traces` and search the index again for each of its rows.

@@ -13,7 +13,7 @@ from reharness.cases.model import identity_of
 from reharness.hashing import digest
 from reharness.traces.masking import mask
 from reharness.traces.model import Trace
-from reharness.traces.recording import decode_spans, encode, load_traces, pack, summarise
+from reharness.traces.recording import decode_spans, encode, pack, summarise
 from reharness.traces.spans import Span, assemble
 from reharness.traces.text import storable
 from reharness_store import traces as store
@@ -47,7 +47,7 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
         source, name = (record.trace, record.id) if isinstance(record, Span) else (record.id, "")
         stored.repeats += name in arrivals[source]
         arrivals[source].setdefault(storable(name), record)
-    by_id = {f"tr_{digest([harness, source])[:20]}": parts for source, parts in arrivals.items()}
+    by_id = {trace_id_of(harness, source): parts for source, parts in arrivals.items()}
 
     with app.store.write() as session:
         entries = store.entries_by_id(session, list(by_id))
@@ -78,6 +78,10 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
         store.set_flags(session, deferred, stale=True)
 
 
+def trace_id_of(harness: str, source_id: str) -> str:
+    return f"tr_{digest([harness, source_id])[:20]}"
+
+
 def catch_up(app: App, harness: str) -> None:
     """Bring the rows and the index up to date with the spans that are stored."""
     with app.store.read() as session:
@@ -90,15 +94,7 @@ def catch_up(app: App, harness: str) -> None:
 
 def asked_in(trace: Trace) -> list[JsonValue]:
     """The input, then each later turn of the customer."""
-    turns = (step.input if step.input is not None else step.output for step in trace.steps if step.kind == "user")
-    return [trace.input, *turns]
-
-
-def reindex(session: Session, harness: str, entries: Sequence[Entry]) -> None:
-    """Write rows again after their `hidden` has changed, which takes them out of the index or puts them back."""
-    whole = [entry for entry in entries if not entry.spans]
-    transcripts = [[Transcript("", t, e.conversation)] for e, t in zip(whole, load_traces(session, whole), strict=True)]
-    _describe(session, harness, [*zip(whole, transcripts, strict=True), *((e, []) for e in entries if e.spans)])
+    return [trace.input, *(step.output for step in trace.steps if step.kind == "user")]
 
 
 def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequence[Span | Transcript]]]) -> None:
@@ -122,7 +118,8 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequenc
     closed = store.hidden_conversations(session, harness, [e.conversation for e, _ in rows if e.conversation])
     store.delete_entries(session, rewritten)
     for entry, _ in rows:
-        entry.hidden = entry.hidden or entry.conversation in closed
+        if entry.hidden or entry.conversation in closed:
+            entry.hidden, entry.input, entry.output = True, "", ""
     store.save_entries(session, rows)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from reharness.app import App
+from reharness.arguments import HarnessName
 from reharness.diagnosis.causes import Cause
 from reharness.errors import ReharnessError
 from reharness.registry import stored_harness
@@ -43,7 +44,7 @@ class TracePage(BaseModel):
 
 def list_traces(
     app: App,
-    harness: Annotated[str, Field(description="From list_harnesses", max_length=100)],
+    harness: HarnessName,
     run: Annotated[Id | None, Field(description="Only this run's traces")] = None,
     query: Annotated[
         str | None, Field(description='Whole words that must all occur; "in quotes" for a phrase', max_length=300)

@@ -14,7 +14,7 @@ from reharness.traces.masking import mask_trace
 from reharness.traces.model import Step, Trace
 from reharness.traces.recording import pack
 from reharness.traces.text import clip, fit, message_text, results_of, text_of
-from reharness.traces.visibility import UNTRUSTED, open_trace
+from reharness.traces.visibility import UNTRUSTED, TraceId, open_trace
 from reharness_store.trace_search import WORD, pattern_of
 
 PAGE = 8000  # characters of a step's text, or of an outline's steps
@@ -64,7 +64,7 @@ class TraceView(BaseModel):
 
 def get_trace(
     app: App,
-    trace: Annotated[str, Field(description="From list_traces or diagnose", max_length=100)],
+    trace: TraceId,
     step: Annotated[
         int | None, Field(description="A step of the outline, in full; 0 for the trace's input and outcome", ge=0)
     ] = None,

@@ -38,12 +38,14 @@ def assemble(spans: Iterable[Span]) -> Trace:
     if asked is None:
         asked = [message.content for call in calls[:1] for message in call.messages if message.role == "user"]
     output = next((span.output for span in around if span.output is not None), calls[-1].output if calls else None)
-    turns = [Step(kind="user", input=turn) for turn in asked[1:]]
+    # An error below the top, or before the end, was handled.
+    ending = max((s for s in ordered if s.parent not in by_id), key=lambda span: span.end, default=None)
+    turns = [Step(kind="user", output=turn) for turn in asked[1:]]
     return Trace(
         input=asked[0] if asked else None,
         output=output,
         score=min((span.score for span in ordered if span.score is not None), default=None),
-        error=next((span.error for span in ordered if span.error and span.parent not in by_id), None),
+        error=ending.error if ending else None,
         steps=turns + steps,
     )
 

@@ -1,0 +1,130 @@
+import os
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from reharness.errors import ReharnessError
+
+if TYPE_CHECKING:
+    from pydantic import JsonValue
+
+    from reharness.traces.ingest import Stored
+
+HarnessOption = Annotated[str, typer.Option(help="The harness that the traces belong to.")]
+PROBLEMS_SHOWN = 20
+
+
+def import_traces(files: Annotated[list[Path], typer.Argument(help="JSON or JSONL.")], harness: HarnessOption) -> None:
+    """Read exported traces: OTLP JSON, Langfuse, LangSmith or chat transcripts.
+
+    What is already stored is ignored. A bad record is named, the rest is kept, and the exit status is 1.
+    """
+    from reharness.app import App
+    from reharness.traces.importing import import_file
+    from reharness.traces.ingest import Stored
+
+    app, stored = App.open(), Stored()
+    for path in files:
+        import_file(app, harness, path, stored)
+    if not (stored.records or stored.repeats or stored.problems):
+        raise ReharnessError("There are no traces in what was given.")
+    _report(stored)
+
+
+def pull_langfuse(
+    harness: HarnessOption,
+    url: Annotated[str, typer.Option(envvar=["LANGFUSE_BASE_URL", "LANGFUSE_HOST"], help="Langfuse's address.")],
+    since: Annotated[datetime | None, typer.Option(help="In UTC. By default, where the last pull ended.")] = None,
+) -> None:
+    """Fetch what is new in a Langfuse project. It reads LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."""
+    import asyncio
+
+    from reharness.app import App
+    from reharness.traces import importing
+
+    keys = os.environ.get("LANGFUSE_PUBLIC_KEY", ""), os.environ.get("LANGFUSE_SECRET_KEY", "")
+    if not all(keys):
+        raise ReharnessError("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to the project's keys.")
+    start = since.replace(tzinfo=UTC).timestamp() if since else None
+    _report(asyncio.run(importing.pull_langfuse(App.open(), harness, url, keys, start)))
+
+
+def cases_from_traces(
+    harness: HarnessOption,
+    answers: Annotated[Path | None, typer.Option(help="CSV or JSONL with `trace` and `expected`.")] = None,
+    recorded_answers: Annotated[
+        bool, typer.Option("--recorded-answers", help="Expect what the agent answered, unless the trace failed.")
+    ] = False,
+) -> None:
+    """Make a case of each imported conversation, in all three splits.
+
+    One that a client has seen can only be a feedback case. The traces of a hidden case are hidden with it.
+    """
+    from reharness.app import App
+    from reharness.registry import open_harness
+    from reharness.traces import to_cases
+
+    app = App.open()
+    expected = _read_answers(answers) if answers else {}
+    splits, left_out = to_cases.cases_from_traces(
+        app, open_harness(app, harness, "propose"), expected, recorded_answers
+    )
+    typer.echo(
+        "Cases: " + ", ".join(f"{splits[split]} {split}" for split in ("feedback", "selection", "heldout")) + "."
+    )
+    for reason, count in left_out.most_common():
+        typer.echo(f"Left out {count}: {reason}.")
+    if not splits and not answers and not recorded_answers:
+        raise ReharnessError("No case was made. Import traces, then give --answers or --recorded-answers.")
+
+
+def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it was stored.")]) -> None:
+    """Delete old traces and replay data. Scores, cases and the audit log stay.
+
+    The traces of a running run, and of a promotion that awaits approval, are kept.
+    """
+    from reharness.app import App
+    from reharness.traces import pruning
+    from reharness_store.database import StoreError
+
+    app = App.open()
+    pruned = pruning.prune(app, time.time() - older_than * 86400)
+    typer.echo(
+        f"Deleted {pruned.traces} traces and {pruned.answers} saved answers. Kept {pruned.in_use} that are in use."
+    )
+    try:
+        pruning.shrink(app)
+    except StoreError:
+        typer.echo("The file could not be made smaller just now. Its free space will be used again.")
+
+
+def _report(stored: "Stored") -> None:
+    typer.echo(f"Stored {stored.records} records in {len(stored.traces)} traces. {stored.repeats} were already there.")
+    if stored.problems:
+        lines = [f"{len(stored.problems)} could not be read, and the rest is kept:", *stored.problems[:PROBLEMS_SHOWN]]
+        raise ReharnessError("\n".join(lines))
+
+
+def _read_answers(path: Path) -> "dict[str, JsonValue]":
+    from reharness.cases.records import csv_records, json_records
+
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+    if path.suffix.lower() == ".csv":
+        records = csv_records(
+            text, str(path), lambda row: len({"trace", "expected"} & {c.strip().lower() for c in row})
+        )
+    else:
+        records = json_records(text, str(path))
+    answers: dict[str, JsonValue] = {}
+    for place, record in records:
+        fields = {key.lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
+        if not fields.keys() >= {"trace", "expected"}:
+            raise ReharnessError(f"{path}, {place}: it needs `trace` and `expected`.")
+        answers[str(fields["trace"])] = fields["expected"]
+    return answers

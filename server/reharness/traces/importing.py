@@ -1,0 +1,107 @@
+"""Bringing in a file of traces, or what is new in a Langfuse project."""
+
+import asyncio
+import base64
+import os
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.hashing import digest
+from reharness.registry import stored_harness
+from reharness.traces.ingest import Stored, catch_up, store_records
+from reharness.traces.readers.files import read_file
+from reharness.traces.readers.langfuse import read_observation
+from reharness.traces.readers.values import Problem, attempt
+
+BATCH = 500  # records to a transaction
+OVERLAP_SECONDS = 3600  # Langfuse shows an observation some minutes after it ends, and filters by its start
+ATTEMPTS = 5
+
+
+def import_file(app: App, harness: str, path: Path, stored: Stored) -> None:
+    stored_harness(app, harness, "ingest")
+    records = read_file(path)
+    while True:
+        batch, fault = [], None
+        try:
+            for record in islice(records, BATCH):
+                batch.append(record)
+        except ReharnessError as error:
+            fault = str(error)
+        stored.problems += [f"{path}, {record}" for record in batch if isinstance(record, Problem)]
+        stored.problems += [fault] if fault else []
+        store_records(app, harness, [record for record in batch if not isinstance(record, Problem)], stored)
+        if len(batch) < BATCH:
+            return catch_up(app, harness)
+
+
+async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str], since: float | None) -> Stored:
+    """Without `since`, go on from the last pull that finished. `keys` are the project's public and secret key."""
+    stored_harness(app, harness, "ingest")
+    mark = app.home / "langfuse" / digest([harness, url.rstrip("/"), keys[0]])[:32]
+    last = mark.stat().st_mtime - OVERLAP_SECONDS if mark.exists() else 0
+    started, stored = time.time(), Stored()
+    async for page in _pages(url, keys, last if since is None else since):
+        spans = []
+        for row in page:
+            span = attempt(f"observation {row.get('id')!a:.40}", read_observation, row)
+            if isinstance(span, Problem):
+                stored.problems.append(str(span))
+            # What is stored is never updated, so one that is still running is left for the next pull.
+            elif row.get("endTime") or row["type"] == "EVENT" or span.start < started - OVERLAP_SECONDS:
+                spans.append(span)
+        await asyncio.to_thread(store_records, app, harness, spans, stored)
+    catch_up(app, harness)
+    if since is None or since <= last or not mark.exists():  # a later start would leave a gap behind the mark
+        mark.parent.mkdir(exist_ok=True)
+        mark.touch()
+        os.utime(mark, (started, started))
+    return stored
+
+
+async def _pages(url: str, keys: tuple[str, str], since: float) -> AsyncIterator[list[Any]]:
+    query = {
+        "fields": "core,basic,io,model,usage",
+        "limit": "500",
+        "fromStartTime": datetime.fromtimestamp(since, UTC).isoformat().replace("+00:00", "Z"),
+    }
+    headers = {"Authorization": "Basic " + base64.b64encode(":".join(keys).encode()).decode()}
+    async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(120), trust_env=True) as session:
+        while True:
+            page = await _get(session, f"{url.rstrip('/')}/api/public/v2/observations", query)
+            yield page["data"]
+            cursor = (page.get("meta") or {}).get("cursor")
+            if not cursor or cursor == query.get("cursor"):  # a page may be empty and still have a next one
+                return
+            query["cursor"] = cursor
+
+
+async def _get(session: aiohttp.ClientSession, url: str, query: dict[str, str]) -> Any:
+    for attempt_number in range(1, ATTEMPTS + 1):
+        try:
+            async with session.get(url, params=query, allow_redirects=False) as response:
+                status, wait = response.status, response.headers.get("Retry-After", "")
+                if status == 200:
+                    page = await response.json(content_type=None)
+                    if isinstance(page, dict) and isinstance(page.get("data"), list):
+                        return page
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise ReharnessError(
+                f"Cannot read {url} ({type(error).__name__}). Check the address, and pull again."
+            ) from None
+        if (status != 429 and status < 500) or attempt_number == ATTEMPTS:
+            break
+        await asyncio.sleep(min(60, int(wait) if wait.isdecimal() else 2**attempt_number))
+    advice = {
+        401: "Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that the address is their region's.",
+        404: "This API needs Langfuse Cloud or version 4. From an older one, export JSON and run `reharness import`.",
+    }.get(status, "What was stored is kept. Check the address, and pull again.")
+    raise ReharnessError(f"{url} gave no observations (HTTP {status}). {advice}")

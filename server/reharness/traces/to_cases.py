@@ -1,0 +1,158 @@
+"""Turning traces into cases: one for a client, or all of them for the operator."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from reharness.app import App
+from reharness.arguments import HarnessName
+from reharness.cases.model import Case
+from reharness.cases.splits import add_cases, expose
+from reharness.diagnosis.causes import has_failed
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.hashing import digest
+from reharness.registry import open_harness
+from reharness.scoring.scorers import check_scorable
+from reharness.traces.ingest import asked_in, catch_up, trace_id_of
+from reharness.traces.model import Trace
+from reharness.traces.recording import load_traces
+from reharness.traces.text import text_of
+from reharness.traces.visibility import TraceId, open_trace, reveal
+from reharness_store import traces as store
+from reharness_store.traces import Entry
+
+MAX_CASE_CHARACTERS = 100_000
+NO_INPUT = "its input was not recorded"
+
+
+class AddedCase(BaseModel):
+    case: str
+    split: Literal["feedback"] = "feedback"
+    turns: int = Field(description="What the customer says after the input")
+    next_step: str = "Call run_evaluation to measure it with the other feedback cases."
+
+
+def add_case(
+    app: App,
+    harness: HarnessName,
+    expected: Annotated[Any, Field(description="The right answer, in the form that the scorer reads")],
+    trace: Annotated[TraceId | None, Field(description="The trace whose input the case asks")] = None,
+    input: Annotated[Any, Field(description="The agent's input, in place of `trace`: text or any JSON")] = None,
+    evidence: Annotated[
+        list[Annotated[str, Field(max_length=4000)]] | None,
+        Field(description="Texts that the answer needs, for diagnose to follow", max_length=20),
+    ] = None,
+) -> AddedCase:
+    """Add a feedback case, from a trace or from an input, so that a failure is measured from now on.
+
+    A trace that is part of a conversation brings the customer's turns up to and including its own. The stored
+    input is used, not the masked text that you see. A case that you add is never a selection or held-out case, and
+    it makes a promotion that awaits approval stale. It costs nothing. Next, call run_evaluation.
+    """
+    if (trace is None) == (input is None):
+        raise ReharnessError("Call add_case with either `trace` or `input`.")
+    if len(text_of([input, expected])) > MAX_CASE_CHARACTERS:
+        raise ReharnessError(f"`input` and `expected` are over the limit of {MAX_CASE_CHARACTERS:,} characters.")
+    target = open_harness(app, harness, "propose")
+    asked, known = ([input], []) if trace is None else _asked_up_to(app, harness, trace)
+    case = Case(id="", input=asked[0], turns=asked[1:], expected=expected, evidence=evidence or known)
+    # Named after the trace, since a hash of its text would let a guess at a masked value be checked.
+    case = case.model_copy(update={"id": f"added-{trace or digest(input)[:12]}"})
+    check_scorable(case, target.manifest.scorer)
+    add_cases(app, target, [case], "client")
+    return AddedCase(case=case.id, turns=len(case.turns))
+
+
+def cases_from_traces(
+    app: App, harness: Harness, answers: Mapping[str, JsonValue], recorded_answers: bool
+) -> tuple[Counter[str], Counter[str]]:
+    """Make a case of each imported conversation. Returns the cases by split, and those left out by reason.
+
+    `answers` holds expected answers by our trace id or the source's.
+    """
+    catch_up(app, harness.name)
+    answers = {**{trace_id_of(harness.name, source): answer for source, answer in answers.items()}, **answers}
+    conversations: dict[object, list[Entry]] = defaultdict(list)
+    with app.store.read() as session:
+        for entry in sorted(store.imported_entries(session, harness.name), key=_order):
+            conversations[entry.conversation or entry.number].append(entry)
+
+    made, left_out = [], Counter[str]()
+    for entries in conversations.values():
+        try:
+            made.append((_case_of(app, harness, entries, answers, recorded_answers), [entry.id for entry in entries]))
+        except ReharnessError as error:
+            left_out[str(error)] += 1
+
+    # From here on, showing any of a case's traces retires the case, even if this process dies before it hides them.
+    cases = []
+    with app.store.write() as session:
+        current = store.entries_by_id(session, [trace for _, traces in made for trace in traces])
+        for case, traces in made:
+            members = [current[trace] for trace in traces if trace in current]
+            store.add_identity(session, members, case.identity())
+            cases.append(case.model_copy(update={"split": "feedback"}) if any(e.seen for e in members) else case)
+    added = add_cases(app, harness, cases, "operator")
+
+    hidden, shown = list[Entry](), list[Entry]()
+    for case, (_, traces) in zip(added, made, strict=True):
+        (shown if case.split == "feedback" else hidden).extend(current[trace] for trace in traces if trace in current)
+    with app.store.write() as session:
+        store.hide(session, harness.name, hidden)
+        store.set_flags(session, [entry.number for entry in shown], seen=True)
+    expose(app, harness, {identity for entry in shown for identity in entry.identities.split()})
+    return Counter(str(case.split) for case in added), left_out
+
+
+def _case_of(
+    app: App, harness: Harness, entries: list[Entry], answers: Mapping[str, JsonValue], recorded_answers: bool
+) -> Case:
+    if any(entry.hidden for entry in entries):
+        raise ReharnessError("it is already a hidden case")
+    # A case is scored on its last reply, so it ends with the last trace that has an answer.
+    length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
+    with app.store.read() as session:
+        traces = load_traces(session, entries[:length])
+    asked, last = _joined(traces), traces[-1]
+    if not asked:
+        raise ReharnessError(NO_INPUT)
+    expected = answers.get(entries[length - 1].id, last.expected)
+    if expected is None and recorded_answers and not has_failed(last):
+        expected = last.output
+    case = Case(id=entries[0].id, input=asked[0], turns=asked[1:], expected=expected, evidence=last.evidence)
+    try:
+        check_scorable(case, harness.manifest.scorer)
+    except ReharnessError:
+        raise ReharnessError("it has no expected answer that the scorer can use") from None
+    return case
+
+
+def _asked_up_to(app: App, harness: str, trace_id: str) -> tuple[list[JsonValue], list[str]]:
+    """What the customer has said by the end of this trace, and the evidence that its case named."""
+    entry, trace = open_trace(app, trace_id, "propose")
+    if entry.harness != harness:
+        raise ReharnessError(f"That trace belongs to `{entry.harness}`. Call add_case with that harness.")
+    with app.store.read() as session:
+        others = store.conversation_entries(session, harness, [entry.conversation] if entry.conversation else [])
+    earlier = reveal(app, sorted((e for e in others if not e.hidden and _order(e) < _order(entry)), key=_order))
+    with app.store.read() as session:
+        asked = _joined([*load_traces(session, earlier), trace])
+    if not asked:
+        raise ReharnessError(f"This trace cannot be a case, as {NO_INPUT}. Call add_case with `input`.")
+    return asked, trace.evidence
+
+
+def _joined(traces: Sequence[Trace]) -> list[JsonValue]:
+    """A trace holds either its own turn, or all the turns so far."""
+    asked: list[JsonValue] = []
+    for trace in traces:
+        own = [turn for turn in asked_in(trace) if turn is not None]
+        asked = own if len(own) > len(asked) and own[: len(asked)] == asked else asked + own
+    return asked
+
+
+def _order(entry: Entry) -> tuple[float, int]:
+    return entry.time, entry.number
