@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from reharness.cli import demo, harnesses, improve, keys, serve, tokens
+from reharness.cli import demo, harnesses, improve, keys, serve, tokens, traces
 from reharness.errors import ReharnessError
 
 cli = typer.Typer(
@@ -24,6 +24,12 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     },
     "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token},
     "Improve": {"evaluate": harnesses.evaluate, "improve": improve.improve, "single-step": improve.single_step},
+    "Traces": {
+        "import": traces.import_traces,
+        "pull-langfuse": traces.pull_langfuse,
+        "cases-from-traces": traces.cases_from_traces,
+        "prune": traces.prune,
+    },
 }
 
 for panel, commands in PANELS.items():
