@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from reharness.cli import demo, harnesses, improve, keys, serve, tokens, traces
+from reharness.cli import demo, harnesses, improve, keys, promotion, serve, tokens, traces
 from reharness.errors import ReharnessError
 
 cli = typer.Typer(
@@ -24,6 +24,13 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     },
     "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token},
     "Improve": {"evaluate": harnesses.evaluate, "improve": improve.improve, "single-step": improve.single_step},
+    "Approve": {
+        "review": promotion.review,
+        "approve": promotion.approve,
+        "reject": promotion.reject,
+        "rollback": promotion.rollback,
+        "audit": promotion.audit,
+    },
     "Traces": {
         "import": traces.import_traces,
         "pull-langfuse": traces.pull_langfuse,
