@@ -16,9 +16,7 @@ POWER = 0.85
 
 def p_value(differences: Sequence[float], at_most: float = 0) -> float:
     """The p-value against the claim that the true mean difference is `at_most` or less."""
-    weights = Counter(difference - at_most for difference in differences)
-    weights[-1 - at_most] += 1
-    return _chance_of_no_surplus(weights)
+    return _p_value(Counter(differences), at_most)
 
 
 def interval(differences: Sequence[float], level: float) -> tuple[float, float]:
@@ -34,15 +32,18 @@ def cases_to_show(gain: float, changing: float, level: float) -> int:
 
 
 def _lower_bound(differences: Sequence[float], level: float) -> float:
-    low, high = -1.0, fmean(differences)
+    low, high, counts = -1.0, fmean(differences), Counter(differences)
     for _ in range(16):
         middle = (low + high) / 2
-        low, high = (middle, high) if p_value(differences, middle) <= level else (low, middle)
+        low, high = (middle, high) if _p_value(counts, middle) <= level else (low, middle)
     return low
 
 
-def _chance_of_no_surplus(weights: Counter[float]) -> float:
-    """P(sum of weight * Exp(1) <= 0), by a saddlepoint. The exact sum takes time quadratic in the cases."""
+def _p_value(counts: Counter[float], at_most: float) -> float:
+    """P(sum of weight * Exp(1) <= 0), by a saddlepoint, since the exact sum takes time quadratic in the cases."""
+    weights: Counter[float] = Counter({-1 - at_most: 1})
+    for difference, count in counts.items():
+        weights[difference - at_most] += count
     if max(weights) <= 0:
         return 1
     if min(weights) >= 0:

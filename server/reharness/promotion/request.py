@@ -1,7 +1,7 @@
 """Asking for a promotion. Whoever asks learns the verdict and a fixed reason, and nothing else."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -67,7 +67,7 @@ def request_promotion(
             f"The harness is now at `{current.live_revision}`, which `{candidate}` does not build on. "
             "Call `propose_revision` again from the live revision."
         )
-    subject = {
+    subject: dict[str, Any] = {
         "harness": current.name,
         "revision": candidate,
         "live": current.live_revision,

@@ -19,7 +19,9 @@ HISTORY = 30
 
 
 def overview(app: App) -> dict[str, Any]:
-    waiting, earlier, faults = [], [], {}
+    waiting: list[dict[str, Any]] = []
+    earlier: list[dict[str, Any]] = []
+    faults = {}
     for name in harnesses_of(app):
         try:
             harness = open_harness(app, name, "read")

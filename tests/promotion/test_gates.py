@@ -1,0 +1,104 @@
+from math import comb
+from random import Random
+from statistics import fmean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.verdicts import Scored, campaign, finds_gain, flipping
+from reharness_policies.promotion import gates
+from reharness_policies.promotion.budget import ERROR_BUDGET, could_pass, next_level, usual_cases_needed
+from reharness_policies.promotion.gates import Pair
+from reharness_policies.promotion.statistics import interval, p_value
+
+FIRST = next_level([0])
+differences = st.lists(st.floats(-1, 1), min_size=1, max_size=40)
+
+
+def pairs(*groups):
+    """Each group is (count, before, after), as scores or as whole outcomes."""
+    rows = [[s if isinstance(s, Scored) else Scored(s) for s in both] for count, *both in groups for _ in range(count)]
+    return [Pair(str(number), *row) for number, row in enumerate(rows)]
+
+
+@given(st.integers(0, 200), st.integers(0, 200), st.integers(0, 50))
+def test_right_or_wrong_scores_get_the_sign_test_and_never_less(fixed, broken, same):
+    exact = sum(comb(fixed + broken, k) for k in range(fixed, fixed + broken + 1)) / 2 ** (fixed + broken)
+    ours = p_value([1] * fixed + [-1] * broken + [0] * same)
+    assert exact <= ours <= 1.1 * exact if 1e-9 < exact < ERROR_BUDGET else ours == pytest.approx(exact, abs=0.01)
+
+
+@given(differences)
+def test_the_interval_holds_the_mean_and_agrees_with_the_test(sample):
+    low, high = interval(sample, FIRST)
+    assert -1 <= low <= fmean(sample) <= high <= 1
+    if abs(low) > 1e-4:
+        assert (low > 0) == (p_value(sample) <= FIRST)
+
+
+def test_fractional_scores_match_a_direct_simulation():
+    random = Random(0)
+    sample = [random.uniform(-0.3, 0.7) for _ in range(25)]
+    direct = fmean(sum(d * random.expovariate(1) for d in [*sample, -1]) <= 0 for _ in range(20_000))
+    assert p_value(sample) == pytest.approx(direct, rel=0.2)
+
+
+def test_tiny_gains_on_every_case_cannot_rule_out_a_rare_large_loss():
+    assert gates.gain_gate(pairs((120, 0.9, 0.91)), FIRST).status == "unsure"
+    assert gates.gain_gate(pairs((120, 0.8, 0.9)), FIRST).status == "passed"
+
+
+def test_repeats_of_one_case_count_once():
+    repeated = [Pair("same", Scored(0), Scored(1))] * 100
+    assert gates.gain_of(repeated, FIRST).cases == 1
+    assert gates.gain_gate(repeated, FIRST).status == "unsure"
+
+
+def test_all_requests_together_stay_within_the_budget():
+    assert sum(next_level([earlier]) for earlier in range(10_000)) < ERROR_BUDGET
+    assert next_level([20] * 120 + [0]) < 1.02 * next_level([20] * 120)
+    assert (could_pass(5, FIRST), could_pass(6, FIRST)) == (False, True)
+
+
+def test_luck_seldom_passes_and_the_advised_number_of_cases_finds_a_gain():
+    random = Random(0)
+    assert sum(campaign(random, 50, flipping, flipping, 0)[0] for _ in range(20)) <= 1
+    assert sum(finds_gain(random, usual_cases_needed(FIRST), 0) for _ in range(200)) >= 160
+
+
+@pytest.mark.parametrize(("fixed", "broken", "status"), [(20, 5, "passed"), (5, 8, "unsure"), (5, 20, "failed")])
+def test_only_a_shown_loss_is_refused(fixed, broken, status):
+    gate = gates.gain_gate(pairs((fixed, 0, 1), (broken, 1, 0), (50, 1, 1)), FIRST)
+    assert gate.status == status
+    assert f"{fixed} fixed, {broken} broken" in gate.evidence
+
+
+def test_a_saving_must_be_more_than_noise():
+    dear, cheap = Scored(1, cost=0.02), Scored(1, cost=0.01)
+    assert gates.saving_gate(pairs((30, dear, cheap)), FIRST).status == "passed"
+    assert gates.saving_gate(pairs((16, dear, cheap), (14, cheap, dear)), FIRST).status == "unsure"
+    assert gates.saving_gate(pairs((30, dear, dear)), FIRST).status == "unsure"
+
+
+@pytest.mark.parametrize(
+    ("cost", "max_cost", "max_seconds", "status"),
+    [
+        (0.02, None, None, "passed"),
+        (0.02, 0.03, 3, "passed"),
+        (0.02, 0.01, None, "failed"),
+        (0.02, None, 1, "failed"),
+        (None, 0.03, None, "unsure"),
+    ],
+)
+def test_limits(cost, max_cost, max_seconds, status):
+    gate = gates.limits_gate(pairs((3, 0, Scored(1, cost=cost, seconds=2))), max_cost, max_seconds)
+    assert gate.status == status
+    assert "2.00 s" in gate.evidence
+
+
+def test_a_must_pass_case_that_failed_before_is_a_warning():
+    assert gates.must_pass_gate(pairs((1, 1, 0.5), (9, 0, 1))).status == "failed"
+    gate = gates.must_pass_gate(pairs((1, 0, 0)))
+    assert gate.status == "passed"
+    assert "fail on the live revision" in gate.warning

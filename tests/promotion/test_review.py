@@ -1,0 +1,122 @@
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from starlette.testclient import TestClient
+
+from reharness.promotion.decisions import find_request
+from reharness.review.app import review_app
+from reharness_policies.access import Caller
+from tests.promotion.support import AGENT, THINK, cases, judged, reply
+from tests.support import needs
+from tests.support.client import REHARNESS
+
+MARKUP = "<img src=x onerror=\"document.title='ran'\">"
+
+
+@pytest.fixture
+def waiting(app, make_harness):
+    return judged(app, make_harness({"agent.py": AGENT}), {"agent.py": AGENT + "# \u202e\n"}, requester="ana")
+
+
+@pytest.fixture
+def approvers():
+    return {
+        "ana's": Caller("ana", operator=True),
+        "ben's": Caller("ben", operator=True),
+        "cy's": Caller("cy", harnesses=frozenset({"other"}), operator=True),
+        "an agent's": Caller("agent"),
+    }
+
+
+@pytest.fixture
+def web(app, approvers):
+    with TestClient(review_app(app, approvers.get, link_key="secret"), base_url="http://127.0.0.1:8000") as web:
+        yield web
+
+
+def open_request(web, credential, request):
+    url = f"{web.post('/', data={'credential': credential}).url}requests/{request.id}"
+    page = web.get(url)
+    return url, page, "".join(re.findall(r'name="csrf" value="([^"]+)"', page.text))
+
+
+def test_the_link_works_once_and_nothing_shows_without_it(web, waiting):
+    for refused in (web.get("/"), web.get("/?key=wróng"), web.post("/", data={"credential": "an agent's"})):
+        assert refused.status_code == 401
+    home = web.get("/?key=secret")
+    assert waiting.id in home.text
+    assert "default-src 'none'" in home.headers["content-security-policy"]
+    assert "cookie" not in web.get("/").request.headers
+    assert web.get("/?key=secret").status_code == 401
+    assert web.get(home.url, headers={"host": "elsewhere.test:8000"}).status_code == 400
+    web.cookies.clear()
+    assert web.get(home.url).status_code == 401
+
+
+def test_a_decision_needs_the_pages_own_form(app, web, waiting):
+    url, page, csrf = open_request(web, "ben's", waiting)
+    assert "# &lt;U+202E&gt;" in page.text
+    form = {"action": "approve", "csrf": csrf}
+    assert web.post(url, data=form | {"csrf": ""}).status_code == 403
+    assert web.post(url, data=form, headers={"origin": "http://127.0.0.1:9000"}).status_code == 403
+    assert web.post(url, data=form | {"reason": "x" * 100_000}).status_code == 403
+    assert find_request(app, waiting.id).decision is None
+    assert "Approved by ben" in web.post(url, data=form).text
+
+
+def test_approvers_are_held_to_their_name_their_harnesses_and_their_credential(app, web, waiting, approvers):
+    url, _, csrf = open_request(web, "ana's", waiting)
+    assert "someone else" in web.post(url, data={"action": "approve", "csrf": csrf}).text
+    assert "no request" in open_request(web, "cy's", waiting)[1].text
+    url, _, csrf = open_request(web, "ben's", waiting)
+    del approvers["ben's"]
+    assert web.post(url, data={"action": "approve", "csrf": csrf}).status_code == 401
+    assert find_request(app, waiting.id).decision is None
+
+
+@contextmanager
+def review_link():
+    with subprocess.Popen([REHARNESS, "review"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(line.strip() for line in server.stdout if line.startswith("http"))
+        finally:
+            server.terminate()
+
+
+async def test_a_person_overrides_and_rolls_back_in_chromium(client, model, make_harness):
+    from playwright.async_api import async_playwright, expect
+
+    needs(chromium := shutil.which("chromium"), "Chromium")
+    model.reply = reply
+    rows = [case | {"id": f"{MARKUP} {case['id']}", "input": f"{MARKUP} {case['input']}"} for case in cases(3)]
+    source = AGENT.replace("\n", f"\nLIMIT = 50  # {MARKUP}\n", 1)
+    harness = make_harness({"agent.py": source}, rows, '[protect]\nsymbols = ["agent:LIMIT"]')
+    revision = (await client.propose("agent", THINK))["revision"]
+    await client.finish("request_promotion", harness="agent", revision=revision, rationale=MARKUP)
+    expect.set_options(timeout=60_000)
+
+    async with async_playwright() as playwright:
+        with review_link() as link:
+            page = await (await playwright.chromium.launch(executable_path=chromium)).new_page()
+            complaints = []
+            page.on("console", lambda message: complaints.append(message.text))
+            await page.goto(link)
+            await page.get_by_text(MARKUP).click()
+            await expect(page.locator("tr.protected")).to_contain_text(f"LIMIT = 50  # {MARKUP}")
+            await page.get_by_role("button", name="Run its cases").click()
+            await page.locator(".chips a.fixed").first.click(timeout=60_000)
+            await expect(page.locator(".trace")).to_contain_text([f"Guess: {MARKUP}", f"Think: {MARKUP}"])
+            assert await page.locator("img").count() == 0
+            await page.go_back()
+
+            await page.get_by_label("Reason").fill("Three cases are all we have.")
+            await page.get_by_role("button", name="Override and approve").click()
+            await expect(page.get_by_role("status")).to_have_text("Wrote agent.py.")
+            assert "Think" in (harness.folder / "agent.py").read_text()
+            await page.get_by_role("button", name="Roll back").click()
+            await expect(page.locator(".badge")).to_have_text("Rolled back")
+            assert (harness.folder / "agent.py").read_text() == source
+            assert complaints == []
