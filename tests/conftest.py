@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from hypothesis import settings
 from reharness.app import App
 from tests.support.client import connect
 from tests.support.model import ScriptedModel
+from tests.support.postgres import new_database, postgres_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,6 +27,25 @@ def private_environment(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REHARNESS_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores"):
+        metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def database(request, private_environment, monkeypatch):
+    """SQLite, unless the test is marked `both_stores` or REHARNESS_TEST_STORE says `postgres`."""
+    if getattr(request, "param", os.environ.get("REHARNESS_TEST_STORE")) == "postgres":
+        url = new_database(request.getfixturevalue("postgres"), f"test_{secrets.token_hex(8)}")
+        monkeypatch.setenv("REHARNESS_DATABASE_URL", url)
 
 
 @pytest.fixture

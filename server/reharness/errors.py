@@ -10,6 +10,10 @@ class RunInterrupted(ReharnessError):
     """A spent budget or a provider outage. It leaves a run `incomplete` and is never scored."""
 
 
+class WorkerLost(RunInterrupted):
+    """The machine that was running a case has gone. The case can be run again."""
+
+
 @contextmanager
 def sole_error() -> Iterator[None]:
     """Let the first error of a task group out as itself, so that callers can catch it by its class."""

@@ -7,7 +7,9 @@ from tests.support import fees
 from tests.support.client import connect_stdio, run_cli
 
 
-@pytest.mark.parametrize("era", [{}, {"mode": "legacy"}], ids=["stateless", "handshake"])
+@pytest.mark.parametrize(
+    ("era", "database"), [({}, "sqlite"), ({"mode": "legacy"}, "sqlite"), ({}, "postgres")], indirect=["database"]
+)
 async def test_from_a_failure_to_a_promotion_and_back(make_harness, model, era):
     model.reply = fees.reply
     harness = make_harness(*fees.harness())

@@ -89,6 +89,7 @@ def test_unsplit_cases_are_shared_out_and_stay_put(app, make_harness):
     assert first.items() <= grown.items()
 
 
+@pytest.mark.both_stores
 def test_a_hidden_twin_of_what_a_client_saw_is_retired_silently(app, make_harness):
     harness = make_harness(one_call.FILES, one_call.cases(3, "heldout"))
     add_cases(app, harness, [Case(id="mine", input="QUESTION  number 0", expected="guess")], "client")

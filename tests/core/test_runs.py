@@ -4,6 +4,7 @@ import signal
 import threading
 
 import anyio
+import pytest
 
 from reharness_store.runs import RunRow
 from tests.support import one_call
@@ -68,6 +69,7 @@ async def test_a_request_made_twice_is_one_run_and_can_be_cancelled(client, make
     assert (await client.call("get_run", run=first["run"]))["score"] is None
 
 
+@pytest.mark.both_stores
 async def test_two_servers_on_one_store_run_each_case_once(app, make_harness, model):
     make_harness(one_call.FILES, one_call.cases(20))
     released, _ = stall_after(model, 5)

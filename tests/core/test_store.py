@@ -16,6 +16,8 @@ from reharness_store import audit
 from reharness_store.database import StoreError
 from reharness_store.revisions import load_tree, save_revision
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_the_migrations_build_what_the_tables_declare(app):
     for module in pkgutil.iter_modules(reharness_store.__path__, "reharness_store."):

@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 from anyio import to_thread
 
 from reharness.batching import Batcher
 from reharness.cases.model import Case
-from reharness.errors import ReharnessError, sole_error
+from reharness.errors import ReharnessError, WorkerLost, sole_error
 from reharness.evaluation.case import run_case
 from reharness.evaluation.workshop import Workshop
 from reharness.gateway.budget import Allowance
@@ -22,6 +23,8 @@ from reharness.scoring.scorers import ScoringError, open_scorer
 from reharness.traces.model import Trace
 from reharness.traces.recording import save_run_traces
 from reharness_store.results import Result, results_of, save_results
+
+ATTEMPTS = 3
 
 Slot = tuple[str, str, int]  # revision, case, repeat
 
@@ -83,9 +86,14 @@ class Bench:
     async def _trace(self, slot: Slot, case: Case) -> Trace:
         revision, key, repeat = slot
         async with self._room, self._workshop.station(revision) as station:
-            trace = await run_case(
-                station.sandbox, station.program, case, lambda: self.gateway.door(key, repeat, station.search)
-            )
+            new_door = partial(self.gateway.door, key, repeat, station.search)
+            for attempt in range(1, ATTEMPTS + 1):
+                try:
+                    trace = await run_case(station.sandbox, station.program, case, new_door)
+                    break
+                except WorkerLost:  # its calls are replayed, so another try costs nothing
+                    if attempt == ATTEMPTS:
+                        raise
         trace.score = 0
         if trace.error is None:
             try:

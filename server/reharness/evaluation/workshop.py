@@ -9,6 +9,7 @@ from anyio import to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
 from reharness.app import App
+from reharness.cluster.sandbox import open_cluster_sandbox
 from reharness.corpus import open_search
 from reharness.harness import Harness
 from reharness.revision.trees import protection_of, tree_of
@@ -73,7 +74,8 @@ class Workshop:
     async def _keep_warm(self, revision: str, task_status: TaskStatus[Station]) -> None:
         # A task of its own, because a sandbox must be closed by the task that opened it.
         program = await to_thread.run_sync(program_of, self._app, self._harness, revision)
-        async with open_sandbox(program) as sandbox:
+        on_cluster = self._harness.manifest.backend == "ray"
+        async with open_cluster_sandbox(program) if on_cluster else open_sandbox(program) as sandbox:
             station = Station(program, sandbox, open_search(program.tree, self._harness.manifest))
             task_status.started(station)
             await station.closed.wait()

@@ -1,0 +1,1 @@
+"""Cases on Ray workers. Keys, expected answers and budgets stay in the server."""
