@@ -10,7 +10,6 @@ from sqlmodel import Field, Session, SQLModel, col, delete
 
 class Answer(NamedTuple):
     body: bytes  # the provider's JSON
-    cost: float | None
     seconds: float
 
 
@@ -19,24 +18,21 @@ class ReplayRow(SQLModel, table=True):
 
     key: str = Field(primary_key=True)
     created: float
-    cost: float | None
     seconds: float
     body: bytes
 
 
 # Every model call runs these, so they are built once and make no ORM objects.
-_FIND = text("SELECT key, body, cost, seconds FROM replay WHERE key IN :keys").bindparams(
-    bindparam("keys", expanding=True)
-)
+_FIND = text("SELECT key, body, seconds FROM replay WHERE key IN :keys").bindparams(bindparam("keys", expanding=True))
 _SAVE = text(
-    "INSERT INTO replay (key, created, cost, seconds, body) VALUES (:key, :created, :cost, :seconds, :body) "
+    "INSERT INTO replay (key, created, seconds, body) VALUES (:key, :created, :seconds, :body) "
     "ON CONFLICT (key) DO NOTHING"
 )
 
 
 def find_answers(session: Session, keys: Sequence[str]) -> dict[str, Answer]:
     rows = session.connection().execute(_FIND, {"keys": keys})
-    return {key: Answer(body, cost, seconds) for key, body, cost, seconds in rows}
+    return {key: Answer(body, seconds) for key, body, seconds in rows}
 
 
 def save_answers(session: Session, answers: Mapping[str, Answer]) -> None:

@@ -18,7 +18,8 @@ from reharness_store.replay import Answer
 
 FIRST_CEILING = 4096  # tokens of output that are reserved at first, for a request that sets no limit
 OUTAGE_SECONDS = 10
-MAX_FAILURES = 8
+MAX_FAILURES = 8  # of one call, rate limits aside
+MAX_BILLED_FAILURES = 3
 
 
 class Abandoned(Exception):
@@ -31,7 +32,7 @@ class Attempts:
     ) -> None:
         self._call, self._key, self._ledger, self._allowances = call, key, ledger, allowances
         self._provider = call.provider
-        self._price = call.provider.price if call.priced else None
+        self._price = call.price
         self._asked = call.dialect.output_limit(call.request)
         self._ceiling = self._asked or FIRST_CEILING
         self._failures: list[tuple[float, Unavailable]] = []
@@ -99,7 +100,7 @@ class Attempts:
             request = call.dialect.with_output_limit(call.request, limit) if limit else call.request
             body, seconds = await self._provider.send(call.dialect, request)
             try:
-                fields, usage = call.read(body)
+                fields = call.read(body)
             except MALFORMED:
                 raise Unavailable("sent something that is not a model's reply") from None
         except CallRefused as refusal:
@@ -109,21 +110,19 @@ class Attempts:
             raise
         except Exception as fault:
             if isinstance(fault, Unavailable) and fault.maybe_billed:
-                await ledger.charge(hold, 0 if self._price and self._price.free else None)
+                await ledger.charge(hold, self._price.cost(None) if self._price else None)
             else:
                 await ledger.release(hold)
             raise
         self._provider.last_answer = time.monotonic()
-        price = self._price
-        cost = None if price is None else price.cost(usage) if usage else 0 if price.free else None
         if limit and fields.get("truncated") and (squeezed or limit < self._longest_output()):
-            await ledger.charge(hold, cost)
+            await ledger.charge(hold, fields["cost"])
             if squeezed:
                 raise _out_of_money(hold)
             self._ceiling *= 4
             return None
-        answer = Answer(body, cost, seconds)
-        await ledger.charge(hold, cost, answer)
+        answer = Answer(body, seconds)
+        await ledger.charge(hold, fields["cost"], answer)
         return answer
 
     def _delay_after(self, fault: Unavailable) -> float:
@@ -137,7 +136,14 @@ class Attempts:
         delay = fault.retry_after + backoff
         silent = now - max(self._failures[0][0], provider.last_answer)
         others = sum(not failure.rate_limited for _, failure in self._failures)
-        if silent + fault.retry_after < patience and others < MAX_FAILURES:
+        billed = sum(failure.maybe_billed for _, failure in self._failures)
+        dead = fault.hung and not provider.last_answer
+        if (
+            silent + fault.retry_after < patience
+            and others < MAX_FAILURES
+            and billed < MAX_BILLED_FAILURES
+            and not dead
+        ):
             return delay
         wait = f" It asks for a pause of {math.ceil(min(fault.retry_after, 1e9))} s." if fault.retry_after else ""
         provider.failure = RunInterrupted(

@@ -8,7 +8,7 @@ import orjson
 
 from reharness.gateway.dialects.base import Dialect, Json, text_of
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.prices import Usage
+from reharness.gateway.prices import Price, Usage
 from reharness.gateway.provider import Provider
 from reharness.sandbox.contract import CallRefused
 from reharness.traces.model import Message, Step, ToolCall
@@ -48,23 +48,27 @@ class Call:
             raise CallRefused(f"The request is malformed ({type(error).__name__}: {str(error)[:200]}).") from None
         return cls(provider, dialect, request, len(encoded), hashlib.sha256(encoded).hexdigest(), question, priced)
 
-    def read(self, body: bytes) -> tuple[Json, Usage | None]:
-        """The reply, as fields of its step, and its usage if the provider told it."""
+    @property
+    def price(self) -> Price | None:
+        return self.provider.price if self.priced else None
+
+    def read(self, body: bytes) -> Json:
+        """The reply, as fields of its step. A replay is priced anew, so old and new calls can be compared."""
         reply = self.dialect.as_chat(orjson.loads(body))
         usage = _usage(reply.get("usage") or {})
         fields: Json = {"input_tokens": usage.input, "output_tokens": usage.output} if usage else {}
+        fields["cost"] = self.price.cost(usage) if self.price else None
         if self.question.kind == "embedding":
-            return fields | {"output": f"{len(reply['data'])} vectors"}, usage
+            return fields | {"output": f"{len(reply['data'])} vectors"}
         choice = reply["choices"][0]
         message = _message({"role": "assistant"} | choice["message"])
         truncated = choice.get("finish_reason") == "length"
         output = message.content or choice["message"].get("refusal") or ""
-        return fields | {"output": output, "tool_calls": message.tool_calls, "truncated": truncated}, usage
+        return fields | {"output": output, "tool_calls": message.tool_calls, "truncated": truncated}
 
     def step(self, answer: Answer, replayed: bool) -> Step:
-        fields, _ = self.read(answer.body)
         return self.question.model_copy(
-            update=fields | {"cost": answer.cost, "seconds": answer.seconds, "replayed": replayed}
+            update=self.read(answer.body) | {"seconds": answer.seconds, "replayed": replayed}
         )
 
 
@@ -97,5 +101,7 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
     given = int(usage.get("prompt_tokens") or 0)
     # Some providers count reasoning in the total alone.
     written = max(int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - given)
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    return Usage(given, written, int(cached), int(usage.get("cache_creation_input_tokens") or 0))
+    details = usage.get("prompt_tokens_details") or {}
+    for_an_hour = (details.get("cache_creation_token_details") or {}).get("ephemeral_1h_input_tokens")
+    cache = (details.get("cached_tokens"), usage.get("cache_creation_input_tokens"), for_an_hour)
+    return Usage(given, written, *(int(tokens or 0) for tokens in cache))

@@ -44,18 +44,11 @@ class Door:
                 served = ", ".join(f"/v1/{dialect.path}" for dialect in self._dialects)
                 raise Rejected(f"The sandbox has no network. Only POST to {served} is answered.", 404)
             request = _parse(body)
-            call, answer, name = await self._ask(dialect, request)
+            return _reply(dialect, request, *await self._ask(dialect, request))
         except CallRefused as refusal:
             status, code = (refusal.status, refusal.code) if isinstance(refusal, Rejected) else (400, None)
             error = {"type": "invalid_request_error", "message": str(refusal), "code": code, "param": None}
             return Reply(status, "application/json", orjson.dumps({"type": "error", "error": error}))
-        reply = orjson.loads(answer)
-        if call.dialect is not dialect:
-            reply = dialect.from_chat(reply, digest(name)[:24])
-        reply = dialect.finish(request, reply)
-        if request.get("stream"):
-            return Reply(200, "text/event-stream", dialect.stream(request, reply))
-        return Reply(200, "application/json", orjson.dumps(reply))
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
         await self._ask(CHAT, {**options, "messages": messages})
@@ -131,6 +124,19 @@ class _Pauses:
 
     def total(self) -> float:
         return self._earlier + (max(0, time.monotonic() - self._since - self._worked) if self._open else 0)
+
+
+def _reply(dialect: Dialect, request: Json, call: Call, answer: bytes, name: str) -> Reply:
+    try:
+        reply = orjson.loads(answer)
+        if call.dialect is not dialect:
+            reply = dialect.from_chat(reply, digest(name)[:24])
+        reply = dialect.finish(request, reply)
+        if request.get("stream"):
+            return Reply(200, "text/event-stream", dialect.stream(request, reply))
+        return Reply(200, "application/json", orjson.dumps(reply))
+    except MALFORMED:
+        raise CallRefused(f"The model's answer cannot be put in the form of /v1/{dialect.path}.") from None
 
 
 def _parse(body: bytes) -> Json:

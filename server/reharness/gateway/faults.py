@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from reharness.sandbox.contract import CallRefused
 
 # Some providers report these with the status of an ordinary bad request or rate limit.
-BAD_KEY = re.compile(r"API[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key", re.I)
+BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(invalid|incorrect|missing).(\w+.)?api.key", re.I)
 NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit|insufficient balance", re.I)
 NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model|unknown model|LLM Provider NOT provided", re.I)
 
@@ -32,6 +32,7 @@ class Unavailable(Exception):
     rate_limited: bool = False
     retry_after: float = 0
     maybe_billed: bool = False
+    hung: bool = False
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -125,8 +125,7 @@ class Ledger:
                 return BudgetSpent(allowance, f"{allowance.calls} calls")
             if allowance.cost is not None and claim.most:
                 left = round(allowance.cost * NANO) - total.nanodollars
-                # A model's first call goes alone, to show whether its provider bills what was reckoned.
-                if still_open and (left < amount or claim.model not in self._overrun):
+                if still_open and (left < amount or self._on_trial(claim.model, still_open)):
                     return None
                 if left < claim.least + margin:
                     return BudgetSpent(allowance, f"${allowance.cost:g}")
@@ -137,6 +136,10 @@ class Ledger:
         if amount:
             still_open.add(hold)
         return hold
+
+    def _on_trial(self, model: str, still_open: set[Hold]) -> bool:
+        """A model's first call goes alone, to show whether its provider bills more than was reckoned."""
+        return model not in self._overrun and any(hold.claim.model == model for hold in still_open)
 
 
 def _add(totals: dict[str, Total], claim: Claim, calls: int, nanodollars: int, unpriced: int) -> None:

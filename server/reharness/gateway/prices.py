@@ -13,6 +13,8 @@ from reharness.manifest import Model
 
 INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
 CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
+HOUR_WRITE = f"{CACHE_WRITE}_above_1hr"
+KINDS = (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE, HOUR_WRITE)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Usage:
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    hour_write: int = 0  # the part of `cache_write` that is kept for an hour
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,23 @@ class Price:
     def free(self) -> bool:
         return not any(self.rates.values())
 
-    def cost(self, usage: Usage) -> float:
+    def cost(self, usage: Usage | None) -> float | None:
+        if usage is None:
+            return 0.0 if self.free else None
         rates = self._rates_at(usage.input)
         fresh = max(0, usage.input - usage.cache_read - usage.cache_write)
         return (
             fresh * rates[INPUT]
             + usage.cache_read * rates.get(CACHE_READ, rates[INPUT])
-            + usage.cache_write * rates.get(CACHE_WRITE, rates[INPUT])
+            + (usage.cache_write - usage.hour_write) * rates.get(CACHE_WRITE, rates[INPUT])
+            + usage.hour_write * rates.get(HOUR_WRITE, rates[INPUT])
             + usage.output * rates[OUTPUT]
         )
 
     def dearest(self, input_tokens: int) -> tuple[float, float]:
         """The most that this input can cost, and the cost of each token of output after it."""
         rates = self._rates_at(input_tokens)
-        return input_tokens * max(rates[INPUT], rates.get(CACHE_WRITE, 0)), rates[OUTPUT]
+        return input_tokens * max(rate for kind, rate in rates.items() if kind != OUTPUT), rates[OUTPUT]
 
     def _rates_at(self, input_tokens: int) -> dict[str, float]:
         return self.long_rates if self.long_rates and input_tokens > self.threshold else self.rates
@@ -59,9 +65,9 @@ def price_of(model: Model) -> Price | None:
     stated = {INPUT: model.input_price, OUTPUT: model.output_price}
     rates = {kind: price / 1e6 for kind, price in stated.items() if price is not None}
     if model.model.startswith("local/"):
-        return Price({INPUT: 0, OUTPUT: 0} | rates)
+        return Price({INPUT: 0.0, OUTPUT: 0.0} | rates)
     facts = facts_of(model.model)
-    listed = {kind: facts[kind] for kind in (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE) if facts.get(kind) is not None}
+    listed = {kind: facts[kind] for kind in KINDS if facts.get(kind) is not None}
     if rates:
         listed = {kind: listed[kind] for kind in (INPUT, OUTPUT) if kind in listed} | rates
     if INPUT not in listed or OUTPUT not in listed:

@@ -40,13 +40,17 @@ class Provider:
         self._forwarded: tuple[str, ...] = ()
         if self.vendor == "openai":
             self.base = self.base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or OPENAI
+            self.base = self.base.rstrip("/")
             # Most compatible servers lack Responses. `openai/responses/NAME` is litellm's way to say that one has it.
             if self._name.startswith("responses/") or facts_of(model.model).get("mode") == "responses":
                 self._name, self._forwarded = self._name.removeprefix("responses/"), ("responses",)
             else:
                 self._forwarded = ("chat/completions", "embeddings", *(["responses"] if self.base == OPENAI else []))
         elif self.vendor == "anthropic":
-            self.base = self.base or os.environ.get("ANTHROPIC_BASE_URL") or ANTHROPIC
+            base = (
+                self.base or os.environ.get("ANTHROPIC_BASE_URL") or os.environ.get("ANTHROPIC_API_BASE") or ANTHROPIC
+            )
+            self.base = base.rstrip("/").removesuffix("/messages").removesuffix("/v1")
             self._forwarded = ("messages",)
         elif self.vendor == "local" and is_folder(self._name):
             weights = (folder / Path(self._name).expanduser()).resolve()
@@ -77,7 +81,7 @@ class Provider:
         except TimeoutError:
             advice = "Check that it is up, or raise `seconds_per_call` for it in harness.toml."
             reason = f"gave no answer in {self.model.seconds_per_call:g} s"
-            raise Unavailable(reason, advice, maybe_billed=True) from None
+            raise Unavailable(reason, advice, maybe_billed=True, hung=True) from None
         if status != 200:
             raise self._fault(status, headers, body.decode(errors="replace"))
         return body, time.monotonic() - start
@@ -93,9 +97,7 @@ class Provider:
     async def _forward(self, dialect: Dialect, request: Json) -> tuple[int, Mapping[str, str], bytes]:
         assert self.base
         self._session = self._session or self._connect(self.base)
-        base = self.base.rstrip("/")
-        if self.vendor == "anthropic":
-            base = base.removesuffix("/messages").removesuffix("/v1") + "/v1"
+        base = self.base + ("/v1" if self.vendor == "anthropic" else "")
         request = {"model": self._name, **request}
         if self.base == OPENAI and "max_tokens" in request:  # its reasoning models refuse the older name
             request["max_completion_tokens"] = request.pop("max_tokens")
@@ -137,10 +139,10 @@ class Provider:
     async def _translate(self, dialect: Dialect, request: Json) -> tuple[int, Mapping[str, str], bytes]:
         from reharness.gateway.translation import translate
 
-        return await translate(self.model, self._key.secret if self._key else None, dialect, request)
+        return await translate(self.model, self.base, self._key.secret if self._key else None, dialect, request)
 
     def _fault(self, status: int, headers: Mapping[str, str], text: str) -> Exception:
-        if status in (401, 403) or (status == 400 and BAD_KEY.search(text)):
+        if status in (401, 403) or (status in (400, 500) and BAD_KEY.search(text)):
             key = self._key.source if self._key else "a call with no key"
             return self._unusable(f"refused {key} (HTTP {status}). Run `reharness key set {self.vendor}`")
         if status == 402 or NO_CREDIT.search(text):

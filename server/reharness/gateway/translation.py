@@ -31,7 +31,7 @@ def _litellm() -> Any:
 
 
 async def translate(
-    model: Model, key: str | None, dialect: Dialect, request: Json
+    model: Model, base: str | None, key: str | None, dialect: Dialect, request: Json
 ) -> tuple[int, Mapping[str, str], bytes]:
     """One attempt, told as the HTTP exchange of an OpenAI-compatible server. `request` has been screened."""
     litellm = _litellm()
@@ -41,7 +41,7 @@ async def translate(
         reply = await call(
             **copy,
             model=model.model,
-            api_base=model.api_base,
+            api_base=base,
             api_key=key,
             timeout=model.seconds_per_call + 1,
             max_retries=0,

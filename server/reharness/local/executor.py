@@ -17,7 +17,7 @@ from reharness.sandbox.contract import CallRefused
 
 DEFAULT_TOKENS, MAX_TOKENS = 256, 1024
 MAX_BATCH = 32
-MAX_PADDING = 1.25  # a batch's longest prompt against its shortest
+MAX_PADDING = 1.15  # a batch's longest prompt against its shortest
 
 
 class _Settings(BaseModel):

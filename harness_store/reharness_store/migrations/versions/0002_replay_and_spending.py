@@ -10,7 +10,6 @@ def upgrade() -> None:
         "replay",
         sa.Column("key", sa.String, primary_key=True),
         sa.Column("created", sa.Float, nullable=False),
-        sa.Column("cost", sa.Float),
         sa.Column("seconds", sa.Float, nullable=False),
         sa.Column("body", sa.LargeBinary, nullable=False),
     )

@@ -13,7 +13,7 @@ REMOTE_CONTENT = "remote_content"  # in `provider_tools`, lets a request name im
 # These concern delivery, billing or the provider's logs, never the answer.
 DROPPED = frozenset(
     {"model", "stream", "stream_options", "store", "metadata", "user", "safety_identifier", "service_tier"}
-    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "encoding_format"}
+    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "encoding_format", "background"}
 )
 
 

@@ -76,7 +76,10 @@ class Messages(Dialect):
             "usage": {
                 "prompt_tokens": (usage.get("input_tokens") or 0) + read + written,
                 "completion_tokens": usage.get("output_tokens"),
-                "prompt_tokens_details": {"cached_tokens": read},
+                "prompt_tokens_details": {
+                    "cached_tokens": read,
+                    "cache_creation_token_details": usage.get("cache_creation"),
+                },
                 "cache_creation_input_tokens": written,
             },
         }
