@@ -59,5 +59,7 @@ def load_tree(session: Session, revision: RevisionRow) -> dict[str, bytes]:
 
 
 def recent_revisions(session: Session, harness: str, limit: int) -> list[RevisionRow]:
-    query = select(RevisionRow).where(RevisionRow.harness == harness).order_by(col(RevisionRow.created).desc())
-    return list(session.exec(query.limit(limit)))
+    """Without the fixed baselines and a training's samples, which nobody proposed."""
+    query = select(RevisionRow).where(RevisionRow.harness == harness)
+    query = query.where(col(RevisionRow.author).not_in(["baseline", "training"]))
+    return list(session.exec(query.order_by(col(RevisionRow.created).desc()).limit(limit)))

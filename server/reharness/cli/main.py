@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from reharness.cli import demo, harnesses, improve, keys, promotion, serve, tokens, traces
+from reharness.cli import demo, harnesses, improve, keys, onboarding, promotion, serve, tokens, traces, training
 from reharness.errors import ReharnessError
 
 cli = typer.Typer(
@@ -18,7 +18,9 @@ cli = typer.Typer(
 PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Set up": {
         "demo": demo.demo,
+        "init": onboarding.init,
         "add": harnesses.add,
+        "doctor": onboarding.doctor,
         "list": harnesses.list_all,
         "key": keys.key,
     },
@@ -37,6 +39,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "cases-from-traces": traces.cases_from_traces,
         "prune": traces.prune,
     },
+    "Train": {"export": training.export, "train": training.train},
 }
 
 for panel, commands in PANELS.items():

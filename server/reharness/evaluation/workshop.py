@@ -34,6 +34,7 @@ def program_of(app: App, harness: Harness, revision: str | None) -> Program:
     return Program(
         tree=tree_of(app, harness, revision),
         entrypoint=manifest.entrypoint,
+        folder=harness.folder,
         limits=manifest.limits,
         python=harness.folder / settings.python if settings.python else None,
         data={path: harness.folder / path for path in settings.data},
