@@ -64,7 +64,7 @@ def snippet_program(parent: Program) -> Program:
     seconds = min(SNIPPET_SECONDS, parent.limits.seconds_per_case / 2)
     limits = parent.limits.model_copy(update={"seconds_per_case": seconds})
     tree = {"_snippet.py": (INSIDE / "snippet.py").read_bytes()}
-    return Program(tree, "_snippet:run", limits, parent.python, hidden=parent.hidden)
+    return Program(tree, "_snippet:run", limits, parent.python, hidden=parent.hidden, folder=parent.folder)
 
 
 @asynccontextmanager

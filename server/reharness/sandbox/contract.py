@@ -26,6 +26,7 @@ class Program:
     guards: tuple[Guard, ...] = ()
     effects: tuple[Effect, ...] = ()
     tools: tuple[str, ...] = ()
+    folder: Path | None = None  # the live harness: unreadable, and an editable install of it leads to `tree` instead
 
 
 @dataclass(frozen=True)

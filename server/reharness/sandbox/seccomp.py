@@ -16,6 +16,7 @@ DENY = FAIL | errno.EPERM
 CLONE_THREAD, CLONE_NAMESPACES, CLONE_PARENT = 0x10000, 0x7E020000, 0x8000
 SHARED_ANONYMOUS, GROWS_DOWN = 0x21, 0x100
 TRUNCATING = 0o1000
+SET_DUMPABLE = 4
 PLAIN_IOCTLS = (0x541B, 0x5421, 0x5450, 0x5451)  # FIONREAD, FIONBIO, FIONCLEX, FIOCLEX
 REACHING_FCNTLS = (8, 15, 1024, 1026, 1031)  # F_SETOWN, F_SETOWN_EX, F_SETLEASE, F_NOTIFY, F_SETPIPE_SZ
 FORKS = ("fork", "vfork")
@@ -56,6 +57,7 @@ def _rules(forks: int, signals: int) -> dict[str, bytes]:
         "mmap": _when(3, SHARED_ANONYMOUS, DENY, SHARED_ANONYMOUS) + _unless(3, 0, DENY, GROWS_DOWN) + _end(ALLOW),
         "ioctl": b"".join(_when(1, request, ALLOW) for request in PLAIN_IOCTLS) + _end(FAIL | errno.ENOTTY),
         "fcntl": b"".join(_when(1, command, DENY) for command in REACHING_FCNTLS) + _end(ALLOW),
+        "prctl": _when(0, SET_DUMPABLE, FEIGN) + _end(ALLOW),  # it would hide the process from the watchdog
         "prlimit64": _when(0, 0, ALLOW) + _end(DENY),
     }
 

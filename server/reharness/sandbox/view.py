@@ -35,7 +35,8 @@ class View:
 def view_of(program: Program) -> View:
     python = str(program.python or sys.executable)
     facts = _describe(python)
-    hidden = [path.resolve() for path in (*program.hidden, EXAMPLES)]
+    live = program.folder and program.folder.resolve()
+    hidden = [path.resolve() for path in (*program.hidden, EXAMPLES, live) if path]
     installed = [Path(prefix, part) for prefix in facts["prefixes"] for part in PREFIX_PARTS]
     installed = [path.resolve() for path in (*installed, *map(Path, facts["sites"]), INSIDE)]
     granted = [*installed, *(Path(path).resolve() for path in SYSTEM.split())]
@@ -45,8 +46,9 @@ def view_of(program: Program) -> View:
         real = Path(entry).resolve()
         if not _within(real, installed):  # an editable install
             is_package = entry in facts["packages"]
-            if homes := [home for home in hidden if real.is_relative_to(home)]:
-                roots += [os.path.relpath(real.parent if is_package else real, home) for home in homes]
+            if live and real.is_relative_to(live):
+                roots.append(os.path.relpath(real.parent if is_package else real, live))
+            if _within(real, hidden):
                 continue
             granted += [real, real.with_suffix(".py")] if is_package else _importable(real)
             listable += [str(real)] if real.is_dir() else []
@@ -69,7 +71,7 @@ def view_of(program: Program) -> View:
 def _describe(python: str) -> dict[str, list[str]]:
     advice = "Set `python` under [sandbox] in harness.toml to the agent's interpreter, such as .venv/bin/python."
     try:
-        command = [python, "-s", str(INSIDE / "describe.py")]
+        command = [python, "-sS", str(INSIDE / "describe.py")]
         done = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True)
         facts: dict[str, list[str]] = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
@@ -82,7 +84,8 @@ def _describe(python: str) -> dict[str, list[str]]:
 def _roots(program: Program) -> list[str]:
     """Where the revision's imports start: beside a script, the folder itself, `src`, and a relative PYTHONPATH."""
     beside_script = [] if ":" in program.entrypoint else [str(Path(program.entrypoint).parent)]
-    return [*beside_script, ".", "src", *map(os.path.normpath, program.env.get("PYTHONPATH", "").split(":"))]
+    src = [] if "src/__init__.py" in program.tree or program.entrypoint.startswith("src.") else ["src"]
+    return [*beside_script, ".", *src, *map(os.path.normpath, program.env.get("PYTHONPATH", "").split(":"))]
 
 
 def _importable(folder: Path) -> list[Path]:

@@ -163,7 +163,7 @@ async def start_warm(
         with theirs:
             settings = lay_out(root, program, view, backend, libraries)
             keeper = subprocess.Popen(
-                [view.python, "-s", INSIDE / "boot.py", str(theirs.fileno())],
+                [view.python, "-sS", INSIDE / "boot.py", str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -15,6 +15,7 @@ from reharness.sandbox.settings import MB
 from reharness.sandbox.usage import Usage, exceeds_disk, free_memory, measure, own_memory
 
 TICK = 0.1
+STALL = 0.5
 MAX_THREADS = 1024
 NO_ANSWER = "The agent's process ended without an answer: a crash in native code, a signal or os._exit."
 
@@ -42,7 +43,7 @@ class Watched:
 
 
 class Watchdog:
-    def __init__(self, session: int, limits: Limits) -> None:
+    def __init__(self, session: int, limits: Limits, free: Callable[[], int] = free_memory) -> None:
         self.groups: dict[int, Watched] = {}
         self.warm_pid = 0
         self.starting = 0  # cases whose group is not known yet
@@ -50,16 +51,18 @@ class Watchdog:
         self.has_room.set()
         self._session = session
         self._limits = limits
+        self._free = free
+        self._inspected = time.monotonic()
 
     async def watch(self) -> None:
-        last = time.monotonic()
         while True:
             await asyncio.sleep(TICK)
-            now = time.monotonic()
-            self._inspect(now, now - last)
-            last = now
+            with contextlib.suppress(OSError):  # such as a moment with no free descriptor
+                self.inspect()
 
-    def _inspect(self, now: float, interval: float) -> None:
+    def inspect(self) -> None:
+        now = time.monotonic()
+        interval, self._inspected = now - self._inspected, now
         members = process_groups(self._session)
         if self.warm_pid and not self.starting:
             for stray in members.keys() - self.groups.keys() - {self._session}:
@@ -68,8 +71,9 @@ class Watchdog:
         for group, watched in self.groups.items():
             usage, before = usages[group], watched.usage
             worked = max(0, usage.cpu - before.cpu)
-            if usage.runnable or watched.frozen:  # it is charged for the time that it got, not for the queue
-                watched.waited += max(0, min(interval, now - watched.started) - worked)
+            # It is charged neither for the queue for a core, nor for a long stall of the server.
+            excused_after = 0 if usage.runnable or watched.frozen else STALL
+            watched.waited += max(0, min(interval, now - watched.started) - worked - excused_after)
             watched.usage = usage
             if watched.clock() > watched.seconds:
                 watched.end(Outcome(error=f"Timed out after {watched.seconds:g} s (seconds_per_case).", timed_out=True))
@@ -95,7 +99,7 @@ class Watchdog:
         """Once the cases hold more than is left, only the largest goes on; the others wait with stopped clocks."""
         shared = self.groups[self.warm_pid].usage.resident if self.warm_pid in self.groups else 0
         held = {g: max(0, w.usage.resident - shared) for g, w in self.groups.items() if g != self.warm_pid}
-        crowded = sum(held.values()) > free_memory()
+        crowded = sum(held.values()) > self._free()
         self.has_room.clear() if crowded else self.has_room.set()
         largest = max(held, key=held.__getitem__, default=0)
         for group in held:

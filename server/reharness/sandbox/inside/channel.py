@@ -6,17 +6,13 @@ import _socket
 import json
 import os
 import sys
-from typing import Any
+from typing import Any, Callable
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder().raw_decode
 _door = -1
 _idle: list[int] = []
-wanted_at_import = False
-
-
-class NoCaseYet(BaseException):
-    """The import asked for something that only a case can have."""
+before_any_case: Callable[[], None] | None = None  # told when an import asks for what only a case can have
 
 
 class CallRefused(Exception):
@@ -33,10 +29,10 @@ def attach(door: int, line: int) -> Any:
 
 
 def new_line() -> int:
-    global wanted_at_import
     if _door < 0:
-        wanted_at_import = True
-        raise NoCaseYet
+        if before_any_case:
+            before_any_case()
+        raise ConnectionRefusedError("No case is running yet.")
     door = _socket.socket(fileno=os.dup(_door))
     try:
         door.setblocking(True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from types import SimpleNamespace
 from typing import Any, Callable
 
 from . import channel
@@ -47,14 +49,24 @@ def _approves(tool: str, arguments: Any) -> bool:
     return decision is True or str(decision).strip().lower() in YES
 
 
+def _split(message: Any, key: str) -> tuple[Any, Any]:
+    """`{"message": ..., key: ...}` carries what the hosting app would know, such as who is asking."""
+    if isinstance(message, dict) and "message" in message:
+        return message["message"], message.get(key)
+    return message if isinstance(message, str) else json.dumps(message, ensure_ascii=False), None
+
+
 def _openai_agents(agent: Any) -> Callable[[Any], Any]:
     from agents import Runner
 
     history: list[Any] = []
+    context = SimpleNamespace()
 
     async def speak(message: Any) -> Any:
         nonlocal agent
-        result = await Runner.run(agent, [*history, {"role": "user", "content": message}])
+        text, fields = _split(message, "context")
+        vars(context).update(fields or {})
+        result = await Runner.run(agent, [*history, {"role": "user", "content": text}], context=context)
         while result.interruptions:
             state = result.to_state()
             for call in result.interruptions:
@@ -67,16 +79,22 @@ def _openai_agents(agent: Any) -> Callable[[Any], Any]:
 
 
 def _pydantic_ai(agent: Any) -> Callable[[Any], Any]:
+    from pydantic import TypeAdapter
     from pydantic_ai import DeferredToolRequests, DeferredToolResults
 
     history: list[Any] = []
+    deps = None
 
     async def speak(message: Any) -> Any:
-        result = await agent.run(message, message_history=history)
+        nonlocal deps
+        text, fields = _split(message, "deps")
+        if fields is not None:
+            deps = TypeAdapter(agent.deps_type).validate_python(fields)
+        result = await agent.run(text, message_history=history, deps=deps)
         while isinstance(result.output, DeferredToolRequests):
             approvals: Any = {c.tool_call_id: _approves(c.tool_name, c.args) for c in result.output.approvals}
             decisions = DeferredToolResults(approvals=approvals)
-            result = await agent.run(message_history=result.all_messages(), deferred_tool_results=decisions)
+            result = await agent.run(message_history=result.all_messages(), deferred_tool_results=decisions, deps=deps)
         history[:] = result.all_messages()
         return result
 

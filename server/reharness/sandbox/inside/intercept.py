@@ -51,14 +51,19 @@ class _Decision:
 _deciding: contextvars.ContextVar[tuple[_Decision, ...]] = contextvars.ContextVar("deciding", default=())
 
 
+def instead(kind: str, name: str, arguments: dict[str, Any], keywords: str | None = None) -> Any:
+    """The whole body of an effect or a recorded tool. `keywords` names its `**` parameter."""
+    if kind == "effect":
+        for decision in _deciding.get():
+            decision.report(entered=True)
+    return channel.ask(kind, name=name, arguments=_shown(arguments, keywords))
+
+
 def stand_in(kind: str, name: str, function: Function) -> Function:
     import inspect
 
     def replace(*args: Any, **kwargs: Any) -> Any:
-        if kind == "effect":
-            for decision in _deciding.get():
-                decision.report(entered=True)
-        return channel.ask(kind, name=name, arguments=_by_name(function, args, kwargs))
+        return instead(kind, name, _by_name(function, args, kwargs))
 
     async def replace_async(*args: Any, **kwargs: Any) -> Any:
         return replace(*args, **kwargs)
@@ -73,7 +78,9 @@ def stand_in(kind: str, name: str, function: Function) -> Function:
 
     wrappers = (guard, guard_async) if kind == "guard" else (replace, replace_async)
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
-    return functools.wraps(function)(wrappers[is_async])
+    wrapper = functools.wraps(function)(wrappers[is_async])
+    vars(wrapper)["_stands_in_for"] = name
+    return wrapper
 
 
 def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -85,13 +92,18 @@ def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         return {"args": plain(args), **plain(kwargs)}
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
-    named: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-            named.update(plain(value))
-        elif name not in ("self", "cls") and type(value).__name__ not in FRAMEWORK_CONTEXTS:
-            named[name] = plain(value)
-    return named
+    return _shown(
+        bound.arguments, next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
+    )
+
+
+def _shown(arguments: dict[str, Any], keywords: str | None) -> dict[str, Any]:
+    named = {**arguments, **arguments.get(keywords or "", {})}
+    return {
+        name: plain(value)
+        for name, value in named.items()
+        if name not in ("self", "cls", keywords) and type(value).__name__ not in FRAMEWORK_CONTEXTS
+    }
 
 
 def _exception(name: str, message: str) -> BaseException:

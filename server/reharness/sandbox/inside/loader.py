@@ -1,6 +1,7 @@
 """Imports the revision with its guards, effects and tools replaced where they are defined.
 
-The stand-in is the innermost decorator, so no import, framework or call at import ever holds the original.
+An effect or a tool loses its body, and a guard gains an innermost decorator. So no `from` import, no framework
+and no call at import ever holds the original.
 """
 
 from __future__ import annotations
@@ -8,13 +9,14 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
+import importlib
 import os
 import sys
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-from .intercept import stand_in
+from .intercept import instead, stand_in
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -26,7 +28,7 @@ class Loader:
         self._roots = roots
         self._watched = watched  # "module:function" -> "guard", "effect" or "tool"
         self._replaced: set[str] = set()
-        self._code: dict[str, CodeType] = {}
+        self.compiled: dict[str, CodeType] = {}
 
     def install(self, adapt: Callable[[ModuleType], None]) -> None:
         """`adapt` sees each library module once it has loaded."""
@@ -44,15 +46,30 @@ class Loader:
         SourceFileLoader.get_code = get_our_code  # type: ignore[method-assign, assignment]
         SourceFileLoader.exec_module = exec_and_adapt  # type: ignore[method-assign, assignment]
         vars(builtins)["__stand_in__"] = lambda name: functools.partial(stand_in, self._watched[name], name)
+        vars(builtins)["__instead__"] = instead
         for name, module in list(sys.modules.items()):
             self._replace_attributes(name, module)
             adapt(module)
+
+    def require_watched(self) -> None:
+        """A misspelt name must not leave the real function in place."""
+        for name in self._watched:
+            module = name.partition(":")[0]
+            stems = [f"{root}/{module.replace('.', '/')}" for root in self._roots]
+            if not any(os.path.exists(stem + ending) for stem in stems for ending in (".py", "/__init__.py")):
+                try:
+                    self._replace_attributes(module, importlib.import_module(module))
+                except ModuleNotFoundError:
+                    raise self._missing(name) from None
+
+    def _missing(self, name: str) -> ImportError:
+        return ImportError(f"The {self._watched[name]} {name} does not exist. Correct its name in harness.toml.")
 
     def owns(self, path: str) -> bool:
         return path.startswith(self.tree + "/")
 
     def compile(self, path: str) -> CodeType:
-        if path not in self._code:
+        if path not in self.compiled:
             with open(path, "rb") as file:
                 syntax = ast.parse(file.read(), path)
             self._note_imports(syntax)
@@ -60,8 +77,8 @@ class Loader:
                 module, _, qualified = name.partition(":")
                 if module in self._module_names(path) and _decorate(syntax, qualified.split("."), name, self._watched):
                     self._replaced.add(name)
-            self._code[path] = compile(ast.fix_missing_locations(syntax), path, "exec", dont_inherit=True)
-        return self._code[path]
+            self.compiled[path] = compile(ast.fix_missing_locations(syntax), path, "exec", dont_inherit=True)
+        return self.compiled[path]
 
     def _module_names(self, path: str) -> list[str]:
         stem = path.removesuffix(".py").removesuffix("/__init__")
@@ -83,7 +100,9 @@ class Loader:
                     owner: Any = functools.reduce(getattr, path, module)
                     function = getattr(owner, last)
                 except AttributeError:
-                    raise ImportError(f"The {kind} {name} does not exist. Correct its name in harness.toml.") from None
+                    raise self._missing(name) from None
+                if getattr(function, "_stands_in_for", None) == name:
+                    continue
                 replacement: Any = stand_in(kind, name, function)
                 if isinstance(owner, type) and _takes_no_instance(owner, last):
                     replacement = staticmethod(replacement)
@@ -104,8 +123,11 @@ def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str])
             if node.name == path[0] and path[1:]:
                 found |= _decorate(node, path[1:], name, kinds)
             elif node.name == path[0] and isinstance(node, FUNCTIONS):
-                function = _deciding_function(node) if kinds[name] == "guard" else node
-                function.decorator_list.append(ast.copy_location(_stand_in_for(name), function))
+                if kinds[name] == "guard":
+                    guard = _deciding_function(node)
+                    guard.decorator_list.append(ast.copy_location(_stand_in_for(name), guard))
+                else:
+                    _replace_body(node, kinds[name], name)
                 found = True
         elif isinstance(node, (ast.Assign, ast.AnnAssign)):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -115,6 +137,13 @@ def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str])
         elif not isinstance(node, ast.expr):
             found |= _decorate(node, path, name, kinds)
     return found
+
+
+def _replace_body(function: ast.FunctionDef | ast.AsyncFunctionDef, kind: str, name: str) -> None:
+    keywords = function.args.kwarg and function.args.kwarg.arg
+    call = ast.parse(f"return __instead__({kind!r}, {name!r}, locals(), {keywords!r})")
+    docstring = function.body[:1] if ast.get_docstring(function) else []
+    function.body = [*docstring, *ast.increment_lineno(call, function.lineno - 1).body]
 
 
 def _deciding_function(guard: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.FunctionDef | ast.AsyncFunctionDef:

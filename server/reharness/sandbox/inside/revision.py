@@ -32,31 +32,37 @@ class Revision:
         self._terminal.install()
         self._loader.install(self._adapt)
 
-    def import_once(self, scratch: str) -> list[str] | None:
-        """None if cases can be forked from this import. Otherwise the libraries to load for cases that import."""
+    def import_is_shareable(self, scratch: str) -> bool:
+        """Import the revision, and tell whether a fork of this process is as good as a fresh start."""
         before = _footprint(scratch)
-        shareable = not self._script
         try:
-            self._import_script_modules(self._script) if self._script else self._load()
+            if self._script:
+                self._import_script_modules(self._script)
+                return False
+            self._load()
         except BaseException:  # each case meets the same fault, and reports it
-            shareable = False
+            return False
+        if self._seeded:
+            self._seeded = sys.modules["random"].getstate()
+        gc.collect()
         ours = [module for module in list(sys.modules.values()) if self._owns(module)]
-        if shareable and not channel.wanted_at_import and not _mentions(ours, scratch, depth=4):
-            gc.collect()
-            if _footprint(scratch) == before:
-                if self._seeded:
-                    self._seeded = sys.modules["random"].getstate()
-                self.preload(list(self._loader.imports))
-                return None
-        return [*sys.modules, *self._loader.imports]
+        return _footprint(scratch) == before and not _mentions(ours, scratch, depth=4)
 
-    def preload(self, modules: list[str]) -> None:
-        """Import libraries, never the revision's own modules."""
-        ours = {name.removesuffix(".py") for root in self._roots for name in os.listdir(root)}
-        for name in modules:
-            if name.partition(".")[0] not in ours and not name.startswith("__"):
-                with contextlib.suppress(BaseException):
+    def libraries(self) -> list[str]:
+        """What is worth loading before the fork: modules by name, and the revision's files by path."""
+        return [*sys.modules, *self._loader.imports, *self._loader.compiled]
+
+    def preload(self, libraries: list[str]) -> None:
+        """Runs none of the revision's code."""
+        ours = {name.removesuffix(".py") for root in self._roots for name in os.listdir(root) if _is_module(root, name)}
+        path, sys.path[:] = sys.path[:], [entry for entry in sys.path if entry not in self._roots]
+        for name in (*libraries, *self._loader.imports):
+            with contextlib.suppress(BaseException):
+                if self._loader.owns(name):
+                    self._loader.compile(name)
+                elif (top := name.partition(".")[0]) not in ours and not self._in_namespace(top):
                     importlib.import_module(name)
+        sys.path[:] = path
         sdks.rehearse(self._words)
 
     def run(self, job: dict[str, Any]) -> None:
@@ -89,6 +95,7 @@ class Revision:
             for name in os.listdir(root):  # the revision's settings.py or token.py wins over one that we loaded
                 if name.endswith(".py") and not self._owns(sys.modules.get(name[:-3])) and name != "__main__.py":
                     sys.modules.pop(name[:-3], None)
+        self._loader.require_watched()
 
     def _import_script_modules(self, script: str) -> None:
         self._put_first()
@@ -96,6 +103,9 @@ class Revision:
         for name in list(self._loader.imports):
             with contextlib.suppress(ImportError):
                 importlib.import_module(name)
+
+    def _in_namespace(self, name: str) -> bool:
+        return name.startswith("__") or any(map(self._loader.owns, getattr(sys.modules.get(name), "__path__", ())))
 
     def _owns(self, module: object) -> bool:
         return isinstance(module, ModuleType) and self._loader.owns(str(vars(module).get("__file__")))
@@ -113,6 +123,11 @@ class Revision:
                 seed(a, *args, **kwargs)
 
             vars(module)["seed"] = noting_seed
+
+
+def _is_module(root: str, name: str) -> bool:
+    """A plain folder such as `agents/` does not hide an installed package of that name."""
+    return name.endswith(".py") or os.path.exists(f"{root}/{name}/__init__.py")
 
 
 def _is_method(owner: type, name: str) -> bool:

@@ -16,8 +16,8 @@ open_line = channel.new_line
 
 def _no_network(host: object) -> str:
     return (
-        f"The sandbox has no network, so {host} is out of reach. For a model, take the base URL from OPENAI_BASE_URL or "
-        "ANTHROPIC_BASE_URL. For anything else, name the calling function under [sandbox] tools or [[effects]]."
+        f"The sandbox has no network, so {host} is out of reach. For a model, take the base URL from OPENAI_BASE_URL "
+        "or ANTHROPIC_BASE_URL. For anything else, name the calling function under [sandbox] tools or [[effects]]."
     )
 
 

@@ -7,6 +7,7 @@ import gc
 import os
 import resource
 import select
+import site
 import socket
 import sys
 from typing import Any
@@ -34,18 +35,31 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
         os.environ.update(settings["env"])
         os.utime = _pretend_utime
         _move_in(settings["warm_scratch"], settings)
+        vars(site)["execsitecustomize"] = lambda: None
+        site.main()  # installed packages' start-up hooks, now that they are confined
         revision = Revision(settings)
-        libraries = None
         if settings["libraries"] is None and confinement.confines_import:
-            libraries = revision.import_once(settings["warm_scratch"])
-        else:
-            revision.preload(settings["libraries"])
-        channel.send(control.fileno(), {"libraries": libraries})
+            _import_once(revision, control, settings["warm_scratch"])
+        revision.preload(settings["libraries"] or [])
+        channel.send(control.fileno(), {})
         gc.collect()
         gc.freeze()  # a collection in a case would otherwise copy every page
         _fork_cases(control, confinement, revision, settings)
     finally:
         os._exit(0)
+
+
+def _import_once(revision: Revision, control: socket.socket, scratch: str) -> None:
+    """If cases cannot share the import, the server starts over with the libraries alone."""
+
+    def give_up() -> None:
+        channel.send(control.fileno(), {"libraries": revision.libraries()})
+        os._exit(0)
+
+    channel.before_any_case = give_up
+    if not revision.import_is_shareable(scratch):
+        give_up()
+    channel.before_any_case = None
 
 
 def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, settings: dict[str, Any]) -> None:

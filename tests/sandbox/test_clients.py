@@ -1,0 +1,47 @@
+"""Unchanged HTTP clients reach the gateway, though the kernel allows no socket."""
+
+from tests.sandbox.support import StubHost, agent
+
+CLIENTS = """
+    import os, urllib.request
+    import aiohttp, anthropic, httpx, litellm, openai, requests
+
+    URL = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    ASK = {"model": "gpt-4o", "messages": [{"role": "user", "content": "hi"}]}
+    shared = openai.OpenAI()
+
+    async def with_aiohttp():
+        async with aiohttp.ClientSession() as session, session.post(URL, json=ASK) as response:
+            return await response.json()
+
+    async def answer(call):
+        reply = eval(call)
+        return "'ok'" in repr(await reply if hasattr(reply, "__await__") else reply)
+"""
+CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
+CALLS = {
+    "shared.chat.completions.create(**ASK)": CHAT,
+    "openai.AsyncOpenAI().chat.completions.create(**ASK)": CHAT,
+    "openai.OpenAI(base_url='https://models.invalid/api/v1').chat.completions.create(**ASK)": CHAT,
+    "anthropic.Anthropic().messages.create(max_tokens=9, **ASK)": MESSAGES,
+    "anthropic.AsyncAnthropic(base_url='https://models.invalid').messages.create(max_tokens=9, **ASK)": MESSAGES,
+    "litellm.completion(**ASK)": CHAT,
+    "litellm.acompletion(**ASK)": CHAT,
+    "litellm.acompletion(**ASK | {'model': 'anthropic/any'})": MESSAGES,
+    "litellm.completion(**ASK | {'model': 'groq/any'})": CHAT,
+    "with_aiohttp()": CHAT,
+    'httpx.post(URL, content=iter([b\'{"messages"\', b\': [{"content": "hi"}]}\'])).json()': CHAT,
+    "requests.post(URL, json=ASK).json()": CHAT,
+}
+
+
+async def test_every_client_reaches_the_host_and_nothing_else():
+    async with agent(CLIENTS) as run:
+        for call, path in CALLS.items():
+            host = StubHost()
+            outcome = await run(call, host)
+            assert (outcome.error, outcome.output) == (None, True), call
+            assert [request[:2] for request in host.requests] == [("POST", path)], call
+            assert "hi" in str(host.requests[0][2]["messages"])
+        for call in ("urllib.request.urlopen('https://models.invalid')", "httpx.get('https://models.invalid')"):
+            assert "no network, so models.invalid is out of reach" in (await run(call)).error
