@@ -11,7 +11,7 @@ from reharness.gateway.prices import Usage, facts_of, price_of
 from reharness.manifest import Model
 from reharness.sandbox.contract import CallRefused
 from reharness_policies.access import Caller
-from tests.gateway.replies import ask, ask_many, chat, post, user
+from tests.gateway.replies import ask, ask_many, chat, failure, post, user
 
 CENT_A_CALL = {"input_price": 0, "output_price": 5000}  # for the two tokens of `chat()`
 
@@ -28,6 +28,7 @@ async def test_a_cap_on_calls_is_exact_and_what_was_paid_for_is_kept(app, harnes
     assert spent(app, run_scope("run")) == (5, None)
 
 
+@pytest.mark.both_stores
 async def test_a_daily_cap_spans_runs_and_a_callers_spans_harnesses(app, harness):
     app = app.acting_as(Caller("ana", calls_per_day=3))
     first, second = (
@@ -81,6 +82,15 @@ async def test_an_answer_longer_than_was_first_reserved_is_asked_for_again(app, 
         assert (await ask(gateway)).output_tokens == 5000
         assert (await ask(gateway, max_tokens=7)).truncated
     assert [request["max_tokens"] for request in upstream.requests] == [4096, 16384, 7]
+
+
+async def test_a_limit_of_ours_that_the_model_has_no_room_for_is_not_the_agents_error(app, harness, upstream):
+    upstream.reply = lambda request: failure(400, "max_tokens is too large") if request["max_tokens"] > 2000 else chat()
+    async with open_gateway(app, harness(limits={"cost_per_run": 1}, input_price=1, output_price=1), "run") as gateway:
+        assert (await ask(gateway)).output == "ok"
+        with pytest.raises(CallRefused, match="too large"):
+            await ask(gateway, max_tokens=3000)
+    assert [request["max_tokens"] for request in upstream.requests] == [4096, 2048, 1024, 3000]
 
 
 async def test_an_unknown_price_is_unknown_and_refused_under_a_cap_in_money(app, harness, upstream):

@@ -12,6 +12,8 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.gateway import open_gateway
 from tests.gateway.replies import CALL, ask, chat, failure, message, user
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*ReadOnly")  # pydantic, about litellm's types
+
 SCHEMA = {"type": "object", "properties": {"service": {"type": "string"}}}
 TOOL = {"type": "function", "function": {"name": "fee", "parameters": SCHEMA}}
 USE = {"type": "tool_use", "id": "call_1", "name": "fee", "input": {"service": "S1"}}

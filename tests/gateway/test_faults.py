@@ -34,6 +34,7 @@ async def test_a_providers_fault_interrupts_the_run_and_says_what_to_do(app, har
     upstream.reply = lambda request: reply()
     seconds = 0.3 if any(word in advice for word in ("failing", "concurrency", "reply", "seconds")) else 60
     async with open_gateway(app, harness(seconds_per_call=seconds), "run") as gateway:
+        # On a busy machine, even an error may take longer than the 0.3 s that keep this test short.
         with pytest.raises(RunInterrupted, match=f"{advice}|gave no answer in 0.3 s") as raised:
             await ask(gateway)
         tried = len(upstream.requests)

@@ -2,6 +2,8 @@ import asyncio
 import itertools
 import time
 
+import pytest
+
 from reharness.gateway.gateway import open_gateway
 from reharness_store.replay import prune
 from tests.gateway.replies import ask, chat, user
@@ -12,6 +14,7 @@ def count_up(upstream):
     upstream.reply = lambda request: chat(str(next(numbers)))
 
 
+@pytest.mark.both_stores
 async def test_an_unchanged_call_is_paid_for_once_and_keeps_its_figures(app, harness, upstream):
     steps = []
     for run in ("first", "second"):
@@ -85,6 +88,7 @@ async def test_a_call_is_saved_though_its_case_has_gone_and_a_queued_one_is_neve
     assert len(upstream.requests) == 1
 
 
+@pytest.mark.both_stores
 async def test_pruning_forgets_only_older_answers(app, harness):
     async with open_gateway(app, harness(), "run") as gateway:
         await ask(gateway, "old")

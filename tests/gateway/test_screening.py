@@ -29,6 +29,7 @@ def refusals(url):
     yield "chat/completions", {"messages": user([{"type": "image_url", "image_url": {"url": url}}])}, "URL"
     yield "chat/completions", {"messages": user([{"type": "file", "file": {"file_data": url}}])}, "URL"
     yield "chat/completions", {"messages": user([{"type": "video_url", "video_url": url}])}, "video_url"
+    yield "chat/completions", {"messages": user([{"type": "image_url", "image_url": f"data:,{url}"}])}, "URL"
     yield "chat/completions", {"messages": "Hi"}, "malformed"
     yield "responses", {"input": "Hi", "tools": [{"type": "web_search"}]}, "web_search"
     yield "responses", {"input": "Hi", "previous_response_id": "resp_of_the_owner"}, "of this case"
@@ -51,6 +52,13 @@ async def test_a_request_for_more_than_an_answer_never_leaves(app, harness, upst
             assert status in (400, 404), request
             assert reason in body["error"]["message"]
     assert upstream.requests == []
+
+
+async def test_a_text_that_litellm_would_open_as_a_file_is_not_embedded(app, harness, upstream):
+    routes = {"small": {"model": "hosted_vllm/embedder", "api_base": upstream.url}}
+    async with open_gateway(app, harness(routes=routes), "run") as gateway:
+        status, _ = await post(gateway.door("case", 0, None), "embeddings", {"model": "small", "input": "files/report"})
+    assert (status, upstream.requests) == (400, [])
 
 
 async def test_the_manifest_alone_chooses_the_model(app, harness, upstream):

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
 
 FIRST_CEILING = 4096  # tokens of output that are reserved at first, for a request that sets no limit
+LAST_CEILING = 256
+ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|in the completion")
 OUTAGE_SECONDS = 10
 MAX_FAILURES = 8  # of one call, rate limits aside
 MAX_BILLED_FAILURES = 3
@@ -34,7 +37,10 @@ class Attempts:
         self._provider = call.provider
         self._price = call.price
         self._asked = call.dialect.output_limit(call.request)
-        self._ceiling = self._asked or FIRST_CEILING
+        self._longest = self._asked or int(
+            facts_of(call.provider.model.model).get("max_output_tokens") or 16 * FIRST_CEILING
+        )
+        self._ceiling = self._asked or min(FIRST_CEILING, self._longest)
         self._failures: list[tuple[float, Unavailable]] = []
         self.abandoned = asyncio.Event()
 
@@ -71,17 +77,12 @@ class Attempts:
                 f"The price of {model} is unknown, so a cap in money cannot be kept. Set its `input_price` and "
                 "`output_price` (USD for a million tokens) in harness.toml, or cap calls alone."
             )
-        if not self._asked and not self._price.free:
-            self._ceiling = min(self._ceiling, self._longest_output())
         return Claim(self._key, model, allowances, self._bound(1), self._bound(self._ceiling))
 
     def _bound(self, tokens: int) -> int:
         assert self._price
         given, each = self._price.dearest(self._call.size)
         return round((given + each * tokens * self._call.dialect.answers(self._call.request)) * NANO)
-
-    def _longest_output(self) -> int:
-        return int(facts_of(self._provider.model.model).get("max_output_tokens") or 16 * FIRST_CEILING)
 
     def _affordable(self, hold: Hold) -> int | None:
         """The limit on output that keeps the call within its reservation, if the request's own does not."""
@@ -91,7 +92,7 @@ class Attempts:
         return 1 + (hold.usable - claim.least) * (self._ceiling - 1) // (claim.most - claim.least)
 
     async def _attempt(self, hold: Hold) -> Answer | None:
-        """None when a limit of ours cut the answer short. Such an answer is paid for, but never used."""
+        """None asks for another try with another limit. An answer that our limit cut is paid for, but never used."""
         call, ledger = self._call, self._ledger
         limit = self._affordable(hold)
         squeezed = limit is not None and limit < self._ceiling
@@ -107,6 +108,9 @@ class Attempts:
             await ledger.charge(hold, 0)
             if squeezed and isinstance(refusal, Rejected):
                 raise _out_of_money(hold) from None
+            if limit and limit > LAST_CEILING and ABOUT_THE_LIMIT.search(str(refusal)):
+                self._ceiling = self._longest = limit // 2  # the model has no room for the limit that we set
+                return None
             raise
         except Exception as fault:
             if isinstance(fault, Unavailable) and fault.maybe_billed:
@@ -115,11 +119,11 @@ class Attempts:
                 await ledger.release(hold)
             raise
         self._provider.last_answer = time.monotonic()
-        if limit and fields.get("truncated") and (squeezed or limit < self._longest_output()):
+        if limit and fields.get("truncated") and (squeezed or limit < self._longest):
             await ledger.charge(hold, fields["cost"])
             if squeezed:
                 raise _out_of_money(hold)
-            self._ceiling *= 4
+            self._ceiling = min(4 * limit, self._longest)
             return None
         answer = Answer(body, seconds)
         await ledger.charge(hold, fields["cost"], answer)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import orjson
 
-from reharness.gateway.dialects.base import Dialect, Json, text_of
+from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json, text_of
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.prices import Price, Usage
 from reharness.gateway.provider import Provider
@@ -39,6 +39,8 @@ class Call:
                 if any(tool["type"] != "function" for tool in chat.get("tools", ())):
                     raise CallRefused(f"Only function tools can be translated for {provider.model.model}.")
                 dialect, request = CHAT, CHAT.screen(chat, allowed)
+            if not provider.speaks(dialect):
+                dialect.screen_for_litellm(request, REMOTE_CONTENT in allowed)
             # Only the outer keys are sorted: the order of a schema's fields changes what a model writes.
             encoded = orjson.dumps([provider.model.model, provider.base, dialect.path, sorted(request.items())])
             if len(encoded) > MAX_REQUEST_BYTES:

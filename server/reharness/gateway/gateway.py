@@ -38,7 +38,7 @@ class _Flight:
 class Gateway:
     def __init__(self, app: App, harness: Harness, run_id: str | None, allowances: Sequence[Allowance]) -> None:
         self.harness = harness
-        self._app = app
+        self.app = app
         self._ledger = Ledger(app.store)
         self._fixed = [*allowances, *([run_allowance(harness, run_id)] if run_id else [])]
         self._by_day: dict[str, list[Allowance]] = {}
@@ -68,7 +68,7 @@ class Gateway:
     def provider(self, model: Model) -> Provider:
         name = repr((model.model, model.api_base, model.input_price, model.output_price))
         if name not in self._providers:
-            self._providers[name] = Provider(model, self._app.home, self.harness.folder)
+            self._providers[name] = Provider(model, self.app.home, self.harness.folder)
         return self._providers[name]
 
     async def answer(self, call: Call, occasion: str | None) -> tuple[Answer, bool]:
@@ -106,7 +106,7 @@ class Gateway:
     def _allowances(self) -> list[Allowance]:
         day = today()
         if day not in self._by_day:
-            self._by_day = {day: [*daily_allowances(self._app, self.harness, day), *self._fixed]}
+            self._by_day = {day: [*daily_allowances(self.app, self.harness, day), *self._fixed]}
         return self._by_day[day]
 
     async def close(self, hurried: bool) -> None:

@@ -10,6 +10,8 @@ from reharness_store.database import Store
 from reharness_store.replay import Answer, find_answers, save_answers
 from reharness_store.spending import Total, read_totals, write_totals
 
+BUSY, TICK_SECONDS = 16, 0.004
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -50,13 +52,15 @@ class Ledger:
         self._store = store
         self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush)
         self._settled = asyncio.Event()
+        self._out = 0  # calls that are reserved and not yet settled
+        self._tick: asyncio.Task[None] | None = None
         self._open: set[Hold] = set()  # those that hold money
         self._overrun: dict[str, int] = {}  # by model: the most that a call has cost beyond its claim
 
     async def admit(self, claim: Claim) -> Answer | Hold:
         while True:
             settled = self._settled
-            verdict = await self._batcher.submit(claim)
+            verdict = await self._submit(claim)
             if isinstance(verdict, BudgetSpent):
                 raise verdict
             if verdict is not None:
@@ -74,9 +78,19 @@ class Ledger:
     async def close(self) -> None:
         await self._batcher.settle()
 
+    async def _submit(self, item: Claim | _Settlement) -> _Verdict:
+        """While many calls are out, their transactions gather for a moment: each costs more CPU than a call does."""
+        if self._out >= BUSY:
+            if self._tick is None or self._tick.done():
+                self._tick = asyncio.create_task(asyncio.sleep(TICK_SECONDS))
+            await asyncio.shield(self._tick)
+        verdict = await self._batcher.submit(item)
+        self._out += isinstance(verdict, Hold) - isinstance(item, _Settlement)
+        return verdict
+
     async def _settle(self, settlement: _Settlement) -> None:
         try:
-            await self._batcher.submit(settlement)
+            await self._submit(settlement)
         finally:
             self._settled.set()
             self._settled = asyncio.Event()

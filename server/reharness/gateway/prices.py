@@ -81,6 +81,8 @@ def price_of(model: Model) -> Price | None:
 @cache
 def facts_of(name: str) -> dict[str, Any]:
     """litellm's entry for a model. The file is read directly, as importing litellm takes seconds."""
+    if name.startswith("local/"):
+        return {}
     spec = find_spec("litellm")
     assert spec and spec.origin
     table: dict[str, dict[str, Any]] = orjson.loads(

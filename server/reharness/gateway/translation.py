@@ -38,6 +38,8 @@ async def translate(
     call = litellm.aembedding if dialect.path == "embeddings" else litellm.acompletion
     copy = orjson.loads(orjson.dumps(request))  # litellm edits its arguments
     try:
+        if lacking := _lacking(litellm, model, request):
+            return 400, {}, f"{model.model} does not support `{lacking}`.".encode()
         reply = await call(
             **copy,
             model=model.model,
@@ -53,3 +55,10 @@ async def translate(
         }
         return getattr(error, "status_code", 500), headers, str(error).encode()
     return 200, {}, reply.model_dump_json(warnings=False).encode()
+
+
+def _lacking(litellm: Any, model: Model, request: Json) -> str | None:
+    """A setting that a provider lacks is dropped, but without one of these the call would be another call."""
+    needed = [name for name in ("tools", "response_format") if name in request]
+    supported = litellm.get_supported_openai_params(model.model) if needed else None
+    return next((name for name in needed if supported is not None and name not in supported), None)

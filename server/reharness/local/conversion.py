@@ -55,7 +55,7 @@ def _convert(folder: Path, config: dict[str, Any], target: Path) -> None:
         rms_norm=True,
     )
     with ExitStack() as stack:
-        shards = [stack.enter_context(safe_open(path, "np")) for path in folder.glob("model*.safetensors")]  # type: ignore[no-untyped-call]
+        shards = [stack.enter_context(safe_open(path, "np")) for path in folder.glob("model*.safetensors")]
         shard_of = {name: shard for shard in shards for name in shard.keys()}  # noqa: SIM118
 
         def weight(name: str) -> Any:

@@ -21,6 +21,7 @@ class Generation:
 class Engine(Protocol):
     """Both methods are called in worker threads, up to `workers` of them at once."""
 
+    defaults: Sampling  # for what a request does not set
     workers: int
     batch_tokens: int  # prompts share a batch up to this many tokens, padding included
 

@@ -15,16 +15,15 @@ from reharness.local.engine import Engine, Generation, Sampling
 from reharness.local.models import load_engine
 from reharness.sandbox.contract import CallRefused
 
-DEFAULT_TOKENS, MAX_TOKENS = 256, 1024
 MAX_BATCH = 32
 MAX_PADDING = 1.15  # a batch's longest prompt against its shortest
 
 
 class _Settings(BaseModel):
-    max_tokens: int = DEFAULT_TOKENS
+    max_tokens: int
     max_completion_tokens: int | None = None
-    temperature: float = Field(default=0, ge=0, le=2)
-    top_p: float = Field(default=1, gt=0, le=1)
+    temperature: float = Field(ge=0, le=2)
+    top_p: float = Field(gt=0, le=1)
     n: int = Field(default=1, le=MAX_BATCH)
     stop: str | Annotated[list[str], Field(max_length=16)] = []
 
@@ -85,16 +84,18 @@ class _Queue:
             return batch
 
 
-_queues: dict[str, tuple[str | None, _Queue]] = {}
-# One thread of our own: calls that wait for a download would take all of the loop's, and stall the store.
-_encoder = ThreadPoolExecutor(1, "local-encoder")
+_queues: dict[str, tuple[str | None, Future[_Queue]]] = {}
+_loader = ThreadPoolExecutor(1, "local-loader")
+_encoder = ThreadPoolExecutor(1, "local-encoder")  # a tokenizer need not be safe in threads
 
 
-def _encode(name: str, version: str | None, messages: list[dict[str, str]]) -> tuple[_Queue, list[int]]:
-    if name not in _queues or _queues[name][0] != version:
-        _queues[name] = (version, _Queue(load_engine(name)))
-    queue = _queues[name][1]
-    return queue, queue.engine.encode(messages)
+async def _queue_of(name: str, version: str | None) -> _Queue:
+    """All the calls that wait for a model share one attempt to load it."""
+    loaded, loading = _queues.get(name, (None, None))
+    if loading is None or loaded != version or (loading.done() and loading.exception()):
+        loading = _loader.submit(lambda: _Queue(load_engine(name)))
+        _queues[name] = (version, loading)
+    return await asyncio.shield(asyncio.wrap_future(loading))
 
 
 async def answer_locally(name: str, version: str | None, request: Json) -> tuple[bytes, float]:
@@ -102,14 +103,15 @@ async def answer_locally(name: str, version: str | None, request: Json) -> tuple
     form = request.get("response_format")
     if "messages" not in request or request.keys() & {"tools", "functions"} or form not in (None, {"type": "text"}):
         raise CallRefused("A local model writes plain text. It has no tools, structured output or embeddings.")
+    messages = [{"role": message["role"], "content": text_of(message["content"])} for message in request["messages"]]
+    queue = await _queue_of(name, version)
+    prompt = await asyncio.wrap_future(_encoder.submit(queue.engine.encode, messages))
     try:
-        settings = _Settings.model_validate(request)
+        settings = _Settings.model_validate(vars(queue.engine.defaults) | request)
     except ValidationError as error:
         raise CallRefused(f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}.") from None
-    tokens = min(settings.max_completion_tokens or settings.max_tokens, MAX_TOKENS)
+    tokens = settings.max_completion_tokens or settings.max_tokens
     sampling = Sampling(tokens, settings.temperature if settings.temperature >= 0.01 else 0, settings.top_p)
-    messages = [{"role": message["role"], "content": text_of(message["content"])} for message in request["messages"]]
-    queue, prompt = await asyncio.wrap_future(_encoder.submit(_encode, name, version, messages))
     results = await asyncio.gather(*(queue.submit(_Job(prompt, sampling)) for _ in range(settings.n)))
 
     stops = [settings.stop] if isinstance(settings.stop, str) else settings.stop

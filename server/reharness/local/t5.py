@@ -13,10 +13,12 @@ from reharness.local.conversion import converted
 from reharness.local.engine import Generation, Sampling
 
 MAX_PROMPT_TOKENS = 2048  # positions are relative, so the limit is memory, which grows with the square of this
+MAX_REPLY_TOKENS = 1024
 MAX_WORKERS = 4
 
 
 class T5:
+    defaults = Sampling(max_tokens=256)
     batch_tokens = 2048
 
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
@@ -58,7 +60,7 @@ class T5:
             beam_size=1,
             max_input_length=0,
             min_decoding_length=0,
-            max_decoding_length=sampling.max_tokens,
+            max_decoding_length=min(sampling.max_tokens, MAX_REPLY_TOKENS),
             return_end_token=True,
             sampling_topk=0 if sampling.temperature else 1,
             sampling_topp=sampling.top_p if sampling.temperature else 1,

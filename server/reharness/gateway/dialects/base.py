@@ -1,5 +1,6 @@
 """What the gateway knows of a model API. Chat Completions is the common form that the others translate through."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from reharness.sandbox.contract import CallRefused
 Json = dict[str, Any]
 
 REMOTE_CONTENT = "remote_content"  # in `provider_tools`, lets a request name images and files by URL or id
+INLINE = re.compile(r"data:[^:]*")  # litellm fetches anything that has a URL somewhere in it
 # These concern delivery, billing or the provider's logs, never the answer.
 DROPPED = frozenset(
     {"model", "stream", "stream_options", "store", "metadata", "user", "safety_identifier", "service_tier"}
@@ -42,6 +44,9 @@ class Dialect:
 
     def screen_content(self, request: Json, remote: bool) -> Json:
         raise NotImplementedError
+
+    def screen_for_litellm(self, request: Json, remote: bool) -> None:
+        """Refuse what is harmless when forwarded, but which litellm would act on."""
 
     def provider_tools(self, request: Json) -> list[str]:
         return []
@@ -77,7 +82,7 @@ class Dialect:
 
 
 def require_inline(reference: object, remote: bool) -> None:
-    if not remote and not (isinstance(reference, str) and reference.startswith("data:")):
+    if not remote and not (isinstance(reference, str) and INLINE.fullmatch(reference)):
         raise CallRefused(
             "A request may not name an image or a file by URL or id. Send its bytes, or have the operator add "
             f'"{REMOTE_CONTENT}" to `provider_tools` under [executor] in harness.toml.'

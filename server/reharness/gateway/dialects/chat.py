@@ -16,7 +16,7 @@ class Chat(Dialect):
         {"messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format"}
         | {"max_tokens", "max_completion_tokens", "n", "stop", "seed", "temperature", "top_p", "top_k", "min_p"}
         | {"frequency_penalty", "presence_penalty", "repetition_penalty", "logit_bias", "logprobs", "top_logprobs"}
-        | {"reasoning_effort", "thinking", "verbosity", "web_search_options"}
+        | {"reasoning_effort", "thinking", "verbosity", "prediction", "web_search_options"}
     )
 
     def provider_tools(self, request: Json) -> list[str]:
@@ -40,11 +40,11 @@ class Chat(Dialect):
         head["object"] = "chat.completion.chunk"
         chunks = []
         for index, choice in enumerate(reply["choices"]):
-            delta = {"role": "assistant"} | picked(choice["message"], *choice["message"])
+            delta: Json = {"role": "assistant"} | picked(choice["message"], *choice["message"])
             if "tool_calls" in delta:
                 delta["tool_calls"] = [call | {"index": n} for n, call in enumerate(delta["tool_calls"])]
             first = {"index": index, "delta": delta, "finish_reason": None} | picked(choice, "logprobs")
-            last = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
+            last: Json = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
             chunks += [head | {"choices": [first]}, head | {"choices": [last]}]
         options = request.get("stream_options")
         if isinstance(options, dict) and options.get("include_usage"):

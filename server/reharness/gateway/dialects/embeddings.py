@@ -7,8 +7,8 @@ import struct
 from reharness.gateway.dialects.base import Dialect, Json, require_inline
 from reharness.sandbox.contract import CallRefused
 
-# litellm hands these to Gemini and Vertex as files to open, not as text.
-FILE_REFERENCE = re.compile(r"gs://|files/|https://generativelanguage\.googleapis\.com/")
+# litellm hands these to Gemini, Vertex and Bedrock as files to open, not as text.
+FILE_REFERENCE = re.compile(r"gs://|^s3://|^files/|^https://generativelanguage\.googleapis\.com/")
 
 
 class Embeddings(Dialect):
@@ -18,12 +18,16 @@ class Embeddings(Dialect):
     def screen_content(self, request: Json, remote: bool) -> Json:
         items = request["input"] if isinstance(request["input"], list) else [request["input"]]
         for item in items:
-            if not isinstance(item, str):
-                if not all(isinstance(token, int) for token in (item if isinstance(item, list) else [item])):
-                    raise CallRefused("`input` must be texts or token ids.")
-            elif FILE_REFERENCE.match(item):
-                require_inline(item, remote)
+            if not isinstance(item, str) and not all(
+                isinstance(t, int) for t in (item if isinstance(item, list) else [item])
+            ):
+                raise CallRefused("`input` must be texts or token ids.")
         return request
+
+    def screen_for_litellm(self, request: Json, remote: bool) -> None:
+        for item in request["input"] if isinstance(request["input"], list) else [request["input"]]:
+            if isinstance(item, str) and FILE_REFERENCE.search(item):
+                require_inline(None, remote)
 
     def answers(self, request: Json) -> int:
         return 0

@@ -17,6 +17,7 @@ from reharness.sandbox.contract import CallRefused
 
 CLIENT_TOOLS = ("function", "custom", "local_shell", "apply_patch", "computer", "computer_use_preview")
 TEXT_PARTS = ("input_text", "output_text", "text")
+EMPTY_ITEMS: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
 class Responses(Dialect):
@@ -204,12 +205,12 @@ def _nested(flat: Json, kind: str) -> Json:
 
 
 def _events(reply: Json) -> Iterator[Json]:
-    begun = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = reply | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(reply["output"]):
         at = {"item_id": item.get("id"), "output_index": index}
-        empty: Json = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+        empty = EMPTY_ITEMS.get(item["type"], {})
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         if item["type"] == "function_call":
             yield {"type": "response.function_call_arguments.delta", "delta": item["arguments"]} | at
