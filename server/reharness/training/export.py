@@ -1,0 +1,156 @@
+"""The store's history as training data, in TRL's conversational formats."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sqlmodel import col, select
+
+from reharness.app import App
+from reharness.errors import ReharnessError
+from reharness.harness import Harness
+from reharness.improve.proposer import shown_files
+from reharness.registry import stored_harness
+from reharness.revision.trees import tree_of
+from reharness.traces.masking import mask
+from reharness.traces.model import Trace
+from reharness.traces.recording import load_trace
+from reharness.traces.text import text_of
+from reharness.training.episodes import prompt_for
+from reharness.training.history import AUTHOR, NOT_PROPOSED, History
+from reharness.training.replies import reply_for
+from reharness_policies.rewards import is_success
+from reharness_store.cases import all_cases
+from reharness_store.harnesses import harness_names
+from reharness_store.results import ResultRow
+from reharness_store.revisions import RevisionRow
+from reharness_store.runs import RunRow
+
+FEEDBACK_CASES = 25
+SHORTEST_QUOTE = 20  # characters. A shorter question turns up in other texts by chance.
+
+
+@dataclass(frozen=True)
+class Filter:
+    min_gain: float = 0.08
+    min_score: float = 0.40
+    author: str | None = None
+
+    def admits(self, author: str) -> bool:
+        return author not in NOT_PROPOSED and (author.startswith(self.author) if self.author else author != AUTHOR)
+
+
+@dataclass
+class Export:
+    sft: list[dict[str, Any]] = field(default_factory=list)
+    preferences: list[dict[str, Any]] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)  # revisions that are no SFT example, by reason
+
+
+def export_history(app: App, folder: Path, harnesses: Sequence[str] = (), wanted: Filter = Filter()) -> Export:
+    """Write sft.jsonl and preferences.jsonl. It calls no model."""
+    paths = [folder / "sft.jsonl", folder / "preferences.jsonl"]
+    if taken := [path.name for path in paths if path.exists()]:
+        raise ReharnessError(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
+    with app.store.read() as session:
+        names = dict.fromkeys(harnesses or harness_names(session))
+    export = Export()
+    for name in names:
+        _HarnessExport(app, stored_harness(app, name, "read"), wanted, export).add_all()
+    if export.sft:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, rows in zip(paths, (export.sft, export.preferences), strict=True):
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return export
+
+
+class _HarnessExport:
+    def __init__(self, app: App, harness: Harness, wanted: Filter, export: Export) -> None:
+        self.app, self.harness, self.wanted, self.export = app, harness, wanted, export
+        self.history = History(app, harness)
+        with app.store.read() as session:
+            hidden = [row.body["input"] for row in all_cases(session, harness.name) if row.split != "feedback"]
+        self.hidden = {text for text in (_plain(text_of(asked)) for asked in hidden) if len(text) >= SHORTEST_QUOTE}
+
+    def add_all(self) -> None:
+        families = defaultdict(list)
+        for row in self.history.revisions.values():
+            if row.parent and self.wanted.admits(row.author):
+                families[row.parent].append(row)
+        for parent, children in families.items():
+            self._add_family(parent, children)
+
+    def _add_family(self, parent: str, children: list[RevisionRow]) -> None:
+        gains = {row.id: gain for row in children if (gain := self._gain(row.id, parent))}
+        if not gains:
+            return
+        if not (traces := self._feedback(parent)):
+            self.export.left_out["its parent has no feedback trace (run `reharness evaluate` on it)"] += len(gains)
+            return
+        files = shown_files(self.app, self.harness, parent)
+        if any(map(self._quotes_hidden, files.values())):
+            self.export.left_out["its parent quotes a hidden case"] += len(gains)
+            return
+        replies = {row.id: reply for row in children if (reply := self._reply(row, parent, files))}
+        self.export.left_out.update("it quotes a hidden case, or no edit expresses it" for _ in gains.keys() - replies)
+        if not (taught := [revision for revision in gains if revision in replies]):
+            return
+        prompt = prompt_for(self.app, self.harness, parent, traces, int(parent, 16))
+        row = {"harness": self.harness.name, "prompt": [m | {"content": mask(m["content"])} for m in prompt]}
+        self.export.sft += [row | {"completion": replies[revision]} for revision in taught]
+        best = max(taught, key=gains.__getitem__)
+        worse = [revision for revision in replies if self._is_worse(revision, best)]
+        self.export.preferences += [row | {"chosen": replies[best], "rejected": replies[other]} for other in worse]
+
+    def _gain(self, revision: str, parent: str) -> float | None:
+        """None, with the reason counted, unless the revision is worth imitating."""
+        if not self.history.is_sound(revision):
+            reason = "it has a breach or copied answers"
+        elif not (scores := self.history.paired(revision, parent)):
+            reason = "it shares no measured case with its parent"
+        elif not is_success(*scores, self.wanted.min_gain, self.wanted.min_score):
+            reason = "its score or its gain is too low"
+        else:
+            return scores[0] - scores[1]
+        self.export.left_out[reason] += 1
+        return None
+
+    def _is_worse(self, revision: str, best: str) -> bool:
+        if not self.history.is_sound(revision):
+            return revision not in self.history.unusable
+        scores = self.history.paired(best, revision)
+        return scores is not None and is_success(*scores, self.wanted.min_gain, 0)
+
+    def _reply(self, row: RevisionRow, parent: str, files: dict[str, str]) -> list[dict[str, str]] | None:
+        before, after = (tree_of(self.app, self.harness, revision) for revision in (parent, row.id))
+        text = reply_for(before, after, row.rationale, files)
+        return None if text is None or self._quotes_hidden(text) else [{"role": "assistant", "content": mask(text)}]
+
+    def _quotes_hidden(self, text: str) -> bool:
+        """The owner can read every case, and may have pasted one into a prompt or a rationale."""
+        plain = _plain(text)
+        return any(question in plain for question in self.hidden)
+
+    def _feedback(self, parent: str) -> list[Trace]:
+        """The parent's latest trace of each feedback case."""
+        query = select(ResultRow.case, ResultRow.trace).join(RunRow, col(RunRow.id) == ResultRow.run)
+        query = query.where(ResultRow.harness == self.harness.name, ResultRow.revision == parent)
+        query = query.where(ResultRow.split == "feedback", RunRow.kind != "promotion").order_by(col(RunRow.created))
+        with self.app.store.read() as session:
+            latest = dict(session.exec(query).all())
+        traces = []
+        for case in sorted(latest):
+            try:
+                traces.append(load_trace(self.app, latest[case]))
+            except ReharnessError:  # pruned
+                continue
+            if len(traces) == FEEDBACK_CASES:
+                break
+        return traces
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())

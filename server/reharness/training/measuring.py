@@ -1,0 +1,39 @@
+"""Training measures revisions in ordinary runs, so the sandbox, the budgets and replay all apply."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import anyio
+
+from reharness.app import App
+from reharness.errors import ReharnessError, RunInterrupted
+from reharness.evaluation.bench import open_bench
+from reharness.harness import Harness
+from reharness.improve.board import Board, drawn
+from reharness.runs.running import Running
+from reharness.runs.start import start_run
+from reharness.runs.worker import run_to_end
+from reharness_store.results import Result, results_of
+
+
+def measure(
+    app: App, harness: Harness, revisions: Sequence[str], split: Literal["feedback", "selection"], count: int, seed: int
+) -> dict[str, list[Result]]:
+    """Each revision on the same drawn cases. It raises unless all were run: an outage is no score."""
+    parameters = {"revisions": sorted(set(revisions)), "split": split, "count": count, "seed": seed}
+    run = anyio.run(run_to_end, app, start_run(app, harness, "training", parameters))
+    if run.status != "finished":
+        error = RunInterrupted if run.status == "incomplete" else ReharnessError
+        raise error(f"The run {run.run} of `{harness.name}` is {run.status}. {run.message or ''}".strip())
+    with app.store.read() as session:
+        results = sorted(results_of(session, run.run), key=lambda result: result.case)
+    return {revision: [result for result in results if result.revision == revision] for revision in revisions}
+
+
+async def job(run: Running) -> None:
+    split = run.parameters["split"]
+    cases = drawn(await run.cases(split), run.parameters["count"], run.parameters["seed"])
+    if not cases:
+        raise ReharnessError(f"It has no usable {split} cases. Add some to its case file.")
+    async with open_bench(run) as bench:
+        await Board(run, bench).measure(run.parameters["revisions"], cases)
