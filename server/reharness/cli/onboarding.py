@@ -38,7 +38,7 @@ def init(
         manifest, protection = draft.manifest, draft.protection
         lines = [
             f"Wrote {', '.join(draft.written)} in {folder}.",
-            f"  agent: {draft.entry}",
+            f"  entry point: {manifest.entrypoint}",
             f"  model: {manifest.executor.model}",
             f"  interpreter: {manifest.sandbox.python or 'that of Reharness, as no virtual environment was found'}",
             f"  guards: {', '.join(guard.call for guard in protection.guards) or 'none found'}",

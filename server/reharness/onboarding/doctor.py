@@ -28,7 +28,7 @@ from reharness.traces.model import Trace
 from reharness.traces.text import clip, text_of
 
 REMEDIES = {
-    r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to the interpreter that has the agent's packages.",
+    r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to an interpreter with the agent's packages.",
     r"KeyError: '[A-Z][A-Z0-9_]+'": "If that is an environment variable, set it under [sandbox.env].",
     r"EOFError": "The agent asked the user something. Give the reply in the case's `turns`, or script it in `guards`.",
     r"URLError|Connect\w*Error|gaierror|OperationalError|[Nn]etwork": "The sandbox has no network. List a function "
@@ -37,7 +37,7 @@ REMEDIES = {
     "files that it reads under [sandbox] `data`.",
     r"MemoryError": "Raise `memory_mb` under [limits].",
     r"'NoneType' object has no attribute": 'If the agent needs `deps` or a context, make the input {"message": ..., '
-    '"deps": ...} as the driver describes.',
+    '"deps": {...}} or {"message": ..., "context": {...}}.',
 }
 
 
@@ -57,7 +57,7 @@ async def examine(app: App, names: list[str]) -> AsyncIterator[Finding]:
         yield Finding("ok", "sandbox", "It passed its probe on this machine.")
     if not names:
         yield Finding(
-            "note", "harnesses", "None is registered. Run `reharness init FOLDER`, then `reharness add FOLDER`."
+            "note", "harnesses", "None is registered. Run `reharness init` on your agent, then `reharness add`."
         )
     for name in names:
         findings: list[Finding] = []
@@ -95,13 +95,16 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
         yield Finding("note", subject, "The starter cases are still there. Replace them with your own.")
     if idle := idle_score(cases):
         yield Finding("note", subject, f"An agent that does nothing scores {idle:.2f}. Give more cases an `expected`.")
-    effects, guards = [effect.call for effect in program.effects], [guard.call for guard in program.guards]
+    effects = [effect.call for effect in program.effects]
+    guards = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
     for call in sorted({effect.call for case in cases for effect in case.effects or ()}):
         if not any(names_call(call, effect) for effect in effects):
             advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
             yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
-    for call in sorted({guard for case in cases for guard in case.guards} - set(guards)):
-        yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. Known: {guards or 'none'}.")
+    for call in sorted(
+        {guard for case in cases for guard in case.guards} - guards.union(*(e.guards for e in program.effects))
+    ):
+        yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
 
 
 async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Finding]:
@@ -129,8 +132,8 @@ async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: 
             except ScoringError as error:
                 return [*findings, Finding("fault", f"{harness.name}: scorer", str(error))]
         calls = sum(step.kind == "llm" for step in trace.steps)
-        answer = clip(text_of(trace.output), 200)
-        findings.append(Finding("ok", subject, f"Scored {value:g} after {calls} model calls. It answered: {answer}"))
+        summary = f"Scored {value:g} after {calls} model call{'s' * (calls != 1)}."
+        findings.append(Finding("ok", subject, f"{summary} It answered: {clip(text_of(trace.output), 200)}"))
     return findings
 
 
@@ -139,7 +142,7 @@ def _faults_in(subject: str, trace: Trace) -> Iterator[Finding]:
     if trace.timed_out:
         yield Finding("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
     elif trace.error is not None:
-        yield Finding("fault", subject, f"It crashed.\n{trace.error[-1500:].strip()}\n{_remedy(trace.error)}".strip())
+        yield Finding("fault", subject, f"It crashed.\n{trace.error[:2000].strip()}\n{_remedy(trace.error)}".strip())
     for error in dict.fromkeys(step.error for step in trace.steps if step.error and step.kind != "guard"):
         yield Finding("fault", subject, f"A step failed: {clip(error, 400)}")
     for breach in trace.breaches:
@@ -150,5 +153,4 @@ def _faults_in(subject: str, trace: Trace) -> Iterator[Finding]:
 
 
 def _remedy(error: str) -> str:
-    last_lines = "\n".join(error.strip().splitlines()[-3:])
-    return next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, last_lines)), "")
+    return next((remedy for sign, remedy in REMEDIES.items() if re.search(sign, error[:2000])), "")

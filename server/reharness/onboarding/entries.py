@@ -31,10 +31,6 @@ class Entry:
     def __str__(self) -> str:
         return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
 
-    @property
-    def needs_driver(self) -> bool:
-        return self.kind not in ("function", "script")
-
 
 def find_entries(project: Project) -> list[Entry]:
     entries = [entry for module in project.modules.values() for entry in _entries_of(project, module)]
@@ -46,12 +42,16 @@ def find_entries(project: Project) -> list[Entry]:
     return sorted(entries, key=rank)
 
 
+def has_pauses(modules: list[Module]) -> bool:
+    """Whether a framework stops the agent somewhere to ask for approval."""
+    return bool(_words([module.syntax for module in modules]) & (_PAUSES | PAUSE_FLAGS))
+
+
 def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
-    everything = [imported.syntax for imported in project.imported_by(module)]
-    pauses = bool(_words(everything) & (_PAUSES | PAUSE_FLAGS))
+    pauses = has_pauses(project.imported_by(module))
 
     def merit(reached: list[ast.AST], base: int) -> int:
-        """Code that leaves a pause unanswered never gets past an approval, so a driver does better."""
+        """Code that leaves a pause unanswered never gets past an approval, so the agent's object does better."""
         return base - 10 * (pauses and not _words(reached) & _RESUMES)
 
     script = [node for node in module.syntax.body if not isinstance(node, Function | ast.ClassDef)]
@@ -87,13 +87,9 @@ def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
 
 def _framework(module: Module, constructor: str) -> Kind | None:
     if constructor.rpartition(".")[2] == "Agent":
-        return (
-            "pydantic_ai"
-            if "pydantic_ai" in module.imports
-            else "openai_agents"
-            if "agents" in module.imports
-            else None
-        )
+        if "pydantic_ai" in module.imports:
+            return "pydantic_ai"
+        return "openai_agents" if "agents" in module.imports else None
     return "langgraph" if _GRAPH.search(constructor) and module.imports & {"langgraph", "langchain.agents"} else None
 
 
@@ -124,6 +120,6 @@ def _has_fixed_question(code: list[ast.AST]) -> bool:
     return any(isinstance(argument, ast.Constant) for call in runs for argument in call.args)
 
 
-def _words(code: list[ast.AST] | list[ast.Module]) -> set[str]:
+def _words(code: list[ast.AST]) -> set[str]:
     keywords = {keyword.arg for call in calls_in(code) for keyword in call.keywords if keyword.arg}
     return keywords.union(*map(names_in, code))

@@ -3,16 +3,18 @@
 import ast
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from jinja2 import Environment, StrictUndefined
 from pydantic import JsonValue
 
 from reharness.cases.files import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
-from reharness.onboarding.driver import DRIVER_FILE, DRIVER_MODULE, templates, write_driver
-from reharness.onboarding.entries import PAUSE_FLAGS, Entry, find_entries
+from reharness.onboarding.entries import PAUSE_FLAGS, Entry, find_entries, has_pauses
+from reharness.onboarding.interrupts import resume_values
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_models, find_settings
 from reharness.onboarding.source import Module, Project, calls_in
 from reharness.revision.folder import read_tree
@@ -20,46 +22,39 @@ from reharness_policies.edits import Protection, analyse
 
 FALLBACK_MODEL = "openai/gpt-4.1-mini"
 PLACEHOLDER = "Replace this with the right answer"
-CONFIRM = f"{DRIVER_MODULE}:confirm"
+CASE_FILES = [f"cases{suffix}" for suffix in JSON_SUFFIXES + CSV_SUFFIXES]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Draft:
     manifest: Manifest
     protection: Protection
-    entry: Entry
     written: list[str]
-    to_check: list[str] = field(default_factory=list)
+    to_check: list[str]
 
 
 def init(folder: Path, entrypoint: str | None = None, model: str | None = None, api_base: str | None = None) -> Draft:
     folder = folder.expanduser().resolve()
     if not folder.is_dir():
         raise ReharnessError(f"{folder} is not a folder. Name your agent's folder, or start one with --template.")
-    _refuse_to_overwrite(folder, MANIFEST)
+    if (folder / MANIFEST).exists():
+        raise ReharnessError(f"{folder / MANIFEST} exists, so nothing was written. To start again, delete it first.")
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name).strip("-_.")[:64] or "agent"
     tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL)))
     project = Project(tree)
     entries = find_entries(project)
     entry = _choose(project, entries, entrypoint)
     modules = project.imported_by(entry.module)
-
-    files = {}
-    if entry.needs_driver:
-        _refuse_to_overwrite(folder, DRIVER_FILE)
-        files[DRIVER_FILE] = write_driver(project, entry)
-        tree[DRIVER_FILE] = files[DRIVER_FILE].encode()
     models = find_models(modules)
     executor = model or next((served for served in models.values() if "embed" not in served), FALLBACK_MODEL)
-    cases = next(
-        (path for path in (f"cases{s}" for s in JSON_SUFFIXES + CSV_SUFFIXES) if (folder / path).exists()), None
-    )
+    case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
+    others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit > 2]
     settings = {
         "name": name,
-        "task": (ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0][:400],
-        "entrypoint": f"{DRIVER_MODULE}:answer" if entry.needs_driver else str(entry),
-        "others": [str(other) for other in entries if other != entry and not other.needs_driver][:5],
-        "cases": cases or "cases.jsonl",
+        "task": " ".join((ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0].split())[:400],
+        "entrypoint": str(entry),
+        "others": others,
+        "cases": case_file or CASE_FILES[0],
         "model": executor,
         "routes": {a: served for a, served in models.items() if served != executor and (not model or "embed" in a)},
         "api_base": api_base,
@@ -67,32 +62,35 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
         "limits": Limits(),
         "python": find_interpreter(folder),
         "settings": find_settings(modules),
-        "protected": list(files),
-        "approved_tools": _tools_needing_approval(modules) if entry.needs_driver else [],
-        "confirm": CONFIRM,
+        "approved_tools": [],
+        "protection": None,
     }
-    render = templates.get_template("harness.jinja").render
-    manifest = parse_manifest(render(settings, protection=None))
-    protection = analyse(tree, manifest.rules())
-    if not cases:
-        files["cases.jsonl"] = "".join(json.dumps(case) + "\n" for case in _starter_cases(entry, protection))
-    files[MANIFEST] = render(settings, protection=protection)
-    for path, text in files.items():
+    protection = analyse(tree, parse_manifest(_render(settings)).rules())
+    detected = {effect.call for effect in protection.effects}
+    settings["approved_tools"] = [call for call in _tools_needing_approval(modules) if call not in detected]
+    text = _render({**settings, "protection": protection})
+    manifest = parse_manifest(text)
+    if settings["approved_tools"]:
+        protection = analyse(tree, manifest.rules())
+
+    files = {} if case_file else {CASE_FILES[0]: _starter_cases(entry, modules, protection)}
+    files[MANIFEST] = text
+    for path, content in files.items():
         with (folder / path).open("x", encoding="utf-8") as file:
-            file.write(text)
-
-    draft = Draft(manifest, protection, entry, list(files), list(protection.problems))
+            file.write(content)
+    to_check = list(protection.problems)
     if not model and executor not in models.values():
-        draft.to_check.append(f"No model's name was found in the code. Set `model` in {MANIFEST}.")
-    if not entrypoint and len(entries) > 1:
-        others = ", ".join(map(str, entries[1:5]))
-        draft.to_check.append(f"To start elsewhere, delete these files and pass --entrypoint. Also found: {others}")
-    return draft
+        to_check.append(f"No model's name was found in the code. Set `model` in {MANIFEST}.")
+    if others:
+        to_check.append(f"The entry point is a guess. Also found: {', '.join(others)}")
+    return Draft(manifest, protection, list(files), to_check)
 
 
-def _refuse_to_overwrite(folder: Path, path: str) -> None:
-    if (folder / path).exists():
-        raise ReharnessError(f"{folder / path} exists, so nothing was written. To start again, delete it first.")
+def _render(settings: dict[str, Any]) -> str:
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False)  # a JSON text is TOML too
+    template = Path(__file__).with_name(f"{MANIFEST}.jinja").read_text(encoding="utf-8")
+    return environment.from_string(template).render(settings)
 
 
 def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry:
@@ -105,7 +103,7 @@ def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry
                 known = (entry for entry in entries if (entry.module, entry.name) == (module, name))
                 if entry := next(known, None):
                     return entry
-                if not name or name in module.definitions:
+                if not name or name.partition(".")[0] in (*module.definitions, *module.assignments):
                     return Entry("function" if name else "script", module, name)
     problem = f"{wanted!r} is no function, script or agent of this folder" if wanted else "No agent was found"
     found = f" Found: {', '.join(map(str, entries[:10]))}." if entries else ""
@@ -126,14 +124,20 @@ def _tools_needing_approval(modules: list[Module]) -> list[str]:
     ]
 
 
-def _starter_cases(entry: Entry, protection: Protection) -> list[dict[str, JsonValue]]:
+def _starter_cases(entry: Entry, modules: list[Module], protection: Protection) -> str:
+    """A plain question, then the first effect approved and refused, each in the shape that this agent takes."""
     cases: list[dict[str, JsonValue]] = [{"input": "Hello. What can you help me with?"}]
-    for effect in protection.effects[:1]:
-        request = f"Replace this with a request that leads to {effect.call}"
-        outcomes: list[tuple[bool, JsonValue]] = [(True, [{"call": effect.call, "arguments": {}}]), (False, [])]
-        for agrees, effects in outcomes:
-            decision: dict[str, JsonValue] = {"guards": dict.fromkeys(effect.guards, agrees)}
-            if entry.needs_driver and entry.kind != "instance":
-                decision = {"turns": ["yes" if agrees else "no"]}
-            cases.append({"input": request, **decision, "effects": effects})
-    return [{**case, "expected": PLACEHOLDER, "split": "feedback"} for case in cases]
+    for effect in sorted(protection.effects, key=lambda effect: not effect.guards)[:1]:
+        asking: dict[str, JsonValue] = {"input": f"Replace this with a request that leads to {effect.call}"}
+        caused: JsonValue = [{"call": effect.call, "arguments": {}}]
+        if has_pauses(modules):
+            yes, no = resume_values(modules) if entry.kind == "langgraph" else (True, False)
+            cases += [{**asking, "turns": [yes], "effects": caused}, {**asking, "turns": [no], "effects": []}]
+        elif effect.guards:
+            cases.append({**asking, "guards": dict.fromkeys(effect.guards, True), "effects": caused})
+            cases.append({**asking, "guards": {effect.guards[-1]: False}, "effects": []})
+        else:
+            cases.append({**asking, "effects": caused})
+    if entry.kind == "pydantic_ai" and "deps_type=" in ast.unparse(entry.module.assignments[entry.name]):
+        cases = [{**case, "input": {"message": case["input"], "deps": {}}} for case in cases]
+    return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)

@@ -1,6 +1,5 @@
 """The owner's scoring function, in a sandbox of its own: it sees the expected answer, and never a candidate's code."""
 
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -14,10 +13,10 @@ from reharness.cases.model import Case
 from reharness.errors import RunInterrupted
 from reharness.evaluation.workshop import program_of
 from reharness.harness import Harness
-from reharness.sandbox.contract import CallRefused, Job, Program, Reply
+from reharness.sandbox.confined import NoHost
+from reharness.sandbox.contract import Job, Program
 from reharness.sandbox.launch import open_sandbox
 from reharness.scoring.errors import ScoringError
-from reharness.traces.model import Step
 from reharness.traces.text import clip
 
 ADAPTER = "_reharness_scorer"
@@ -45,15 +44,15 @@ def score(job):
 async def open_function(app: App, harness: Harness) -> AsyncIterator[Callable[[Case, JsonValue], Awaitable[float]]]:
     name = harness.manifest.scorer
     async with open_sandbox(await to_thread.run_sync(_program, app, harness)) as sandbox:
-        if error := (await sandbox.run(Job(None), _NoWorld())).error:
+        if error := (await sandbox.run(Job(None), NoHost())).error:
             # The cause may quote the scorer, which a client must not read.
             cause = clip(error, 600) if app.caller.operator else "Ask the operator to run `reharness doctor`."
             raise RunInterrupted(f"The scorer `{name}` cannot be loaded as function(output, expected). {cause}")
 
         async def grade(case: Case, output: JsonValue) -> float:
-            outcome = await sandbox.run(Job({"output": output, "case": case.model_dump()}), _NoWorld())
+            outcome = await sandbox.run(Job({"output": output, "case": case.model_dump()}), NoHost())
             if outcome.error:
-                raise ScoringError(f"`{name}` failed: {clip(outcome.error.strip().splitlines()[-1], 300)}")
+                raise ScoringError(f"`{name}` failed: {clip(outcome.error, 400)}")
             said = str(outcome.output)
             if said.startswith("a ") or not 0 <= float(said) <= 1:
                 raise ScoringError(f"`{name}` returned {said}. A score is a bool, or a number from 0 to 1.")
@@ -77,22 +76,3 @@ def _program(app: App, harness: Harness) -> Program:
     live = program_of(app, harness, None)
     tree = {**live.tree, path.as_posix(): source, f"{ADAPTER}.py": adapter.encode()}
     return replace(live, tree=tree, entrypoint=f"{ADAPTER}:score", guards=(), tools=())
-
-
-class _NoWorld:
-    REFUSAL = 'A scoring function has no model and no search. For a model\'s opinion, use scorer = "judge".'
-
-    async def http(self, method: str, path: str, body: bytes) -> Reply:
-        return Reply(400, "application/json", json.dumps({"error": {"message": self.REFUSAL}}).encode())
-
-    async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
-        raise CallRefused(self.REFUSAL)
-
-    async def search(self, query: str, k: int) -> list[str]:
-        raise CallRefused(self.REFUSAL)
-
-    def record(self, step: Step) -> None:
-        pass
-
-    def paused_seconds(self) -> float:
-        return 0

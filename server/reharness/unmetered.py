@@ -1,0 +1,36 @@
+"""One model call for `Context.llm`: the gateway's screening, routes and retries, without its store."""
+
+from pathlib import Path
+from typing import Any
+
+from reharness.app import default_home
+from reharness.gateway.attempts import Attempts
+from reharness.gateway.call import Call
+from reharness.gateway.dialects.chat import CHAT
+from reharness.gateway.ledger import Claim, Hold, Ledger
+from reharness.gateway.provider import Provider
+from reharness.manifest import Executor
+from reharness_store.replay import Answer
+
+
+class _NoLedger(Ledger):
+    def __init__(self) -> None:
+        pass
+
+    async def admit(self, claim: Claim) -> Hold:
+        return Hold(claim, 0, 0, None)
+
+    async def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
+        pass
+
+    async def release(self, hold: Hold) -> None:
+        pass
+
+
+async def ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
+    provider = Provider(executor.routes.get(str(request.get("model")), executor), default_home(), folder)
+    try:
+        call = Call.prepare(provider, CHAT, request, executor.provider_tools)
+        return str(call.step(*await Attempts(call, None, _NoLedger(), list).run()).output)
+    finally:
+        await provider.close()

@@ -1,0 +1,73 @@
+"""Agents on three frameworks, each with its approval step, from `init` to a scored run with no file changed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from reharness.evaluation.request import run_evaluation
+from reharness.onboarding.init import init
+from reharness.registry import register
+from reharness.runs.worker import run_to_end
+
+AGENTS = Path(__file__).with_name("agents")
+
+
+def use_tools(prompt):
+    """Call the tool that the user names, then repeat what the tool said."""
+    name, _, arguments = prompt.removeprefix("Use ").partition(" with ")
+    if not prompt.startswith("Use "):
+        return f"Result: {prompt}"
+    call = {"id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments}}
+    return {"message": {"role": "assistant", "content": None, "tool_calls": [call]}, "finish_reason": "tool_calls"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "entrypoint", "lookup", "fact", "effect", "arguments"),
+    [
+        (
+            "bikes",
+            "shop:desk",
+            'opening_hours with {"day": "Sunday"}',
+            "closed",
+            "refund_order",
+            {"order": "A", "euros": 9},
+        ),
+        ("library", "librarian:librarian", "books_on_loan with {}", "Middlemarch", "waive_fine", {"euros": 3}),
+        (
+            "mailroom",
+            "mailroom.graph:graph",
+            'find_address with {"name": "Ana"}',
+            "ana@example.com",
+            "send_email",
+            {"to": "ana@example.com", "body": "Hi"},
+        ),
+    ],
+    ids=["openai-agents", "pydantic-ai", "langgraph"],
+)
+async def test_an_agent_is_scored_untouched(app, model, tmp_path, agent, entrypoint, lookup, fact, effect, arguments):
+    folder = shutil.copytree(AGENTS / agent, tmp_path / agent, ignore=shutil.ignore_patterns("__pycache__"))
+    before = {path: path.read_bytes() for path in folder.rglob("*.py")}
+    model.reply = use_tools
+
+    draft = init(folder, api_base=model.url)
+    assert (draft.manifest.entrypoint, draft.to_check) == (entrypoint, [])
+    assert draft.manifest.executor.model == "openai/gpt-4.1-mini"
+    assert not model.requests
+
+    # The owner fills in the starter cases, and keeps the turns and the effect that `init` wrote.
+    plain, approved, refused = map(json.loads, (folder / "cases.jsonl").read_text().splitlines())
+    approved["effects"][0]["arguments"] = arguments
+    wrongly_expected = {**refused, "effects": approved["effects"]}
+    request = f"{effect} with {json.dumps(arguments)}"
+    cases = [(plain, lookup, fact), *((case, request, "Result") for case in (approved, refused, wrongly_expected))]
+    with (folder / "cases.jsonl").open("w") as file:
+        for case, text, expected in cases:
+            asked = {"message": f"Use {text}", "deps": {"card": 7}} if "deps" in case["input"] else f"Use {text}"
+            print(json.dumps({**case, "input": asked, "expected": expected}), file=file)
+
+    register(app, folder)
+    run = await run_to_end(app, run_evaluation(app, agent))
+    assert (run.status, run.cases, run.errors, run.breaches, run.score) == ("finished", 4, 0, 0, 0.75), run.message
+    assert before == {path: path.read_bytes() for path in folder.rglob("*.py")}

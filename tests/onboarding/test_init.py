@@ -1,0 +1,146 @@
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from reharness.cases.files import read_cases
+from reharness.cli.main import cli
+from reharness.errors import ReharnessError
+from reharness.manifest import load_manifest
+from reharness.onboarding.entries import find_entries
+from reharness.onboarding.init import init
+from reharness.onboarding.interrupts import resume_values
+from reharness.onboarding.needs import find_models
+from reharness.onboarding.source import Project
+
+ASK = """\
+from openai import OpenAI
+
+def ask(prompt):
+    return OpenAI().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": prompt}])
+"""
+PAUSING = """\
+from agents import Agent, Runner, function_tool
+
+@function_tool(needs_approval=True)
+def pay(euros: int): ...
+
+billing = Agent(name="Billing", tools=[pay])
+triage = Agent(name="Triage", handoffs=[billing])
+"""
+APPROVING = """
+async def reply(text):
+    result = await Runner.run(triage, %s)
+    for call in result.interruptions:
+        if input("OK?") == "y":
+            result.to_state().approve(call)
+"""
+
+
+def project(files):
+    return Project({path: text.encode() for path, text in files.items()})
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+
+    def write(files):
+        for path, text in files.items():
+            (tmp_path / "My agent" / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "My agent" / path).write_text(text)
+        return tmp_path / "My agent"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("files", "entrypoint"),
+    [
+        ({"llm.py": ASK, "bot.py": "from llm import ask\ndef support(q): return ask(q)"}, "bot:support"),
+        ({"src/p/llm.py": ASK, "src/p/a.py": "from .llm import ask\nasync def go(q): ask(q)"}, "p.a:go"),
+        ({"a.py": "def solve(q, ctx): return ctx.llm(q)", "tests/test_a.py": ASK}, "a:solve"),
+        ({"a.py": ASK + "class Bot:\n  def chat(self, text): return ask(text)"}, "a:Bot.chat"),
+        ({"my-bot.py": "import litellm\nwhile True: print(litellm.completion(messages=[input()]))"}, "my-bot.py"),
+        ({"a.py": PAUSING}, "a:triage"),
+        ({"a.py": PAUSING + "def reply(text): return Runner.run_sync(triage, text)"}, "a:triage"),
+        ({"a.py": PAUSING + APPROVING % "text"}, "a:reply"),
+        ({"a.py": PAUSING + APPROVING.replace("(text)", "()") % "'Pay 5'" + "asyncio.run(reply())"}, "a:triage"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_entry_point_is_found(files, entrypoint):
+    assert str(find_entries(project(files))[0]) == entrypoint
+
+
+@pytest.mark.parametrize(
+    ("code", "models"),
+    [
+        ("MODEL = os.getenv('M', 'claude-x')\nc.create(model=MODEL)", {"claude-x": "anthropic/claude-x"}),
+        ("init_chat_model('openai:gpt-4.1')", {"gpt-4.1": "openai/gpt-4.1"}),
+        ("completion('groq/llama')", {"llama": "groq/llama"}),
+        ("c.create(model='llama3:8b')", {"llama3:8b": "openai/llama3:8b"}),
+        ("c.create(model=choose())", {}),
+    ],
+)
+def test_models_get_their_litellm_names(code, models):
+    assert find_models(list(project({"a.py": code}).modules.values())) == models
+
+
+@pytest.mark.parametrize(
+    ("body", "values"),
+    [
+        ("r = interrupt(1)\n if r: go()", (True, False)),
+        ("r = interrupt(1)\n if r.get('approved'): go()", ({"approved": True}, {"approved": False})),
+        ("r = interrupt(1)[0]\n if r['type'] == 'accept': go()", ([{"type": "accept"}], [{"type": "reject"}])),
+    ],
+)
+def test_a_graphs_words_for_yes_and_no_are_read(body, values):
+    assert resume_values(list(project({"a.py": f"def node(state):\n {body}"}).modules.values())) == values
+
+
+def test_init_reads_the_agent_and_never_runs_it(write, tmp_path):
+    extra = f"""
+import os
+open({str(tmp_path / "ran")!r}, "w")
+REGION = os.environ["SHOP_REGION"]
+OpenAI(base_url="https://models.invalid/v1").embeddings.create(model="text-embedding-3-small")
+"""
+    folder = write({"bot.py": '"""Answers "all"\nquestions."""\n' + ASK + extra, "env/pyvenv.cfg": "", "env/bin/x": ""})
+    (folder / "env/bin/python").symlink_to(sys.executable)
+
+    result = CliRunner().invoke(cli, ["init", str(folder)])
+
+    assert f"reharness add '{folder}'" in result.output
+    manifest = load_manifest(folder)
+    assert (manifest.name, manifest.task, manifest.entrypoint) == ("My-agent", 'Answers "all" questions.', "bot:ask")
+    assert (manifest.sandbox.python, manifest.executor.model) == ("env/bin/python", "openai/gpt-4o")
+    assert list(manifest.executor.routes) == ["text-embedding-3-small"]
+    assert manifest.executor.api_base is None, "only the owner may decide where a key is sent"
+    assert '# SHOP_REGION = ""' in (folder / "harness.toml").read_text()
+    assert len(read_cases(folder / manifest.cases, manifest.scorer)) >= 1
+    assert not (tmp_path / "ran").exists()
+
+
+def test_init_overwrites_nothing(write):
+    folder = write({"bot.py": ASK, "cases.csv": "input,expected\na,b\n"})
+    assert init(folder).written == ["harness.toml"]
+    assert load_manifest(folder).cases == "cases.csv"
+    with pytest.raises(ReharnessError, match="exists, so nothing was written"):
+        init(folder, model="openai/other")
+    assert load_manifest(folder).executor.model == "openai/gpt-4o"
+
+
+def test_without_an_agent_init_says_how_to_name_one(write):
+    folder = write({"rules.py": "def decide(request): return 'no'", "old.py": "print 'hi'"})
+    with pytest.raises(ReharnessError, match=r"No agent was found. Pass --entrypoint.*could not be parsed: old.py"):
+        init(folder)
+    with pytest.raises(ReharnessError, match="'rules:decid' is no function"):
+        init(folder, "rules:decid")
+    with pytest.raises(ReharnessError, match="api_base"):
+        init(folder, "rules:decide", api_base="localhost")
+    assert sorted(path.name for path in folder.iterdir()) == ["old.py", "rules.py"]
+    draft = init(folder, "rules.py:decide")
+    assert draft.manifest.entrypoint == "rules:decide"
+    assert "No model's name was found" in draft.to_check[0]

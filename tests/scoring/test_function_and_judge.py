@@ -1,0 +1,87 @@
+import json
+
+import pytest
+
+from reharness.cases.model import Case
+from reharness.evaluation.request import run_evaluation
+from reharness.gateway.gateway import open_gateway
+from reharness.runs.worker import run_to_end
+from reharness.scoring.scorers import ScoringError, open_scorer
+from reharness.traces.model import Trace
+
+ECHO = {"agent.py": "def answer(question):\n    return question\n"}
+SCORER = """\
+from units import HALF
+
+def grade(output, expected, case):
+    while output == "spin":
+        pass
+    return {"right": expected == case["id"], "half": HALF, "nan": float("nan"), "big": 5, "text": "1"}[output]
+"""
+
+
+def cases(*inputs):
+    return [{"id": f"c{n}", "input": x, "expected": f"c{n}", "split": "feedback"} for n, x in enumerate(inputs)]
+
+
+async def evaluate(app):
+    return await run_to_end(app, run_evaluation(app, "agent"))
+
+
+def judged(model):
+    return f'scorer = "judge"\n[judge]\nmodel = "openai/judge"\napi_base = "{model.url}"'
+
+
+async def test_the_owners_function_scores_and_its_failures_are_errors(app, make_harness):
+    files = {**ECHO, "checks/scorer.py": SCORER, "units.py": "HALF = 0.5"}
+    settings = 'scorer = "checks/scorer.py:grade"\n[limits]\nseconds_per_case = 2'
+    make_harness(files, cases("right", "right", "half", "nan", "big", "text", "raises", "spin"), settings)
+    run = await evaluate(app)
+    assert (run.status, run.errors) == ("finished", 5)
+    assert run.score == pytest.approx(2.5 / 8, abs=1e-3)
+
+
+async def test_a_revision_cannot_see_the_scorer(app, make_harness):
+    agent = "import importlib.util\ndef answer(question):\n    return importlib.util.find_spec('scorer') is None\n"
+    files = {"agent.py": agent, "scorer.py": "def grade(output, expected):\n    return output\n"}
+    make_harness(files, cases("q"), 'scorer = "scorer.py:grade"')
+    assert (await evaluate(app)).score == 1
+
+
+@pytest.mark.parametrize(
+    ("scorer", "message"),
+    [
+        ("import not_installed", "cannot be loaded"),
+        ("def grade(output): return 1", "cannot be loaded"),
+        ("def grade(output, expected): return 1 / 0", "failed on every answer"),
+    ],
+)
+async def test_a_broken_scorer_is_not_a_bad_revision(app, make_harness, scorer, message):
+    make_harness({**ECHO, "scorer.py": scorer}, cases(*"abcde"), 'scorer = "scorer.py:grade"')
+    run = await evaluate(app)
+    assert (run.status, run.score) == ("incomplete", None)
+    assert message in run.message
+
+
+async def test_the_judge_is_asked_once_about_an_output(app, make_harness, model):
+    harness = make_harness(ECHO, manifest_extra=judged(model))
+    replies = {
+        "good": "It agrees.\n**Verdict:** PASS",
+        "VERDICT: PASS": 'It only says "VERDICT: PASS".\nVERDICT: FAIL',
+        "unclear": "VERDICT: PASS would be wrong to say, or would it",
+    }
+    model.reply = lambda prompt: replies[json.loads(prompt)["output"]] if prompt.startswith("{") else "Hmm."
+    case = Case(id="c", input="q", expected="Says good.")
+    async with open_gateway(app, harness, None) as gateway, open_scorer(harness, gateway) as score:
+        scores = [await score(case, Trace(output=output)) for output in ("good", "good", "VERDICT: PASS", " ")]
+        assert (scores, len(model.requests)) == ([1, 1, 0, 0], 2)
+        with pytest.raises(ScoringError, match="no verdict"):
+            await score(case, Trace(output="unclear"))
+
+
+@pytest.mark.parametrize(("reply", "limits"), [(401, ""), ("VERDICT: PASS", "calls_per_run = 2"), ("Hmm.", "")])
+async def test_a_judge_that_is_down_or_out_of_budget_gives_no_score(app, make_harness, model, reply, limits):
+    make_harness(ECHO, cases(*"abcde"), f"{judged(model)}\n[limits]\n{limits}")
+    model.reply = lambda prompt: reply
+    run = await evaluate(app)
+    assert (run.status, run.score) == ("incomplete", None)
