@@ -51,6 +51,7 @@ def single_step(
     proposer: Annotated[list[str], typer.Option(help="A litellm name. Repeat it to compare models.")],
     api_base: Annotated[str | None, typer.Option(help="The proposers' endpoint.")] = None,
     proposals: Annotated[int, typer.Option(min=1, max=64)] = 8,
+    attempts: Annotated[int, typer.Option(min=1, max=3, help="For each proposal, with the error fed back.")] = 3,
 ) -> None:
     """The paper's single-step table: mean and best proposal, failed proposals, the seed and the fixed loop."""
     from statistics import fmean
@@ -77,7 +78,7 @@ def single_step(
     for model in models:
         rows = []
         for harness in harnesses:
-            run = follow(app, start_single_step(app, harness, model, proposals))
+            run = follow(app, start_single_step(app, harness, model, proposals, attempts))
             if run.status != "finished":
                 raise typer.Exit(1)
             rows.append(row_of(app, run.run))

@@ -84,19 +84,27 @@ def brief(
 
 
 async def draft(
-    run: Running, gateway: Gateway, model: Model, parent: str, slot: str, prompt: Callable[[], list[dict[str, str]]]
+    run: Running,
+    gateway: Gateway,
+    model: Model,
+    parent: str,
+    slot: str,
+    prompt: Callable[[], list[dict[str, str]]],
+    attempts: int = ATTEMPTS,
 ) -> Draft:
     """One candidate. `slot` names it within the run, so that a resumed run neither asks nor pays again."""
     saved, key = run.state.setdefault("drafts", {}), f"{slot}:{parent}"
     if key not in saved:
         messages = await to_thread.run_sync(prompt)
-        saved[key] = (await _attempts(run, gateway, model, parent, key, messages)).model_dump()
+        saved[key] = (await _attempts(run, gateway, model, parent, key, messages, attempts)).model_dump()
         await run.checkpoint()
     return Draft.model_validate(saved[key])
 
 
-async def _attempts(run: Running, gateway: Gateway, model: Model, parent: str, key: str, messages: list[Any]) -> Draft:
-    for _ in range(ATTEMPTS):
+async def _attempts(
+    run: Running, gateway: Gateway, model: Model, parent: str, key: str, messages: list[Any], attempts: int
+) -> Draft:
+    for _ in range(attempts):
         step = await gateway.complete(model, messages, replay_key=f"proposer:{run.id}:{key}")
         text = text_of(step.output)
         try:

@@ -6,12 +6,11 @@ from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.arguments import HarnessName, RevisionOrLive
+from reharness.cases.splits import require_cases
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
 from reharness.registry import open_harness
 from reharness.revision.trees import builds_on_live, find_revision
 from reharness.runs.start import start_run
-from reharness_store.cases import count_cases
 
 Rule = Literal["race", "strictly_better", "best_candidate"]
 SCORING_CASES = 64
@@ -86,10 +85,3 @@ def improve_harness(
         estimate_only=estimate_only,
     )
     return start_run(app, opened, "improvement", plan.model_dump())
-
-
-def require_cases(app: App, harness: Harness, *splits: str) -> None:
-    with app.store.read() as session:
-        counts = count_cases(session, harness.name)
-    if missing := [split for split in splits if not counts.get(split)]:
-        raise ReharnessError(f"`{harness.name}` has no {missing[0]} cases. The operator adds them to its case file.")

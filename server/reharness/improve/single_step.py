@@ -7,12 +7,12 @@ from anyio import to_thread
 from pydantic import BaseModel
 
 from reharness.app import App
+from reharness.cases.splits import require_cases
 from reharness.evaluation.bench import open_bench
 from reharness.harness import Harness
 from reharness.improve.board import Board, drawn, together
-from reharness.improve.proposer import brief, draft
+from reharness.improve.proposer import ATTEMPTS, brief, draft
 from reharness.improve.report import report_of
-from reharness.improve.request import require_cases
 from reharness.manifest import Model
 from reharness.promotion.yardsticks import baseline_revision
 from reharness.runs.running import Running
@@ -30,9 +30,11 @@ class Row(BaseModel):
     failed: float  # the share that gave no valid edit, had a breach or scored 0
 
 
-def start_single_step(app: App, harness: Harness, proposer: Model, proposals: int) -> str:
+def start_single_step(app: App, harness: Harness, proposer: Model, proposals: int, attempts: int = ATTEMPTS) -> str:
     require_cases(app, harness, "feedback", "selection")
-    return start_run(app, harness, "single_step", {"proposer": proposer.model_dump(), "proposals": proposals})
+    return start_run(
+        app, harness, "single_step", {"proposer": proposer.model_dump(), "proposals": proposals, "attempts": attempts}
+    )
 
 
 def row_of(app: App, run: str) -> Row:
@@ -48,7 +50,8 @@ async def single_step(run: Running) -> None:
         report = await to_thread.run_sync(report_of, await board.traces(seed, feedback))
         prompt = partial(brief, run.app, run.harness, seed, report)
         slots = map(str, range(run.parameters["proposals"]))
-        drafts = await together([partial(draft, run, bench.gateway, model, seed, slot, prompt) for slot in slots])
+        ask = partial(draft, run, bench.gateway, model, seed, prompt=prompt, attempts=run.parameters["attempts"])
+        drafts = await together([partial(ask, slot) for slot in slots])
         loop = await to_thread.run_sync(baseline_revision, run, "python_loop")
         revisions = list(dict.fromkeys([seed, loop, *(made.revision for made in drafts if made.revision)]))
         means = {name: fmean(row) for name, row in (await board.measure(revisions, cases)).items()}
