@@ -69,7 +69,8 @@ def _has_answer(flow: Flow) -> bool:
             return flow.output.text != answer.text
         # A reply that repeats the question's choices, or says "no" in passing, has not given the answer.
         if flow.question.quotes(answer) or answer.line in (" yes ", " no "):
-            if flow.output.line.startswith(answer.line) and "or" not in flow.output.words:
+            at_an_end = flow.output.line.startswith(answer.line) or flow.output.line.endswith(answer.line)
+            if at_an_end and not {"or", "and", "not"} & (set(flow.output.words) - set(answer.words)):
                 return True
         elif (flow.output if flow.output.words else reply).quotes(answer):
             return True

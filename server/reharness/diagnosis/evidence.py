@@ -20,6 +20,7 @@ class Trail:
     appeared: int | None
     vanished: int | None  # the call that dropped it from its reply, or else the first that was not given it
     reached: bool
+    last_held: int | None = None
 
 
 class Flow:
@@ -107,7 +108,7 @@ class Flow:
             return Trail(evidence.text, bool(answer), None, None, False)
         last = holders[-1]
         vanished = next(n for n in self.calls if n > last) if holds(self.gave(last)) else last
-        return Trail(evidence.text, bool(answer), holders[0], vanished, False)
+        return Trail(evidence.text, bool(answer), holders[0], vanished, False, last)
 
     def _relayed(self, answer: Text, holders: list[int], final: int) -> bool:
         """A call that read the evidence put the answer in its own words, and the final call was given those."""

@@ -147,6 +147,8 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
     dropped = []
     if flow.final is not None and trace.steps[flow.final].messages:
         dropped = list(islice(flow.dropped(flow.final), SHOWN + 1))
+        if flow.question.stems and not any(flow.question.stems & text.stems for text in flow.given(flow.final)):
+            summary += " The final call's messages have no word of the input, so they may not be recorded in full."
     elif flow.final is not None:
         summary += " The final call's messages were not recorded: switch on content capture where it is traced."
     noticed = _noticed(entry.id, flow)

@@ -47,10 +47,12 @@ _NAMED = re.compile(
 )
 _BEARER = re.compile(r"([Bb]earer )[\w.~+/=-]{16,}")
 
-_DIGITS = re.compile(r"[0-9][0-9 ().-]{6,}[0-9]")
+_DIGITS = re.compile(r"[0-9][0-9\s().-]{5,}[0-9]")
+_GAP = "([ \u00a0\u202f-])"
+# A lookahead, so that a number which fails the checksum does not swallow the start of a card.
 _CARD = re.compile(
-    _START + r"(?<![0-9]\.)[2-6][0-9]{3}(?:[0-9]{9,15}|([ -])[0-9]{4}\1[0-9]{4}\1[0-9]{4}|([ -])[0-9]{6}\2[0-9]{4,5})"
-    r"(?![A-Za-z0-9])"
+    rf"{_START}(?<![0-9]\.)(?=([2-6][0-9]{{3}}"
+    rf"(?:[0-9]{{9,15}}|{_GAP}[0-9]{{4}}\2[0-9]{{4}}\2[0-9]{{4}}|{_GAP}[0-9]{{6}}\3[0-9]{{4,5}}))(?![A-Za-z0-9]))"
 )
 _PHONE = re.compile(
     _START + r"(?<![0-9][.-])(?:"
@@ -78,7 +80,7 @@ def mask(text: str) -> str:
     if "@" in text:
         text = _EMAIL.sub("[email]", _URL_PASSWORD.sub(r"\1[secret]", text))
     if _DIGITS.search(text):
-        text = _CARD.sub(lambda found: "[card]" if _passes_luhn(found[0]) else found[0], text)
+        text = _mask_cards(text)
         text = _NAMED_PHONE.sub(r"\1[phone]", _PHONE.sub("[phone]", text))
     return text
 
@@ -112,6 +114,15 @@ def mask_trace(trace: Trace) -> Trace:
     ]
     fields = ("input", "output", "expected", "evidence", "error", "breaches")
     return trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
+
+
+def _mask_cards(text: str) -> str:
+    kept, end = [], 0
+    for found in _CARD.finditer(text):
+        if _passes_luhn(found[1]):
+            kept += [text[end : found.start()]] if found.start() >= end else []
+            end = found.end(1)
+    return "[card]".join([*kept, text[end:]])
 
 
 def _passes_luhn(number: str) -> bool:

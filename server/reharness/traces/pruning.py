@@ -9,7 +9,7 @@ from reharness_store import audit, replay, trace_search
 from reharness_store import traces as store
 from reharness_store.harnesses import HarnessRow
 from reharness_store.promotions import undecided_promotions
-from reharness_store.runs import running_runs
+from reharness_store.runs import RunRow
 
 BATCH = 1000  # to a transaction, so that other writers are not kept waiting
 
@@ -54,7 +54,7 @@ def shrink(app: App) -> None:
 
 
 def _runs_in_use(session: Session) -> set[str]:
-    runs = {run for run, _, _ in running_runs(session)}
+    runs = set(session.exec(select(RunRow.id).where(RunRow.status == "running")))
     for name, live in session.exec(select(HarnessRow.name, HarnessRow.live_revision)).all():
         requests = undecided_promotions(session, name, live)
         runs |= {request.run for request in requests if request.run and request.verdict != "inconclusive"}

@@ -149,7 +149,7 @@ def _joined(traces: Sequence[Trace]) -> list[JsonValue]:
     """A trace holds either its own turn, or all the turns so far."""
     asked: list[JsonValue] = []
     for trace in traces:
-        own = [turn for turn in asked_in(trace) if turn is not None]
+        own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
         asked = own if len(own) > len(asked) and own[: len(asked)] == asked else asked + own
     return asked
 

@@ -106,9 +106,12 @@ def documents_of(value: Any) -> list[JsonValue]:
     if isinstance(value, dict):
         value = first(value, "documents", "output", "results") or value
     documents = value if isinstance(value, list) else [] if value is None else [value]
-    fields = (document.get("kwargs", document) if isinstance(document, dict) else {} for document in documents)
-    names = ("page_content", "pageContent", "content", "text")
-    return [text_of(first(known, *names) or document) for known, document in zip(fields, documents, strict=True)]
+    return [_document_text(document) for document in documents]
+
+
+def _document_text(document: Any) -> str:
+    fields = document.get("kwargs", document) if isinstance(document, dict) else {}
+    return text_of(first(fields, "page_content", "pageContent", "content", "text") or document)
 
 
 def work_step(kind: str, name: Any, input: Any, output: Any) -> Step | None:

@@ -26,7 +26,7 @@ def read_json(document: Json) -> Iterator[tuple[Any, Span | Problem]]:
 
 
 def read_protobuf(body: bytes) -> Iterator[tuple[Any, Span | Problem]]:
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     try:

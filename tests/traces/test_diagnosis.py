@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from reharness.diagnosis.causes import cause_of
+from reharness.diagnosis.evidence import Flow
+from reharness.diagnosis.observations import observe
+from reharness.traces.model import Message, Step, ToolCall, Trace
+from tests.support import fees
+from tests.traces.builders import call, chat, ingest, otlp, record_run, search, span, tool
+
+QUESTION = "What does it cost to cancel Plus?"
+FACT = "Cancelling Plus costs 40 euros"
+PASSAGE = f"Plus is a weekly clean. {FACT}."
+OTHER = "Basic is a monthly clean. Cancelling Basic costs 15 euros."
+
+
+def failure(*steps, output="unknown", **fields):
+    return Trace(
+        **{"input": QUESTION, "expected": "40", "evidence": [FACT], **fields}, output=output, score=0, steps=steps
+    )
+
+
+def final(context, reply="unknown", **fields):
+    return call(f"{context}\n{QUESTION}", reply, **fields)
+
+
+def with_tool_result(result):
+    asked = Message(role="assistant", tool_calls=[ToolCall(id="c", name="fees")])
+    messages = [Message(role="user", content=QUESTION), asked, Message(role="tool", content=result, tool_call_id="c")]
+    return Step(kind="llm", messages=messages, output="It is free.")
+
+
+LOST = failure(search(PASSAGE), call(PASSAGE, "Plus is weekly"), final("Plus is weekly"))
+CAUSES = {
+    "evidence_lost": {
+        "by a summary": LOST,
+        "with no retrieval step": failure(*LOST.steps[1:]),
+        "by a cut": failure(search(OTHER, PASSAGE), final(OTHER)),
+        "with only the answer to go by": failure(*LOST.steps, evidence=[]),
+        "by a summary that changed the number": failure(call(PASSAGE, "x"), final("Cancelling Plus costs 14 euros")),
+        "by a summary that dropped a negation": failure(
+            search("Plus bookings are non-refundable after noon"),
+            final("Plus bookings are refundable after noon"),
+            evidence=["Plus bookings are non-refundable after noon"],
+        ),
+        "though its words lie scattered": failure(search(PASSAGE), final(f"{OTHER} Ovens take 40 minutes.")),
+        "in a script without spaces": failure(
+            search("每周清洁。取消费是四十欧元。"), final("每周清洁。"), evidence=["取消费是四十欧元"]
+        ),
+    },
+    "not_retrieved": {
+        "a near miss": failure(search(OTHER), final(OTHER)),
+        "a longer number": failure(search("Cancelling Plus costs 400 euros"), final("Cancelling Plus costs 400 euros")),
+        "with only the answer to go by": failure(search(OTHER), final(OTHER), expected="Oslo", evidence=[]),
+    },
+    "misread": {
+        "word for word": failure(search(PASSAGE), final(PASSAGE)),
+        "reworded": failure(search(PASSAGE), final("To cancel Plus, the cost is 40.00 euros.")),
+        "relayed": failure(call(PASSAGE, "Fee: 40"), final("Fee: 40")),
+        "as JSON": failure(with_tool_result(json.dumps({"text": PASSAGE.replace(" ", "\n")}))),
+        "before a later check": failure(final(PASSAGE), call("Is this polite?", "Polite")),
+        "an echo of the choices": failure(final(PASSAGE), input="Is it 40 or 15?", output="40 or 15"),
+    },
+    "wrong_format": {
+        "a sentence": failure(final(PASSAGE, "It is 40 euros."), output="It is 40 euros."),
+        "lost by the parser": failure(final(PASSAGE, "Answer: 40"), output=""),
+        "another spelling": failure(final(PASSAGE, "1,000"), output="1,000", expected=1000),
+    },
+    "truncated": {
+        "the answer": failure(final(PASSAGE, "Let me", truncated=True), output="Let me"),
+        "and so crashed": failure(final(PASSAGE, '{"fee', truncated=True), output=None, error="JSONDecodeError"),
+        "the summary": failure(call(PASSAGE, "Plus is a", truncated=True), final("Plus is a")),
+    },
+    "crashed": {"plainly": failure(search(PASSAGE), output=None, error="KeyError")},
+    "timed_out": {"plainly": failure(output=None, error="Timed out", timed_out=True)},
+    "unknown": {
+        "no model call": failure(),
+        "no content recorded": failure(search(PASSAGE), Step(kind="llm")),
+        "a computed answer": failure(search(OTHER), final(OTHER), evidence=[]),
+        "the right words, failed on something else": failure(final("Be kind", "40"), output="40", evidence=[]),
+    },
+}
+
+
+@pytest.mark.parametrize(("cause", "name"), [(cause, name) for cause, traces in CAUSES.items() for name in traces])
+def test_causes(cause, name):
+    assert cause_of(CAUSES[cause][name]) == cause
+
+
+def habits(trace):
+    return [(observation.habit, observation.step) for observation in observe(Flow(trace))]
+
+
+def test_arithmetic_left_to_the_model():
+    steps = [call("A visit is 35 euros. How much are 12 visits?", "410")]
+    asked = {"input": "How much are 12 visits?", "expected": "420"}
+    assert habits(failure(*steps, **asked)) == [("arithmetic_by_model", 0)]
+    assert habits(failure(final(PASSAGE, "So 40 * 3 = 110"))) == [("arithmetic_by_model", 0)]
+    assert habits(failure(Step(kind="python", input="35 * 12", output="420"), *steps, **asked)) == []
+    assert habits(LOST) == []
+
+
+def test_a_tool_that_was_offered_and_never_used():
+    offered = [{"type": "function", "function": {"name": name}} for name in ("fees", "calendar")]
+    (observation,) = observe(Flow(failure(final("", tools=offered, tool_calls=[ToolCall(name="fees")]))))
+    assert (observation.habit, observation.detail) == ("tool_never_used", "calendar")
+
+
+def test_a_tool_error_that_was_ignored():
+    broken, answered = Step(kind="tool", name="fees", error="Timeout"), with_tool_result("Error: timeout")
+    assert habits(failure(broken, final("", "It is free."))) == [("tool_error_ignored", 0)]
+    assert habits(failure(answered)) == [("tool_error_ignored", 0)]
+    assert len(habits(failure(broken, answered))) == 1
+    assert habits(failure(broken, final("", "Sorry, the price list is down."))) == []
+    assert habits(failure(broken, Step(kind="tool", name="fees", output="40"), final(""))) == []
+    assert habits(failure(with_tool_result('{"error": null, "fee": 40}'))) == []
+
+
+async def test_one_trace_names_the_steps(app, harness, client):
+    _, (trace,) = record_run(app, [LOST])
+    diagnosis = await client.call("diagnose", trace=trace)
+    assert [(c["cause"], c["count"]) for c in diagnosis["causes"]] == [("evidence_lost", 1)]
+    (evidence,) = diagnosis["evidence"]
+    assert (evidence["appeared_in_step"], evidence["vanished_in_step"], diagnosis["final_call"]) == (1, 2, 3)
+
+
+async def test_a_production_trace_shows_what_never_reached_the_final_call(app, harness, client):
+    trace = ingest(
+        app, otlp(span(1, tool("fees", PASSAGE)), span(2, chat(f"Plus is a weekly clean. {QUESTION}", "Free")))
+    )
+    diagnosis = await client.call("diagnose", trace=trace)
+    assert diagnosis["causes"] == []
+    assert [(each["step"], each["text"]) for each in diagnosis["never_reached_final_call"]] == [(1, f"{FACT}.")]
+    assert (await client.call("diagnose", trace=trace, expected="40"))["causes"][0]["cause"] == "evidence_lost"
+
+
+async def test_every_cause_at_once_stays_small(app, harness, client):
+    long = '"word" ' * 500
+    traces = [t.model_copy(update={"input": f"{t.input} {long}"}) for group in CAUSES.values() for t in group.values()]
+    run, _ = record_run(app, traces * 3, kind="improvement")
+    diagnosis = await client.call("diagnose", run=run)
+    assert {c["cause"]: c["count"] for c in diagnosis["causes"]} == {c: 3 * len(t) for c, t in CAUSES.items()}
+    assert len(json.dumps(diagnosis)) < 11_000
+
+
+async def test_a_real_run_is_diagnosed_and_a_replay_confirms_it(make_harness, model, client):
+    model.reply = fees.reply
+    make_harness(*fees.harness())
+    run = (await client.finish("run_evaluation", harness="agent"))["run"]
+    (group,) = (await client.call("diagnose", run=run))["causes"]
+    assert (group["cause"], group["count"]) == ("evidence_lost", 4)
+    assert len((await client.call("list_traces", harness="agent", run=run, cause="evidence_lost"))["traces"]) == 4
+    replay = await client.call("replay_step", trace=group["examples"][0]["trace"], restore_evidence=True)
+    assert (replay["old"]["matches_expected"], replay["new"]["matches_expected"]) == (False, True)

@@ -1,0 +1,109 @@
+"""Nothing of a selection or held-out case reaches a client, and what a client has seen is never hidden."""
+
+import time
+
+import pytest
+
+from reharness.cases.splits import load_cases
+from reharness.traces.model import Trace
+from reharness.traces.pruning import prune
+from reharness.traces.to_cases import cases_from_traces
+from reharness_policies.access import Caller
+from tests.support.client import connect, run_cli
+from tests.traces.builders import ECHO, call, chat, exchange, ingest, otlp, record_run, span
+
+SECRET = Trace(input="zebra question", expected="zebra", score=0, steps=[call("zebra question", "no")])
+
+
+def hidden_cases(app, harness):
+    return load_cases(app, harness, "selection") + load_cases(app, harness, "heldout")
+
+
+async def errors_for(client, trace):
+    calls = {"get_trace": {}, "diagnose": {}, "replay_step": {}, "add_case": {"harness": "agent", "expected": "x"}}
+    errors = [await client.error(tool, trace=trace, **more) for tool, more in calls.items()]
+    return [e.replace(trace, "ID") for e in [*errors, await client.error("list_traces", harness="agent", cursor=trace)]]
+
+
+@pytest.mark.parametrize(
+    ("split", "kind"), [("selection", "evaluation"), ("heldout", "promotion"), ("selection", "comparison")]
+)
+async def test_a_hidden_trace_does_not_exist(app, harness, client, split, kind):
+    run, (trace,) = record_run(app, [SECRET], split, kind)
+    assert await errors_for(client, trace) == await errors_for(client, "tr_unknown")
+    assert "run_evaluation" in await client.error("diagnose", run=run)
+    await client.attempt("list_traces", harness="agent", run=run)
+    for filters in ({}, {"query": "question"}, {"failed": True}):
+        assert (await client.call("list_traces", harness="agent", **filters))["traces"] == []
+    assert "zebra" not in "".join(client.seen)
+
+
+async def test_another_harness_s_trace_does_not_exist(app, harness, make_harness):
+    make_harness(ECHO, name="other")
+    run, (trace,) = record_run(app, [SECRET], harness="other")
+    async with connect(app, Caller("guest", harnesses=frozenset({"agent"}))) as client:
+        assert await errors_for(client, trace) == await errors_for(client, "tr_unknown")
+        assert "No run" in await client.error("diagnose", run=run)
+
+
+@pytest.mark.parametrize("tool", ["list_traces", "get_trace", "diagnose", "replay_step"])
+async def test_showing_an_imported_twin_retires_the_hidden_case(app, make_harness, client, tool):
+    cases = [{"id": q, "input": q, "expected": "x", "split": "heldout"} for q in ("Is Plus weekly?", "Is Basic?")]
+    harness = make_harness(ECHO, cases)
+    said = [("user", "Hello"), ("assistant", "Hi"), ("user", "is  plus weekly?"), ("assistant", "Yes")]
+    trace = ingest(app, [{"role": role, "content": content} for role, content in said])
+    assert len(hidden_cases(app, harness)) == 2
+    await client.call(tool, **({"harness": "agent"} if tool == "list_traces" else {"trace": trace}))
+    assert [case.id for case in hidden_cases(app, harness)] == ["Is Basic?"]
+
+
+async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, harness, client):
+    def both_turns(n):
+        return [exchange(f"ticket t{n} turn {turn}", f"answer {n}", 10 * n + turn, f"chat{n}") for turn in (1, 2)]
+
+    traces = {n: [ingest(app, turn) for turn in both_turns(n)] for n in range(12)}
+    for n in range(4):
+        await client.call("get_trace", trace=traces[n][1])
+    splits, left_out = cases_from_traces(app, harness, {}, recorded_answers=True)
+    assert (splits, left_out) == ({"feedback": 4, "selection": 3, "heldout": 5}, {})
+    assert [(c.input, c.turns, c.expected) for c in load_cases(app, harness, "feedback")] == [
+        (f"ticket t{n} turn 1", [f"ticket t{n} turn 2"], f"answer {n}") for n in range(4)
+    ]
+
+    async def listed():
+        pages = [await client.call("list_traces", harness="agent", **more) for more in ({}, {"query": "ticket"})]
+        return {row["conversation"] for page in pages for row in page["traces"]}
+
+    ingest(app, exchange("ticket t9 turn 3", "later", 93, "chat9"))
+    ingest(app, otlp(span(5, chat("ticket late span", "x"), trace=f"{81:032x}")))
+    assert await listed() == {f"chat{n}" for n in range(4)}
+    assert await errors_for(client, traces[9][0]) == await errors_for(client, "tr_unknown")
+    assert cases_from_traces(app, harness, {}, recorded_answers=True)[0] == {"feedback": 4}
+    prune(app, time.time())
+    for turn in both_turns(9):
+        ingest(app, turn)
+    assert await listed() == set()
+    assert len(hidden_cases(app, harness)) == 8
+
+
+async def test_a_case_from_a_conversation_has_the_real_input(app, harness, client):
+    ingest(app, exchange("I am nina@example.com", "Hello", 1, "chat"))
+    trace = ingest(app, exchange("What is my fee?", "Free", 2, "chat"))
+    ingest(app, exchange("Goodbye", "Bye", 3, "chat"))
+    assert (await client.call("add_case", harness="agent", trace=trace, expected="40"))["split"] == "feedback"
+    await client.call("add_case", harness="agent", input={"fee": "Basic"}, expected="15", evidence=["15 euros"])
+    assert [(c.input, c.turns, c.expected) for c in load_cases(app, harness, "feedback")] == [
+        ("I am nina@example.com", ["What is my fee?"], "40"),
+        ({"fee": "Basic"}, [], "15"),
+    ]
+    assert "nina" not in "".join(client.seen)
+    assert "either" in await client.error("add_case", harness="agent", expected="15")
+
+
+def test_the_command_takes_answers_by_either_id(app, harness, tmp_path):
+    ours, *_ = (ingest(app, exchange(f"question {n}", "wrong", n)) for n in (1, 2, 3))
+    (tmp_path / "answers.csv").write_text(f"Trace;Expected\n{ours};one\n{2:032x};two\n")
+    done = run_cli("cases-from-traces", "--harness", "agent", "--answers", tmp_path / "answers.csv")
+    assert "Left out 1: it has no expected answer" in done.stdout
+    cases = load_cases(app, harness, "feedback") + hidden_cases(app, harness)
+    assert {case.input: case.expected for case in cases} == {"question 1": "one", "question 2": "two"}
