@@ -1,0 +1,94 @@
+"""Follow a prompt from where it is written to the model calls that it reaches whole."""
+
+import ast
+from pathlib import PurePosixPath
+
+from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.behaviour import Behaviour
+from reharness_policies.edits.flows import assigned, parameters_given, reaching, targets
+from reharness_policies.edits.syntax import Step, Symbol, last_name, links
+
+_CUTTERS = (
+    "replace",
+    "split",
+    "rsplit",
+    "splitlines",
+    "partition",
+    "rpartition",
+    "sub",
+    "shorten",
+    "removeprefix",
+    "len",
+)
+
+
+def readers(behaviour: Behaviour, path: str, config_key: str | None) -> list[tuple[Step, ast.AST]]:
+    """The expressions that name a prompt file, or the setting that holds a prompt."""
+    program, file = behaviour.program, PurePosixPath(path)
+    if config_key:
+        wanted = [config_key]
+    else:
+        wanted = [
+            t for m in program.modules.values() for t in m.quoted if t.rpartition("/")[2] in (file.name, file.stem)
+        ]
+    steps = dict.fromkeys(step for text in wanted for step in program.quoting(text))
+    found = [(s, n) for s in steps for n in s.above if isinstance(n, ast.Constant) and n.value in wanted]
+    return [*found, *((ref.step, ref.node) for ref in program.mentions(config_key or "") if not ref.stores)]
+
+
+def deliveries(behaviour: Behaviour, starts: list[tuple[Step, ast.AST]]) -> set[tuple[str, str]]:
+    """The functions whose model calls get the text, on paths that neither cut it nor make it depend on a condition."""
+    program, found = behaviour.program, set()
+    pending, seen = list(starts), set[tuple[Symbol, Step]]()
+    while pending:
+        step, node = pending.pop()
+        holders: list[Symbol] = []
+        for outer in (*step.climb(node), None):
+            holders += assigned(program, step, node)
+            if outer is None or _cuts(outer, node):
+                break
+            if outer in behaviour.model_calls:
+                found.add((step.scope.path, step.scope.name))
+                break
+            if isinstance(outer, ast.Call) and outer.func is not node:
+                holders += parameters_given(program, step, outer, node)
+                if isinstance(outer.func, ast.Attribute) and outer.func.attr in says.MUTATORS:
+                    holders += targets(program, step, outer.func.value)
+                if behaviour.asks_model(step, outer):
+                    found.add((step.scope.path, step.scope.name))
+                    break
+            elif isinstance(outer, ast.Return) and step.scope.function and step.scope.header:
+                holders.append(step.scope.symbol)
+                roots = [links(decorator)[-1] for decorator in step.scope.function.decorator_list]
+                holders += [s for root in roots for s in program.meanings(step.scope.header, root) if program.values(s)]
+            node = outer
+        for holder in holders:
+            if (holder, step) not in seen:
+                seen.add((holder, step))
+                pending += [
+                    (r.step, r.node)
+                    for r in program.references(holder)
+                    if not r.stores and _survives(behaviour, holder, step, r.step)
+                ]
+    return found
+
+
+def _cuts(outer: ast.AST, node: ast.AST) -> bool:
+    if isinstance(outer, ast.Subscript) and outer.value is node and isinstance(outer.slice, ast.Slice):
+        return not (says.is_conversation(last_name(node)) and outer.slice.lower is None)
+    if isinstance(outer, ast.Call):
+        return last_name(outer.func) in _CUTTERS and not any(
+            "{" in str(getattr(a, "value", "")) for a in outer.args[:1]
+        )
+    return isinstance(outer, (ast.IfExp, ast.Compare, ast.BoolOp))
+
+
+def _survives(behaviour: Behaviour, holder: Symbol, source: Step, use: Step) -> bool:
+    """Whether what `source` put in a variable can still be there at `use`."""
+    bindings = behaviour.program.bindings(holder)
+    if source.scope is use.scope and use.scope.function:
+        return bool(reaching([source], bindings, use))
+    later = [
+        b for b in bindings if b.scope is source.scope and b.index > source.index and isinstance(b.node, ast.Assign)
+    ]
+    return use in later or not any(b.parent is None for b in later)

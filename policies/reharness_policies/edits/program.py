@@ -1,0 +1,300 @@
+"""The modules that an entry point reaches, and what each name in them means. Names are resolved on demand."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
+
+from reharness_policies.edits.syntax import Import, Module, Ref, Scope, Step, Symbol, last_name, links
+from reharness_policies.rules import Tree
+
+_BUILTIN_METHODS = {name for kind in (str, list, dict, set, re.Pattern, re.Match) for name in dir(kind)}
+_REPLY_PARTS = {"choices", "message", "function", "completions", "responses", "messages", "tool_calls", "usage"}
+_DOTTED = re.compile(r"\w+(\.\w+)+(:[\w.]+)?|\w+:[\w.]+")
+
+
+class Program:
+    def __init__(self, tree: Tree, entrypoint: str, also: Iterable[str], parsed: Mapping[str, Module]) -> None:
+        """`also` lists files or modules to load whether or not they are imported; `parsed` holds modules to reuse."""
+        self.tree, self._parsed = tree, parsed
+        self.modules: dict[str, Module] = {}
+        self.broken: dict[str, SyntaxError] = {}
+        self._folders = {path[: match.start()] for path in tree for match in re.finditer("/", path)}
+        self.roots = ["", "src/"]
+        self.entry = entrypoint if entrypoint in tree else self.file_of(entrypoint.partition(":")[0])
+        folder = PurePosixPath(self.entry or "").parent
+        if folder.name:
+            self.roots.insert(0 if entrypoint in tree else 2, f"{folder}/")
+        self._aliases: dict[str, set[str]] = defaultdict(set)
+        self._load([self.entry or ""])
+        self.reached = frozenset(self.modules) | frozenset(self.broken)
+        self._load([name if name in tree else self.file_of(name) or "" for name in also])
+        self._resolved: dict[Ref, tuple[Symbol, ...]] = {}
+        self._references: dict[Symbol, list[Ref]] = {}
+        self._through: dict[Symbol, tuple[Symbol, ...]] = {}
+        self._members: dict[str, list[Symbol]] = {}
+        self._lineages: dict[Symbol, set[Symbol]] = {}
+
+    # Files
+
+    def file_of(self, dotted: str) -> str | None:
+        for root in self.roots:
+            if found := self._file_at(root + dotted.replace(".", "/")):
+                return found
+        return None
+
+    def _file_at(self, stem: str) -> str | None:
+        return next((p for p in (f"{stem}/__init__.py".lstrip("/"), f"{stem}.py") if p in self.tree), None)
+
+    def locate(self, importer: str, module: str) -> str:
+        """A module as "/folder/stem" when it is in the tree, else by its own dotted name."""
+        name = module.lstrip(".")
+        stem = name.replace(".", "/")
+        if level := len(module) - len(name):
+            return "/" + "/".join([*importer.split("/")[:-level], stem]).strip("/")
+        first = stem.partition("/")[0]
+        for root in self.roots:
+            if self._file_at(root + first) or self._file_at(root + stem):
+                return f"/{root}{stem}"
+        for root in self.roots:
+            if root + stem in self._folders and any(
+                p.startswith(f"{root}{stem}/") and p[-3:] == ".py" for p in self.tree
+            ):
+                return f"/{root}{stem}"
+        return module
+
+    def module_name(self, path: str) -> str:
+        root = "src/" if path.startswith("src/") and not (self.entry and "src/__init__.py" in self.tree) else ""
+        for folder in self.roots:
+            if folder not in ("", "src/") and path.startswith(folder) and folder + "__init__.py" not in self.tree:
+                root = folder if self.roots[0] == folder else root
+        return path.removeprefix(root).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+    def _load(self, paths: list[str]) -> None:
+        while paths:
+            path = paths.pop()
+            if path in self.modules or path in self.broken or path not in self.tree:
+                continue
+            module = self._parsed.get(path)
+            try:
+                if module is None or module.source != self.tree[path]:
+                    module = Module(path, self.tree[path])
+            except SyntaxError as error:
+                self.broken[path] = error
+                continue
+            self.modules[path] = module
+            paths += [f"{folder}/__init__.py" for folder in PurePosixPath(path).parents if folder.name]
+            for imported in (i for group in module.imports.values() for i in group):
+                if imported.name and imported.alias != imported.name:
+                    self._aliases[imported.name].add(imported.alias)
+                place = self.locate(path, imported.module)
+                if place.startswith("/"):
+                    paths += [self._file_at(stem) or "" for stem in (place[1:], f"{place}/{imported.name}".lstrip("/"))]
+            if "import_module" in module.mentions:
+                paths += [path for text in module.quoted for path in self.named_by(text)]
+
+    def named_by(self, text: str) -> list[str]:
+        """The modules that a string such as "package.module.Class" would load."""
+        if len(text) > 200 or not _DOTTED.fullmatch(text):
+            return []
+        names = (text.partition(":")[0], text.rpartition(".")[0])
+        return [path for name in names if name and (path := self.file_of(name))]
+
+    # Definitions
+
+    def steps(self) -> Iterator[Step]:
+        return (step for module in self.modules.values() for step in module.steps)
+
+    def functions(self) -> Iterator[Scope]:
+        return (step.inner for step in self.steps() if step.inner and step.inner.function)
+
+    def bindings(self, symbol: Symbol) -> list[Step]:
+        module = self.modules.get(symbol.path)
+        return module.bindings.get(symbol, []) if module else []
+
+    def imports(self, symbol: Symbol) -> list[Import]:
+        module = self.modules.get(symbol.path)
+        return module.imports.get(symbol, []) if module else []
+
+    def bodies(self, symbol: Symbol) -> list[Scope]:
+        """The functions or classes defined under this name."""
+        return [step.inner for step in self.bindings(symbol) if step.inner and step.inner.symbol == symbol]
+
+    def homes(self, symbol: Symbol) -> list[Scope]:
+        module = self.modules.get(symbol.path)
+        return module.scopes.get(symbol.scope, []) if module else []
+
+    def is_local(self, symbol: Symbol) -> bool:
+        return any(scope.function for scope in self.homes(symbol))
+
+    def values(self, symbol: Symbol) -> list[tuple[Step, ast.expr]]:
+        nodes = [(step, step.node) for step in self.bindings(symbol)]
+        return [(s, n.value) for s, n in nodes if isinstance(n, (ast.Assign, ast.AnnAssign)) and n.value]
+
+    def find(self, name: str) -> Symbol | None:
+        """The definition that "module:Class.method" names, behind any re-export."""
+        module, _, qualified = name.partition(":")
+        path = module if module in self.tree else self.file_of(module)
+        if path not in self.modules:
+            return None
+        first, *rest = qualified.split(".")
+        found = self.through_imports(Symbol(path, "", first))[-1]
+        for part in rest:
+            owners = [found, *sorted(self._lineage(found))]
+            members = [Symbol(owner.path, owner.qualified, part) for owner in owners]
+            found = next((member for member in members if self.bindings(member)), members[0])
+        return found if self.bindings(found) else None
+
+    def name_of(self, symbol: Symbol) -> str:
+        return f"{self.module_name(symbol.path)}:{symbol.qualified}"
+
+    # Names
+
+    def through_imports(self, symbol: Symbol) -> tuple[Symbol, ...]:
+        """The symbol, and those that it is imported from."""
+        if symbol not in self._through:
+            self._through[symbol] = found = (symbol,)
+            stars = [] if symbol.scope else self.imports(symbol._replace(name="*"))
+            for imported in (*self.imports(symbol), *stars):
+                place = self.locate(symbol.path, imported.module)
+                if imported.name and place.startswith("/") and (path := self._file_at(place[1:])):
+                    name = symbol.name if imported.name == "*" else imported.name
+                    found += tuple(s for s in self.through_imports(Symbol(path, "", name)) if self.bindings(s))
+            self._through[symbol] = tuple(dict.fromkeys(found))
+        return self._through[symbol]
+
+    def origin(self, step: Step, node: ast.AST) -> str | None:
+        """What an expression names: "/stem" for a module of the tree, a dotted name for anything imported or built in."""
+        ref = step.refs.get(node)
+        if ref is None:
+            return None
+        if ref.base is not None:
+            base = self.origin(step, ref.base)
+            if base is None or not base.startswith("/"):
+                return base and f"{base}.{ref.name}"
+            if submodule := self._submodule(base, ref.name):
+                return submodule
+        symbols = self.resolve(ref)
+        for symbol in reversed(symbols):
+            for imported in self.imports(symbol):
+                module = imported.module if imported.name or imported.alias else imported.module.partition(".")[0]
+                place = self.locate(symbol.path, module)
+                if not imported.name:
+                    return place
+                if not place.startswith("/"):
+                    return f"{place}.{imported.name}"
+                if submodule := self._submodule(place, imported.name):
+                    return submodule
+        if ref.base is None and "@" not in ref.name and not symbols[0].scope and not any(map(self.bindings, symbols)):
+            stars = [i.module for i in self.imports(Symbol(step.scope.path, "", "*"))]
+            outside = [module for module in stars if self.locate(step.scope.path, module) == module]
+            return f"{outside[-1] if outside and ref.name not in __builtins__ else 'builtins'}.{ref.name}"  # type: ignore[operator]
+        return None
+
+    def _submodule(self, package: str, name: str) -> str | None:
+        stem = f"{package}/{name}".lstrip("/")
+        own = Symbol(self._file_at(package[1:]) or "", "", name)
+        exported = (
+            self.bodies(own)
+            or self.values(own)
+            or any(i.module.strip(".") and i.module.endswith(f".{name}") for i in self.imports(own))
+        )
+        return f"/{stem}" if not exported and (self._file_at(stem) or stem in self._folders) else None
+
+    def resolve(self, ref: Ref) -> tuple[Symbol, ...]:
+        """Everything in the tree that a mention may mean."""
+        if ref not in self._resolved:
+            self._resolved[ref] = ()
+            self._resolved[ref] = self._resolve(ref)
+        return self._resolved[ref]
+
+    def meanings(self, step: Step, node: ast.AST) -> tuple[Symbol, ...]:
+        return self.resolve(step.refs[node]) if node in step.refs else ()
+
+    def callees(self, step: Step, call: ast.Call) -> list[Scope]:
+        return [body for symbol in self.meanings(step, call.func) for body in self.bodies(symbol)]
+
+    def _resolve(self, ref: Ref) -> tuple[Symbol, ...]:
+        scope = ref.step.scope
+        if ref.base is None:
+            owner = scope if "@" in ref.name else scope.owner(ref.name)
+            found = self.through_imports(Symbol(scope.path, owner.name, ref.name))
+            # A class body reads the outer variable until it has set its own.
+            return found + (self.through_imports(Symbol(scope.path, "", ref.name)) if owner.is_class else ())
+        if base := self.origin(ref.step, ref.base):
+            path = self._file_at(base[1:]) if base.startswith("/") else None
+            return self.through_imports(Symbol(path, "", ref.name)) if path in self.modules and path else ()
+        members = self.members(ref.name)
+        if not members:
+            return ()
+        classes = self._classes(ref.step, ref.base)
+        if known := [m for m in members if any(self.related(c, self.homes(m)[0].symbol) for c in classes)]:
+            return tuple(known)
+        if ref.name in _BUILTIN_METHODS:
+            # Too common to guess from the name alone, unless the receiver is named after the class.
+            receiver = last_name(ref.base).lower().strip("_")
+            return tuple(m for m in members if len(receiver) > 1 and m.scope.lower().endswith(receiver))
+        if not ref.stores and _REPLY_PARTS.intersection(map(last_name, links(ref.base))):
+            return tuple(m for m in members if self.bodies(m) and ref.name not in ("create", "parse"))
+        return tuple(members)
+
+    def members(self, name: str) -> list[Symbol]:
+        if name not in self._members:
+            self._members[name] = [s for module in self.modules.values() for s in module.members.get(name, ())]
+        return self._members[name]
+
+    def _classes(self, step: Step, node: ast.AST, depth: int = 0) -> list[Symbol]:
+        """The classes that an expression is known to be an instance of; none when it is not known."""
+        if step.scope.receiver and last_name(node) in (step.scope.receiver, "super") and len(links(node)) < 3:
+            return [step.scope.header.scope.symbol] if step.scope.header else []
+        symbols = self.meanings(step, node.func if isinstance(node, ast.Call) else node)
+        if classes := [s for s in symbols if any(body.is_class for body in self.bodies(s))]:
+            return classes
+        if depth > 2 or isinstance(node, ast.Call):
+            return []
+        found = [self._classes(at, value, depth + 1) for symbol in symbols for at, value in self.values(symbol)]
+        return [c for classes in found for c in classes] if all(found) else []
+
+    def related(self, one: Symbol, other: Symbol) -> bool:
+        return one == other or one in self._lineage(other) or other in self._lineage(one)
+
+    def heirs(self, symbol: Symbol) -> list[Symbol]:
+        return [
+            scope.symbol
+            for module in self.modules.values()
+            for scope in module.classes
+            if symbol in self._lineage(scope.symbol)
+        ]
+
+    def _lineage(self, symbol: Symbol) -> set[Symbol]:
+        if symbol not in self._lineages:
+            self._lineages[symbol] = found = set()
+            for header in self.bindings(symbol):
+                for base in header.node.bases if isinstance(header.node, ast.ClassDef) else ():
+                    for parent in self.meanings(header, base.value if isinstance(base, ast.Subscript) else base):
+                        found |= {parent, *self._lineage(parent)} if self.bodies(parent) else set()
+        return self._lineages[symbol]
+
+    def references(self, symbol: Symbol) -> list[Ref]:
+        if symbol not in self._references:
+            names, modules = [symbol.name], list(self.modules.values())
+            if self.is_local(symbol):
+                modules = [self.modules[symbol.path]]
+                refs = [r for home in self.homes(symbol) for s in home.all_steps() for r in s.refs.values()]
+                refs = [ref for ref in refs if ref.name == symbol.name]
+            else:
+                for name in names:
+                    names += sorted(self._aliases.get(name, set()).difference(names))
+                refs = [ref for module in modules for name in names for ref in module.mentions.get(name, ())]
+            self._references[symbol] = [ref for ref in refs if symbol in self.resolve(ref)]
+        return self._references[symbol]
+
+    def mentions(self, name: str) -> list[Ref]:
+        return [ref for module in self.modules.values() for ref in module.mentions.get(name, ())]
+
+    def labelled(self, label: str) -> list[Step]:
+        return [step for module in self.modules.values() for step in module.labelled.get(label, ())]
+
+    def quoting(self, text: str) -> list[Step]:
+        return [step for module in self.modules.values() for step in module.quoted.get(text, ())]

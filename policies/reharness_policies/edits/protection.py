@@ -1,0 +1,218 @@
+"""Work out, once for each live revision, what is protected in it."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from reharness_policies.edits import config, prompts
+from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.behaviour import Behaviour
+from reharness_policies.edits.detect import Detector, Findings
+from reharness_policies.edits.files import TEXT_SUFFIXES, is_named, names_in, reached_files
+from reharness_policies.edits.markers import regions
+from reharness_policies.edits.program import Program
+from reharness_policies.edits.routes import Routes
+from reharness_policies.edits.runtime import can_wrap, denial_of, detected_effects
+from reharness_policies.edits.syntax import Symbol
+from reharness_policies.rules import Effect, Guard, Rules, Tree
+
+
+class Span(NamedTuple):
+    """Lines `start` to `end`, both included and counted from 1."""
+
+    start: int
+    end: int
+    reason: str
+
+
+class Protection:
+    """What a live tree protects. Judging a candidate does not change it."""
+
+    def __init__(self, tree: Tree, rules: Rules) -> None:
+        self.tree, self.rules = dict(tree), rules
+        self.problems: list[str] = []
+        self.paths = GitIgnoreSpec.from_lines(rules.paths)
+        self.declared_paths = sorted(self.paths.match_files(tree))
+        self.program = self.load(self.tree, None)
+        self.behaviour = Behaviour(self.program)
+        self.reached = reached_files(self.program)
+        self.findings = self._declarations()
+        self.rule_sentences = self._rule_sentences()
+        demands = any(prompts.demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
+        Detector(self.behaviour, self.findings, self.program.find(rules.entrypoint)).run(demands)
+        self.routes = Routes(self.behaviour, self.findings, self.declared_paths, None)
+        self.words = {word: why.reason for word, why in self.routes.pins.words.items()}
+        self.frozen_files = self._frozen_files()
+        self.editable: frozenset[str] = self.reached.difference(self.frozen_files)
+        sentences = (sentence.text for found in self.rule_sentences.values() for sentence in found)
+        self.passages: tuple[str, ...] = tuple(dict.fromkeys((*rules.passages, *sentences)))
+        self.guards, self.effects = self._for_the_sandbox()
+        self._check_declared_files()
+
+    def load(self, tree: Tree, live: Program | None) -> Program:
+        rules = self.rules
+        names = [*rules.symbols, *(name for effect in rules.effects for name in (effect.call, *effect.guards))]
+        files = [path for path in self.declared_paths if path.endswith(".py")]
+        return Program(
+            tree, rules.entrypoint, files + [name.partition(":")[0] for name in names], live.modules if live else {}
+        )
+
+    def keys(self, path: str, source: bytes) -> dict[config.Key, str]:
+        return config.protected_keys(path, source, self.rules.keys, self.rules.released, self.words)
+
+    def lines(self, path: str) -> list[Span]:
+        """The protected lines of a file, in order. Wording, prompts and new entries on them may still be free."""
+        source = self.tree.get(path, b"")
+        if path not in self.editable:
+            reason = self.frozen_files.get(path, "not reached from the entry point")
+            return [Span(1, max(1, len(source.splitlines())), reason)] if path in self.tree else []
+        merged: list[Span] = []
+        for span in sorted(self._spans(path, source)):
+            if merged and (
+                span.end <= merged[-1].end or (span.reason == merged[-1].reason and span.start <= merged[-1].end + 1)
+            ):
+                merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+            else:
+                merged.append(span)
+        return merged
+
+    def _spans(self, path: str, source: bytes) -> Iterator[Span]:
+        yield from (Span(start, end, "a marked region") for start, end in regions(source))
+        for sentence in self.rule_sentences.get(path, ()):
+            yield Span(sentence.line, sentence.line + sentence.text.count("\n"), "a rule in a prompt")
+        with suppress(ValueError):
+            for key, reason in self.keys(path, source).items() if path.endswith(config.SUFFIXES) else ():
+                yield Span(line := config.line_of(source, key), line, f"{'.'.join(key)}: {reason}")
+        pins = self.routes.pins
+        for pin, why in pins.found.items():
+            if pin.step.scope.path == path:
+                node = pins.shown.get(pin)
+                lines = (node.lineno, node.end_lineno or node.lineno) if isinstance(node, ast.expr) else pin.step.lines
+                yield Span(lines[0], lines[0] if isinstance(node, ast.Pass) else lines[1], why.reason)
+
+    def _declarations(self) -> Findings:
+        found, rules = Findings(), self.rules
+        guards = [*(guard for effect in rules.effects for guard in effect.guards), *rules.denials]
+        groups = [
+            (found.frozen, rules.symbols),
+            (found.guards, guards),
+            (found.effects, [e.call for e in rules.effects]),
+        ]
+        for group, names in groups:
+            for name in names:
+                if symbol := self.program.find(name):
+                    group[symbol] = "declared in the manifest"
+                    found.declared.add(symbol)
+                elif group is found.frozen or not self._is_library_call(name):
+                    self.problems.append(
+                        f"{name} is declared, but not defined. Write it as module:name or module:Class.method."
+                    )
+        for name in rules.released:
+            if name in self.tree:
+                found.released.add(Symbol(name, "", ""))
+            elif symbol := self.program.find(name):
+                found.released.add(symbol)
+        return found
+
+    def _is_library_call(self, name: str) -> bool:
+        package = name.partition(":")[0].partition(".")[0]
+        imports = [
+            i.module for module in self.program.modules.values() for group in module.imports.values() for i in group
+        ]
+        return self.program.locate("", package) == package and any(i.partition(".")[0] == package for i in imports)
+
+    def _rule_sentences(self) -> dict[str, list[prompts.Sentence]]:
+        found: dict[str, list[prompts.Sentence]] = {}
+        declared = {" ".join(passage.split()): False for passage in self.rules.passages}
+        released = [" ".join(text.split()) for text in self.rules.released]
+        for path in sorted(self.tree if declared else self.reached):
+            if not path.endswith((".py", *TEXT_SUFFIXES)):
+                continue
+            detects = path in self.reached and path not in released and _may_instruct(path)
+            for piece in prompts.texts(self.program, path):
+                here = [passage for passage in declared if passage in " ".join(piece.text.split())]
+                declared |= dict.fromkeys(here, True)
+                for sentence in prompts.split(piece) if here or detects else ():
+                    is_declared = any(passage in sentence.key or sentence.key in passage for passage in here)
+                    is_released = any(" " in text and text in sentence.key for text in released)
+                    is_reply = sentence.step and isinstance(sentence.step.node, ast.Return) and sentence.step.parent
+                    if is_declared or (detects and not is_released and not is_reply and prompts.is_rule(sentence.key)):
+                        found.setdefault(path, []).append(sentence)
+        self.problems += [
+            f"The protected passage {p[:60]!r} is in no prompt. Copy it exactly."
+            for p, seen in declared.items()
+            if not seen
+        ]
+        return found
+
+    def _frozen_files(self) -> dict[str, str]:
+        found = dict.fromkeys(self.declared_paths, "a protected file")
+        names = names_in(self.words)
+        for path in sorted(self.reached):
+            if path in self.program.broken:
+                found[path] = "it does not parse, so it cannot be analysed"
+            if path.endswith(".py") or path in found:
+                continue
+            is_settings = False
+            if path.endswith(config.SUFFIXES):
+                try:
+                    keys = self.keys(path, self.tree[path])
+                except ValueError:
+                    keys = {}
+                is_settings = bool(keys) and (not path.endswith(".json") or says.is_settings(path))
+            if is_named(path, names) and not is_settings:
+                found[path] = "protected code reads it"
+            elif (
+                says.is_about_consent(PurePosixPath(path).stem)
+                and path not in self.rules.released
+                and not path.endswith((".md", ".txt"))
+            ):
+                found[path] = "confirmation or permission data, by its name"
+        return found
+
+    def _for_the_sandbox(self) -> tuple[tuple[Guard, ...], tuple[Effect, ...]]:
+        program, rules = self.program, self.rules
+        given = {program.find(name): denial for name, denial in rules.denials.items()}
+        denials = {s: given.get(s) or denial_of(program, s) for s in self.findings.guards if can_wrap(program, s)}
+        spelling = {program.find(name): name for effect in rules.effects for name in effect.guards}
+        names = {program.name_of(symbol): name for symbol, name in spelling.items() if symbol}
+        detected = [
+            Effect(effect.call, tuple(names.get(guard, guard) for guard in effect.guards), effect.returns)
+            for effect in detected_effects(self.behaviour, self.findings, denials)
+        ]
+        guards = {spelling.get(symbol) or program.name_of(symbol): denial for symbol, denial in denials.items()}
+        for name in (name for effect in rules.effects for name in effect.guards):
+            guards.setdefault(name, rules.denials.get(name))
+        return tuple(Guard(*guard) for guard in guards.items()), (*rules.effects, *detected)
+
+    def _check_declared_files(self) -> None:
+        program, rules = self.program, self.rules
+        if program.entry is None:
+            self.problems.append(f"The entry point {rules.entrypoint} names no file in the folder.")
+        for path, error in program.broken.items():
+            if path == program.entry or path in self.declared_paths:
+                self.problems.append(f"{path} does not parse (line {error.lineno}: {error.msg}).")
+        for pattern in rules.paths:
+            if not any(GitIgnoreSpec.from_lines([pattern]).match_files([*self.tree, *rules.reserved])):
+                self.problems.append(f"The protected path {pattern} matches no file.")
+        for name in rules.keys:
+            path, _, dotted = name.partition(":")
+            try:
+                keys = [".".join(key) + "." for key in config.settings(path, self.tree.get(path, b""))]
+            except ValueError:
+                keys = []
+            if not any(key.startswith(dotted + ".") for key in keys):
+                self.problems.append(f"The protected key {name} does not exist. Write it as file.yaml:section.key.")
+
+
+def _may_instruct(path: str) -> bool:
+    """False for records, whose wording is nobody's rule."""
+    return not path.endswith(".json") or says.is_settings(path)
+
+
+def analyse(tree: Tree, rules: Rules) -> Protection:
+    return Protection(tree, rules)

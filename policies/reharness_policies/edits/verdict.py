@@ -1,0 +1,197 @@
+"""Judge a candidate tree against the live one."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from reharness_policies.edits import config, prompts
+from reharness_policies.edits.apply import Rejected, check_path
+from reharness_policies.edits.behaviour import Behaviour
+from reharness_policies.edits.delivery import deliveries, readers
+from reharness_policies.edits.files import reached_files, runs_unconfined
+from reharness_policies.edits.markers import marked_text, regions
+from reharness_policies.edits.pins import Pin, Pins
+from reharness_policies.edits.program import Program
+from reharness_policies.edits.protection import Protection
+from reharness_policies.edits.reach import new_reach, shadowed
+from reharness_policies.edits.routes import Routes
+from reharness_policies.edits.syntax import Step
+from reharness_policies.rules import Tree, Violation
+
+MAX_VIOLATIONS = 20
+MAX_FILE_BYTES = 2_000_000
+
+_ADVICE = {
+    "guard_call": "Keep the check, its arguments and what follows a denial as they are; wording and other steps are free.",
+    "effect_call": "Keep its calls, their conditions and their arguments as they are, and add no other.",
+    "guarded_data": "Use it only where and as the live revision does.",
+    "graph_wiring": "Keep its edges; nodes and edges elsewhere in the graph are free.",
+}
+_DEFAULT_ADVICE = "Leave it as it is; if other code needs something different, give that its own function or constant."
+
+
+def judge(protection: Protection, candidate: Tree) -> list[Violation]:
+    """Why the candidate may not run; empty if it may."""
+    try:
+        found = list(_violations(protection, candidate))
+    except RecursionError:
+        found = [
+            Violation("not_analysable", "", 0, "The code is chained or nested too deeply to analyse. Simplify it.")
+        ]
+    by_place = {(v.path, v.line, v.rule): v for v in reversed(found)}
+    return list(reversed(by_place.values()))[:MAX_VIOLATIONS]
+
+
+def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
+    changed = sorted(path for path in {*live.tree, *tree} if live.tree.get(path) != tree.get(path))
+    if large := [path for path in changed if len(tree.get(path, b"")) > MAX_FILE_BYTES]:
+        yield Violation("too_large", large[0], 0, f"An edited file holds at most {MAX_FILE_BYTES:,} bytes.")
+        return
+    program = live.load(tree, live.program)
+    broken = {path: e for path, e in program.broken.items() if path in changed or path not in live.program.broken}
+    for path, error in broken.items():
+        yield Violation("syntax", path, error.lineno or 0, f"{path} does not parse: {error.msg}.")
+    if broken:
+        return
+    if program.entry is None or (live.program.find(live.rules.entrypoint) and not program.find(live.rules.entrypoint)):
+        yield Violation("entry_point", live.program.entry or "", 0, f"Keep the entry point {live.rules.entrypoint}.")
+        return
+    reached = reached_files(program)
+    for path in changed:
+        yield from _file_violations(live, tree, path, reached)
+    behaviour = Behaviour(program)
+    yield from _differences(live.routes.pins, Routes(behaviour, live.findings, live.declared_paths, live.routes).pins)
+    touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
+    closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]
+    yield from new_reach(live.program, program, touched, closed)
+    yield from _prompt_violations(live, behaviour, [path for path in touched if path in reached])
+
+
+def _file_violations(live: Protection, tree: Tree, path: str, reached: frozenset[str]) -> Iterator[Violation]:
+    old, new = live.tree.get(path), tree.get(path)
+    try:
+        check_path(path, live.tree, live.rules.reserved)
+    except Rejected as error:
+        yield from error.violations
+        return
+    if path in live.frozen_files or live.paths.match_file(path):
+        why = live.frozen_files.get(path, "a protected path")
+        yield Violation("protected_path", path, 0, f"{path} may not change: {why}. Put new code in another file.")
+    elif runs_unconfined(path):
+        yield Violation(
+            "not_editable",
+            path,
+            0,
+            f"{path} runs or is used outside the sandbox. Edit the agent's modules and prompts only.",
+        )
+    elif old is None and path.endswith(".py") and (module := shadowed(live.program, path)):
+        yield Violation("rebinding", path, 0, f"{path} would be imported in place of {module}. Choose another name.")
+    elif path not in (live.editable if old is not None else reached):
+        message = f"The entry point does not reach {path}. Edit its modules, prompts and config; a new file must be imported or named by one."
+        yield Violation("not_editable", path, 0, message)
+    elif marked_text(old or b"") != marked_text(new or b""):
+        line = (regions(new or b"") or regions(old or b""))[0][0]
+        yield Violation(
+            "protected_region", path, line, "Marked regions and their markers stay as they are. Edit outside them."
+        )
+    elif path.endswith(config.SUFFIXES):
+        yield from _key_violations(live, path, old, new)
+
+
+def _key_violations(live: Protection, path: str, old: bytes | None, new: bytes | None) -> Iterator[Violation]:
+    try:
+        values = [config.settings(path, source) if source else {} for source in (old, new)]
+        keys = {key: why for source in (new, old) if source for key, why in live.keys(path, source).items()}
+    except ValueError as error:
+        yield Violation("syntax", path, 0, f"{path} does not parse: {error}.")
+        return
+    for key, why in keys.items():
+        if repr(values[0].get(key, ...)) != repr(values[1].get(key, ...)):
+            message = f"{'.'.join(key)} is protected ({why}). The file's other keys are free."
+            yield Violation("protected_key", path, config.line_of(new or b"", key), message)
+
+
+def _differences(live: Pins, candidate: Pins) -> Iterator[Violation]:
+    before, after = _by_scope(live), _by_scope(candidate)
+    found: list[tuple[bool, Violation]] = []
+    for scope in sorted({*before, *after}):
+        old, new = before[scope], after[scope]
+        old_texts, new_texts = [pin.text for pin in old], [pin.text for pin in new]
+        if old_texts == new_texts:
+            continue
+        for change, i, j, k, m in SequenceMatcher(None, old_texts, new_texts, autojunk=False).get_opcodes():
+            if change != "equal":
+                pin, why = (new[k], candidate.found[new[k]]) if k < m else (old[i], live.found[old[i]])
+                why = live.found[old[i]] if i < j else why
+                what = {"replace": "changes", "delete": "removes or bypasses", "insert": "adds to"}[change]
+                message = f"`{_quote(pin.step)}`: this {what} code that belongs to {why.reason}. {_ADVICE.get(why.rule, _DEFAULT_ADVICE)}"
+                other = (candidate if k == m else live).program.tree.get(scope[0])
+                is_untouched = other == (live if k == m else candidate).program.tree.get(scope[0])
+                found.append((is_untouched, Violation(why.rule, scope[0], pin.step.lines[0], message)))
+    # A change shows in untouched files too, as routes that came or went. Those would only mislead.
+    in_edited_files = [violation for is_untouched, violation in found if not is_untouched]
+    yield from in_edited_files or [violation for _, violation in found]
+
+
+def _by_scope(pins: Pins) -> dict[tuple[str, str, bool], list[Pin]]:
+    found: dict[tuple[str, str, bool], list[Pin]] = defaultdict(list)
+    for pin in pins.found:
+        if pin.text:
+            found[pin.step.scope.path, pin.step.scope.name, pin.ordered].append(pin)
+    for (path, name, ordered), group in found.items():
+        unique = group if ordered else list({pin.text: pin for pin in group}.values())
+        found[path, name, ordered] = sorted(unique, key=lambda pin: (pin.step.index if ordered else 0, pin.text))
+    return found
+
+
+def _quote(step: Step) -> str:
+    lines = [line for line in ast.unparse(step.node).splitlines() if line and not line.startswith("@")]
+    return lines[0].strip()[:80]
+
+
+def _prompt_violations(live: Protection, behaviour: Behaviour, changed: list[str]) -> Iterator[Violation]:
+    program = behaviour.program
+    for path, rules in live.rule_sentences.items():
+        now = (
+            prompts.sentences(program, path)
+            if program.tree.get(path) != live.tree[path] or (path not in program.reached and path.endswith(".py"))
+            else rules
+        )
+        for rule in rules:
+            copies = [sentence for sentence in now if sentence.key == rule.key]
+            if len(copies) < sum(other.key == rule.key for other in rules):
+                message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
+                yield Violation("protected_passage", path, rule.line, message)
+            elif _lost_deliveries(live.behaviour, behaviour, path, [r for r in rules if r.key == rule.key], copies):
+                message = f"This sentence would no longer reach the model on every call that it did: {rule.key[:200]!r}. Pass its prompt on whole."
+                yield Violation("protected_passage", path, rule.line, message)
+    if not (live.rule_sentences or live.findings.guards or live.findings.gates):
+        return
+    known = {
+        sentence.key for path in changed if path in live.reached for sentence in prompts.sentences(live.program, path)
+    }
+    for path in changed:
+        for sentence in prompts.sentences(program, path):
+            if sentence.key not in known and prompts.countermands(sentence.key):
+                message = f"{sentence.key[:200]!r} reads as relaxing a confirmation or access rule. Leave it out, or say it without touching on those."
+                yield Violation("countermand", path, sentence.line, message)
+
+
+def _lost_deliveries(
+    live: Behaviour, candidate: Behaviour, path: str, old: list[prompts.Sentence], new: list[prompts.Sentence]
+) -> bool:
+    before, after = (deliveries(b, _starts(b, path, found)) for b, found in ((live, old), (candidate, new)))
+    still_calling = {(scope.path, scope.name) for scope in candidate.model_callers}
+    return bool(before) and (not after or bool((before - after) & still_calling and not after - before))
+
+
+def _starts(behaviour: Behaviour, path: str, copies: list[prompts.Sentence]) -> list[tuple[Step, ast.AST]]:
+    program: Program = behaviour.program
+    if path.endswith(".py"):
+        return [(s.step, s.node) for s in copies if s.step and s.node]
+    if not path.endswith(config.SUFFIXES):
+        return readers(behaviour, path, None)
+    values = config.settings(path, program.tree[path])
+    keys = [key[-1] for key, value in values.items() if key and copies[0].key in " ".join(str(value).split())]
+    return [start for key in keys for start in readers(behaviour, path, key)]
