@@ -16,8 +16,8 @@ NEW = {"agent.py": AGENT + "# new\n", "prompt.txt": "Think.\n", "steps/plan.py":
 
 
 @contextmanager
-def killed_approvals(request, folder):
-    command = [sys.executable, Path(__file__).with_name("crash.py"), request.id, folder]
+def killed_approvals(request):
+    command = [sys.executable, Path(__file__).with_name("crash.py"), request.id]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def attempts():
@@ -38,7 +38,7 @@ def test_kill_9_at_every_step_leaves_the_old_tree_or_the_new(app, make_harness):
     old = files_in(folder)
     new = old | {path: text.encode() for path, text in NEW.items()}
     outcomes = []
-    with killed_approvals(request, folder) as attempts:
+    with killed_approvals(request) as attempts:
         for _ in attempts:
             halfway = files_in(folder) not in (old, new)
             live = open_harness(app, "agent", "read").live_revision
@@ -56,7 +56,7 @@ def test_an_edit_made_after_the_crash_survives_recovery(app, make_harness):
     harness = make_harness(OLD)
     folder, request = harness.folder, judged(app, harness, NEW)
     old = files_in(folder)
-    with killed_approvals(request, folder) as attempts:
+    with killed_approvals(request) as attempts:
         for _ in attempts:
             if (folder / "agent.py").read_text() == NEW["agent.py"]:
                 break

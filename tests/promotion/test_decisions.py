@@ -24,6 +24,7 @@ def live(app):
     return open_harness(app, "agent", "read").live_revision
 
 
+@pytest.mark.both_stores
 def test_approval_and_rollback_touch_only_the_diff(app, harness):
     (harness.folder / "agent.py").chmod(0o750)
     before, untouched = files_in(harness.folder), (harness.folder / "notes.txt").stat()
@@ -137,6 +138,7 @@ def test_any_change_makes_a_request_stale(app, harness, path, addition, cause):
         approve(app, request.id, "I insist.")
 
 
+@pytest.mark.both_stores
 def test_of_racing_approvals_one_wins(app, harness):
     requests = [judged(app, harness, {f"extra_{n}.py": ""}) for n in range(3)] * 2
     with ThreadPoolExecutor(len(requests)) as pool:
@@ -172,6 +174,7 @@ def test_a_rejection_stands_unless_it_is_overridden(app, harness):
     [
         (Caller("agent"), "Only a person"),
         (Caller("ana", operator=True), "someone else"),
+        (Caller("operator:ana", operator=True), "someone else"),
         (Caller("ben", harnesses=frozenset({"other"}), operator=True), "no request"),
     ],
 )

@@ -3,11 +3,13 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
+import httpx
 import pytest
 from starlette.testclient import TestClient
 
 from reharness.promotion.decisions import find_request
 from reharness.review.app import review_app
+from reharness.team.tokens import create_token
 from reharness_policies.access import Caller
 from tests.promotion.support import AGENT, THINK, cases, judged, reply
 from tests.support import needs
@@ -78,12 +80,28 @@ def test_approvers_are_held_to_their_name_their_harnesses_and_their_credential(a
 
 
 @contextmanager
-def review_link():
-    with subprocess.Popen([REHARNESS, "review"], stdout=subprocess.PIPE, text=True) as server:
+def review_link(*options):
+    with subprocess.Popen([REHARNESS, "review", *options], stdout=subprocess.PIPE, text=True) as server:
         try:
             yield next(line.strip() for line in server.stdout if line.startswith("http"))
         finally:
             server.terminate()
+
+
+def test_the_command_takes_approver_credentials_but_no_mcp_token(app, waiting):
+    token, ana, ben = (
+        create_token(app, name, harnesses=None, approver=n > 0) for n, name in enumerate(["ana", "ana", "ben"])
+    )
+    with (
+        review_link("--allow-host", "review.test") as link,
+        httpx.Client(follow_redirects=True, trust_env=False) as web,
+    ):
+        web.base_url, web.timeout = link.partition("?")[0], 60
+        assert web.post("/", data={"credential": token}).status_code == 401
+        assert web.get("/style.css", headers={"host": "review.test"}).status_code == 200
+        for credential, outcome in [(ana, "someone else"), (ben, "Approved by ben")]:
+            url, _, csrf = open_request(web, credential, waiting)
+            assert outcome in web.post(url, data={"action": "approve", "csrf": csrf}).text
 
 
 async def test_a_person_overrides_and_rolls_back_in_chromium(client, model, make_harness):

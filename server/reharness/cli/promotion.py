@@ -19,6 +19,7 @@ Reason = Annotated[str, typer.Option(help="Kept in the audit log.")]
 
 def review(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback. A free one by default.")] = 0,
+    allow_host: Annotated[str | None, typer.Option(metavar="NAME", help="Of an HTTPS proxy in front.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Open the page where a person approves, rejects and rolls back."""
@@ -30,10 +31,16 @@ def review(
     import uvicorn
 
     from reharness.app import App
-    from reharness.review.app import review_app
+    from reharness.review.app import LOOPBACK, review_app
+    from reharness.team.tokens import caller_of, find_token
 
     app, link_key = App.open(), secrets.token_urlsafe(32)
-    page = review_app(app, lambda credential: None, link_key=link_key)
+    page = review_app(
+        app,
+        lambda secret: caller_of(token) if (token := find_token(app, secret, approver=True)) else None,
+        hosts=[*LOOPBACK, allow_host] if allow_host else LOOPBACK,
+        link_key=link_key,
+    )
     with socket.create_server(("127.0.0.1", port)) as listener:
         link = f"http://127.0.0.1:{listener.getsockname()[1]}/?key={link_key}"
         typer.echo(f"This link signs you in once. Keep it from any agent. Ctrl-C stops the page.\n{link}")

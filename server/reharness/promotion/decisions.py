@@ -41,7 +41,7 @@ def harnesses_of(app: App) -> list[str]:
 def find_request(app: App, name: str | None) -> PromotionRow:
     """By its id, its revision, its run or its harness. With no name, the one request that is open."""
     harnesses = harnesses_of(app)
-    if name is None or name in harnesses:
+    if not name or name in harnesses:
         lives = {one: open_harness(app, one, "read") for one in ([name] if name else harnesses)}
         with app.store.read() as session:
             found = [row for one in lives for row in undecided_promotions(session, one, lives[one].live_revision)]
@@ -49,13 +49,13 @@ def find_request(app: App, name: str | None) -> PromotionRow:
         found = [row for row in current if row.verdict == "awaiting_approval"] or current
     else:
         with app.store.read() as session:
-            found = [row for row in promotions_named(session, name) if row.harness in harnesses]
+            found = [row for row in promotions_named(session, visible(name)) if row.harness in harnesses]
         if len({(row.harness, row.revision) for row in found}) == 1:
             return found[0]
     if len(found) == 1:
         return found[0]
     if not found:
-        missing = "No request is waiting" if name is None or name in harnesses else f"There is no request `{name}`"
+        missing = "No request is waiting" if not name or name in harnesses else f"There is no request `{name}`"
         raise ReharnessError(f"{missing}. `reharness review` lists them all.")
     choices = "".join(f"\n  {row.id}  {row.harness}, revision {row.revision[:8]}" for row in found[:20])
     raise ReharnessError(f"Name one of these requests:{choices}")
@@ -71,7 +71,7 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
         return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
     if request.verdict is None:
         return Obstacle("This request has no verdict yet: its run has not finished.")
-    if request.requester == app.caller.name:
+    if app.caller.name in (request.requester, f"operator:{request.requester}"):
         return Obstacle("You made this request, so someone else has to approve it.")
     if request.decision:
         return Obstacle(f"{request.decider} has {request.decision.replace('_', ' ')} this request.", overridable=True)

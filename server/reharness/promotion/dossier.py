@@ -55,9 +55,10 @@ def dossier_of(app: App, name: str | None) -> Dossier:
     flags = find_revision(app, harness, request.revision).flags
     warnings = [f"{flag['path']}:{flag['line']}: {flag['message']}" for flag in flags]
     warnings += [gate.warning for gate in evidence.gates if gate.warning] + evidence.notes
-    diffs = [
-        FileDiff(path, old[path] is None, list(_hunks(old[path], new[path], protection.lines(path)))) for path in old
-    ]
+    diffs = []
+    for path in old:
+        protected = {line for span in protection.lines(path) for line in range(span.start, span.end + 1)}
+        diffs.append(FileDiff(path, old[path] is None, list(_hunks(old[path], new[path], protected))))
     return Dossier(
         request, verdict_under(request, harness)[0], obstacle_to(app, request, harness), evidence, warnings, diffs
     )

@@ -12,6 +12,7 @@ from reharness.errors import ReharnessError
 from reharness.hashing import digest
 from reharness.promotion.evidence import Evidence
 from reharness.promotion.standing import standing_of
+from reharness.promotion.text import visible
 from reharness.promotion.webhook import announce
 from reharness.registry import open_harness
 from reharness.revision.trees import builds_on_live, find_revision, protection_of, tree_of
@@ -76,10 +77,11 @@ def request_promotion(
         "goal": goal,
     }
     request = digest(subject)[:12]
+    shown = visible(rationale.replace("\r\n", "\n"))
     with app.store.write() as session:
         row = session.get(PromotionRow, request)
         if row is None:
-            session.add(PromotionRow(id=request, requester=app.caller.name, rationale=rationale, **subject))
+            session.add(PromotionRow(id=request, requester=app.caller.name, rationale=shown, **subject))
             audit.record(session, app.caller.name, "promotion_requested", harness, request=request, revision=candidate)
         elif row.verdict and row.run:
             return row.run
