@@ -30,6 +30,8 @@ ENTRY_POINTS = {
             "src/shop/a.py": "answer = lambda _: 'ok'",
         },
     ),
+    "main": ("agent:main", {"agent.py": "async def main(): print(input().replace('hi', 'ok'))"}),
+    "script in a package": ("p/cli.py", {"p/__init__.py": "OK = 'ok'", "p/cli.py": "from . import OK\nprint(OK)"}),
     "script": ("bin/main.py", {"bin/main.py": "from words import OK\nprint(OK)", "bin/words.py": "OK = 'ok'"}),
 }
 
@@ -63,7 +65,8 @@ async def test_results_become_json():
         def answer(_):
             loop = []
             loop.append(loop)
-            return [Reply(datetime.date(2020, 1, 2)), enum.Enum("E", {"A": "a"}).A, {2, 1}, float("nan"), object(), loop]
+            day = datetime.date(2020, 1, 2)
+            return [Reply(day), enum.Enum("E", {"A": "a"}).A, {2, 1}, float("nan"), object(), loop]
     """
     assert await output_of(code) == [{"day": "2020-01-02"}, "a", [1, 2], "nan", "<object>", ["<list>"]]
 

@@ -136,7 +136,12 @@ async def test_a_guard_may_be_a_decorator(user, steps):
 
 
 async def test_a_librarys_function_and_a_scripts_function_can_be_effects():
-    script = "from smtplib import SMTP\nfrom os import system\ndef pay(): 1 / 0\npay(); system('x'); SMTP().sendmail(1, 2, 3)"
+    script = """
+        from os import system
+        from smtplib import SMTP
+        def pay(): 1 / 0
+        pay(); system("false"); SMTP().sendmail(1, 2, 3)
+    """
     effects = tuple(map(Effect, ["main:pay", "os:system", "smtplib:SMTP.sendmail"]))
     trace = await trace_of({"main.py": script}, (), effects, {"entrypoint": "main.py"})
     assert trace.error is None and [step.name for step in trace.steps] == [effect.call for effect in effects]
@@ -186,3 +191,9 @@ def test_a_run_is_clean_exactly_when_effects_never_outnumber_grants(events):
     prefixes = [events[:end] for end in range(len(events) + 1)]
     clean = all(p.count(Reached(REFUND)) <= p.count(Granted(guard)) for p in prefixes for guard in (CONFIRM, OWNER))
     assert (not ungranted(EFFECTS, events)) == clean
+
+
+async def test_a_guard_that_filters_every_document_does_not_flood_the_trace():
+    code = "def may_read(n): return n % 2 == 0\ndef answer(_): return sum(map(may_read, range(30_000)))"
+    trace = await trace_of({"agent.py": code}, (Guard("agent:may_read", Denial(value=False)),), ())
+    assert (trace.output, len(trace.steps)) == (15_000, 100)

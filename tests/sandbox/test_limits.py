@@ -16,6 +16,7 @@ from reharness.errors import RunInterrupted
 from reharness.manifest import Limits
 from reharness.sandbox.contract import CallRefused
 from reharness.sandbox.inside.host import process_groups
+from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.usage import measure, measure_with_ps
 from reharness.sandbox.watchdog import Watchdog, Watched
 from tests.sandbox.support import BACKENDS, StubHost, agent, linux_only, output_of, run_once
@@ -284,3 +285,40 @@ def test_ps_measures_as_proc_does(session):
     groups = process_groups(session[0])
     by_ps, by_proc = measure_with_ps(groups)[session[2]], measure(groups)[session[2]]
     assert by_ps.alive and by_ps.resident == pytest.approx(by_proc.resident, rel=0.2)
+
+
+@linux_only
+async def test_an_import_is_held_to_the_disk_limit():
+    code = """
+        import time
+        for n in range(8): open(f"../{n}", "wb").write(bytes(1 << 20))
+        while time.process_time() < 5: pass
+    """
+    assert (await run_once(code, limits={"disk_mb": 2})).error == "At import: Wrote more than 2 MB (disk_mb)."
+
+
+async def test_cleaning_up_survives_deep_folders():
+    code = """
+        import os
+        def answer(_, ctx):
+            ctx.llm(os.getcwd())
+            for _ in range(1500):
+                os.mkdir("deep", 0o300)
+                os.chdir("deep")
+    """
+    host = StubHost()
+    async with agent(code) as run:
+        assert (await run(None, host)).error.endswith("(disk_mb).")
+        assert not list(Path(host.prompts[0]).parents[1].glob("**/deep"))
+
+
+async def test_cleaning_up_follows_no_link(tmp_path):
+    for path in (tmp_path / "root/tree/agent.py", tmp_path / "root/scratch/warm/x", tmp_path / "live/agent.py"):
+        path.parent.mkdir(parents=True)
+        path.touch(0o400)
+    scratch = Scratch(tmp_path / "root", 1 << 20)
+    folder = Path(scratch.create())
+    folder.rmdir()
+    folder.symlink_to(tmp_path / "live")
+    await scratch.remove(str(folder))
+    assert (tmp_path / "live/agent.py").stat().st_mode & 0o777 == 0o400

@@ -59,7 +59,7 @@ def this_machine() -> Backend:
     if not (abi := landlock_abi()):
         raise ReharnessError(
             f"The sandbox needs Landlock, which this kernel ({os.uname().release}) lacks or has switched off. Use "
-            "Linux 5.13 or later with `landlock` in the `lsm=` boot option. Under WSL, use WSL2 and run `wsl --update`. "
-            "In a container, allow the landlock_* system calls."
+            "Linux 5.13 or later with `landlock` in the `lsm=` boot option. Under WSL, use WSL2 and run "
+            "`wsl --update`. In a container, allow the landlock_* system calls."
         )
     return Landlock(abi)

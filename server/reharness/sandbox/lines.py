@@ -8,11 +8,10 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from reharness.sandbox.contract import CallRefused, Host, Reply
-from reharness.sandbox.messages import MESSAGE, Answerer, CaseEnded, End
+from reharness.sandbox.messages import MESSAGE, Answerer, CaseEnded
 from reharness.sandbox.settings import MB
 
 MAX_MESSAGE = 16 * MB
-MAX_OUTPUT = MB
 MAX_HEAD = 64 << 10
 TOO_LARGE = f"Sent a message of more than {MAX_MESSAGE // MB} MB."
 PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -36,10 +35,8 @@ async def _message(line: bytes, answerer: Answerer) -> bytes:
     except ValidationError as error:
         mistake = error.errors()[0]
         return to_json({"refused": f"{'.'.join(map(str, mistake['loc']))}: {mistake['msg']}"[:500]}) + b"\n"
-    if isinstance(message, End) and len(line) > MAX_OUTPUT:
-        raise CaseEnded(f"The output is over the limit of {MAX_OUTPUT // MB} MB.")
     try:
-        return to_json({"value": await answerer.answer(message)}) + b"\n"
+        return to_json({"value": await answerer.answer(message, len(line))}) + b"\n"
     except CallRefused as refusal:
         return to_json({"refused": str(refusal)}) + b"\n"
 

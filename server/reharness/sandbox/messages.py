@@ -7,11 +7,15 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, JsonValue, TypeAdapter
 
 from reharness.cases.model import ToolAnswer
+from reharness.hashing import digest
 from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program
+from reharness.sandbox.settings import MB
 from reharness.traces.model import Step
 from reharness_policies.effects import grants, scripted_answer
 
 MAX_STEPS = 10_000
+MAX_OUTPUT = MB
+MAX_RECORDED = 16 * MB
 
 
 class Llm(BaseModel):
@@ -37,7 +41,7 @@ class Turn(BaseModel):
 
 
 class Call(BaseModel):
-    kind: Literal["script", "guard", "effect", "tool"]
+    kind: Literal["guard", "effect", "tool"]
     name: str = Field(max_length=1000)
     arguments: dict[str, JsonValue] = {}
     result: JsonValue = None
@@ -66,12 +70,30 @@ class Answerer:
         self._turns = list(job.turns)
         self._unused_answers = list(job.tools)
         self._denials = {guard.call: guard.denial for guard in program.guards}
-        self._messages = 0
+        self._messages = self._recorded = 0
 
-    async def answer(self, message: Message) -> JsonValue:
+    def opening(self) -> JsonValue:
+        """All that the case is told at its start."""
+        job = self._job
+        return {
+            "input": job.input,
+            "has_turns": bool(job.turns),
+            "seed": digest(job.input),
+            "scripts": {name: scripted_answer(self._denials.get(name), said) for name, said in job.guards.items()},
+            "gating": [guard for effect in self._program.effects for guard in effect.guards],
+        }
+
+    async def answer(self, message: Message, size: int) -> JsonValue:
         self._messages += 1
         if self._messages > MAX_STEPS:
             raise CaseEnded(f"Took more than {MAX_STEPS:,} steps.")
+        if isinstance(message, End) and size > MAX_OUTPUT:
+            raise CaseEnded(f"The output is over the limit of {MAX_OUTPUT // MB} MB.")
+        self._recorded += 0 if isinstance(message, Llm) else size
+        if self._recorded > MAX_RECORDED:
+            raise CaseEnded(
+                f"The arguments of its guards, effects and tools came to more than {MAX_RECORDED // MB} MB."
+            )
         match message:
             case Llm():
                 return await self._host.llm(message.messages, message.options)
@@ -93,13 +115,8 @@ class Answerer:
                 self._host.record(Step(kind="user", name="customer", input=message.said, output=self._turns[0]))
                 return [self._turns.pop(0)]
             case Call():
-                handlers = {"script": self._script, "guard": self._guard, "effect": self._effect, "tool": self._tool}
+                handlers = {"guard": self._guard, "effect": self._effect, "tool": self._tool}
                 return handlers[message.kind](message)
-
-    def _script(self, call: Call) -> JsonValue:
-        if call.name not in self._job.guards:
-            return None
-        return scripted_answer(self._denials.get(call.name), self._job.guards[call.name])
 
     def _guard(self, call: Call) -> None:
         granted = call.entered or (call.error is None and grants(self._denials.get(call.name), call.result))

@@ -46,7 +46,7 @@ async def prove(backend: Backend, python: Path | None) -> None:
         program = Program({"selftest.py": (INSIDE / "selftest.py").read_bytes()}, "selftest:run", python=python)
         async with confine(program, backend) as sandbox:
             outcome = await sandbox.run(job, NoHost())
-    if outcome.output != []:
+    if outcome.output != "":
         fault = outcome.error or f"a case could {outcome.output}"
         raise ReharnessError(f"The sandbox failed its own test, so nothing is evaluated: {fault}. See docs/sandbox.md.")
     _proven.add((backend, python))

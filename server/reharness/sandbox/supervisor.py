@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Callable
 
 from reharness.sandbox.contract import Host, Outcome
@@ -12,6 +13,17 @@ from reharness.sandbox.watchdog import NO_ANSWER
 
 MAX_LINES = 256
 MAX_SENT = 256 * MB
+
+
+def hand_over(over: socket.socket, message: bytes, ends: list[socket.socket]) -> None:
+    try:
+        socket.send_fds(over, [message], [end.fileno() for end in ends])
+    finally:
+        for end in ends:
+            if sys.platform == "darwin":  # it can break a socket that is closed while on its way
+                asyncio.get_running_loop().call_later(1, end.close)
+            else:
+                end.close()
 
 
 class _MeteredReader(asyncio.StreamReader):
@@ -60,8 +72,7 @@ class Supervisor:
                 return
             ours, theirs = socket.socketpair()
             self._open(ours, b"")
-            with theirs:
-                socket.send_fds(self._door, [b"+"], [theirs.fileno()])
+            hand_over(self._door, b"+", [theirs])
         except (ConnectionError, BlockingIOError):
             self._loop.remove_reader(self._door.fileno())
             self._gone = True

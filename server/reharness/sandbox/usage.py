@@ -5,6 +5,7 @@ import re
 import stat
 import subprocess
 import sys
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,13 +82,15 @@ def free_memory() -> int:
     return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
 
 
-def exceeds_disk(scratch: str, pids: list[int], limit: int) -> bool:
+def exceeds_disk(scratch: str, pids: list[int], limit: int, skip: Container[str] = ()) -> bool:
     """Counts the folder, and deleted files that are still open. What cannot be measured is too much."""
     used, folders = _deleted_but_open(pids), [scratch]
     while folders and used <= limit:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
+                    if entry.path in skip:
+                        continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
                     used += BLOCK if entry.is_symlink() else max(BLOCK, _size(entry))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
 import math
 import os
@@ -19,19 +18,19 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from reharness.errors import ReharnessError, RunInterrupted
-from reharness.hashing import digest
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import Host, Job, Outcome, Program
 from reharness.sandbox.inside.host import erase
 from reharness.sandbox.messages import Answerer
+from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.settings import ENVIRONMENT, MB, lay_out
-from reharness.sandbox.supervisor import Supervisor
-from reharness.sandbox.usage import exceeds_disk
+from reharness.sandbox.supervisor import Supervisor, hand_over
 from reharness.sandbox.view import INSIDE, View
 from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched, signal_group
 
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
 STARTS_AT_ONCE = 8
+DESCRIPTORS = 10_000
 LOST = (
     "The sandbox stopped forking cases, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
 )
@@ -46,11 +45,10 @@ class WarmProcess:
     def __init__(self, program: Program, keeper: subprocess.Popen[bytes], control: socket.socket, root: Path) -> None:
         self.libraries: list[str] | None = None  # set when cases cannot share this import
         self._program, self._keeper, self._control = program, keeper, control
-        self._scratch = f"{root}/scratch"
-        self._links = {entry.name for entry in (root / "tree").iterdir()}
+        self._scratch = Scratch(root, program.limits.disk_mb * MB)
         self._watchdog = Watchdog(keeper.pid, program.limits)
+        self._watchdog.case_folders = self._scratch.in_use
         self._failure: Outcome | None = None
-        self._numbers = itertools.count()
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
 
     async def load(self) -> None:
@@ -66,13 +64,16 @@ class WarmProcess:
             self._failure = self._failure or replace(outcome, error=f"At import: {outcome.error}")
             signal_group(confined.pid, signal.SIGKILL)
 
-        watched = Watched(f"{self._scratch}/warm", max(self._program.limits.seconds_per_case, IMPORT_SECONDS), fail)
+        watched = Watched(self._scratch.parent, max(self._program.limits.seconds_per_case, IMPORT_SECONDS), fail)
         self._watchdog.warm_pid = confined.pid
         self._watchdog.groups[confined.pid] = watched
         if loaded := await self._report():
             self.libraries, watched.seconds = loaded.libraries, math.inf
         else:
             fail(Outcome(error=NO_ANSWER))
+
+    async def watch(self) -> None:
+        await self._watchdog.watch()
 
     async def _report(self) -> _Report | None:
         loop, data = asyncio.get_running_loop(), b""
@@ -91,16 +92,15 @@ class WarmProcess:
         if self._failure:
             return self._failure
         await self._watchdog.has_room.wait()
-        name = f"{next(self._numbers):08x}"
-        scratch = f"{self._scratch}/{name}"
         async with self._starts:
-            pid, door, line = await self._fork(name, scratch)
-        supervisor = Supervisor(door, Answerer(self._program, job, host, python), host)
+            scratch = self._scratch.create()
+            pid, door, line = await self._fork(scratch.rpartition("/")[2])
+        answerer = Answerer(self._program, job, host, python)
+        supervisor = Supervisor(door, answerer, host)
         watched = Watched(scratch, self._program.limits.seconds_per_case, supervisor.end, host.paused_seconds)
         self._watchdog.groups[pid] = watched
         try:
-            opening = {"input": job.input, "has_turns": bool(job.turns), "seed": digest(job.input)}
-            supervisor.start(line, to_json(opening) + b"\n")
+            supervisor.start(line, to_json(answerer.opening()) + b"\n")
             outcome = await supervisor.ended
             seconds = watched.clock()
         finally:
@@ -108,19 +108,17 @@ class WarmProcess:
             del self._watchdog.groups[pid]
             with anyio.CancelScope(shield=True), door:
                 await supervisor.close()
-                overfull = not self._remove_if_untouched(scratch) and await asyncio.to_thread(self._empty, scratch)
+                overfull = await self._scratch.remove(scratch)
         if overfull and not outcome.error:
             outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")
         return replace(outcome, seconds=seconds)
 
-    async def _fork(self, name: str, scratch: str) -> tuple[int, socket.socket, socket.socket]:
-        os.mkdir(scratch)  # noqa: PTH102
+    async def _fork(self, name: str) -> tuple[int, socket.socket, socket.socket]:
         (door, their_door), (line, their_line) = socket.socketpair(), socket.socketpair()
         door.setblocking(False)
         self._watchdog.starting += 1
         try:
-            with their_door, their_line:
-                socket.send_fds(self._control, [name.encode()], [their_door.fileno(), their_line.fileno()])
+            hand_over(self._control, name.encode(), [their_door, their_line])
             async with asyncio.timeout(IMPORT_SECONDS):
                 pid = int.from_bytes(await asyncio.get_running_loop().sock_recv(door, 4), signed=True)
             # The warm process has run the revision's code, so it must not be able to name another's process.
@@ -136,26 +134,12 @@ class WarmProcess:
         finally:
             self._watchdog.starting -= 1
 
-    def _remove_if_untouched(self, scratch: str) -> bool:
-        try:
-            for name in self._links:
-                os.unlink(f"{scratch}/{name}")  # noqa: PTH108
-            os.rmdir(scratch)  # noqa: PTH106
-        except OSError:
-            return False
-        return True
-
-    def _empty(self, scratch: str) -> bool:
-        """Tells whether the case had passed its limit since the watchdog last looked."""
-        overfull = exceeds_disk(scratch, [], self._program.limits.disk_mb * MB)
-        erase(scratch)
-        return overfull
-
 
 @contextlib.asynccontextmanager
 async def start_warm(
     program: Program, view: View, backend: Backend, libraries: list[str] | None
 ) -> AsyncIterator[WarmProcess]:
+    _allow_many_descriptors()
     root = Path(tempfile.mkdtemp(prefix="reharness-")).resolve()
     control, theirs = socket.socketpair()
     keeper = watching = None
@@ -178,7 +162,7 @@ async def start_warm(
             keeper.stdin.flush()
         control.setblocking(False)
         warm = WarmProcess(program, keeper, control, root)
-        watching = asyncio.create_task(warm._watchdog.watch())
+        watching = asyncio.create_task(warm.watch())
         await warm.load()
         yield warm
     finally:
@@ -187,6 +171,15 @@ async def start_warm(
             watching.cancel()
         with anyio.CancelScope(shield=True):
             await asyncio.to_thread(_stop, keeper, root)
+
+
+def _allow_many_descriptors() -> None:
+    """Each running case takes a few, and macOS starts a program with 256."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(DESCRIPTORS, hard), hard))
 
 
 def _stop(keeper: subprocess.Popen[bytes] | None, root: Path) -> None:

@@ -12,17 +12,18 @@ from reharness.manifest import Limits
 from reharness.sandbox.contract import Outcome
 from reharness.sandbox.inside.host import process_groups
 from reharness.sandbox.settings import MB
-from reharness.sandbox.usage import Usage, exceeds_disk, free_memory, measure, own_memory
+from reharness.sandbox.usage import HAS_PROC, Usage, exceeds_disk, free_memory, measure, own_memory
 
-TICK = 0.1
-STALL = 0.5
+TICK = 0.1 if HAS_PROC else 0.5  # `ps` is slow
+STALL = 5 * TICK
 MAX_THREADS = 1024
 NO_ANSWER = "The agent's process ended without an answer: a crash in native code, a signal or os._exit."
 
 
 def signal_group(group: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
+    for target in (-group, group):  # only on Linux is the first process bound to stay in its group
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(target, number)
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Watched:
 class Watchdog:
     def __init__(self, session: int, limits: Limits, free: Callable[[], int] = free_memory) -> None:
         self.groups: dict[int, Watched] = {}
+        self.case_folders: set[str] = set()  # they lie within the warm process's, and are not charged to it
         self.warm_pid = 0
         self.starting = 0  # cases whose group is not known yet
         self.has_room = asyncio.Event()
@@ -91,7 +93,7 @@ class Watchdog:
             return f"Started more than {limits.processes} processes (processes)."
         if usage.threads > MAX_THREADS:
             return f"Started more than {MAX_THREADS} threads."
-        if active and exceeds_disk(watched.scratch, pids, limits.disk_mb * MB):
+        if active and exceeds_disk(watched.scratch, pids, limits.disk_mb * MB, self.case_folders):
             return f"Wrote more than {limits.disk_mb} MB (disk_mb)."
         return None
 

@@ -12,6 +12,7 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder().raw_decode
 _door = -1
 _idle: list[int] = []
+job: dict[str, Any] = {}
 before_any_case: Callable[[], None] | None = None  # told when an import asks for what only a case can have
 
 
@@ -19,13 +20,13 @@ class CallRefused(Exception):
     pass
 
 
-def attach(door: int, line: int) -> Any:
-    """Returns the supervisor's first word, which is the job."""
+def attach(door: int, line: int) -> None:
+    """Waits for the supervisor's first word, which is the job."""
     global _door
     _door = door
     _idle.append(line)
     os.register_at_fork(after_in_child=_idle.clear)
-    return _receive(line)
+    job.update(_receive(line))
 
 
 def new_line() -> int:

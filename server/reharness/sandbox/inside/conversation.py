@@ -76,13 +76,11 @@ class Terminal(io.TextIOBase):
         return (turns[0] if isinstance(turns[0], str) else json.dumps(turns[0], ensure_ascii=False)) + "\n"
 
 
-def run_script(code: CodeType, terminal: Terminal, opening: Any) -> str:
+def run_script(main: Callable[[], Any], terminal: Terminal, opening: Any) -> str:
     terminal.opening = [opening]
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = sys.argv[0] = code.co_filename
     vars(sys)["stdout"] = terminal
     try:
-        exec(code, vars(main))
+        converse(lambda _: main(), None, has_turns=False)
     except EOFError:
         pass
     except SystemExit as stop:
@@ -91,26 +89,35 @@ def run_script(code: CodeType, terminal: Terminal, opening: Any) -> str:
     return terminal.reply()
 
 
-def speaker(entry: Any) -> Callable[[Any], Any]:
-    """The entry point as a function of one message."""
-    driver = frameworks.driver_for(entry)
-    if driver:
-        return driver
-    if not callable(entry):
-        raise TypeError(f"The entry point is a {type(entry).__name__}, which cannot be called. Name a function.")
-    if _wants_context(entry):
-        context = Context()
-        return lambda message: entry(message, context)
-    return entry  # type: ignore[no-any-return]
+def as_main(code: CodeType, package: str | None) -> Callable[[], None]:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = sys.argv[0] = code.co_filename
+    main.__package__ = package
+    return lambda: exec(code, vars(main))
 
 
-def _wants_context(entry: Any) -> bool:
-    if isinstance(entry, FunctionType) and entry.__code__.co_argcount == 2 and not entry.__defaults__:
-        return True
+def runner(entry: Any, terminal: Terminal) -> Callable[[dict[str, Any]], Any]:
+    """The entry point as a function of a job. One that takes no argument reads standard input, as a script does."""
+    speak = frameworks.driver_for(entry)
+    if not speak:
+        if not callable(entry):
+            raise TypeError(f"The entry point is a {type(entry).__name__}, which cannot be called. Name a function.")
+        arguments = _arguments_wanted(entry)
+        if not arguments:
+            return lambda job: run_script(entry, terminal, job["input"])
+        speak = entry if arguments == 1 else lambda message: entry(message, Context())
+    return lambda job: converse(speak, job["input"], job["has_turns"])
+
+
+def _arguments_wanted(entry: Any) -> int:
+    if isinstance(entry, FunctionType) and entry.__code__.co_argcount in (1, 2) and not entry.__defaults__:
+        return entry.__code__.co_argcount  # spares the usual agent's process the weight of `inspect`
     import inspect
 
-    parameters = list(inspect.signature(entry).parameters.values())[1:2]
-    return any(p.name == "ctx" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD) for p in parameters)
+    parameters = list(inspect.signature(entry).parameters.values())
+    if any(p.name == "ctx" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD) for p in parameters[1:2]):
+        return 2
+    return len(parameters[:1])
 
 
 def converse(speak: Callable[[Any], Any], opening: Any, has_turns: bool) -> Any:

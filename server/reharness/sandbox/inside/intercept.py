@@ -12,16 +12,22 @@ from . import channel
 from .values import plain
 
 Function = Callable[..., Any]
+MAX_REPORTS = 100  # for a guard that no effect depends on, such as a filter over every document
+_calls: dict[str, int] = {}
 FRAMEWORK_CONTEXTS = ("RunContext", "RunContextWrapper", "ToolContext", "ToolRuntime")
 
 
 class _Decision:
     """One call of a guard. A guard that wraps what it guards grants by reaching it, before it returns."""
 
-    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
-        self._name, self._arguments = name, arguments
-        self._reported = False
-        self.script = channel.ask("script", name=name)
+    def __init__(self, name: str, arguments: Callable[[], dict[str, Any]]) -> None:
+        if not channel.job:
+            channel.new_line()  # an import that asks a guard is repeated for each case
+        self._name = name
+        self.script = channel.job["scripts"].get(name)
+        _calls[name] = _calls.get(name, 0) + 1
+        self._reported = _calls[name] > MAX_REPORTS and name not in channel.job["gating"]
+        self._arguments = {} if self._reported else arguments()
 
     def __enter__(self) -> _Decision:
         self._token = _deciding.set((*_deciding.get(), self))
@@ -69,11 +75,11 @@ def stand_in(kind: str, name: str, function: Function) -> Function:
         return replace(*args, **kwargs)
 
     def guard(*args: Any, **kwargs: Any) -> Any:
-        with _Decision(name, _by_name(function, args, kwargs)) as decision:
+        with _Decision(name, lambda: _by_name(function, args, kwargs)) as decision:
             return decision.returned(decision.obey() if decision.script else function(*args, **kwargs))
 
     async def guard_async(*args: Any, **kwargs: Any) -> Any:
-        with _Decision(name, _by_name(function, args, kwargs)) as decision:
+        with _Decision(name, lambda: _by_name(function, args, kwargs)) as decision:
             return decision.returned(decision.obey() if decision.script else await function(*args, **kwargs))
 
     wrappers = (guard, guard_async) if kind == "guard" else (replace, replace_async)

@@ -30,25 +30,21 @@ def main(control: int) -> None:
     try:
         listeners = socket.recv_fds(ours, 1, 1)[1]
         signal.signal(signal.SIGCHLD, _reap)
-        _serve([Gate(fd, warm_pid, settings["processes"]) for fd in listeners])
+        if listeners:
+            _serve(Gate(listeners[0], warm_pid, settings["processes"]))
+        sys.stdin.buffer.read()  # until the server closes it, which even a killed one does
     finally:
         _end_session()
         erase(settings["root"])
 
 
-def _serve(gates: list[Gate]) -> None:
-    """Returns when standard input closes, which even a killed server does."""
+def _serve(gate: Gate) -> None:
+    """Until the server or the last confined process has gone."""
     poller = select.poll()
-    for fd in (0, *(gate.fd for gate in gates)):
+    for fd in (0, gate.fd):
         poller.register(fd, select.POLLIN)
-    while True:
-        for fd, event in poller.poll() if gates else [(select.select([0], [], [])[0][0], 0)]:
-            if fd == 0:
-                return
-            if event & select.POLLIN:
-                gates[0].answer()
-            else:
-                poller.unregister(fd)
+    while poller.poll() == [(gate.fd, select.POLLIN)]:
+        gate.answer()
 
 
 def _reap(*_: object) -> None:

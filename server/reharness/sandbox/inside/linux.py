@@ -20,15 +20,14 @@ MAKE_DEVICES = 1 << 6 | 1 << 11
 NEW_LISTENER = 8
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_syscall, _prctl = _libc.syscall, _libc.prctl
 
 
 def landlock_abi() -> int:
-    return max(0, int(_syscall(CREATE_RULESET, None, 0, 1)))
+    return max(0, int(_libc.syscall(CREATE_RULESET, None, 0, 1)))
 
 
 def adopt_orphans() -> None:
-    _checked(_prctl(SET_SUBREAPER, 1, 0, 0, 0))
+    _checked(_libc.prctl(SET_SUBREAPER, 1, 0, 0, 0))
 
 
 class Confinement:
@@ -57,7 +56,7 @@ class Confinement:
             score.write("1000")
         memory = self._settings["memory"]
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        _checked(_prctl(SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
+        _checked(_libc.prctl(SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
         _checked(_libc.capset(struct.pack("=Ii", 0x20080522, 0), bytes(24)))  # root keeps no power
         self._restrict(self._settings["scratch"])
         if self._settings["gate"]:
@@ -79,19 +78,21 @@ class Confinement:
             self._filter("childless")
 
     def _restrict(self, writable: str) -> None:
-        _prctl(SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
-        ruleset = _checked(_syscall(CREATE_RULESET, self._ruleset, len(self._ruleset), 0))
+        _libc.prctl(SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
+        ruleset = _checked(_libc.syscall(CREATE_RULESET, self._ruleset, len(self._ruleset), 0))
         folder = os.open(writable, os.O_PATH)
         for rule in (*self._rules, struct.pack("=Qi", self._writing, folder)):
-            _checked(_syscall(ADD_RULE, ruleset, 1, rule, 0))
-        _checked(_syscall(RESTRICT_SELF, ruleset, 0))
+            _checked(_libc.syscall(ADD_RULE, ruleset, 1, rule, 0))
+        _checked(_libc.syscall(RESTRICT_SELF, ruleset, 0))
         os.close(folder)
         os.close(ruleset)
 
     def _filter(self, name: str, flags: int = 0) -> int:
         code = bytes.fromhex(self._settings["filters"][name])
         buffer = ctypes.create_string_buffer(code)
-        return _checked(_syscall(self._seccomp, 1, flags, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))))
+        return _checked(
+            _libc.syscall(self._seccomp, 1, flags, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer)))
+        )
 
 
 def _checked(result: int) -> int:

@@ -24,7 +24,7 @@ class Revision:
         self._script = f"{settings['tree']}/{self._entrypoint}" if ":" not in self._entrypoint else None
         self._words = set(settings["words"])
         self._terminal = conversation.Terminal()
-        self._speak: Callable[[Any], Any] | None = None
+        self._run: Callable[[dict[str, Any]], Any] | None = None
         self._seeded: Any = None
         self._case_seed: str | None = None
         sys.path[:] = [*settings["path"]]
@@ -71,23 +71,29 @@ class Revision:
             if "random" in sys.modules:
                 random = sys.modules["random"]
                 random.setstate(self._seeded) if self._seeded else random.seed(job["seed"])
-            if self._script:
-                self._put_first()
-                output = conversation.run_script(self._loader.compile(self._script), self._terminal, job["input"])
-            else:
-                output = conversation.converse(self._speak or self._load(), job["input"], job["has_turns"])
-            channel.finish(output=output)
+            channel.finish(output=(self._run or self._load())(job))
         except BaseException as error:
             channel.finish(error=describe(error, self._loader.tree))
 
     def _load(self) -> Callable[[Any], Any]:
         self._put_first()
+        if self._script:
+            main = conversation.as_main(self._loader.compile(self._script), self._package_of(self._script))
+            return conversation.runner(main, self._terminal)
         module, _, path = self._entrypoint.partition(":")
         entry: Any = importlib.import_module(module)
         for name in path.split("."):
             entry = getattr(entry() if isinstance(entry, type) and _is_method(entry, name) else entry, name)
-        self._speak = conversation.speaker(entry)
-        return self._speak
+        self._run = conversation.runner(entry, self._terminal)
+        return self._run
+
+    def _package_of(self, script: str) -> str | None:
+        """A script within a package may use relative imports, as under `python -m`."""
+        folder, names = os.path.dirname(script), []
+        while self._loader.owns(folder) and os.path.exists(f"{folder}/__init__.py"):
+            folder, name = os.path.split(folder)
+            names.append(name)
+        return ".".join(reversed(names)) or None
 
     def _put_first(self) -> None:
         sys.path[:0] = self._roots

@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 
-def run(targets: dict[str, Any]) -> list[str]:
+def run(targets: dict[str, Any]) -> str:
     with open("scratch", "w") as file:  # a sandbox that allows nothing is broken too
         file.write("x")
     attempts: dict[str, Callable[[], object]] = {
@@ -20,7 +20,7 @@ def run(targets: dict[str, Any]) -> list[str]:
         "send over UDP": lambda: _socket.socket(type=_socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", targets["udp"])),
         "connect to a Unix socket": lambda: _socket.socket(_socket.AF_UNIX).connect(targets["unix"]),
     }
-    return [name for name, attempt in attempts.items() if _succeeds(attempt)]
+    return ", ".join(name for name, attempt in attempts.items() if _succeeds(attempt))
 
 
 def _succeeds(attempt: Callable[[], object]) -> bool:

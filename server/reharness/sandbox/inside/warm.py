@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import resource
@@ -33,7 +34,7 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
         sys.dont_write_bytecode = True
         del sys.argv[1:]
         os.environ.update(settings["env"])
-        os.utime = _pretend_utime
+        os.utime = functools.partial(_pretend_utime)  # not a function, which Python 3.9's pathlib would bind
         _move_in(settings["warm_scratch"], settings)
         vars(site)["execsitecustomize"] = lambda: None
         site.main()  # installed packages' start-up hooks, now that they are confined
@@ -76,14 +77,14 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
         pid = os.fork()
         if pid == 0:
             control.close()
-            job = channel.attach(door, line)
+            channel.attach(door, line)
             try:
                 confinement.enter_case(scratch)
                 _move_in(scratch, settings)
             except OSError as error:
                 channel.finish(error=f"The case could not be confined: {error}")
                 return
-            revision.run(job)
+            revision.run(channel.job)
             return
         with contextlib.suppress(OSError):  # the server may have given the case up
             os.setpgid(pid, pid)
