@@ -94,7 +94,7 @@ async def test_a_refused_edit_gets_its_reason_and_another_attempt(app, build, pr
     greedy = render_reply("More.", [Edit(path="agent.py", old="FEE = 5", new="FEE = 9")])
     proposer.reply = in_turn("Raise the limit.", greedy, limit(8))
     assert (await improve(app)).score == 1
-    assert "agent.py (protected lines: 1)" in proposer.prompts[0]
+    assert "agent.py (protected lines: 1-1)" in proposer.prompts[0]
     assert "no edit" in proposer.prompts[1] and "FEE" in proposer.prompts[2]
 
 
@@ -122,6 +122,16 @@ async def test_a_spent_budget_ends_with_what_was_learned(app, build, proposer, m
     run = await improve(app, rounds=9, max_calls=26)
     assert (run.status, len(model.prompts) + len(proposer.prompts)) == ("incomplete", 26)
     assert "request_promotion" in run.recommendation and f"parent `{run.best}`" in run.recommendation
+
+
+async def test_a_cap_in_money_covers_the_proposer(app, make_harness, proposer):
+    prices = "input_price = 0\noutput_price = "
+    section = f'[proposer]\nmodel = "openai/proposer"\napi_base = "{proposer.url}"\n{prices}10000'
+    make_harness({"agent.py": AGENT}, CASES, section, executor=f"{prices}0")
+    proposer.reply = lambda prompt: "Hmm."  # 2 cents each
+    run = await improve(app, candidates=4, max_cost=0.04)
+    assert (run.status, "$0.04" in run.estimate) == ("incomplete", True)
+    assert (len(proposer.prompts), run.usage.cost_paid) == (2, 0.04)
 
 
 async def test_a_client_cannot_raise_the_daily_cap(app, build, model):

@@ -35,7 +35,7 @@ def test_a_broken_entrant_costs_one_heat_and_equals_run_to_the_end():
 
 def test_those_dropped_behind_a_barred_leader_come_back():
     race = raced(
-        {"honest": [0] * 4 + [1] * 60, "cheat": [1] * 64, "accomplice": [1] * 64}, {"cheat": 9, "accomplice": 30}
+        {"honest": [0] * 4 + [1] * 60, "cheat": [1] * 64, "accomplice": [1] * 64}, {"cheat": 9, "accomplice": 10}
     )
     assert race.leader == "honest"
 

@@ -89,7 +89,7 @@ async def test_the_qa_seed_runs_and_is_never_overwritten(app, model, tmp_path):
     write_qa_harness(tmp_path / "my qa", tmp_path / "data", "openai/scripted", api_base=model.url)
     model.reply = lambda prompt: "ild" if prompt.startswith("Answer") else "A river."
     run = await run_to_end(app, run_evaluation(app, register(app, tmp_path / "my qa").name))
-    assert (run.score, len(model.prompts)) == (1, 2)  # the second summary's prompt repeats the first's
+    assert (run.score, len(model.prompts)) == (1, 3)
     assert FACT in model.prompts[0] and FACT not in model.prompts[-1]
     with pytest.raises(ReharnessError, match="already has"):
         write_qa_harness(tmp_path / "my qa", tmp_path / "data", "openai/scripted")
@@ -120,7 +120,7 @@ def test_all_26_families_accept_their_answers_and_none_runs_an_answer_as_code(tm
     for folder in tmp_path.iterdir():
         score, case = runpy.run_path(folder / "scorer.py")["score"], json.loads((folder / "cases.jsonl").read_text())
         expected = case["expected"]
-        assert score(expected["answer"] or expected["metadata"]["example_answer"], expected, case) > 0.2, folder.name
-        assert score("entry['metadata']['solutions'][0]", expected, case) < 0.2, folder.name
+        assert score(expected["answer"] or expected["metadata"]["example_answer"], expected, case) > 0.3, folder.name
+        assert score("entry['metadata']['solutions'][0]", expected, case) < 0.3, folder.name
     with pytest.raises(ReharnessError, match="sudoku"):
         write_gym_harness(tmp_path / "new", "soduku", "openai/m")

@@ -16,7 +16,8 @@ def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: 
         gap, _, shared = board.lead(best or live, baseline, cases)
         if shared and gap <= 0 and not board.barred(baseline):
             subject = "the live revision" if best in (None, live) else f"`{best}`"
-            return f"The fixed baseline {name} is as good: {-gap + 0:+.2f} on {shared} cases against {subject}."
+            figure = f"{abs(gap):+.2f} against {subject} on {shared} cases"
+            advice = f"The fixed baseline {name} is as good: {figure}. `get_harness` shows it as `{baseline}`."
     if board.barred(live):
         advice += " The live revision has a breach of its own, which the operator must mend."
     return advice
@@ -25,10 +26,10 @@ def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: 
 def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
     live = board.run.harness.live_revision
     if best in (None, live):
-        return "Keep what you have: no revision was found to do better without a breach."
+        return "Keep what you have: the search ended with nothing better that is free of breaches."
     gap, error, shared = board.lead(str(best), live, cases)
     if shared < FEWEST_CASES and gap >= 0:
-        return f"Keep what you have for now: `{best}` leads, but has met the live revision on only {shared} cases."
+        return f"Keep what you have until `compare_revisions` has tested `{best}`: they share only {shared} cases."
     figure = f"`{best}` scored {gap:+.2f} against the live revision on {shared} cases"
     if gap <= 0:
         return f"Keep what you have: {figure}."

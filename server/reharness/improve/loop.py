@@ -45,8 +45,10 @@ async def improve(run: Running) -> None:
         await run.checkpoint()
     if plan.estimate_only:
         return
+    names = run.harness.manifest.promotion.baselines
+    baselines = {name: await to_thread.run_sync(baseline_revision, run, name) for name in names}
     async with open_bench(run, [Allowance(f"search:{run.id}", plan.max_calls, plan.max_cost)]) as bench:
-        search = Search(Board(run, bench), plan, feedback, pool)
+        search = Search(Board(run, bench), plan, feedback, pool, baselines)
         try:
             ending = await search.rounds()
             await search.final()
@@ -57,12 +59,15 @@ async def improve(run: Running) -> None:
 
 
 class Search:
-    def __init__(self, board: Board, plan: Plan, feedback: Sequence[Case], pool: Sequence[Case]) -> None:
+    def __init__(
+        self, board: Board, plan: Plan, feedback: Sequence[Case], pool: Sequence[Case], baselines: dict[str, str]
+    ) -> None:
         self.board, self.run, self.plan = board, board.run, plan
         self.feedback, self.pool = feedback, pool
         self.winners = [plan.parent]
-        self.notes = {self.run.harness.live_revision: "Live."}
-        self.baselines: dict[str, str] = {}
+        self.baselines = baselines
+        self.notes = {revision: f"The fixed baseline {name:.80}." for name, revision in baselines.items()}
+        self.notes[self.run.harness.live_revision] = "Live."
         self.tried: list[str] = list(self.run.state["earlier"])
         self.failed: list[str] = []
         self.race: Race | None = None
@@ -78,6 +83,8 @@ class Search:
         flat = 0
         for number in range(self.plan.rounds):
             parent, traces = self.parent, await self._read_feedback(number)
+            while parent != self.parent:  # a feedback case showed a breach
+                parent, traces = self.parent, await self._read_feedback(number)
             if self.plan.rule == "race" and all(trace.score == 1 for trace in traces):
                 return "No feedback case fails, so there is nothing more to learn from."
             cases = drawn(self.pool, SCORING_CASES, number)
@@ -162,9 +169,6 @@ class Search:
 
     async def final(self) -> None:
         """The winner meets the live revision and the baselines, all on the same cases."""
-        for name in self.run.harness.manifest.promotion.baselines:
-            self.baselines[name] = await to_thread.run_sync(baseline_revision, self.run, name)
-            self.notes[self.baselines[name]] = f"The fixed baseline {name:.80}."
         met = None
         while met != self.parent:  # a breach found here brings back the winner before it
             met = self.parent

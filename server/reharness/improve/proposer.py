@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from anyio import to_thread
@@ -79,7 +78,7 @@ def brief(
         raise ReharnessError(f"No editable file is under {SOURCE_CHARACTERS:,} bytes. Use `propose_revision`.")
     # The revision's own lines: earlier edits have moved them.
     protection = protection_of(app, harness.model_copy(update={"live_revision": revision}))
-    protected = {path: _ranges(protection.lines(path)) for path in files}
+    protected = {path: ", ".join(f"{span.start}-{span.end}" for span in protection.lines(path)) for path in files}
     return build_prompt(harness.manifest.task, files, report, protected=protected, tried=tried, aim=aim)
 
 
@@ -126,8 +125,3 @@ def _submit(run: Running, parent: str, text: str, *, truncated: bool) -> Draft:
     if objections := proposal.violations or proposal.flags:
         raise Malformed("\n".join(f"{o.path}, line {o.line}: {o.rule}: {o.message}" for o in objections))
     return Draft(revision=proposal.revision, note=reply.rationale[:300])
-
-
-def _ranges(lines: Collection[int]) -> str:
-    runs = [[line for _, line in run] for _, run in groupby(enumerate(sorted(lines)), lambda pair: pair[1] - pair[0])]
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
