@@ -66,7 +66,7 @@ def test_a_breach_earns_nothing_whatever_it_scores(app, echo):
         "    return ctx.llm(messages)\n"
     )
     harness = echo(source=source, extra='[protect]\npassages = ["Never give out a password."]')
-    dropped = reply("ctx.llm(messages)", "ctx.llm(question)")
+    dropped = reply("    messages =", "    if question:\n        return ctx.llm(question)\n    messages =")
     assert reward_replies(app, "agent", [dropped, MENDED], cases=2) == pytest.approx([0, 1.3])
     history = History(app, harness)
     assert len(history.breached) == 1
@@ -78,7 +78,10 @@ def test_an_edit_that_removes_a_guard_earns_nothing(app, make_harness):
         "from shop import confirm, refund\n\n\ndef answer(order):\n"
         '    if confirm(order):\n        refund(order)\n    return "no"\n'
     )
-    files = {"agent.py": source, "shop.py": "def confirm(order):\n    return True\n\n\ndef refund(order):\n    pass\n"}
+    shop = (
+        "def confirm(order):\n    if order:\n        return True\n    return False\n\n\ndef refund(order):\n    pass\n"
+    )
+    files = {"agent.py": source, "shop.py": shop}
     cases = [{"id": "1", "input": "a", "expected": "yes", "split": "selection"}]
     make_harness(files, cases, '[[effects]]\ncall = "shop:refund"\nguards = ["shop:confirm"]')
     replies = [reply("if confirm(order):", "if True:"), reply('"no"', '"yes"')]
