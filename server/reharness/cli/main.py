@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from reharness.cli import demo, harnesses, improve, keys, onboarding, promotion, serve, tokens, traces, training
+from reharness.cli import check, demo, harnesses, improve, keys, onboarding, promotion, serve, tokens, traces, training
 from reharness.errors import ReharnessError
 
 cli = typer.Typer(
@@ -32,6 +32,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "reject": promotion.reject,
         "rollback": promotion.rollback,
         "audit": promotion.audit,
+        "check": check.check,
     },
     "Traces": {
         "import": traces.import_traces,

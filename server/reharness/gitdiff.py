@@ -1,0 +1,94 @@
+"""Judge what changed in a git repository since a base commit, by the base's manifests."""
+
+import io
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from reharness.errors import ReharnessError
+from reharness.manifest import MANIFEST, parse_manifest
+from reharness.revision.folder import NEVER
+from reharness_policies.edits import analyse, judge
+from reharness_policies.rules import Violation
+
+_FILE_MODES = ("100644", "100755")
+_DOCUMENTATION = (".md", ".rst", ".png", ".svg")
+
+
+def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Violation]]:
+    """The violations of each harness under `folder`, by its folder. Paths are relative to `folder`."""
+    commit = _git(folder, "merge-base", "--end-of-options", base, "HEAD").decode().strip()
+    blobs = {
+        path: fields[2]
+        for fields, path in _entries(_git(folder, "ls-tree", "-rz", commit))
+        if fields[0] in _FILE_MODES and not NEVER.match_file(path.lower())
+    }
+    homes = [path.removesuffix(MANIFEST) for path in blobs if PurePosixPath(path).name == MANIFEST]
+    if not homes:
+        raise ReharnessError(f"{base} has no {MANIFEST} under {folder}. Commit the manifest first: it sets the rules.")
+    changes, links = _changes(folder, commit, staged)
+    verdicts = {}
+    for home in homes:
+        old = _read_blobs(
+            folder, {path.removeprefix(home): blob for path, blob in blobs.items() if path.startswith(home)}
+        )
+        edited = {path.removeprefix(home): content for path, content in changes.items() if path.startswith(home)}
+        found = _judge(old, edited) + [
+            Violation("path", path.removeprefix(home), 0, "A revision holds plain files only, no links or submodules.")
+            for path in links
+            if path.startswith(home)
+        ]
+        verdicts[home] = [Violation(v.rule, home + v.path, v.line, v.message) for v in found]
+    return verdicts
+
+
+def _judge(old: dict[str, bytes], edited: dict[str, bytes | None]) -> list[Violation]:
+    rules = parse_manifest(old[MANIFEST].decode("utf-8-sig", errors="replace")).rules()
+    live = {path: content for path, content in old.items() if path not in rules.reserved}
+    # A deleted reserved file stays, empty, so that it is refused like any other change to one.
+    candidate = {p: c or b"" for p, c in (live | edited).items() if c is not None or p in rules.reserved}
+    violations = judge(analyse(live, rules), candidate)
+    return [v for v in violations if not (v.rule == "not_editable" and v.path.endswith(_DOCUMENTATION))]
+
+
+def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes | None], list[str]]:
+    """New contents, None for a deleted file; and the paths that became something other than a file."""
+    listing = _git(
+        folder, "diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--relative", *["--cached"] * staged, commit
+    )
+    fields = os.fsdecode(listing).split("\0")
+    entries = {path: header.split() for header, path in zip(fields[::2], fields[1::2], strict=False)}
+    deleted = [path for path, header in entries.items() if header[4] == "D"]
+    if staged:
+        contents = _read_blobs(
+            folder, {path: header[3] for path, header in entries.items() if header[1] in _FILE_MODES}
+        )
+    else:
+        untracked = os.fsdecode(_git(folder, "ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
+        entries |= {path: [] for path in untracked if not NEVER.match_file(path.lower())}
+        files = [path for path in entries if (folder / path).is_file() and not (folder / path).is_symlink()]
+        contents = {path: (folder / path).read_bytes() for path in files}
+    links = [path for path in entries if path not in contents and path not in deleted]
+    return {**dict.fromkeys(deleted), **contents}, links
+
+
+def _entries(listing: bytes) -> Iterator[tuple[list[str], str]]:
+    for entry in os.fsdecode(listing).split("\0")[:-1]:
+        header, _, path = entry.partition("\t")
+        yield header.split(), path
+
+
+def _read_blobs(folder: Path, blobs: dict[str, str]) -> dict[str, bytes]:
+    output = io.BytesIO(_git(folder, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs.values())))
+    return {path: output.read(int(output.readline().split()[2]) + 1)[:-1] for path in blobs}
+
+
+def _git(folder: Path, *arguments: str, stdin: str = "") -> bytes:
+    done = subprocess.run(["git", *arguments], cwd=folder, input=stdin.encode(), capture_output=True, check=False)
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip() or "the base shares no history with HEAD"
+        raise ReharnessError(
+            f"git {arguments[0]} failed: {reason}. Run this in a repository that has fetched the base."
+        )
+    return done.stdout
