@@ -90,7 +90,7 @@ async def main(seconds: float) -> None:
             lost += sum(totals_of(session, run).done != CASES for run in runs) + len(list(broken_entries(session)))
     for tool, times in seconds_of.items():
         print(
-            f"{tool:<18}{len(times):>6} calls, median {statistics.median(times) * 1e3:5.0f} ms, worst {max(times):.1f} s"
+            f"{tool:<18}{len(times):>6} calls median {statistics.median(times) * 1e3:5.0f} ms, worst {max(times):.1f} s"
         )
     print(f"No error. {2 * len(acknowledged) + len(runs)} writes acknowledged, {lost} lost.")
 

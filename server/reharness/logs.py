@@ -20,6 +20,7 @@ class JsonLines(logging.Formatter):
 
 def log_to_stderr() -> None:
     handler = logging.StreamHandler(sys.stderr)
+    handler.setLevel(logging.INFO)  # some libraries set their own loggers to DEBUG
     handler.setFormatter(JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("reharness").setLevel(logging.INFO)

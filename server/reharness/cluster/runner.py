@@ -58,8 +58,6 @@ class Relay:
 
 
 class Runner:
-    """Ray may repeat any call, so each is idempotent. A restarted actor knows no case, and says so."""
-
     def __init__(self, program: Program) -> None:
         self._program = program
         self._stack = AsyncExitStack()
@@ -67,13 +65,10 @@ class Runner:
         self._cases: dict[str, tuple[Relay, asyncio.Task[None]]] = {}
 
     async def start(self, case: str, job: Job) -> None:
-        if case not in self._cases:
-            relay = Relay()
-            self._cases[case] = relay, asyncio.create_task(self._run(job, relay))
+        relay = Relay()
+        self._cases[case] = relay, asyncio.create_task(self._run(job, relay))
 
-    async def events(self, case: str, first: int) -> list[Event] | None:
-        if case not in self._cases:
-            return None
+    async def events(self, case: str, first: int) -> list[Event]:
         relay = self._cases[case][0]
         if len(relay.events) <= first:
             relay.changed.clear()

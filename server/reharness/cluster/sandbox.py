@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -24,21 +24,34 @@ _connecting = threading.Lock()
 
 
 class ClusterSandbox:
-    def __init__(self, actors: list[Any]) -> None:
-        self._actors = actors
-        self._load = Counter(dict.fromkeys(range(len(actors)), 0))
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._load: Counter[Any] = Counter()  # cases under way on each living actor
+        self._starting = anyio.Lock()
 
     async def run(self, job: Job, host: Host) -> Outcome:
-        place, case = min(self._load, key=self._load.__getitem__), secrets.token_hex(8)
-        actor = self._actors[place]
-        self._load[place] += 1
+        async with self._starting:
+            if not self._load:
+                self._load.update(dict.fromkeys(await to_thread.run_sync(_start_actors, self._program), 0))
+        actor, case = min(self._load, key=self._load.__getitem__), secrets.token_hex(8)
+        self._load[actor] += 1
         try:
             await _result(actor.start.remote(case, job))
             with sole_error():
                 return await _follow(actor, case, host)
+        except WorkerLost:
+            del self._load[actor]
+            raise
         finally:
-            self._load[place] -= 1
-            actor.forget.remote(case)
+            if actor in self._load:
+                self._load[actor] -= 1
+                actor.forget.remote(case)
+
+    async def close(self) -> None:
+        """Ray ends each actor once nothing refers to it."""
+        with anyio.move_on_after(5, shield=True):
+            await asyncio.gather(*(actor.close.remote() for actor in self._load), return_exceptions=True)
+        self._load.clear()
 
 
 async def _follow(actor: Any, case: str, host: Host) -> Outcome:
@@ -53,8 +66,6 @@ async def _follow(actor: Any, case: str, host: Host) -> Outcome:
     async with anyio.create_task_group() as requests:
         while ending is None:
             events = await _result(actor.events.remote(case, seen))
-            if events is None:
-                raise WorkerLost("Ray workers keep dying. Check the cluster with `ray status`, then run it again.")
             for number, (name, content) in enumerate(events, seen):
                 if name == "end":
                     ending = content
@@ -75,7 +86,7 @@ async def _result(reference: Any) -> Any:
     try:
         return await asyncio.wait_for(reference, SILENCE_SECONDS)
     except (TimeoutError, RayError) as error:
-        raise RunInterrupted(
+        raise WorkerLost(
             f"No Ray worker answers ({type(error).__name__}). Check `ray status`, and that each node has Reharness "
             "installed, then run it again."
         ) from error
@@ -83,20 +94,15 @@ async def _result(reference: Any) -> Any:
 
 @asynccontextmanager
 async def open_cluster_sandbox(program: Program) -> AsyncIterator[ClusterSandbox]:
-    actors = await to_thread.run_sync(_start_actors, program)
+    sandbox = ClusterSandbox(program)
     try:
-        yield ClusterSandbox(actors)
+        yield sandbox
     finally:
-        import ray
-
-        with anyio.move_on_after(5, shield=True), suppress(RunInterrupted):
-            await asyncio.gather(*(_result(actor.close.remote()) for actor in actors))
-        for actor in actors:
-            ray.kill(actor)
+        await sandbox.close()
 
 
 def _start_actors(program: Program) -> list[Any]:
-    """One for each node that offers CPUs. Ray restarts a lost one on a node that is still up."""
+    """One for each node that offers CPUs."""
     if not find_spec("ray"):
         raise ReharnessError('`backend = "ray"` needs the extra `ray`. Install reharness with it on every node.')
     # Under `uv run`, Ray would send the working directory, case files and all, to every node.
@@ -110,6 +116,5 @@ def _start_actors(program: Program) -> list[Any]:
             except ConnectionError:
                 raise RunInterrupted("No Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
     nodes = sum(node["Alive"] and "CPU" in node["Resources"] for node in ray.nodes())
-    options = {"num_cpus": 0.01, "scheduling_strategy": "SPREAD", "max_restarts": -1, "max_task_retries": -1}
-    actor, shared = ray.remote(Runner).options(max_concurrency=100_000, **options), ray.put(program)
-    return [actor.remote(shared) for _ in range(max(1, nodes))]
+    actor = ray.remote(Runner).options(num_cpus=0.01, scheduling_strategy="SPREAD", max_concurrency=100_000)
+    return [actor.remote(program) for _ in range(max(1, nodes))]

@@ -100,7 +100,7 @@ def view_run(app: App, run: str) -> RunView:
         fields["verdict"], fields["reason"] = verdict_of(app, run) or (None, None)
     else:
         with app.store.read() as session:
-            totals = totals_of(session, run)
+            totals = totals_of(session, run, fields["revision"] if row.kind == "evaluation" else None)
         fields |= {"done": totals.done, "errors": totals.errors, "breaches": totals.breaches}
         fields["usage"] = _usage(app, run, totals)
         if row.kind == "evaluation" and row.status == "finished":
