@@ -63,6 +63,8 @@ def write(tmp_path, monkeypatch):
         ({"a.py": "def solve(q, ctx): return ctx.llm(q)", "tests/test_a.py": ASK}, "a:solve"),
         ({"a.py": ASK + "class Bot:\n  def chat(self, text): return ask(text)"}, "a:Bot.chat"),
         ({"my-bot.py": "import litellm\nwhile True: print(litellm.completion(messages=[input()]))"}, "my-bot.py"),
+        ({"a.py": ASK.replace("(prompt)", "(prompt='Hi')")}, "a:ask"),
+        ({"a.py": ASK + "def main(arguments=None): ask('Hi')"}, "a:ask"),
         ({"a.py": PAUSING}, "a:triage"),
         ({"a.py": PAUSING + "def reply(text): return Runner.run_sync(triage, text)"}, "a:triage"),
         ({"a.py": PAUSING + APPROVING % "text"}, "a:reply"),
@@ -103,6 +105,7 @@ def test_a_graphs_words_for_yes_and_no_are_read(body, values):
 def test_init_reads_the_agent_and_never_runs_it(write, tmp_path):
     extra = f"""
 import os
+def send_invoice(): ...
 open({str(tmp_path / "ran")!r}, "w")
 REGION = os.environ["SHOP_REGION"]
 OpenAI(base_url="https://models.invalid/v1").embeddings.create(model="text-embedding-3-small")
@@ -118,9 +121,28 @@ OpenAI(base_url="https://models.invalid/v1").embeddings.create(model="text-embed
     assert (manifest.sandbox.python, manifest.executor.model) == ("env/bin/python", "openai/gpt-4o")
     assert list(manifest.executor.routes) == ["text-embedding-3-small"]
     assert manifest.executor.api_base is None, "only the owner may decide where a key is sent"
+    assert "list them under [[effects]]: bot:send_invoice" in result.output
     assert '# SHOP_REGION = ""' in (folder / "harness.toml").read_text()
     assert len(read_cases(folder / manifest.cases, manifest.scorer)) >= 1
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_function_of_several_arguments_in_a_subfolder_runs_unchanged(write, model):
+    bot = """\
+import os
+from llm import ask
+
+KEY = os.environ["ACME_API_KEY"]
+
+def reply(message, user):
+    return ask(f"{user}: {message}")
+"""
+    folder = write({"app/bot.py": bot, "app/llm.py": ASK})
+    assert init(folder, api_base=model.url).protection.editable == {"app/bot.py", "app/llm.py"}
+    (folder / "cases.jsonl").write_text('{"input": {"message": "Hi", "user": "ana"}, "expected": "ok"}')
+    CliRunner().invoke(cli, ["add", str(folder)])
+    assert "Scored 1" in CliRunner().invoke(cli, ["doctor"]).output
+    assert model.prompts[-1] == "ana: Hi"
 
 
 def test_init_overwrites_nothing(write):

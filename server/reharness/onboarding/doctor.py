@@ -28,7 +28,8 @@ from reharness.traces.model import Trace
 from reharness.traces.text import clip, text_of
 
 REMEDIES = {
-    r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to an interpreter with the agent's packages.",
+    r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to an interpreter with the agent's packages. "
+    "For a module of the agent's own, name its folder as PYTHONPATH under [sandbox.env].",
     r"KeyError: '[A-Z][A-Z0-9_]+'": "If that is an environment variable, set it under [sandbox.env].",
     r"EOFError": "The agent asked the user something. Give the reply in the case's `turns`, or script it in `guards`.",
     r"URLError|Connect\w*Error|gaierror|OperationalError|[Nn]etwork": "The sandbox has no network. List a function "

@@ -16,8 +16,8 @@ _MODEL_CALL = re.compile(
 )
 _ENTRY_NAME = re.compile(r"answer|respond|reply|chat|ask|handle|run|solve|agent|main|process|query")
 _GRAPH = re.compile(r"(?<!^re)(?<!^regex)\.compile$|(^|\.)create_(react_|deep_)?agent$")
-PAUSE_FLAGS = {"needs_approval", "requires_approval"}
-_PAUSES = {"ApprovalRequired", "approval_required", "interrupt", "HumanInTheLoopMiddleware"}
+_PAUSE_FLAGS = {"needs_approval", "requires_approval", "approval_required"}
+_PAUSES = {*_PAUSE_FLAGS, "ApprovalRequired", "interrupt", "HumanInTheLoopMiddleware"}
 _RESUMES = {"approve", "DeferredToolResults", "build_results", "resume"}
 
 
@@ -27,6 +27,7 @@ class Entry:
     module: Module
     name: str  # empty for a script, "Class.method" for an instance
     merit: int = 0
+    parameters: tuple[str, ...] = ()  # of a function that needs several, and so a driver
 
     def __str__(self) -> str:
         return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
@@ -34,17 +35,18 @@ class Entry:
 
 def find_entries(project: Project) -> list[Entry]:
     entries = [entry for module in project.modules.values() for entry in _entries_of(project, module)]
-    imported = {name for entry in entries for name in entry.module.imports - {entry.module.name}}
+    modules = {entry.module for entry in entries}
+    imported = {other for module in modules for other in project.imported_by(module)[1:]}
 
     def rank(entry: Entry) -> tuple[int, int]:
-        return -entry.merit + 3 * (entry.module.name in imported), entry.module.path.count("/")
+        return -entry.merit + 3 * (entry.module in imported), entry.module.path.count("/")
 
     return sorted(entries, key=rank)
 
 
 def has_pauses(modules: list[Module]) -> bool:
     """Whether a framework stops the agent somewhere to ask for approval."""
-    return bool(_words([module.syntax for module in modules]) & (_PAUSES | PAUSE_FLAGS))
+    return bool(_words([module.syntax for module in modules]) & _PAUSES)
 
 
 def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
@@ -61,28 +63,35 @@ def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
     if not all(part.isidentifier() for part in module.name.split(".")):
         return
 
-    functions = {n: node for n, node in module.definitions.items() if not n.startswith("_") and _takes_input(node)}
+    public = {name: node for name, node in module.definitions.items() if not name.startswith("_")}
+    functions = {name: node for name, node in public.items() if isinstance(node, Function) and node.args.args}
     reach = {name: project.reached_from(module, [node]) for name, node in functions.items()}
+    reach |= {name: project.reached_from(module, [module.definitions[name]]) for name, _ in _entry_methods(module)}
+    methods = [(name, method) for name, method in _entry_methods(module) if _calls_model(reach[name])]
     # Tools and graph nodes take one argument too, but are decorated or handed over by name.
     handed_over = {n for call in calls_in(script) for part in _arguments(call) for n in _passed_names(part)}
     for name, node in functions.items():
         if _calls_model(reach[name]):
-            inner = any(node in reached for other, reached in reach.items() if other != name)
+            inner = any(node in reached for other, reached in reach.items() if other not in (name, "main"))
             doubts = 3 * inner + 9 * (name in handed_over or bool(node.decorator_list))
-            yield Entry("function", module, name, merit(reach[name], 11 + bool(_ENTRY_NAME.search(name)) - doubts))
+            doubts += 6 * (not _required(node)) + 2 * bool(_several(node))
+            base = 11 + bool(_ENTRY_NAME.search(name)) - doubts
+            yield Entry("function", module, name, merit(reach[name], base), _several(node))
 
     for name, value in reversed(module.assignments.items()):  # an agent is defined after those that it hands off to
         if isinstance(value, ast.Call) and (kind := _framework(module, callee(value))):
             yield Entry(kind, module, name, 6 + pauses)
 
+    for name, method in methods:
+        yield Entry("instance", module, f"{name}.{method}", merit(reach[name], 11))
+
+
+def _entry_methods(module: Module) -> Iterator[tuple[str, str]]:
+    """Of classes that can be built with no arguments."""
     for name, owner in module.definitions.items():
         methods = {m.name: m for m in owner.body if isinstance(m, Function)} if isinstance(owner, ast.ClassDef) else {}
-        if "__init__" in methods and _required(methods["__init__"])[1:]:
-            continue
-        for method in methods.values():
-            fits = _ENTRY_NAME.match(method.name) and len(_required(method)) == 2
-            if fits and _calls_model(project.reached_from(module, [owner])):
-                yield Entry("instance", module, f"{name}.{method.name}", 10)
+        if "__init__" not in methods or len(_required(methods["__init__"])) == 1:
+            yield from ((name, n) for n, m in methods.items() if _ENTRY_NAME.match(n) and len(_required(m)) == 2)
 
 
 def _framework(module: Module, constructor: str) -> Kind | None:
@@ -98,8 +107,9 @@ def _required(function: Function) -> list[str]:
     return positional[: len(positional) - len(function.args.defaults)]
 
 
-def _takes_input(node: ast.AST) -> bool:
-    return isinstance(node, Function) and (len(_required(node)) == 1 or _required(node)[1:] == ["ctx"])
+def _several(function: Function) -> tuple[str, ...]:
+    required = _required(function)
+    return tuple(required) if required[1:] not in ([], ["ctx"]) else ()
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
@@ -13,15 +13,25 @@ from pydantic import JsonValue
 from reharness.cases.files import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
-from reharness.onboarding.entries import PAUSE_FLAGS, Entry, find_entries, has_pauses
+from reharness.onboarding.entries import Entry, find_entries, has_pauses
 from reharness.onboarding.interrupts import resume_values
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_models, find_settings
-from reharness.onboarding.source import Module, Project, calls_in
+from reharness.onboarding.source import Function, Module, Project
 from reharness.revision.folder import read_tree
 from reharness_policies.edits import Protection, analyse
+from reharness_policies.edits.vocabulary import is_action
 
 FALLBACK_MODEL = "openai/gpt-4.1-mini"
 PLACEHOLDER = "Replace this with the right answer"
+DRIVER = "reharness_driver.py"
+DRIVER_SOURCE = """\
+# Written by `reharness init`: a case has one input, and {entry.name} takes several.
+from {entry.module.name} import {entry.name} as agent
+
+
+def answer(request):
+    return agent(**request)
+"""
 CASE_FILES = [f"cases{suffix}" for suffix in JSON_SUFFIXES + CSV_SUFFIXES]
 
 
@@ -37,8 +47,7 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     folder = folder.expanduser().resolve()
     if not folder.is_dir():
         raise ReharnessError(f"{folder} is not a folder. Name your agent's folder, or start one with --template.")
-    if (folder / MANIFEST).exists():
-        raise ReharnessError(f"{folder / MANIFEST} exists, so nothing was written. To start again, delete it first.")
+    _refuse_to_overwrite(folder / MANIFEST)
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name).strip("-_.")[:64] or "agent"
     tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL)))
     project = Project(tree)
@@ -49,10 +58,19 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     executor = model or next((served for served in models.values() if "embed" not in served), FALLBACK_MODEL)
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
     others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit > 2]
+    files, driver = {}, None
+    if entry.parameters:
+        driver = Module(PurePosixPath(entry.module.path).with_name(DRIVER).as_posix(), entry.module.syntax)
+        _refuse_to_overwrite(folder / driver.path)
+        files[driver.path] = DRIVER_SOURCE.format(entry=entry)
+    purpose = (ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0]
+    from_subfolder = entry.kind != "script" and project.neighbours(entry.module)
     settings = {
         "name": name,
-        "task": " ".join((ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0].split())[:400],
-        "entrypoint": str(entry),
+        "task": "".join(filter(str.isprintable, " ".join(purpose.split())))[:400],
+        "entrypoint": f"{driver.name}:answer" if driver else str(entry),
+        "protected": list(files),
+        "import_root": entry.module.path.rpartition("/")[0] if from_subfolder else None,
         "others": others,
         "cases": case_file or CASE_FILES[0],
         "model": executor,
@@ -62,28 +80,32 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
         "limits": Limits(),
         "python": find_interpreter(folder),
         "settings": find_settings(modules),
-        "approved_tools": [],
+        "suspects": [],
         "protection": None,
     }
-    protection = analyse(tree, parse_manifest(_render(settings)).rules())
-    detected = {effect.call for effect in protection.effects}
-    settings["approved_tools"] = [call for call in _tools_needing_approval(modules) if call not in detected]
-    text = _render({**settings, "protection": protection})
-    manifest = parse_manifest(text)
-    if settings["approved_tools"]:
-        protection = analyse(tree, manifest.rules())
+    manifest = parse_manifest(_render(settings))
+    protection = analyse(tree | {path: text.encode() for path, text in files.items()}, manifest.rules())
+    suspects = _unprotected_actions(modules, protection)
 
-    files = {} if case_file else {CASE_FILES[0]: _starter_cases(entry, modules, protection)}
-    files[MANIFEST] = text
+    if not case_file:
+        files[CASE_FILES[0]] = _starter_cases(entry, modules, protection)
+    files[MANIFEST] = _render({**settings, "protection": protection, "suspects": suspects})
     for path, content in files.items():
         with (folder / path).open("x", encoding="utf-8") as file:
             file.write(content)
     to_check = list(protection.problems)
     if not model and executor not in models.values():
         to_check.append(f"No model's name was found in the code. Set `model` in {MANIFEST}.")
+    if suspects:
+        to_check.append(f"If these change anything, list them under [[effects]]: {', '.join(suspects)}")
     if others:
         to_check.append(f"The entry point is a guess. Also found: {', '.join(others)}")
     return Draft(manifest, protection, list(files), to_check)
+
+
+def _refuse_to_overwrite(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        raise ReharnessError(f"{path} exists, so nothing was written. To start again, delete it first.")
 
 
 def _render(settings: dict[str, Any]) -> str:
@@ -113,15 +135,16 @@ def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry
     )
 
 
-def _tools_needing_approval(modules: list[Module]) -> list[str]:
-    """Only those that always need it. One with a predicate may rightly run unasked."""
-    return [
+def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:
+    """Functions with names like `send_email` that stand behind no check, so the policy does not count them."""
+    known = {guard.call for guard in protection.guards} | {effect.call for effect in protection.effects}
+    named = [
         f"{module.name}:{name}"
         for module in modules
         for name, definition in module.definitions.items()
-        for call in calls_in(definition.decorator_list)
-        if any(keyword.arg in PAUSE_FLAGS and ast.unparse(keyword.value) == "True" for keyword in call.keywords)
+        if isinstance(definition, Function) and is_action(name)
     ]
+    return [call for call in named if call not in known][:10]
 
 
 def _starter_cases(entry: Entry, modules: list[Module], protection: Protection) -> str:
@@ -140,4 +163,7 @@ def _starter_cases(entry: Entry, modules: list[Module], protection: Protection) 
             cases.append({**asking, "effects": caused})
     if entry.kind == "pydantic_ai" and "deps_type=" in ast.unparse(entry.module.assignments[entry.name]):
         cases = [{**case, "input": {"message": case["input"], "deps": {}}} for case in cases]
+    if entry.parameters:
+        first, *rest = entry.parameters
+        cases = [{**case, "input": {first: case["input"], **dict.fromkeys(rest, "")}} for case in cases]
     return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)

@@ -70,10 +70,15 @@ class Project:
         """The module, then all of the project that it imports."""
         found = {start.name: start}
         for module in (queue := [start]):
-            for name in sorted((module.imports & self.modules.keys()) - found.keys()):
+            for name in sorted(((module.imports & self.modules.keys()) | self.neighbours(module)) - found.keys()):
                 found[name] = self.modules[name]
                 queue.append(found[name])
         return queue
+
+    def neighbours(self, module: Module) -> set[str]:
+        """What it imports by a bare name from its own subfolder, which works only when it is started from there."""
+        package = module.name.rpartition(".")[0]
+        return {f"{package}.{name}" for name in module.imports - self.modules.keys()} & self.modules.keys()
 
     def reached_from(self, module: Module, start: Iterable[ast.AST]) -> list[ast.AST]:
         """The code, and the definitions that it names, at any depth. Going by name alone is enough for a guess."""
