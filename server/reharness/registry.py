@@ -12,7 +12,8 @@ from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.hashing import digest
 from reharness.manifest import MANIFEST, Manifest, load_manifest
-from reharness.revision.folder import cases_in, fingerprint, read_tree
+from reharness.revision.folder import cases_in, read_tree
+from reharness.revision.listing import fingerprint
 from reharness_policies.access import Scope
 from reharness_policies.edits import analyse
 from reharness_store import audit

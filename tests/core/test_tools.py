@@ -62,6 +62,15 @@ async def test_a_rejected_proposal_is_logged_and_not_stored(app, client, make_ha
     assert (entry.actor, entry.action) == ("local client", "proposal_rejected")
 
 
+@pytest.mark.parametrize(
+    ("module", "text", "rule"), [("local_words", "X = 1", "ignored_path"), ("words", f"X = 'sk-{'a1' * 20}'", "key")]
+)
+async def test_what_the_folder_could_not_keep_is_rejected(client, make_harness, module, text, rule):
+    make_harness({**one_call.FILES, ".gitignore": "local_*"})
+    edits = ("agent.py", "def answer", f"from {module} import X\n\n\ndef answer"), (f"{module}.py", "", text)
+    assert [violation["rule"] for violation in (await client.propose("agent", *edits))["violations"]] == [rule]
+
+
 async def test_a_revision_of_an_older_live_tree_is_no_parent(client, make_harness):
     harness = make_harness(one_call.FILES)
     revision = (await client.propose("agent", EDIT))["revision"]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -85,7 +86,7 @@ async def test_an_agent_sees_nothing_of_another(app, url, make_harness, era):
             ("replay_step", {"trace": trace, "step": 1}),
             ("add_case", {"harness": "ours", "trace": trace, "expected": "ok"}),
         ]:
-            assert "No " in await us.error(tool, **arguments)
+            assert re.search("[Nn]o (harness|run|trace)", await us.error(tool, **arguments))
         assert (await us.call("list_traces", harness="ours", query="secret"))["traces"] == []
         await us.attempt("list_traces", harness="ours", run=run)
         assert "theirs secret" not in "".join(us.seen)

@@ -8,6 +8,7 @@ from reharness.arguments import HarnessName, Rationale
 from reharness.cases.splits import load_cases
 from reharness.errors import ReharnessError
 from reharness.registry import open_harness
+from reharness.revision.folder import unkeepable
 from reharness.revision.trees import builds_on_live, find_revision, protection_of, tree_of
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
 from reharness_policies.rules import Violation
@@ -56,6 +57,7 @@ def propose_revision(
     else:
         # Against the live revision, not the parent, so that a chain of small edits gains nothing.
         violations = judge(protection_of(app, opened), tree)
+        violations = violations or list(unkeepable(opened.folder, opened.manifest, tree_of(app, opened, None), tree))
     if violations:
         shown = _shortened(violations)
         with app.store.write() as session:
