@@ -20,7 +20,7 @@ class Context:
         from reharness.corpus import corpus_files
         from reharness.errors import ReharnessError
         from reharness.manifest import MANIFEST, load_manifest
-        from reharness.revision.folder import list_files
+        from reharness.revision.listing import list_files
 
         path = Path(path).expanduser().absolute()
         if path.name != MANIFEST and not path.is_dir():

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, parse_manifest
-from reharness.revision.folder import NEVER
+from reharness.revision.listing import NEVER
 from reharness_policies.edits import analyse, judge
 from reharness_policies.rules import Violation
 
