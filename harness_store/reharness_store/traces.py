@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
+from sqlmodel import Field, Session, SQLModel, asc, col, delete, desc, func, insert, or_, select, text, update
 
 from reharness_store import trace_search
 from reharness_store.trace_search import SEARCH, Phrase
@@ -47,6 +47,14 @@ class PartRow(SQLModel, table=True):
     body: bytes
 
 
+class SaltRow(SQLModel, table=True):
+    """One secret row. Names that are hashed from a trace's text use it, so that they confirm no guess at the text."""
+
+    __tablename__ = "trace_salt"
+
+    salt: str = Field(primary_key=True)
+
+
 @dataclass
 class Entry:
     """A row of `traces`, several times cheaper to build than the table's own class."""
@@ -74,6 +82,10 @@ class Entry:
 
 
 _ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(Entry)))
+
+
+def salt_of(session: Session) -> str:
+    return session.exec(select(SaltRow.salt)).one()
 
 
 def next_number(session: Session) -> int:
@@ -174,7 +186,8 @@ def find_entries(
     **labels: object,
 ) -> list[Entry]:
     """Traces that are not hidden, the last stored first. A label that is None matches all."""
-    query = _ENTRIES.where(col(TraceRow.hidden) == False)  # noqa: E712 - only an equality uses the index
+    shown = col(TraceRow.hidden) == False  # noqa: E712 - only an equality uses the index
+    query = _ENTRIES.where(shown)
     query = query.where(*(getattr(TraceRow, name) == value for name, value in labels.items() if value is not None))
     # An application's exporter also sends the traces of its health checks and database calls.
     query = query.where(or_(TraceRow.spans == 0, TraceRow.calls > 0, TraceRow.input != "", TraceRow.output != ""))
@@ -185,10 +198,14 @@ def find_entries(
         number = SEARCH.c.rowid
     if before is not None:
         query = query.where(number < before)
-    if since is not None:
-        query = query.where(TraceRow.time >= since)
-    if until is not None:
-        query = query.where(TraceRow.time < until)
+    period = [TraceRow.time >= since] if since is not None else []
+    period += [TraceRow.time < until] if until is not None else []
+    query = query.where(*period)
+    if period and phrases:
+        # The index of `traces` finds the ends of the period faster than a search can test each of its matches.
+        within = select(TraceRow.number).where(TraceRow.harness == labels["harness"], shown, *period).limit(1)
+        ends = [session.scalar(within.order_by(order)) for order in (asc("number"), desc("number"))]
+        query = query.where(number.between(ends[0] or 0, ends[1] or 0))
     return [Entry(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
 
 

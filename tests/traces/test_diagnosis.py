@@ -88,6 +88,12 @@ def test_causes(cause, name):
     assert cause_of(CAUSES[cause][name]) == cause
 
 
+def test_the_half_of_a_long_result_that_was_cut_off():
+    rules = [f"Rule {n} allows {n % 7} pets." for n in range(6000)]
+    flow = Flow(failure(search(" ".join(rules)), final(json.dumps("\n".join(rules[:3000])))))
+    assert list(flow.dropped(1)) == [(0, " ".join(rules[3000:]))]
+
+
 def habits(trace):
     return [(observation.habit, observation.step) for observation in observe(Flow(trace))]
 

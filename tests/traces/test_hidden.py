@@ -57,6 +57,7 @@ async def test_showing_an_imported_twin_retires_the_hidden_case(app, make_harnes
     assert [case.id for case in hidden_cases(app, harness)] == ["Is Basic?"]
 
 
+@pytest.mark.both_stores
 async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, harness, client):
     def both_turns(n):
         return [exchange(f"ticket t{n} turn {turn}", f"answer {n}", 10 * n + turn, f"chat{n}") for turn in (1, 2)]

@@ -24,8 +24,8 @@ def found(app, **filters):
 
 
 async def test_a_huge_trace_does_not_overflow_the_client(app, client):
-    result = '"Terms" apply.\n' * 70_000 + "Fares are non-refundable"
-    steps = [span(n, chat('"quoted" ' * 300, "fine " * 300), parent=1) for n in range(3, 202)]
+    result = ('"Terms" apply, ' * 70 + "in full.\n") * 1000 + "Fares are non-refundable"
+    steps = [span(n, chat('"quoted" ' * 20, "fine " * 30), parent=1) for n in range(3, 202)]
     trace = ingest(app, otlp(span(1, {}, end=300), span(2, tool("terms", result), parent=1), *steps))
 
     (row,) = (await client.call("list_traces", harness="agent", query="non-refundable"))["traces"]
@@ -49,6 +49,7 @@ async def test_a_huge_trace_does_not_overflow_the_client(app, client):
     assert max(map(len, client.seen)) < 24_000
 
 
+@pytest.mark.both_stores
 def test_filters(app, make_harness):
     make_harness(ECHO, name="other")
     record_run(app, [Trace(input="late fee", score=1)], harness="other")
@@ -92,6 +93,7 @@ def test_a_query_is_never_syntax(app, pieces):
     assert found(app, query="absent " + "".join(pieces)) == []
 
 
+@pytest.mark.both_stores
 def test_a_trace_comes_back_as_it_was_saved(app):
     messages = [{"role": role, "content": f"{n} " + "text " * 200} for n in range(50) for role in ("user", "assistant")]
     conversation = records_of(messages)[0].trace

@@ -71,9 +71,9 @@ class Flow:
         """The fetched text that `call` was not given, with the step that fetched it."""
         given, seen = Text("\n".join(text.text for text in self.given(call))), set()
         for number, text in self._fetched(call):
-            if text.text not in seen and text.text not in given.text and not given.quotes(text):
+            if text.text not in seen:
                 seen.add(text.text)
-                missing = [part.text for part in text.sentences if part.words and not given.conveys(part)]
+                missing = [part.text for part in text.sentences if part.words and not given.keeps(part)]
                 if missing:
                     yield number, " ".join(missing)
 

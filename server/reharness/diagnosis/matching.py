@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import pairwise
 
 from reharness.traces.text import unescape
 
@@ -13,6 +14,7 @@ _FILLERS = _ARTICLES | frozenset(
     re.findall(r"\w+", "and are as at be by for from has have he in is it its of on or our s she that this to was we")
 )
 _NEGATIONS = frozenset({"no", "not", "non", "never", "cannot", "t", "unless", "except", "without", "only"})
+LONG = 20_000  # characters
 REWORDED = 0.75  # the share of a passage's words that a rewording keeps
 
 
@@ -53,9 +55,19 @@ class Text:
     def sentences(self) -> list["Text"]:
         return [Text(sentence) for sentence in sentences_of(self.text)]
 
+    @cached_property
+    def pairs(self) -> set[tuple[str, str]]:
+        return set(pairwise(self.words))
+
     def quotes(self, other: "Text") -> bool:
         """Holds the other's words in order, whatever the case, spacing and punctuation."""
         return bool(other.words) and other.line in self.line
+
+    def keeps(self, sentence: "Text") -> bool:
+        """For asking about many sentences. A long text is not searched for each, so it must quote them."""
+        if len(self.text) > LONG:
+            return sentence.stems <= self.stems and sentence.pairs <= self.pairs
+        return self.conveys(sentence)
 
     def conveys(self, evidence: "Text", answer: "Text | None" = None) -> bool:
         """`answer` is a part of the evidence that a rewording must keep."""

@@ -42,7 +42,7 @@ def _arithmetic(flow: Flow) -> Iterator[Observation]:
     steps = flow.trace.steps
     if flow.final is None or any(step.kind == "python" for step in steps):
         return
-    computed = {number for n in flow.calls for text in flow.given(n) for number in _numbers(text)}
+    computed = {number for text in {t for n in flow.calls for t in flow.given(n)} for number in _numbers(text)}
     for number in flow.calls:
         reply = text_of(steps[number].output)
         if _WORKED_SUM.search(reply) and _numbers(flow.text(reply)) - computed:

@@ -27,7 +27,7 @@ SMALL_TRACE = 16
 class Transcript:
     """A trace that arrives whole."""
 
-    id: str
+    hash: str
     trace: Trace
     conversation: str | None = None
 
@@ -43,8 +43,10 @@ class Stored:
 def store_records(app: App, harness: str, records: Iterable[Span | Transcript], stored: Stored) -> None:
     """Store spans and transcripts in one transaction, and add the outcome to `stored`."""
     arrivals: dict[str, dict[str, Span | Transcript]] = defaultdict(dict)
+    with app.store.read() as session:
+        salt = store.salt_of(session)
     for record in records:
-        source, name = (record.trace, record.id) if isinstance(record, Span) else (record.id, "")
+        source, name = (record.trace, record.id) if isinstance(record, Span) else (salt + record.hash, "")
         stored.repeats += name in arrivals[source]
         arrivals[source].setdefault(storable(name), record)
     by_id = {trace_id_of(harness, source): parts for source, parts in arrivals.items()}
@@ -101,20 +103,20 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequenc
     """Write the row and the index entry of each trace, from its stored spans and the records that come with it."""
     earlier = store.parts_of(session, [entry.number for entry, _ in due if entry.spans])
     rewritten = [entry.number for entry, _ in due if entry.identities]
-    rows = []
+    rows, salt = [], store.salt_of(session)
     for entry, records in due:
         spans = decode_spans(earlier.get(entry.number, [])) + [r for r in records if isinstance(r, Span)]
         if spans:
-            whole = Transcript(
-                spans[0].trace, assemble(spans), min(filter(None, (s.conversation for s in spans)), default=None)
-            )
+            trace, source = assemble(spans), storable(mask(spans[0].trace))
+            conversation = min(filter(None, (span.conversation for span in spans)), default=None)
             entry.time = min((span.start for span in spans if span.start), default=entry.time)
         else:
             (whole,) = (record for record in records if isinstance(record, Transcript))
+            trace, source, conversation = whole.trace, "", whole.conversation
         entry.spans, entry.stale = len(spans), False
-        entry.conversation = entry.conversation or _conversation_name(whole.conversation)
-        entry.identities = " ".join(sorted({*entry.identities.split(), *_identities(whole.trace)}))
-        rows.append((entry, f"{summarise(entry, whole.trace, pack(whole.trace))}\n{storable(mask(whole.id))}"))
+        entry.conversation = entry.conversation or _conversation_name(conversation, salt)
+        entry.identities = " ".join(sorted({*entry.identities.split(), *_identities(trace)}))
+        rows.append((entry, f"{summarise(entry, trace, pack(trace))}\n{source}"))
     closed = store.hidden_conversations(session, harness, [e.conversation for e, _ in rows if e.conversation])
     store.delete_entries(session, rewritten)
     for entry, _ in rows:
@@ -123,10 +125,10 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequenc
     store.save_entries(session, rows)
 
 
-def _conversation_name(name: str | None) -> str | None:
+def _conversation_name(name: str | None, salt: str) -> str | None:
     """Sessions are often named after an email address or a phone number."""
     if name and (len(name) > 64 or not name.isprintable() or mask(name) != name):
-        return f"c_{digest(name)[:20]}"
+        return f"c_{digest([salt, name])[:20]}"
     return name
 
 
@@ -136,4 +138,4 @@ def _identities(trace: Trace) -> set[str]:
     said = {message.content for step in trace.steps for message in step.messages if message.role == "user"}
     inner = list(trace.input.values()) if isinstance(trace.input, dict) else []
     alone = [*asked, *inner, *said.difference(turn for turn in asked if isinstance(turn, str))]
-    return {identity_of(asked[0], asked[1:]), *(identity_of(part, []) for part in alone)}
+    return {identity_of(part, []) for part in alone} | ({identity_of(asked[0], asked[1:])} if asked[1:] else set())

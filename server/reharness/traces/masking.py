@@ -4,6 +4,7 @@ Every trace is masked as it is indexed, so each pattern runs only if a cheap tes
 """
 
 import re
+from collections.abc import Iterable
 from typing import TypeVar, cast
 
 from pydantic import JsonValue
@@ -39,15 +40,15 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)")
 _EMAIL = re.compile(r"(?:(?<![\w.+%\\-])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[\w.+%-]++@[\w-]++(?:\.[\w-]+)*\.[^\W\d_]{2,}")
 
 _NAMES = r"pass(?:word|wd|phrase)|secret|(?:api|access|private|secret)[_ -]?key|token|authorization"
-_NAME_TELLTALE = re.compile(r"""(?:word|wd|phrase|secret|key|token|authorization)\\*["']?\s?(?:[:=]| is )""")
+_NAME_TELLTALES = ("passw", "passphrase", "secret", "key", "token", "authorization")
 _NAMED = re.compile(
-    rf"""((?:{_NAMES})\\*["']?\s?[:=]\s{{0,3}}|password is:? )"""
+    rf"""(?=[apst])((?:{_NAMES})\\*["']?\s?[:=]\s{{0,3}}|password is:? )"""
     r"""(?:(\\*["'])[^"'\\\n]+|(?!\[|(?:null|none|true|false)\b)(?:(?:bearer|basic) )?[^\s"'\\,;&{}]{4,})""",
     re.IGNORECASE,
 )
 _BEARER = re.compile(r"([Bb]earer )[\w.~+/=-]{16,}")
 
-_DIGITS = re.compile(r"[0-9][0-9\s().-]{5,}[0-9]")
+_DIGITS = re.compile(r"[0-9](?:[\s().-]{0,3}[0-9]){6}")
 _GAP = "([ \u00a0\u202f-])"
 # A lookahead, so that a number which fails the checksum does not swallow the start of a card.
 _CARD = re.compile(
@@ -71,9 +72,9 @@ _NAMED_PHONE = re.compile(
 def mask(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("[secret]", text)
-    if any(telltale in text for telltale in _KEY_TELLTALES) and any(prefix in text for prefix in _KEYS):
+    if _has_any(text, _KEY_TELLTALES) and _has_any(text, _KEYS):
         text = _KEY.sub("[secret]", text)
-    if (":" in text or "=" in text or "assword is" in text) and _NAME_TELLTALE.search(text.lower()):
+    if (":" in text or "=" in text or "assword is" in text) and _has_any(text.lower(), _NAME_TELLTALES):
         text = _NAMED.sub(lambda found: f"{found[1]}{found[2] or ''}[secret]", text)
     if "earer " in text:
         text = _BEARER.sub(r"\1[secret]", text)
@@ -114,6 +115,10 @@ def mask_trace(trace: Trace) -> Trace:
     ]
     fields = ("input", "output", "expected", "evidence", "error", "breaches")
     return trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
+
+
+def _has_any(text: str, telltales: Iterable[str]) -> bool:
+    return any(map(text.__contains__, telltales))
 
 
 def _mask_cards(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 StepKind = Literal["llm", "embedding", "retrieval", "tool", "python", "guard", "effect", "user"]
 
@@ -16,18 +16,18 @@ class ToolCall(BaseModel):
 class Message(BaseModel):
     role: str
     content: str = ""
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     tool_call_id: str | None = None
 
 
 class Step(BaseModel):
     kind: StepKind
     name: str = ""  # the model or the function
-    messages: list[Message] = []  # what a model was given
-    tools: list[JsonValue] = []  # what it was offered, in the Chat Completions form
+    messages: list[Message] = Field(default_factory=list)  # what a model was given
+    tools: list[JsonValue] = Field(default_factory=list)  # what it was offered, in the Chat Completions form
     input: JsonValue = None  # a query or arguments; for a model call, its settings such as temperature
     output: JsonValue = None  # a model's text, a list of retrieved texts, or a result
-    tool_calls: list[ToolCall] = []
+    tool_calls: list[ToolCall] = Field(default_factory=list)
     truncated: bool = False  # the model ran out of tokens
     error: str | None = None
     input_tokens: int = 0
@@ -41,10 +41,10 @@ class Trace(BaseModel):
     input: JsonValue = None
     output: JsonValue = None
     expected: JsonValue = None
-    evidence: list[str] = []
+    evidence: list[str] = Field(default_factory=list)
     score: float | None = None
     error: str | None = None
     timed_out: bool = False
     seconds: float = 0
-    breaches: list[str] = []
-    steps: list[Step] = []
+    breaches: list[str] = Field(default_factory=list)
+    steps: list[Step] = Field(default_factory=list)

@@ -60,20 +60,20 @@ def decode_spans(bodies: list[bytes]) -> list[Span]:
 
 def summarise(entry: Entry, trace: Trace, packed: Packed) -> str:
     """Fill in what lists show of a trace, and return the masked text that searches find it by."""
-    question, answer = mask(text_of(trace.input)), mask(trace.error or text_of(trace.output))
-    entry.input, entry.output = storable(clip(question, PREVIEW)), storable(clip(answer, PREVIEW))
-    entry.score, entry.failed = trace.score, has_failed(trace)
-    entry.cause = cause_of(trace) if entry.failed else None
-    entry.calls = sum(step.kind == "llm" for step in trace.steps)
-    entry.tokens = sum(step.input_tokens + step.output_tokens for step in trace.steps)
-
-    texts = [text_of(trace.output), text_of(trace.expected)]
+    question, answer = text_of(trace.input), trace.error or text_of(trace.output)
+    texts = [question, answer, text_of(trace.output), text_of(trace.expected)]
     for step in packed.trace.steps:
         texts += map(message_text, step.messages)
         texts += [step.name, step.error or "", "" if step.kind == "llm" else text_of(step.input), *results_of(step)]
     # Each text is masked alone, as get_trace shows it, so a search finds nothing that a reader would not.
-    masked = dict.fromkeys([question, answer, *(mask(text) for text in dict.fromkeys(texts) if text)])
-    return storable(unescape("\n".join(masked)))
+    masked = {text: text and mask(text) for text in dict.fromkeys(texts)}
+
+    entry.input, entry.output = storable(clip(masked[question], PREVIEW)), storable(clip(masked[answer], PREVIEW))
+    entry.score, entry.failed = trace.score, has_failed(trace)
+    entry.cause = cause_of(trace) if entry.failed else None
+    entry.calls = sum(step.kind == "llm" for step in trace.steps)
+    entry.tokens = sum(step.input_tokens + step.output_tokens for step in trace.steps)
+    return storable(unescape("\n".join(masked.values())))
 
 
 def pack(trace: Trace) -> Packed:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from reharness.traces.model import Step, Trace
 
@@ -16,7 +16,7 @@ class Span(BaseModel):
     start: float = 0
     end: float = 0
     step: Step | None = None  # None for one that only groups others
-    asked: list[JsonValue] = []  # of a group: its input, or each turn of the customer
+    asked: list[JsonValue] = Field(default_factory=list)  # of a group: its input, or each turn of the customer
     output: JsonValue = None
     error: str | None = None
     score: float | None = None

@@ -31,8 +31,8 @@ def storable(text: str) -> str:
 
 def clip(text: str, size: int) -> str:
     """One line of about `size` characters as JSON, with both ends of the text."""
-    if len(text) > 4 * size:
-        text = f"{text[: 2 * size]} … {text[-2 * size :]}"
+    if len(text) > 2 * size:
+        text = f"{text[:size]} … {text[-size:]}"
     line = " ".join(text.split())
     if json_size(line) <= size:
         return line
@@ -48,7 +48,7 @@ def fit(text: str, size: int) -> str:
 
 
 def json_size(text: str) -> int:
-    return len(json.dumps(text, ensure_ascii=False)) - 2
+    return len(json.encoder.encode_basestring(text)) - 2
 
 
 def calls_text(calls: list[ToolCall]) -> str:

@@ -1,3 +1,5 @@
+import secrets
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -32,6 +34,8 @@ def upgrade() -> None:
         sa.Column("name", sa.String, primary_key=True),
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
+    salt = op.create_table("trace_salt", sa.Column("salt", sa.String, primary_key=True))
+    op.bulk_insert(salt, [{"salt": secrets.token_hex(16)}])
     if op.get_bind().dialect.name == "sqlite":
         op.execute(
             "CREATE VIRTUAL TABLE trace_search USING "

@@ -53,7 +53,10 @@ def parsed(value: Any) -> Any:
 
 
 def first(record: Json, *names: str) -> Any:
-    return next((record[name] for name in names if record.get(name) is not None), None)
+    for name in names:
+        if (value := record.get(name)) is not None:
+            return value
+    return None
 
 
 def identifier(value: Any, what: str) -> str:
