@@ -113,7 +113,7 @@ def _documents(path: str, data: bytes, alone: bool) -> Iterator[str]:
         paragraphs = text.split("\n")
     heading = ""
     for paragraph in map(str.strip, paragraphs):
-        if title := re.match(r"#{1,6} +(.*)\n?", paragraph):
-            heading, paragraph = f"{title[1].strip()}: ", paragraph[title.end() :]
+        if marked := re.match(r"#{1,6} +(.*)\n?", paragraph):
+            heading, paragraph = f"{marked[1].strip()}: ", paragraph[marked.end() :]
         if paragraph:
             yield heading + paragraph

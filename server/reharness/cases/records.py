@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -54,16 +55,16 @@ def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     separator, header_row = _find_header(text, name, header_rank)
     header: list[str] = []
-    number = 0
+    number = width = 0
     try:
         for number, row in enumerate(_rows(text, separator, strict=True), 1):
             cells = [cell.strip() for cell in row]
             if number == header_row:
-                header = cells
-                if twice := next((title for title in header if title and header.count(title) > 1), None):
+                header, width = cells, max(n for n, title in enumerate(cells, 1) if title)
+                if twice := next((title for title, count in Counter(header).items() if title and count > 1), None):
                     raise ReharnessError(f"{name}, row {number}: two columns are called {twice[:40]!r}. Rename one.")
             elif number > header_row and any(cells) and cells != header:
-                if any(cell for cell in cells[max(n for n, title in enumerate(header, 1) if title) :]):
+                if any(cells[width:]):
                     raise ReharnessError(
                         f"{name}, row {number}: there are more cells than column names. "
                         f"Put quotes around text that holds {separator!r}, or name the column."

@@ -37,7 +37,7 @@ def contains(output: JsonValue, expected: JsonValue) -> bool:
 def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
     import regex  # unlike `re`, it can give up on a pattern that backtracks without end
 
-    return bool(regex.search(text_of(expected), text_of(output), timeout=SECONDS_PER_PATTERN))
+    return bool(regex.search(text_of(expected), text_of(output), timeout=SECONDS_PER_PATTERN, concurrent=True))
 
 
 def last_number(output: JsonValue, expected: JsonValue) -> bool:

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from anyio import to_thread
 from pydantic import JsonValue
 
 from reharness.cases.model import Case
@@ -26,6 +27,7 @@ __all__ = ["Score", "ScoringError", "check_scorable", "idle_score", "open_scorer
 Score = Callable[[Case, Trace], Awaitable[float]]
 
 FAILURES_OF_A_BROKEN_SCORER = 5
+QUICK_CHARACTERS = 10_000  # a longer output, or any pattern, could hold up the event loop
 
 
 @asynccontextmanager
@@ -106,8 +108,12 @@ def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:
 
 
 async def _compare(scorer: str, case: Case, output: JsonValue) -> float:
-    try:
+    def best() -> float:
         return float(max(COMPARISONS[scorer](output, answer) for answer in _accepted(case.expected, scorer)))
+
+    try:
+        is_quick = scorer != "regex" and len(text_of(output)) < QUICK_CHARACTERS
+        return best() if is_quick else await to_thread.run_sync(best)
     except TimeoutError:
         raise ScoringError("the pattern in `expected` ran out of time. Make it simpler.") from None
 
