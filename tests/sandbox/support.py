@@ -10,7 +10,7 @@ from reharness.sandbox.backends import Landlock, this_machine
 from reharness.sandbox.contract import Job, Program, Reply
 from reharness.sandbox.launch import open_sandbox
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a case start processes")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="tests what only the Linux back end does")
 
 # A newer kernel that is asked for an older ABI enforces only what that ABI could.
 BACKENDS = {"native": this_machine()}

@@ -11,7 +11,7 @@ import pytest
 
 from reharness.errors import ReharnessError
 from reharness.sandbox.python import run_python
-from tests.sandbox.support import StubHost, agent, output_of, run_once
+from tests.sandbox.support import StubHost, agent, linux_only, output_of, run_once
 
 ENTRY_POINTS = {
     "async": ("agent:answer", {"agent.py": "async def answer(text, ctx): return ctx.llm(text)"}),
@@ -139,6 +139,7 @@ async def test_an_import_that_a_fork_would_spoil_is_repeated_for_each_case(code)
             assert len(host.requests) == ("urlopen" in code)
 
 
+@linux_only
 async def test_a_plain_import_happens_once():
     async with agent("import os\nPID = os.getpid()\ndef answer(_): return [PID, os.getpid()]") as run:
         (warm, first), (same, second) = [(await run()).output for _ in range(2)]

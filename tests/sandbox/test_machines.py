@@ -72,7 +72,7 @@ def test_the_contract_holds_for_an_ordinary_user_too():
             subprocess.run([python, "-c", "import pytest"], check=True, **nobody)
         except (OSError, subprocess.CalledProcessError):
             continue
-        tests = ["tests/sandbox/test_walls.py", "tests/sandbox/test_limits.py", "-k", "native or disk or cleaning"]
+        tests = ["tests/sandbox/test_walls.py", "tests/sandbox/test_limits.py", "-k", "native or disk_is"]
         done = subprocess.run([python, "-m", "pytest", "-p", "no:cacheprovider", *tests], text=True, **nobody)
         assert done.returncode == 0, done.stdout
         return

@@ -4,11 +4,11 @@ from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.probe import wait_for
 
 
-def run_python(code: str) -> str:
-    """`ctx.python` in production: what the code printed, run in a sandbox of its own."""
+def run_python(code: str, parent: Program | None = None) -> str:
+    """`ctx.python` in production: what the code printed, run in a sandbox with the interpreter and limits of `parent`."""
 
     async def run() -> str:
-        async with open_sandbox(snippet_program(Program({}, ""))) as sandbox:
+        async with open_sandbox(snippet_program(parent or Program({}, ""))) as sandbox:
             return await sandbox.run_snippet(code)
 
     return wait_for(run())

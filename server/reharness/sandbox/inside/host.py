@@ -1,7 +1,8 @@
-"""What both the keeper and the server do to a sandbox from outside."""
+"""Housekeeping of processes and folders, shared by the keeper, the warm process and the server."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 
@@ -21,6 +22,12 @@ def process_groups(session: int) -> dict[int, list[int]]:
         except OSError:
             continue
     return groups
+
+
+def reap() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def erase(folder: str) -> None:

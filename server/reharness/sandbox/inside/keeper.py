@@ -12,7 +12,7 @@ import sys
 
 from . import linux, warm
 from .gate import Gate
-from .host import erase, process_groups
+from .host import erase, process_groups, reap
 
 
 def main(control: int) -> None:
@@ -29,7 +29,6 @@ def main(control: int) -> None:
     theirs.close()
     try:
         listeners = socket.recv_fds(ours, 1, 1)[1]
-        signal.signal(signal.SIGCHLD, _reap)
         if listeners:
             _serve(Gate(listeners[0], warm_pid, settings["processes"]))
         sys.stdin.buffer.read()  # until the server closes it, which even a killed one does
@@ -43,18 +42,13 @@ def _serve(gate: Gate) -> None:
     poller = select.poll()
     for fd in (0, gate.fd):
         poller.register(fd, select.POLLIN)
-    while poller.poll() == [(gate.fd, select.POLLIN)]:
-        gate.answer()
-
-
-def _reap(*_: object) -> None:
-    with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+    while (ready := poller.poll(250)) in ([], [(gate.fd, select.POLLIN)]):
+        if ready:
+            gate.answer()
+        reap()  # not in a signal handler, which could interrupt an answer and leave its caller waiting
 
 
 def _end_session() -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     while True:
         for group in process_groups(os.getpid()).keys() - {os.getpid()}:
             with contextlib.suppress(OSError):
@@ -63,4 +57,4 @@ def _end_session() -> None:
             os.wait()
         except ChildProcessError:
             return
-        _reap()
+        reap()

@@ -14,6 +14,7 @@ import sys
 from typing import Any
 
 from . import channel, linux, macos
+from .host import reap
 from .revision import Revision
 
 
@@ -67,9 +68,7 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
     control.setblocking(True)
     while True:
         asked = select.select([control], [], [], 0.25)[0]
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
+        reap()
         if not asked:
             continue
         name, (door, line) = channel.receive_fds(control, 8)
