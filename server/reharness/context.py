@@ -33,11 +33,10 @@ class Context:
 
     def llm(self, prompt: str | list[dict[str, Any]], **options: Any) -> str:
         """The executor's reply to a text or to Chat Completions messages. Provider faults are retried."""
-        from reharness.sandbox.probe import wait_for
         from reharness.unmetered import ask
 
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return wait_for(ask(self._folder, self._manifest.executor, {**options, "messages": messages}))
+        return ask(self._folder, self._manifest.executor, {**options, "messages": messages})
 
     def search(self, query: str, k: int = 5) -> list[str]:
         """The `k` documents of the manifest's corpus that best fit the query."""
@@ -47,16 +46,9 @@ class Context:
 
     def python(self, code: str) -> str:
         """What the code printed. It runs in the sandbox, under the manifest's interpreter and limits."""
-        from reharness.sandbox.confined import snippet_program
         from reharness.sandbox.contract import Program
-        from reharness.sandbox.launch import open_sandbox
-        from reharness.sandbox.probe import wait_for
+        from reharness.sandbox.python import run_python
 
         python = self._manifest.sandbox.python
         parent = Program({}, "", self._manifest.limits, self._folder / python if python else None, folder=self._folder)
-
-        async def run() -> str:
-            async with open_sandbox(snippet_program(parent)) as sandbox:
-                return await sandbox.run_snippet(code)
-
-        return wait_for(run())
+        return run_python(code, parent)

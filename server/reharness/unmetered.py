@@ -1,5 +1,9 @@
 """One model call for `Context.llm`: the gateway's screening, routes and retries, without its store."""
 
+import asyncio
+import os
+import threading
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,8 @@ from reharness.gateway.ledger import Claim, Hold, Ledger
 from reharness.gateway.provider import Provider
 from reharness.manifest import Executor
 from reharness_store.replay import Answer
+
+_starting = threading.Lock()
 
 
 class _NoLedger(Ledger):
@@ -27,7 +33,21 @@ class _NoLedger(Ledger):
         pass
 
 
-async def ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
+def ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
+    with _starting:
+        loop = _loop_of(os.getpid())  # a forked worker does not inherit the thread
+    return asyncio.run_coroutine_threadsafe(_ask(folder, executor, request), loop).result()
+
+
+@cache
+def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
+    """One for all calls, because litellm keeps its clients and queues on the loop that first used them."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="reharness", daemon=True).start()
+    return loop
+
+
+async def _ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
     provider = Provider(executor.routes.get(str(request.get("model")), executor), default_home(), folder)
     try:
         call = Call.prepare(provider, CHAT, request, executor.provider_tools)
