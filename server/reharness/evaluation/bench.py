@@ -85,7 +85,7 @@ class Bench:
 
     async def _trace(self, slot: Slot, case: Case) -> Trace:
         revision, key, repeat = slot
-        async with self._room, self._workshop.station(revision) as station:
+        async with self._room, self._workshop.station(revision, case.split or "heldout") as station:
             new_door = partial(self.gateway.door, key, repeat, station.search)
             for attempt in range(1, ATTEMPTS + 1):
                 try:

@@ -49,19 +49,21 @@ def program_of(app: App, harness: Harness, revision: str | None) -> Program:
 class Workshop:
     def __init__(self, app: App, harness: Harness, tasks: TaskGroup) -> None:
         self._app, self._harness, self._tasks = app, harness, tasks
-        self._stations: dict[str, Station] = {}
+        self._stations: dict[tuple[str, str], Station] = {}
         self._opening = anyio.Lock(fast_acquire=True)
 
     @asynccontextmanager
-    async def station(self, revision: str) -> AsyncIterator[Station]:
-        if revision not in self._stations:
+    async def station(self, revision: str, split: str) -> AsyncIterator[Station]:
+        """Splits never share one: a revision's import could carry a hidden input over into a readable trace."""
+        key = revision, split
+        if key not in self._stations:
             async with self._opening:
-                if revision not in self._stations:
-                    idle = [name for name, station in self._stations.items() if not station.users]
+                if key not in self._stations:
+                    idle = [other for other, station in self._stations.items() if not station.users]
                     if idle and len(self._stations) >= KEPT_WARM:
                         self._stations.pop(idle[0]).closed.set()
-                    self._stations[revision] = await self._tasks.start(self._keep_warm, revision)
-        station = self._stations[revision] = self._stations.pop(revision)  # the least recently used comes first
+                    self._stations[key] = await self._tasks.start(self._keep_warm, revision)
+        station = self._stations[key] = self._stations.pop(key)  # the least recently used comes first
         station.users += 1
         try:
             yield station

@@ -1,0 +1,150 @@
+"""`kill -9` at seeded random moments of evaluation, import and approval. Nothing acknowledged may be lost.
+
+python benchmarks/kills.py [KILLS]
+"""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from rig import REHARNESS, add_harness, call, cli, finish, questions, scratch_home, serve, stub_model
+from sqlalchemy import text
+
+from reharness.app import App
+from reharness.registry import open_harness
+from reharness_store.audit import broken_entries
+from reharness_store.results import results_of
+
+# Each case starts a child, so that a kill finds a whole tree of processes.
+AGENT = """import subprocess, sys
+from words import FIRST
+
+def answer(question, ctx):
+    if question.startswith("feedback"):
+        subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(60)"])
+    return ctx.llm(FIRST + question)
+"""
+CASES, CHATS = 300, 3000
+
+moments = random.Random(0)
+tally: Counter[str] = Counter()
+
+
+def sandboxed_processes() -> set[int]:
+    """Those under a seccomp filter that this script is not under."""
+
+    def filters(status: Path) -> list[str]:
+        return [line for line in status.read_text().splitlines() if line.startswith(("Seccomp", "State:\tZ"))]
+
+    found = set()
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if (own := filters(status)) != filters(Path("/proc/self/status")) and not own[0].startswith("State"):
+                found.add(int(status.parent.name))
+    return found
+
+
+def count(app: App, query: str) -> int:
+    with app.store.read() as session:
+        return session.scalar(text(query))
+
+
+def kill_command(kind: str, within: float, *arguments: object) -> None:
+    with subprocess.Popen([REHARNESS, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        time.sleep(moments.uniform(0.6, 1) * within)  # it starts by importing, which changes nothing
+        process.kill()
+    tally[kind] += process.returncode == -signal.SIGKILL
+
+
+async def evaluation(app: App, root: Path, kills: int) -> None:
+    bystanders, run, saved = sandboxed_processes(), None, []
+    for _ in range(kills):
+        with app.store.write() as session:
+            session.execute(text("UPDATE runs SET lease_until = 0"))  # spares the ten seconds
+        async with serve(root / "pid") as client:
+            view = await call(
+                client, "run_evaluation", harness="agent", repeats=8, wait_seconds=moments.uniform(0, 1.2)
+            )
+            os.kill(int((root / "pid").read_text()), signal.SIGKILL)
+        assert (view["status"], view["run"]) == ("running", run or view["run"])
+        run, tally["evaluation"] = view["run"], tally["evaluation"] + 1
+        with app.store.read() as session:
+            before, saved = saved, results_of(session, run)
+        assert len(saved) >= view["done"] and {r.trace for r in before} <= {r.trace for r in saved}
+        with anyio.fail_after(5):
+            while sandboxed_processes() - bystanders:
+                await anyio.sleep(0.05)
+    async with serve() as client:
+        view = await finish(client, "get_run", run=run)
+    assert (view["done"], view["errors"]) == (8 * CASES, 0)
+    assert count(app, "SELECT count(*) FROM traces") == 8 * CASES
+
+
+def imports(app: App, root: Path, kills: int) -> None:
+    def chats(name: str) -> tuple[object, ...]:
+        turns = ([("user", f"{name} {n} " + "word " * 200), ("assistant", "ok")] for n in range(CHATS))
+        rows = ({"messages": [{"role": role, "content": said} for role, said in turn]} for turn in turns)
+        (root / "chats.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return "import", root / "chats.jsonl", "--harness", "agent"
+
+    start = time.monotonic()
+    cli(*chats("timing"))
+    seconds = time.monotonic() - start
+    while tally["import"] < kills:
+        before, command = count(app, "SELECT count(*) FROM traces"), chats(f"try {moments.random()}")
+        kill_command("import", seconds, *command)
+        cli(*command)
+        assert count(app, "SELECT count(*) FROM traces") == before + CHATS
+
+
+async def approvals(app: App, root: Path, kills: int) -> None:
+    def files() -> list[str]:
+        return [(root / "agent" / name).read_text() for name in ("agent.py", "words.py")]
+
+    seconds = None
+    async with serve() as client:
+        while tally["approval"] < kills:
+            old, mark = files(), f"{moments.random()} "
+            edits = [
+                {"path": "words.py", "old": "wrong ", "new": mark},
+                {"path": "agent.py", "old": "+ question)", "new": f"+ question + '{mark}')"},
+            ]
+            named = {"harness": "agent", "rationale": "Killed."}
+            revision = (await call(client, "propose_revision", **named, edits=edits))["revision"]
+            run = (await finish(client, "request_promotion", **named, revision=revision))["run"]
+            if seconds is None:
+                start = time.monotonic()
+                cli("approve", run, "--yes")
+                seconds = time.monotonic() - start
+            else:
+                kill_command("approval", seconds, "approve", run, "--yes")
+            approved = open_harness(app, "agent", "read").live_revision == revision
+            assert [mark in content for content in files()] == [approved, approved]
+            assert approved == ((await call(client, "get_run", run=run))["verdict"] == "approved")
+            cli("rollback") if approved else cli("reject", run)
+            assert files() == old
+
+
+async def main(kills: int) -> None:
+    with scratch_home() as root, stub_model(0.05) as (url, _):
+        add_harness(root / "agent", AGENT, questions(CASES) + questions(40, "heldout"), url)
+        (root / "agent" / "words.py").write_text('FIRST = "wrong "\n')
+        app = App.open()
+        await evaluation(app, root, kills - 2 * (kills // 3))
+        imports(app, root, kills // 3)
+        await approvals(app, root, kills // 3)
+        with app.store.read() as session:
+            assert not list(broken_entries(session)) and session.scalar(text("PRAGMA integrity_check")) == "ok"
+    print(f"Kills that landed: {dict(tally)}. Nothing was lost or counted twice, and no process was left.")
+
+
+if __name__ == "__main__":
+    anyio.run(main, int(sys.argv[1]) if sys.argv[1:] else 50)
