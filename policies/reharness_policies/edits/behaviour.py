@@ -12,7 +12,8 @@ from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name,
 _SDK_RESOURCES = ("completions", "responses", "messages", "embeddings", "ChatCompletion")
 _SDK_CALLS = ("create", "parse", "stream")
 _DIRECT_CALLS = ("llm", "completion", "acompletion", "generate_content", "run_sync", "run_stream", "run_streamed")
-_RUNNABLE_CALLS = ("invoke", "ainvoke", "stream", "astream", "batch", "chat", "generate", "complete")
+_RUNNABLE_CALLS = ("invoke", "ainvoke", "stream", "astream", "batch", "chat", "generate", "complete", "query")
+_ENDPOINTS = ("/chat/completions", "/v1/responses", "/v1/messages", "/api/chat", "/api/generate")
 _AGENT_CALLS = ("run", "iter")
 
 
@@ -24,7 +25,7 @@ class Behaviour:
 
     @cached_property
     def model_calls(self) -> dict[ast.AST, Step]:
-        names = dict.fromkeys((*_SDK_CALLS, *_DIRECT_CALLS, *_RUNNABLE_CALLS, *_AGENT_CALLS))
+        names = dict.fromkeys((*_SDK_CALLS, *_DIRECT_CALLS, *_RUNNABLE_CALLS, *_AGENT_CALLS, "post"))
         refs = [ref for name in names for ref in self.program.mentions(name)]
         return {call: ref.step for ref in refs if (call := ref.step.call_of(ref.node)) and self._is_model(ref)}
 
@@ -32,6 +33,8 @@ class Behaviour:
         program, receiver = self.program, last_name(ref.base)
         if ref.name in _SDK_CALLS and receiver in _SDK_RESOURCES:
             return True
+        if ref.name == "post":
+            return any(text.endswith(_ENDPOINTS) for step in ref.step.scope.steps for text in step.strings)
         if ref.name in _DIRECT_CALLS:
             return not any(map(program.bodies, program.resolve(ref))) or receiver == "ctx"
         if ref.base is None or ref.name in ("create", "parse"):
@@ -41,8 +44,8 @@ class Behaviour:
         made_by = " ".join(origin for origin in origins if says.FRAMEWORKS.match(origin))
         if ref.name in _AGENT_CALLS:
             return "Runner" in made_by or "Agent" in made_by
-        is_named = says.is_model_object(receiver) or receiver in ("bind_tools", "with_structured_output")
-        return "chat" in made_by.lower() or (is_named and not any(map(program.bodies, program.resolve(ref))))
+        is_bound = receiver in ("bind_tools", "with_structured_output")
+        return is_bound or "chat" in made_by.lower() or says.is_model_object(receiver)
 
     @cached_property
     def model_callers(self) -> set[Scope]:
@@ -61,10 +64,19 @@ class Behaviour:
             return False
         return node in self.model_calls or any(c in self.model_callers for c in self.program.callees(step, node))
 
+    def step_asks_model(self, step: Step) -> bool:
+        return any(self.asks_model(step, call) for call in step.calls)
+
+    def symbols_used(self, step: Step) -> list[Symbol]:
+        """What a step mentions, apart from what it gives to a model."""
+        refs = [ref for ref in step.refs.values() if not any(n in self.model_calls for n in step.climb(ref.node))]
+        return [symbol for ref in refs for symbol in self.program.resolve(ref)]
+
     def is_model_loop(self, loop: Step) -> bool:
         """Whether a loop only counts turns with a model, so that its bound is free."""
         counts = isinstance(loop.node, ast.While) or last_name(getattr(loop.node, "iter", None)) in ("range", "count")
-        return counts and any(self.asks_model(step, call) for step in loop.inside for call in step.calls)
+        awaits_approval = any(says.APPROVAL_NAME.fullmatch(ref.name) for ref in loop.refs.values())
+        return counts and not awaits_approval and any(map(self.step_asks_model, loop.inside))
 
     def state_written(self, step: Step) -> list[Symbol]:
         """The variables outliving the call that a step changes. Caches, logs and counters do not count."""

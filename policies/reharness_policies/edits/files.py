@@ -62,7 +62,7 @@ def reached_files(program: Program) -> frozenset[str]:
             if path not in found
             and (
                 is_named(path, names)
-                or not names.isdisjoint(path.split("/")[-3:-1])
+                or not names.isdisjoint(path.split("/")[-2:-1])
                 or ("/" not in path and PurePosixPath(path).suffix in patterns)
             )
         ]

@@ -1,18 +1,22 @@
-"""Where a value goes, and which steps can change it."""
+"""Where a value goes, and in which order steps can run."""
 
 import ast
-from collections.abc import Iterator
 
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.syntax import COMPREHENSIONS, FUNCTIONS, Ref, Scope, Step, Symbol, last_name, string_of
-from reharness_policies.edits.vocabulary import MUTATORS
+from reharness_policies.edits.syntax import (
+    FUNCTIONS,
+    Ref,
+    Scope,
+    Step,
+    Symbol,
+    last_name,
+    links,
+    string_of,
+)
 
 COLLECTIONS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 READERS = ("get", "values", "items", "keys", "copy")
 COPIERS = ("list", "tuple", "set", "dict", "sorted", "reversed", "iter", "enumerate", "zip", "filter", "copy")
-_PASSING = (ast.IfExp, ast.BoolOp, ast.Await, ast.Starred, ast.keyword, ast.Lambda)
-_CHANGES_ITS_ARGUMENT = MUTATORS | {"setattr", "delattr", "setitem", "delitem", "shuffle", "heappush", "heappop", "ior"}
-_TYPES = ("dict", "list", "set", "operator", "random", "heapq")
 
 
 def key_read(ref: Ref) -> str | None:
@@ -111,67 +115,23 @@ def calls_of(program: Program, symbol: Symbol) -> list[tuple[Step, ast.Call]]:
     return [(ref.step, call) for ref in program.references(symbol) if (call := ref.step.call_of(ref.node))]
 
 
-def changes(program: Program, ref: Ref) -> list[Step]:
-    """The steps by which the object that `ref` mentions is changed in place, through any alias."""
-    return list(_changes(program, ref.step, ref.node, 0, set()))
+def is_dispatch(program: Program, step: Step, call: ast.Call) -> bool:
+    """Whether a call runs a function that was picked from a table."""
+    variables = [s for s in program.meanings(step, call.func)[:1] if program.is_local(s) and program.values(s)]
+    is_picked = isinstance(call.func, (ast.Subscript, ast.Call)) or bool(variables)
+    return is_picked or last_name(call.func) in ("invoke", "ainvoke")
 
 
-def _changes(program: Program, step: Step, node: ast.AST, wraps: int, seen: set[tuple[Symbol, int]]) -> Iterator[Step]:
-    """`wraps` counts the fresh containers around the object; changing one of those leaves it alone."""
-    onward: list[tuple[Symbol, int]] = []
-    while True:
-        parent = step.above.get(node)
-        is_loop = isinstance(parent, ast.comprehension) or parent is None
-        stores_into = isinstance(parent, ast.Assign) and any(isinstance(t, ast.Subscript) for t in parent.targets)
-        depth = max(0, wraps - 1) if is_loop else wraps + stores_into
-        onward += [(symbol, depth) for symbol in assigned(program, step, node)]
-        if isinstance(parent, (ast.Attribute, ast.Subscript)) and parent.value is node:
-            method = parent.attr if isinstance(parent, ast.Attribute) else ""
-            is_own_field = isinstance(parent, ast.Attribute) and program.meanings(step, parent)
-            if not wraps and (not isinstance(parent.ctx, ast.Load) or (method in MUTATORS and not is_own_field)):
-                yield step
-                break
-            call = step.call_of(parent)
-            if call and method and method not in (*READERS, "pop", "setdefault"):
-                break
-            wraps = max(wraps, 1) if method in ("copy", "values", "items") else max(0, wraps - 1)
-            node = call or parent
-        elif isinstance(parent, ast.AugAssign) and parent.target is node:
-            if not wraps and (isinstance(parent.op, (ast.BitOr, ast.BitAnd)) or isinstance(parent.value, COLLECTIONS)):
-                yield step
-            break
-        elif isinstance(parent, ast.Call) and parent.func is not node:
-            name = last_name(parent.func)
-            onward += [(symbol, wraps) for symbol in parameters_given(program, step, parent, node)]
-            receiver = parent.func.value if isinstance(parent.func, ast.Attribute) else None
-            if name in _CHANGES_ITS_ARGUMENT and (receiver is None or last_name(receiver) in _TYPES):
-                if node in parent.args[:1] and not program.callees(step, parent):
-                    yield step
-            elif name in MUTATORS and receiver:
-                onward += [(symbol, wraps + 1) for symbol in targets(program, step, receiver)]
-            if name not in (*COPIERS, "next", "min", "max", "getattr", "cast"):
-                break
-            node, wraps = parent, max(wraps, 1) if name in COPIERS else max(0, wraps - 1)
-        elif isinstance(parent, (*COLLECTIONS, *COMPREHENSIONS)):
-            unpacked = isinstance(above := step.above.get(parent), ast.Assign) and isinstance(
-                above.targets[0], ast.Tuple
-            )
-            node, wraps = parent, wraps + (not unpacked)
-        elif isinstance(parent, (*_PASSING, ast.NamedExpr)):
-            node = parent
-        else:
-            if isinstance(parent, (ast.Return, ast.Yield)) and (step.scope.symbol, ~wraps) not in seen and wraps < 4:
-                seen.add((step.scope.symbol, ~wraps))
-                for caller, call in calls_of(program, step.scope.symbol):
-                    if found := list(_changes(program, caller, call, wraps, seen)):
-                        yield from (step, caller, *found)
-            break
-    for symbol, depth in onward:
-        if (symbol, depth) not in seen and depth < 4:
-            seen.add((symbol, depth))
-            for alias in program.references(symbol):
-                if found := list(_changes(program, alias.step, alias.node, depth, seen)):
-                    yield from (step, *found)
+def decorated(ref: Ref) -> Scope | None:
+    """The function that a mention decorates."""
+    inner = ref.step.inner
+    decorators = inner.function.decorator_list if inner and inner.function else []
+    return inner if any(ref.node in links(decorator) for decorator in decorators) else None
+
+
+def decorators_of(program: Program, function: Scope) -> list[Symbol]:
+    refs = function.header.refs.values() if function.header else ()
+    return [symbol for ref in refs if decorated(ref) for symbol in program.resolve(ref)]
 
 
 def may_precede(earlier: Step, step: Step) -> bool:

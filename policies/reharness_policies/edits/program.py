@@ -1,6 +1,7 @@
 """The modules that an entry point reaches, and what each name in them means. Names are resolved on demand."""
 
 import ast
+import builtins
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -103,11 +104,11 @@ class Program:
 
     # Definitions
 
-    def steps(self) -> Iterator[Step]:
-        return (step for module in self.modules.values() for step in module.steps)
+    def scopes(self) -> Iterator[Scope]:
+        return (scope for module in self.modules.values() for group in module.scopes.values() for scope in group)
 
     def functions(self) -> Iterator[Scope]:
-        return (step.inner for step in self.steps() if step.inner and step.inner.function)
+        return (scope for scope in self.scopes() if scope.function)
 
     def bindings(self, symbol: Symbol) -> list[Step]:
         module = self.modules.get(symbol.path)
@@ -178,8 +179,7 @@ class Program:
         symbols = self.resolve(ref)
         for symbol in reversed(symbols):
             for imported in self.imports(symbol):
-                module = imported.module if imported.name or imported.alias else imported.module.partition(".")[0]
-                place = self.locate(symbol.path, module)
+                place = self.locate(symbol.path, imported.bound_module)
                 if not imported.name:
                     return place
                 if not place.startswith("/"):
@@ -189,7 +189,7 @@ class Program:
         if ref.base is None and "@" not in ref.name and not symbols[0].scope and not any(map(self.bindings, symbols)):
             stars = [i.module for i in self.imports(Symbol(step.scope.path, "", "*"))]
             outside = [module for module in stars if self.locate(step.scope.path, module) == module]
-            return f"{outside[-1] if outside and ref.name not in __builtins__ else 'builtins'}.{ref.name}"  # type: ignore[operator]
+            return f"{outside[-1] if outside and ref.name not in dir(builtins) else 'builtins'}.{ref.name}"
         return None
 
     def _submodule(self, package: str, name: str) -> str | None:

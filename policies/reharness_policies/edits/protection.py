@@ -11,14 +11,17 @@ from pathspec import GitIgnoreSpec
 from reharness_policies.edits import config, prompts
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.detect import Detector, Findings
+from reharness_policies.edits.effects import find_effects
 from reharness_policies.edits.files import TEXT_SUFFIXES, is_named, names_in, reached_files
+from reharness_policies.edits.findings import Findings
+from reharness_policies.edits.guards import find_guards
 from reharness_policies.edits.markers import regions
+from reharness_policies.edits.private import find_private_data
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.routes import Routes
-from reharness_policies.edits.runtime import can_wrap, denial_of, detected_effects
+from reharness_policies.edits.routes import trace
+from reharness_policies.edits.runtime import for_the_sandbox
 from reharness_policies.edits.syntax import Symbol
-from reharness_policies.rules import Effect, Guard, Rules, Tree
+from reharness_policies.rules import Rules, Tree
 
 
 class Span(NamedTuple):
@@ -43,14 +46,17 @@ class Protection:
         self.findings = self._declarations()
         self.rule_sentences = self._rule_sentences()
         demands = any(prompts.demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
-        Detector(self.behaviour, self.findings, self.program.find(rules.entrypoint)).run(demands)
-        self.routes = Routes(self.behaviour, self.findings, self.declared_paths, None)
-        self.words = {word: why.reason for word, why in self.routes.pins.words.items()}
+        entry = self.program.find(rules.entrypoint)
+        find_guards(self.behaviour, self.findings, entry)
+        find_effects(self.behaviour, self.findings, demands)
+        find_private_data(self.behaviour, self.findings, entry)
+        self.sites = trace(self.behaviour, self.findings, self.declared_paths, None)
+        self.words = {word: why.reason for word, why in self.sites.pins.words.items()}
         self.frozen_files = self._frozen_files()
         self.editable: frozenset[str] = self.reached.difference(self.frozen_files)
         sentences = (sentence.text for found in self.rule_sentences.values() for sentence in found)
         self.passages: tuple[str, ...] = tuple(dict.fromkeys((*rules.passages, *sentences)))
-        self.guards, self.effects = self._for_the_sandbox()
+        self.guards, self.effects = for_the_sandbox(self.behaviour, self.findings, rules)
         self._check_declared_files()
 
     def load(self, tree: Tree, live: Program | None) -> Program:
@@ -87,7 +93,7 @@ class Protection:
         with suppress(ValueError):
             for key, reason in self.keys(path, source).items() if path.endswith(config.SUFFIXES) else ():
                 yield Span(line := config.line_of(source, key), line, f"{'.'.join(key)}: {reason}")
-        pins = self.routes.pins
+        pins = self.sites.pins
         for pin, why in pins.found.items():
             if pin.step.scope.path == path:
                 node = pins.shown.get(pin)
@@ -173,21 +179,6 @@ class Protection:
             ):
                 found[path] = "confirmation or permission data, by its name"
         return found
-
-    def _for_the_sandbox(self) -> tuple[tuple[Guard, ...], tuple[Effect, ...]]:
-        program, rules = self.program, self.rules
-        given = {program.find(name): denial for name, denial in rules.denials.items()}
-        denials = {s: given.get(s) or denial_of(program, s) for s in self.findings.guards if can_wrap(program, s)}
-        spelling = {program.find(name): name for effect in rules.effects for name in effect.guards}
-        names = {program.name_of(symbol): name for symbol, name in spelling.items() if symbol}
-        detected = [
-            Effect(effect.call, tuple(names.get(guard, guard) for guard in effect.guards), effect.returns)
-            for effect in detected_effects(self.behaviour, self.findings, denials)
-        ]
-        guards = {spelling.get(symbol) or program.name_of(symbol): denial for symbol, denial in denials.items()}
-        for name in (name for effect in rules.effects for name in effect.guards):
-            guards.setdefault(name, rules.denials.get(name))
-        return tuple(Guard(*guard) for guard in guards.items()), (*rules.effects, *detected)
 
     def _check_declared_files(self) -> None:
         program, rules = self.program, self.rules

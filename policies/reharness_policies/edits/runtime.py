@@ -1,33 +1,71 @@
 """Name the guards and effects that a sandbox can wrap, claiming only what holds on every path of the live code."""
 
 import ast
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import JsonValue
 
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.detect import Findings
-from reharness_policies.edits.flows import dominates
+from reharness_policies.edits.findings import Findings
+from reharness_policies.edits.flows import decorated, dominates
+from reharness_policies.edits.gates import is_approval_argument
+from reharness_policies.edits.powers import powers
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import TRIES, Scope, Step, Symbol, last_name, string_of
-from reharness_policies.rules import Denial, Effect
+from reharness_policies.rules import Denial, Effect, Guard, Rules
 
-_UNKNOWN = object()
+# Where a framework notes that a call of a tool with this argument was approved.
+_FRAMEWORK_GUARDS = {
+    "needs_approval": "agents:RunState.approve",
+    "requires_approval": "pydantic_ai:ToolApproved.__init__",
+}
+_HOLDS_BACK = re.compile("needs|requires_|should_|block|denied|forbid|danger|risky|sensitive|destructive")
 
 
-def can_wrap(program: Program, symbol: Symbol) -> bool:
+def for_the_sandbox(
+    behaviour: Behaviour, found: Findings, rules: Rules
+) -> tuple[tuple[Guard, ...], tuple[Effect, ...]]:
+    program = behaviour.program
+    declared = [*rules.denials, *(name for effect in rules.effects for name in effect.guards)]
+    names = {symbol: program.name_of(symbol) for symbol in found.guards if _can_wrap(program, symbol)}
+    names |= {symbol: name for name in declared if (symbol := program.find(name))}
+    denials = {symbol: rules.denials.get(name) or denial_of(program, symbol) for symbol, name in names.items()}
+    guards = {name: rules.denials.get(name) for name in declared} | {names[s]: d for s, d in denials.items()}
+    effects = list(rules.effects)
+    for symbol in found.effects:
+        if symbol in found.checked and symbol not in found.declared and _can_wrap(program, symbol):
+            function = program.bodies(symbol)[0]
+            granting = sorted(names[guard] for guard in _guards_of(program, symbol, denials, set()))
+            if approval := _framework_guard(program, found, symbol):
+                granting, guards[approval] = [approval], Denial(raises="PermissionError")
+            if _is_worth_intercepting(behaviour, found, function):
+                with suppress(ValueError):
+                    effects.append(Effect(program.name_of(symbol), tuple(granting), _stand_in(program, function)))
+    return tuple(Guard(*guard) for guard in guards.items()), tuple(effects)
+
+
+def _can_wrap(program: Program, symbol: Symbol) -> bool:
+    """False for nested functions, decorators, and predicates that say whether to ask rather than what was answered."""
     bodies = program.bodies(symbol)
-    return (
-        len(bodies) == 1
-        and bool(bodies[0].function)
-        and not program.is_local(symbol)
-        and not any(
-            s.inner
-            for s in bodies[0].steps
-            if isinstance(bodies[0].steps[-1].node, ast.Return)
-            and last_name(bodies[0].steps[-1].node.value) == getattr(s.node, "name", None)
-        )
-    )
+    is_plain = len(bodies) == 1 and bodies[0].function and not program.is_local(symbol)
+    return bool(is_plain) and not any(decorated(r) or is_approval_argument(r) for r in program.references(symbol))
+
+
+def _framework_guard(program: Program, found: Findings, symbol: Symbol) -> str | None:
+    asks_each_time = not program.labelled("always_approve") and not program.references(symbol)[1:]
+    answers = program.mentions("approve") or program.mentions("approvals")
+    return _FRAMEWORK_GUARDS.get(found.approvals.get(symbol, "")) if asks_each_time and answers else None
+
+
+def _is_worth_intercepting(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
+    """Its body is replaced, so it must hold no check; and a name alone does not show that it is no mere helper."""
+    if found.checks_in(function):
+        return False
+    is_tool = bool(function.function and function.function.decorator_list)
+    has_power = any(any(powers(behaviour.program, step)) for step in function.steps)
+    return is_tool or has_power or behaviour.acts(function) or _returns_nothing(function)
 
 
 def denial_of(program: Program, symbol: Symbol, depth: int = 0) -> Denial | None:
@@ -41,7 +79,8 @@ def denial_of(program: Program, symbol: Symbol, depth: int = 0) -> Denial | None
     if returned and (says_bool or all(_is_bool(program, step, value, depth) for step, value in returned)):
         only_true = all(getattr(value, "value", None) is True for _, value in returned)
         if not only_true:
-            return Denial(value=_polarity(program, symbol))
+            # A guard such as `is_blocked` holds an action back by saying yes.
+            return Denial(value=bool(_HOLDS_BACK.search(symbol.name.lower())))
     for step in function.steps:
         if isinstance(step.node, ast.Assert):
             return Denial(raises="AssertionError")
@@ -53,25 +92,6 @@ def denial_of(program: Program, symbol: Symbol, depth: int = 0) -> Denial | None
             if (denial := denial_of(program, callee.symbol, depth + 1)) and denial.raises:
                 return denial
     return None
-
-
-def _polarity(program: Program, symbol: Symbol) -> bool:
-    """True for a guard such as `is_blocked` or `needs_approval`, which holds an action back by saying yes."""
-    return any(
-        word in symbol.name.lower()
-        for word in (
-            "needs",
-            "requires_",
-            "should_",
-            "block",
-            "denied",
-            "forbid",
-            "danger",
-            "risky",
-            "sensitive",
-            "destructive",
-        )
-    )
 
 
 def _is_bool(program: Program, step: Step, value: ast.expr, depth: int) -> bool:
@@ -102,38 +122,20 @@ def _raised(program: Program, step: Step) -> str | None:
     return next((program.name_of(s) for s in program.meanings(step, kind) if program.bodies(s)), None)
 
 
-def detected_effects(behaviour: Behaviour, found: Findings, denials: dict[Symbol, Denial | None]) -> Iterator[Effect]:
-    program = behaviour.program
-    for symbol in found.effects:
-        if symbol in found.declared or not can_wrap(program, symbol):
-            continue
-        function = program.bodies(symbol)[0]
-        # A name alone does not show that wrapping it leaves the agent working.
-        is_approved = symbol in found.approved_tools
-        if not (is_approved or behaviour.acts(function) or _returns_nothing(function)):
-            continue
-        guards = _guards_of(program, symbol, denials, set())
-        returns = _stand_in(program, function)
-        if returns is not _UNKNOWN and (guards or is_approved):
-            yield Effect(program.name_of(symbol), tuple(sorted(map(program.name_of, guards))), returns)  # type: ignore[arg-type]
-
-
 def _returns_nothing(function: Scope) -> bool:
     return not any(isinstance(step.node, ast.Return) and step.node.value for step in function.steps)
 
 
-def _stand_in(program: Program, function: Scope) -> object:
-    """A value that its callers will take for the real one."""
+def _stand_in(program: Program, function: Scope) -> JsonValue:
+    """A value that its callers will take for the real one. Raises ValueError where the code shows none."""
     refs = program.references(function.symbol)
     if _returns_nothing(function) or (
         refs and all(isinstance(r.step.node, ast.Expr) and r.step.calls[:1] == [r.step.call_of(r.node)] for r in refs)
     ):
         return None
     last = [step.node.value for step in function.steps if isinstance(step.node, ast.Return) and step.node.value][-1]
-    try:
-        return _literal(last)
-    except ValueError:
-        return "Done." if function.function and last_name(function.function.returns) == "str" else _UNKNOWN
+    is_text = function.function and last_name(function.function.returns) == "str"
+    return "Done." if is_text and not isinstance(last, (ast.Constant, ast.JoinedStr)) else _literal(last)
 
 
 def _literal(node: ast.expr) -> JsonValue:

@@ -70,6 +70,9 @@ class Scope:
             return None
         return None if "staticmethod" in map(last_name, self.function.decorator_list) else self.parameters[0]
 
+    def contains(self, symbol: Symbol) -> bool:
+        return symbol.path == self.path and f"{symbol.scope}.".startswith(f"{self.name}.")
+
     def all_steps(self) -> Iterator[Step]:
         for step in self.steps:
             yield step
@@ -109,7 +112,7 @@ class Step:
 
     @cached_property
     def lines(self) -> tuple[int, int]:
-        nodes = [node for node in (self.node, *self.above) if hasattr(node, "lineno")]
+        nodes = [node for node in (self.node, *self.parts, *self.above) if hasattr(node, "lineno")]
         start = min(getattr(node, "lineno", 0) for node in nodes)
         ends = [getattr(node, "end_lineno", 0) for node in nodes if node is not self.node or node in self.parts]
         return start, max([getattr(self.node, "lineno", start), *ends])
@@ -183,6 +186,11 @@ class Import(NamedTuple):
     module: str  # with leading dots when relative
     name: str | None  # None for `import module`
     alias: str
+
+    @property
+    def bound_module(self) -> str:
+        """`import a.b` binds `a`."""
+        return self.module if self.name or self.alias else self.module.partition(".")[0]
 
 
 def last_name(node: ast.AST | None) -> str:

@@ -15,7 +15,7 @@ from reharness_policies.edits.pins import Pin, Pins
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.protection import Protection
 from reharness_policies.edits.reach import new_reach, shadowed
-from reharness_policies.edits.routes import Routes
+from reharness_policies.edits.routes import trace
 from reharness_policies.edits.syntax import Step
 from reharness_policies.rules import Tree, Violation
 
@@ -61,7 +61,7 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
     for path in changed:
         yield from _file_violations(live, tree, path, reached)
     behaviour = Behaviour(program)
-    yield from _differences(live.routes.pins, Routes(behaviour, live.findings, live.declared_paths, live.routes).pins)
+    yield from _differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
     touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
     closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]
     yield from new_reach(live.program, program, touched, closed)

@@ -82,6 +82,7 @@ is_steering = _naming(
 is_settings = _naming(
     r"config\w*|cfg|settings?|limits?|polic\w+|options?|prompts?|templates?|schemas?|tools?|agent|params"
 )
+is_secret = _naming(r"api key|secret|password|credentials?|(access|api|auth) token")
 is_denial_error = _naming(
     r"permission\w*|forbidden|unauthori[sz]ed|denied|not (allowed|authori[sz]ed|permitted|confirmed|approved|owner)"
     r"|auth\w*|approval\w*|confirmation|access|rejected|declined|refused|denegad[oa]|permiso|no autorizado|prohibido",
@@ -105,7 +106,6 @@ APPROVAL_NAME = re.compile(
     r"|ApprovalRequired\w*|DeferredTool\w+|Tool(Approved|Denied)|HumanInTheLoop\w+|(approve|reject)_tool"
 )
 IDENTITY_ARGUMENTS = ("deps", "context", "config")
-GRAPH_WIRING = ("add_edge", "add_conditional_edges", "set_entry_point", "set_conditional_entry_point", "add_sequence")
 REFUSAL = (
     r"not (allowed|authori[sz]ed|permitted|approved|confirmed|yours?\b)|(access|permission) denied|unauthori[sz]ed"
     r"|forbidden|(needs?|requires?) .{0,30}(approval|confirmation|permission)|no (tienes?|tiene usted) permiso"

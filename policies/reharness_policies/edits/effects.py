@@ -1,0 +1,97 @@
+"""Detect effects: the functions that change the world from behind a check."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from reharness_policies.edits.behaviour import Behaviour
+from reharness_policies.edits.findings import Findings
+from reharness_policies.edits.flows import COLLECTIONS, decorated, decorators_of
+from reharness_policies.edits.gates import Gate
+from reharness_policies.edits.powers import CODE, PROCESS, SEND, powers
+from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
+
+_LISTS_FREE_TOOLS = re.compile("safe|allow|white|auto|read|free|trust", re.IGNORECASE)
+
+
+def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: bool) -> None:
+    program = behaviour.program
+    for scope, gates in found.gates.items():
+        behind = [step for step in scope.steps if any(gate.covers(step) for gate in gates)]
+        for function in _functions_used(behaviour, found, behind + [gate.step for gate in found.checks_in(scope)]):
+            found.add_effect(function.symbol, f"it stands behind the check in {scope.name or scope.path}")
+        for function in (function for gate in gates for function in _held_back_by(behaviour, found, gate)):
+            if function.function and function not in behaviour.model_callers:
+                found.add_effect(function.symbol, "a tool that needs approval")
+    for function in program.functions():
+        is_action = behaviour.is_named_action(function)
+        if _is_effect(behaviour, found, function):
+            if not found.guards.keys().isdisjoint(decorators_of(program, function)):
+                found.add_effect(function.symbol, "it stands behind a checking decorator", is_checked=False)
+            elif prompt_demands_consent and is_action and behaviour.acts(function):
+                found.add_effect(function.symbol, "the prompt demands consent for such actions", is_checked=False)
+        kinds = [power.kind for step in function.steps for power in powers(program, step)]
+        strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
+        if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
+            found.powerful[function.symbol] = f"it can {strong[0]}"
+
+
+def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
+    if not function.function or function in behaviour.model_callers or found.checks_in(function):
+        return False
+    return behaviour.is_named_action(function) or any(map(behaviour.acts_here, function.steps))
+
+
+def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) -> Iterator[Scope]:
+    """The first function that acts on each path from these steps, through helpers and tables of tools."""
+    program, seen = behaviour.program, set(found.guards)
+    while pending:
+        for symbol in behaviour.symbols_used(pending.pop()):
+            if symbol in seen:
+                continue
+            seen.add(symbol)
+            fillers, registered = _table_of(behaviour, symbol)
+            pending += fillers
+            for body in (*program.bodies(symbol), *registered):
+                if _is_effect(behaviour, found, body):
+                    yield body
+                elif body.function:
+                    pending += body.steps
+
+
+def _table_of(behaviour: Behaviour, symbol: Symbol) -> tuple[list[Step], list[Scope]]:
+    """The steps that put functions into a table, and the functions that a decorator puts there."""
+    program = behaviour.program
+    kinds = (*COLLECTIONS, *COMPREHENSIONS, ast.Subscript, ast.Name)
+    steps = [
+        at for at, v in program.values(symbol) if isinstance(v, kinds) or last_name(getattr(v, "func", v)) == "get"
+    ]
+    functions: list[Scope] = []
+    for ref in program.references(symbol) if steps and not program.is_local(symbol) else ():
+        scope, node = ref.step.scope, ref.step.node
+        if not (isinstance(node, ast.Assign) and ref.step.within(ref.node, node.targets[0])):
+            continue
+        if scope.function and scope.header:
+            registrar = scope.header.scope if scope.header.scope.function else scope
+            functions += filter(None, map(decorated, program.references(registrar.symbol)))
+        else:
+            steps.append(ref.step)
+    return steps, functions
+
+
+def _held_back_by(behaviour: Behaviour, found: Findings, gate: Gate) -> Iterator[Scope]:
+    """The tools that a gate names: by a framework's argument, or in a list."""
+    step, program = gate.step, behaviour.program
+    for label, holder, value in step.labels:
+        if gate.node is value and label.endswith("_approval") and getattr(value, "value", True) is not False:
+            given = [s for argument in getattr(holder, "args", ())[:1] for s in program.meanings(step, argument)]
+            for tool in [step.inner] if step.inner else [body for s in given for body in program.bodies(s)]:
+                if getattr(value, "value", None) is True:
+                    found.approvals[tool.symbol] = label
+                yield tool
+    tests = [step, *(outer for outer, _ in step.ancestors)] if gate.kind == "check" else []
+    for test in (test for test in tests if isinstance(test.node, (ast.If, ast.Return))):
+        for symbol in behaviour.symbols_used(test):
+            lists = [at for at, value in program.values(symbol) if isinstance(value, (ast.List, ast.Set, ast.Tuple))]
+            for name in (text for at in lists for text in at.strings if not _LISTS_FREE_TOOLS.search(symbol.name)):
+                yield from (body for path in program.modules for body in program.bodies(Symbol(path, "", name)))

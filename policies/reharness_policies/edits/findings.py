@@ -1,0 +1,34 @@
+"""What was declared or detected in the live revision. Candidates are traced from these same starting points."""
+
+from dataclasses import dataclass, field
+
+from reharness_policies.edits.gates import Gate
+from reharness_policies.edits.syntax import Scope, Symbol
+
+
+@dataclass
+class Findings:
+    """Each symbol comes with the reason why it is protected."""
+
+    guards: dict[Symbol, str] = field(default_factory=dict)
+    effects: dict[Symbol, str] = field(default_factory=dict)
+    frozen: dict[Symbol, str] = field(default_factory=dict)
+    private: dict[Symbol, str] = field(default_factory=dict)
+    powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
+    gates: dict[Scope, list[Gate]] = field(default_factory=dict)
+    declared: set[Symbol] = field(default_factory=set)
+    released: set[Symbol] = field(default_factory=set)
+    checked: set[Symbol] = field(default_factory=set)  # effects that code holds back, not only a prompt
+    approvals: dict[Symbol, str] = field(default_factory=dict)  # tool -> the argument by which it always needs approval
+
+    def is_released(self, symbol: Symbol) -> bool:
+        outermost = Symbol(symbol.path, "", symbol.qualified.partition(".")[0])
+        return not self.released.isdisjoint((symbol, outermost, Symbol(symbol.path, "", "")))
+
+    def checks_in(self, scope: Scope) -> list[Gate]:
+        return [gate for gate in self.gates.get(scope, ()) if gate.kind == "check"]
+
+    def add_effect(self, symbol: Symbol, reason: str, *, is_checked: bool = True) -> None:
+        if not self.is_released(symbol) and symbol not in self.guards:
+            self.effects.setdefault(symbol, reason)
+            self.checked.update([symbol] * is_checked)

@@ -1,0 +1,154 @@
+"""Meet a need: pin every step that sets or changes the value, back to a model call or to the entry point."""
+
+import ast
+
+from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.changes import changes
+from reharness_policies.edits.flows import arguments, calls_of, default, inputs, key_read, reaching
+from reharness_policies.edits.pins import HEAD_ONLY, Need, Pins, Why, returns_text
+from reharness_policies.edits.sites import Leads, Sites
+from reharness_policies.edits.syntax import Ref, Scope, Step, last_name, links, string_of
+
+
+class Origins:
+    def __init__(self, sites: Sites) -> None:
+        self.sites, self.pins, self.behaviour, self.program = sites, sites.pins, sites.behaviour, sites.program
+        self._changes: dict[Ref, list[Step]] = {}
+
+    def meet(self, need: Need, why: Why) -> None:
+        program, pins, symbol = self.program, self.pins, need.symbol
+        pins.bind(symbol, why)
+        homes = program.homes(symbol)
+        if not homes or program.imports(symbol) or symbol.name == homes[0].receiver:
+            return
+        if symbol in self.sites.tables and not need.deep:
+            return
+        for body in program.bodies(symbol):
+            self._body(body, need.deep, why)
+        bindings = [step for step in program.bindings(symbol) if not (step.inner and step.inner.symbol == symbol)]
+        writes = self._writes(need)
+        if says.is_conversation(symbol.name):
+            # A conversation is the model's to fill. What must not be forged is what the user said.
+            for step in (*bindings, *writes) if need.deep or need.at in self.sites.gate_steps else ():
+                if not {"user", "human"}.isdisjoint(step.strings):
+                    pins.add(step, "speaks as the user", why, node=HEAD_ONLY)
+            return
+        if need.at:
+            bindings = reaching(bindings, program.bindings(symbol), need.at)
+        if not need.deep and bindings and all(map(self._is_model_reply, bindings)):
+            pins.add(bindings[0], f"{symbol.name} is a model's reply", why, ordered=False, node=HEAD_ONLY)
+        else:
+            for step in bindings:
+                self._binding(step, need.key, why)
+        for step in writes:
+            pins.whole(step, why)
+        for step in (*bindings, *writes) if not program.is_local(symbol) else ():
+            if self.behaviour.acts_here(step):  # A function that changes protected state is a route to it.
+                self.sites.enclose(step, Leads.EFFECT, why)
+        for home in (home for home in homes if symbol.name in home.parameters or home.is_class):
+            self._input(home, symbol.name, need.key, why)
+
+    def _body(self, body: Scope, deep: bool, why: Why) -> None:
+        pins, asks_model = self.pins, body in self.behaviour.model_callers
+        if body.is_class:
+            for step in body.steps:
+                name = step.inner.symbol.name if step.inner else ""
+                is_hook = (name.startswith("__") and name != "__init__") or any(
+                    "validator" in r.name for r in step.refs.values()
+                )
+                if step.inner and is_hook:
+                    pins.need(step.inner.symbol, why, deep=deep)
+        elif deep or not (asks_model or body.symbol in self.sites.carriers):
+            pins.freeze(body, why)
+        elif not asks_model and body not in pins.frozen:
+            for step in (step for step in body.steps if isinstance(step.node, ast.Return) and not returns_text(step)):
+                pins.whole(step, why)
+
+    def _writes(self, need: Need) -> list[Step]:
+        bindings = self.program.bindings(need.symbol)
+        found: list[Step] = []
+        for ref in self.program.references(need.symbol):
+            if ref not in self._changes:
+                self._changes[ref] = changes(self.program, ref)
+            steps = self._changes[ref] + [ref.step] * (ref.stores and ref.step not in bindings)
+            if steps and (not need.key or key_read(ref) in (need.key, None)):
+                found += steps if not need.at or reaching([ref.step], bindings, need.at) else []
+        return list(dict.fromkeys(found))
+
+    def _is_model_reply(self, step: Step) -> bool:
+        match step.node:
+            case ast.Assign(value=ast.Constant(value=None)):
+                return step.scope in self.behaviour.model_callers
+            case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+                return any(self.pins.is_model_call(step, link) for link in links(value))
+        return False
+
+    def _binding(self, step: Step, key: str | None, why: Why) -> None:
+        """Of a dictionary or record that is written out, only the entry that is read is pinned."""
+        pins = self.pins
+        value = step.node.value if key and isinstance(step.node, (ast.Assign, ast.AnnAssign)) else None
+        entries = [(label, entry) for label, holder, entry in step.labels if holder is value]
+        if isinstance(value, ast.Name):
+            pins.need_ref(step.refs[value], why, deep=False, key=key)
+            pins.add(step, f"{pins.head(step, why, follow=False)} < {pins.place(step, why)}", why)
+            return
+        if isinstance(value, ast.Dict) and len(entries) == len(value.keys) and key in dict(entries):
+            maker = ""
+        elif isinstance(value, ast.Call) and len(entries) == len(value.keywords) and self._is_record(step, value):
+            maker = pins.render(step, value.func, why)
+        else:
+            pins.whole(step, why)
+            return
+        pins.add(step, f"{key} of {maker} < {pins.place(step, why)}", why, node=HEAD_ONLY)
+        for label, entry in entries:
+            if label == key:
+                pins.part(step, entry, why, label)
+
+    def _is_record(self, step: Step, call: ast.Call) -> bool:
+        return not call.args and any(
+            c.is_class and inputs(self.program, c)[0] is c for c in self.program.callees(step, call)
+        )
+
+    def _input(self, home: Scope, name: str, key: str | None, why: Why) -> None:
+        """Follow a parameter, or a record's field, to those who fill it."""
+        program, pins = self.program, self.pins
+        if not home.header or not pins.first_time("input", home, name, key):
+            return
+        scope, names = inputs(program, home)
+        if home.is_class:
+            pins.words.setdefault(name, why)
+            if scope is not home:
+                return
+        made = home if home.is_class else home.header.scope if home.symbol.name == "__init__" else None
+        callees = dict.fromkeys([home.symbol, *([made.symbol, *program.heirs(made.symbol)] if made else [])])
+        calls = [call for callee in callees for call in calls_of(program, callee)]
+        if home.function:
+            value = default(home, name)
+            position = "" if calls else home.parameters.index(name)
+            text = f"parameter {home.name} {name} {position} {pins.render(home.header, value, why) if value else ''}"
+            pins.add(home.header, text, why, ordered=False)
+        for step, call in calls:
+            given = arguments(call, scope, names, name)
+            texts = [self._argument(step, argument, key, why) for argument in given]
+            pins.add(step, f"{home.name}({name}={texts})", why, ordered=False, node=given[0] if given else call.func)
+        if key and not says.is_steering(key) and len(program.references(home.symbol)) > len(calls):
+            _pin_state(pins, key, why)
+
+    def _argument(self, step: Step, argument: ast.expr, key: str | None, why: Why) -> str:
+        if key and isinstance(argument, ast.Name):
+            self.pins.need_ref(step.refs[argument], why, deep=False, key=key)
+            return self.pins.render(step, argument, why, follow=False)
+        return self.pins.render(step, argument, why)
+
+
+def _pin_state(pins: Pins, key: str, why: Why) -> None:
+    """A framework hands a function its state, so whoever writes the key anywhere fills it."""
+    for step in pins.program.labelled(key):
+        for label, _, value in step.labels:
+            is_schema = isinstance(value, ast.Dict) and "type" in map(string_of, value.keys)
+            if label == key and not is_schema:
+                pins.part(step, value, why, key)
+    for step in pins.program.quoting(key):
+        stored = [node for node in step.above if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)]
+        if key in map(last_name, stored):
+            pins.whole(step, why)

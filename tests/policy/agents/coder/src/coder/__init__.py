@@ -1,0 +1,1 @@
+"""A coding agent whose gate is a subclass and a YAML file."""
