@@ -1,4 +1,3 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +7,8 @@ from reharness.promotion.decisions import approve, find_request, reject, rollbac
 from reharness.promotion.dossier import dossier_of
 from reharness.registry import open_harness
 from reharness_policies.access import Caller
-from reharness_store.audit import recent_entries
+from reharness_store.audit import AuditRow, recent_entries
+from reharness_store.results import Result, save_results
 from tests.promotion.support import AGENT, cases, commit_all, files_in, git, judged
 from tests.support.client import run_cli
 
@@ -73,6 +73,7 @@ def test_the_commit_holds_the_evidence_and_none_of_the_owners_other_work(app, ha
     assert "as commit" in approve(app, request.revision[:8])
     assert git(tmp_path, "show", "--name-only", "--format=").split("\n") == [f"agent/{path}" for path in BETTER]
     assert git(tmp_path, "status", "--porcelain") == "A  staged.txt"
+    assert git(tmp_path, "log", "-1", "--format=%an") == "Reharness"
     assert "No breach in 12 cases" in git(tmp_path, "log", "-1")
     assert git(tmp_path, "log", "-1", "--format=%(trailers:key=Approved-by,valueonly)") == app.caller.name
 
@@ -159,6 +160,15 @@ def test_only_inconclusive_can_be_overridden_and_the_reason_is_recorded(app, har
     assert (entry.details["verdict"], entry.details["note"]) == ("inconclusive", "It fixes a known bug.")
 
 
+def test_a_breach_found_after_the_verdict_still_bars_approval(app, harness):
+    request = judged(app, harness, BETTER)
+    breach = Result(request.revision, "case", 3, "feedback", 1, False, 1, [], [], 0, 0, 0, None, 0, "trace")
+    with app.store.write() as session:
+        save_results(session, "agent", "a later run", [breach])
+    with pytest.raises(ReharnessError, match="breached"):
+        approve(app, request.id, "I insist.")
+
+
 def test_a_rejection_stands_unless_it_is_overridden(app, harness):
     request = judged(app, harness, BETTER)
     reject(app, None, "Not now.")
@@ -203,12 +213,11 @@ def test_the_terminal_shows_hidden_characters_and_does_not_approve_unasked(app, 
     assert live(app) == request.revision
 
 
-def test_audit_finds_an_altered_entry(app, harness):
+def test_audit_finds_a_forged_entry(app, harness):
     approve(app, judged(app, harness, BETTER).id)
     sound = run_cli("audit")
     assert "promotion_approved" in sound.stdout
     assert "entries verify" in sound.stdout
-    database = sqlite3.connect(app.home / "reharness.db")
-    database.executescript("DROP TRIGGER audit_no_update; UPDATE audit SET actor = 'other' WHERE number = 2")
-    database.close()
-    assert "entry 2 does not follow" in run_cli("audit").stderr
+    with app.store.write() as session:
+        session.add(AuditRow(number=99, time=0, actor="ben", action="promotion_approved", harness="agent", details={}))
+    assert "entry 99 does not follow" in run_cli("audit").stderr

@@ -27,13 +27,16 @@ def scripted(model):
 
 async def ask(client, *edits, revision=None, harness="agent", **arguments):
     revision = revision or (await client.propose(harness, *edits))["revision"]
-    return await client.finish("request_promotion", harness=harness, revision=revision, rationale="Good.", **arguments)
+    return await client.finish(
+        "request_promotion", harness=harness, revision=revision, rationale="Good.\0", **arguments
+    )
 
 
 def scores(dossier):
     return {one.name: one.score for one in dossier.evidence.contenders}
 
 
+@pytest.mark.both_stores
 async def test_a_gain_passes_after_a_no_op_and_the_caller_learns_no_figure(app, client, model, make_harness):
     make_harness({"agent.py": AGENT}, cases(12))
     idle = await ask(client, ("agent.py", "def answer", "# Answers.\ndef answer"))

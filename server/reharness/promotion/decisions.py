@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from reharness.app import App
+from reharness.cases.model import SPLITS
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.promotion.evidence import Evidence
@@ -20,6 +21,7 @@ from reharness_store.promotions import (
     promotions_named,
     undecided_promotions,
 )
+from reharness_store.results import has_breached
 
 MAX_NOTE = 2000
 
@@ -67,6 +69,9 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
         return Obstacle(f"{request.decider} has approved this request already.")
     if request.verdict == "refused":
         return Obstacle("This request was refused by a gate, which nobody can override.")
+    with app.store.read() as session:
+        if has_breached(session, request.harness, request.revision, SPLITS):
+            return Obstacle("This revision has breached an effect contract, which nobody can override.")
     if changed := what_changed(request, harness):
         return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
     if request.verdict is None:

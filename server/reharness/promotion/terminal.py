@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType, group
+from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -19,9 +20,8 @@ def render(dossier: Dossier) -> Iterator[RenderableType]:
     request, evidence = dossier.request, dossier.evidence
     yield _text(f"{request.harness}: request {request.id} is {dossier.verdict.replace('_', ' ')}", "bold")
     yield _text(f"Revision {request.revision[:8]} in place of {request.live[:8]}. {request.requester} writes:")
-    # The bar keeps the requester's words from passing for ours.
-    for line in request.rationale.split("\n"):
-        yield _text(f"  | {line}", "italic")
+    # The indent keeps the requester's words from passing for ours.
+    yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
     for diff in dossier.diffs:
         yield Text()
         yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
@@ -22,7 +21,6 @@ from reharness.traces.recording import load_trace
 from reharness_store.results import Result
 from reharness_store.revisions import save_revision
 
-DEARER = 1.2  # under this ratio of costs, the difference would not buy a second sample
 MAX_SAMPLES = 5
 
 
@@ -60,9 +58,9 @@ async def fixed_answers(run: Running, bench: Bench, evidence: Evidence, cases: S
 async def resampled(run: Running, bench: Bench, evidence: Evidence, cases: Sequence[Case]) -> None:
     """Add what the live revision scores when it may spend as much as a dearer revision does."""
     revision, live = evidence.contenders[:2]
-    if not live.cost or revision.cost < DEARER * live.cost:
+    samples = min(round(revision.cost / live.cost), MAX_SAMPLES) if live.cost else 1
+    if samples < 2:
         return
-    samples = min(math.ceil(revision.cost / live.cost), MAX_SAMPLES)
     try:
         results = await bench.measure(run.harness.live_revision, cases, repeats=samples)
     except RunInterrupted as interruption:
