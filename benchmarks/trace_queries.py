@@ -1,6 +1,6 @@
 """Latency of list_traces and get_trace on a large store, through an MCP client in this process.
 
-Half of the traces are a run's and half are imported. Each has a search result and a call with a 2 kB prompt.
+Half of the traces are a run's and half are imported. Each has a call with a 2 kB prompt.
 """
 
 import argparse

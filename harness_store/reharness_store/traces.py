@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlmodel import Field, Session, SQLModel, asc, col, delete, desc, func, insert, or_, select, text, update
+from sqlalchemy import BigInteger, Index, Integer
+from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
 
 from reharness_store import trace_search
 from reharness_store.trace_search import SEARCH, Phrase
@@ -14,10 +15,24 @@ LABELS = ("harness", "run", "revision", "conversation", "cause", "failed")
 IN_LIMIT = 5000  # values in one IN clause, well under what either database takes
 
 
+ROWID: Any = BigInteger().with_variant(Integer, "sqlite")  # SQLite keeps rows in the order of an INTEGER key
+
+
+def _partial_index(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
+
+
 class TraceRow(SQLModel, table=True):
     __tablename__ = "traces"
+    __table_args__ = (
+        Index("ix_traces_id", "id", unique=True),
+        Index("ix_traces_harness", "harness", "hidden", "number", "failed", "time"),
+        Index("ix_traces_run", "run", "number"),
+        _partial_index("ix_traces_conversation", "conversation IS NOT NULL", "conversation", "harness"),
+        _partial_index("ix_traces_stale", "stale", "harness"),
+    )
 
-    number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    number: int = Field(primary_key=True, sa_type=ROWID, sa_column_kwargs={"autoincrement": False})
     id: str
     harness: str
     run: str | None
@@ -31,9 +46,9 @@ class TraceRow(SQLModel, table=True):
     time: float
     stored: float
     score: float | None
-    calls: int
-    tokens: int
-    spans: int
+    calls: int = Field(sa_type=BigInteger)
+    tokens: int = Field(sa_type=BigInteger)
+    spans: int = Field(sa_type=BigInteger)
     input: str
     output: str
     identities: str
@@ -42,7 +57,7 @@ class TraceRow(SQLModel, table=True):
 class PartRow(SQLModel, table=True):
     __tablename__ = "trace_parts"
 
-    trace: int = Field(primary_key=True)
+    trace: int = Field(primary_key=True, sa_type=BigInteger)
     name: str = Field(primary_key=True)
     body: bytes
 
@@ -204,7 +219,7 @@ def find_entries(
     if period and phrases:
         # The index of `traces` finds the ends of the period faster than a search can test each of its matches.
         within = select(TraceRow.number).where(TraceRow.harness == labels["harness"], shown, *period).limit(1)
-        ends = [session.scalar(within.order_by(order)) for order in (asc("number"), desc("number"))]
+        ends = [session.scalar(within.order_by(order)) for order in (col(TraceRow.number), col(TraceRow.number).desc())]
         query = query.where(number.between(ends[0] or 0, ends[1] or 0))
     return [Entry(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
 

@@ -77,6 +77,7 @@ CAUSES = {
     "unknown": {
         "no model call": failure(),
         "no content recorded": failure(search(PASSAGE), Step(kind="llm")),
+        "only roles recorded": failure(search(PASSAGE), call("", "")),
         "a computed answer": failure(search(OTHER), final(OTHER), evidence=[]),
         "the right words, failed on something else": failure(final("Be kind", "40"), output="40", evidence=[]),
     },
@@ -118,6 +119,7 @@ def test_a_tool_error_that_was_ignored():
     assert habits(failure(broken, final("", "It is free."))) == [("tool_error_ignored", 0)]
     assert habits(failure(answered)) == [("tool_error_ignored", 0)]
     assert len(habits(failure(broken, answered))) == 1
+    assert habits(failure(final(""), broken)) == []
     assert habits(failure(broken, final("", "Sorry, the price list is down."))) == []
     assert habits(failure(broken, Step(kind="tool", name="fees", output="40"), final(""))) == []
     assert habits(failure(with_tool_result('{"error": null, "fee": 40}'))) == []

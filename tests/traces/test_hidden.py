@@ -80,6 +80,8 @@ async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, 
     assert await listed() == {f"chat{n}" for n in range(4)}
     assert await errors_for(client, traces[9][0]) == await errors_for(client, "tr_unknown")
     assert cases_from_traces(app, harness, {}, recorded_answers=True)[0] == {"feedback": 4}
+    for numbers in (range(100, 140), [140]):  # the last is not read until someone asks
+        ingest(app, otlp(*(span(n, {}, parent=1, trace=f"{81:032x}") for n in numbers)))
     prune(app, time.time())
     for turn in both_turns(9):
         ingest(app, turn)

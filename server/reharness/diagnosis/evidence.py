@@ -42,6 +42,10 @@ class Flow:
     def given(self, number: int) -> list[Text]:
         return [self.text(message_text(message)) for message in self.trace.steps[number].messages]
 
+    def was_recorded(self, number: int) -> bool:
+        """With content capture off, a call has no messages, or only their roles."""
+        return any(text.text for text in self.given(number))
+
     def gave(self, number: int) -> list[Text]:
         return [self.text(result) for result in results_of(self.trace.steps[number])]
 
@@ -59,7 +63,7 @@ class Flow:
     @cached_property
     def trails(self) -> list[Trail]:
         """One for each piece of evidence. Where a case names none, the expected answer stands in."""
-        if self.final is None or not self.trace.steps[self.final].messages:
+        if self.final is None or not self.was_recorded(self.final):
             return []
         if self.trace.evidence:
             return [self._follow(self.text(piece), self.final) for piece in self.trace.evidence if piece.strip()]

@@ -4,11 +4,12 @@ import re
 from functools import cached_property
 from itertools import pairwise
 
+from reharness.scoring.text import UNSPACED
 from reharness.traces.text import unescape
 
 _WORD = re.compile(r"\d+(?:[.,]\d+)*(?![^\W_])|[^\W_]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
-_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff])")  # scripts that put no space between words
+_UNSPACED = re.compile(f"([{UNSPACED}])")
 _ARTICLES = frozenset({"a", "an", "the"})
 _FILLERS = _ARTICLES | frozenset(
     re.findall(r"\w+", "and are as at be by for from has have he in is it its of on or our s she that this to was we")

@@ -67,9 +67,9 @@ def _unused_tools(flow: Flow) -> Iterator[Observation]:
 
 
 def _ignored_errors(flow: Flow) -> Iterator[Observation]:
-    """An error is ignored if the tool is not tried again and no later reply mentions a problem."""
+    """An error is ignored if a model call follows, the tool is not tried again and no reply mentions a problem."""
     steps = flow.trace.steps
-    if flow.trace.error is not None:
+    if flow.trace.error is not None or not flow.calls:
         return
     admitted = bool(_ADMISSION.search(flow.output.text))
     retried: set[str] = set()
@@ -78,7 +78,7 @@ def _ignored_errors(flow: Flow) -> Iterator[Observation]:
             admitted = admitted or bool(_ADMISSION.search(text_of(step.output)))
             retried |= {call.name for call in step.tool_calls}
         for name, error in _errors(step):
-            if not admitted and name not in retried:
+            if not admitted and name not in retried and number <= flow.calls[-1]:
                 retried.add(name)
                 yield Observation("tool_error_ignored", number, f"{name}: {error}")
         if step.kind != "llm":

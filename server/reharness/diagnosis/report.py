@@ -145,7 +145,7 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
     else:
         summary = "This trace did not fail."
     dropped = []
-    if flow.final is not None and trace.steps[flow.final].messages:
+    if flow.final is not None and flow.was_recorded(flow.final):
         dropped = list(islice(flow.dropped(flow.final), SHOWN + 1))
         if flow.question.stems and not any(flow.question.stems & text.stems for text in flow.given(flow.final)):
             summary += " The final call's messages have no word of the input, so they may not be recorded in full."

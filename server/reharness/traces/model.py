@@ -32,7 +32,7 @@ class Step(BaseModel):
     error: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
-    cost: float | None = None  # None is unknown, never free. A replayed call keeps its first cost and seconds.
+    cost: float | None = None  # None is unknown, never free. A replay has today's price and its first seconds.
     seconds: float = 0
     replayed: bool = False
 

@@ -36,6 +36,7 @@ def prune(app: App, before: float) -> Pruned:
             store.delete_parts(session, [entry.number for entry in old])
             # The empty row of a hidden case's trace stays, or importing it again would show it.
             store.delete_entries(session, [entry.number for entry in old if entry.run or not entry.hidden])
+            store.set_flags(session, [entry.number for entry in old if entry.stale], stale=False)
     with app.store.write() as session:
         pruned.answers = replay.prune(session, before)
         trace_search.compact(session)

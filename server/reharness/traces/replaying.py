@@ -100,7 +100,7 @@ def _plan(app: App, trace_id: str, step: int | None, restore: bool, edits: list[
     if index is None or index not in flow.calls:
         raise ReharnessError("That is not a model call. Call get_trace, and choose a step of kind `llm`.")
     messages = [message.model_copy() for message in flow.trace.steps[index].messages]
-    if not messages:
+    if not flow.was_recorded(index):
         raise ReharnessError("This call's messages were not recorded. Switch on content capture where it is traced.")
     notes = [] if messages == real.steps[index].messages else ["The model was given the masked text, as you see it."]
     for number, edit in enumerate(edits, 1):

@@ -60,7 +60,7 @@ def messages_in(value: Any, role: str) -> list[Message]:
         return _message({"content": [value]}, "assistant" if value["type"] in _CALLS else role)
     if isinstance(value.get("content"), dict) and "parts" in value["content"]:
         return _message(value["content"], role)
-    if is_message(value) or value.keys() & {"content", "parts", "tool_calls"}:
+    if is_message(value) or value.keys() & {"role", "content", "parts", "tool_calls"}:
         return _message(value, role)
     if alternatives := first(value, "choices", "candidates", "generations"):
         return messages_in(alternatives[0], role)

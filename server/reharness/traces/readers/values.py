@@ -46,7 +46,7 @@ def parsed(value: Any) -> Any:
     """Exporters hold JSON as text, some of them twice over."""
     while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         try:
-            value = json.loads(value)
+            value = json.loads(value.strip())
         except (ValueError, RecursionError):
             break
     return value
