@@ -54,6 +54,7 @@ async def test_an_agent_is_scored_untouched(app, model, tmp_path, agent, entrypo
     draft = init(folder, api_base=model.url)
     assert (draft.manifest.entrypoint, draft.to_check) == (entrypoint, [])
     assert draft.manifest.executor.model == "openai/gpt-4.1-mini"
+    assert [found.call.partition(":")[2] for found in draft.protection.effects] == [effect]
     assert not model.requests
 
     # The owner fills in the starter cases, and keeps the turns and the effect that `init` wrote.

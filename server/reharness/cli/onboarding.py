@@ -29,6 +29,11 @@ def init(
         if entrypoint or api_base:
             raise ReharnessError(f"A template takes no --entrypoint or --api-base. Set `api_base` in its {MANIFEST}.")
         write_template(template, folder, data, model or FALLBACK_MODEL, family)
+        if not (folder / MANIFEST).exists():
+            families, place = len(list(folder.glob(f"*/{MANIFEST}"))), shlex.quote(str(folder))
+            print(f"Wrote {families} harnesses in {folder}, one for each family. Next, one of:")
+            print(f"  reharness single-step {place}/* --proposer MODEL\n  reharness add {place}/FAMILY")
+            return
         manifest = load_manifest(folder)
         lines = [f"Wrote the {template} harness to {folder}, with the model {manifest.executor.model}.", "Next:"]
     elif data or family:
