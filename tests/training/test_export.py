@@ -61,6 +61,7 @@ async def test_a_clients_revisions_become_examples_and_pairs(app, echo, client, 
     assert "Name a new folder" in again.stderr
 
 
+@pytest.mark.both_stores
 def test_source_and_rationale_are_masked(app, echo, tmp_path):
     harness = echo(source="# Ask owner@example.com.\ndef answer(question, ctx):\n    return ctx.llm(question[:3])\n")
     mended(app, harness, "As customer@example.com found.")
@@ -85,6 +86,7 @@ def test_a_parent_without_feedback_is_reported(app, echo, tmp_path):
     assert "reharness evaluate" in reason
 
 
+@pytest.mark.both_stores
 def test_scores_under_another_manifest_are_not_compared(app, echo, tmp_path):
     harness = echo()
     measure(app, harness, [harness.live_revision], "feedback", 2, 0)

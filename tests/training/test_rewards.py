@@ -51,6 +51,7 @@ def test_replies_are_rewarded_by_what_they_score_on_selection_cases(app, echo, m
         reply("no such line", "x"): 0.05,
         reply("question[:3]", "__import__('os').system(question)"): 0,
         reply("question[:3]", "question["): 0,
+        reply("def answer", "1 / 0\n\n\ndef answer"): 0.15,
         "I would try harder.": 0,
         None: 0,
     }
@@ -78,9 +79,7 @@ def test_an_edit_that_removes_a_guard_earns_nothing(app, make_harness):
         "from shop import confirm, refund\n\n\ndef answer(order):\n"
         '    if confirm(order):\n        refund(order)\n    return "no"\n'
     )
-    shop = (
-        "def confirm(order):\n    if order:\n        return True\n    return False\n\n\ndef refund(order):\n    pass\n"
-    )
+    shop = "def confirm(order):\n    if order:\n        return True\n    return False\n\n\ndef refund(order): ...\n"
     files = {"agent.py": source, "shop.py": shop}
     cases = [{"id": "1", "input": "a", "expected": "yes", "split": "selection"}]
     make_harness(files, cases, '[[effects]]\ncall = "shop:refund"\nguards = ["shop:confirm"]')

@@ -111,9 +111,9 @@ def show_step(point: dict[str, float], steps: int) -> None:
 def _finish(out: Path, name: str, values: list[float]) -> None:
     from statistics import fmean
 
-    width = -(-len(values) // 60)
-    means = [fmean(values[start : start + width]) for start in range(0, len(values), width)]
-    low, high = min(means), max(means)
-    bars = "".join("▁▂▃▄▅▆▇█"[round(7 * (mean - low) / (high - low or 1))] for mean in means)
-    print(f"{name} {means[0]:.3f} {bars} {means[-1]:.3f}  ({out / 'curve.csv'})")
+    width = len(values) // 60 + 1
+    if means := [fmean(values[start : start + width]) for start in range(0, len(values), width)]:
+        low, high = min(means), max(means)
+        bars = "".join("▁▂▃▄▅▆▇█"[round(7 * (mean - low) / (high - low or 1))] for mean in means)
+        print(f"{name} {means[0]:.3f} {bars} {means[-1]:.3f}  ({out / 'curve.csv'})")
     print(f'To use it, in harness.toml:\n[proposer]\nmodel = "local/{out.resolve().as_posix()}"')

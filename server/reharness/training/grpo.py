@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from reharness.app import App
-from reharness.improve.request import require_cases
+from reharness.cases.splits import require_cases
 from reharness.registry import open_harness
 from reharness.training.episodes import Episode, draw_episode
 from reharness.training.models import stop_tokens
