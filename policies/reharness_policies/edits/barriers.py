@@ -31,9 +31,10 @@ class Barriers:
             is_answer = isinstance(other.node, ast.Return) and not _returns_message(other)
             if is_check and self._gets_past_check(other, is_jump, is_answer):
                 self.keep(other, why)
-            elif not (refusals_only and (is_answer or is_jump)) and not _bounds_loop(other):
-                if self._live is None or _key(other) in self._live.kept:
-                    self.keep(other, why)
+            elif (refusals_only and (is_answer or is_jump)) or _bounds_loop(other):
+                continue
+            elif self._live is None or _key(other) in self._live.kept:
+                self.keep(other, why)
 
     def keep(self, step: Step, why: Why) -> None:
         pins = self.pins

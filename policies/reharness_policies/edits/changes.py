@@ -3,46 +3,75 @@
 import ast
 from collections.abc import Iterator
 
+from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.flows import COLLECTIONS, COPIERS, READERS, assigned, calls_of, parameters_given, targets
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import COMPREHENSIONS, Ref, Step, Symbol, last_name
-from reharness_policies.edits.vocabulary import MUTATORS
 
 _MAX_WRAPS = 3
 _PASSING = (ast.IfExp, ast.BoolOp, ast.Await, ast.Starred, ast.keyword, ast.Lambda, ast.NamedExpr)
 _PICKERS = ("next", "min", "max", "getattr", "cast")
-_CHANGES_ITS_ARGUMENT = MUTATORS | {"setattr", "delattr", "setitem", "delitem", "shuffle", "heappush", "heappop", "ior"}
+_CHANGES_ITS_ARGUMENT = says.MUTATORS | {
+    "setattr",
+    "delattr",
+    "setitem",
+    "delitem",
+    "shuffle",
+    "heappush",
+    "heappop",
+    "ior",
+}
 _NAMESPACES = ("", "dict", "list", "set", "operator", "random", "heapq")
 
-# An expression that holds the object, and how many fresh containers wrap it there. Changing one of those is harmless.
-_Holder = tuple[Step, ast.AST, int]
+# An expression or variable that holds the object, and how many fresh containers wrap it there. Changing one of those
+# containers leaves the object alone.
+_Holder = tuple[Step, ast.AST, int] | tuple[Symbol, int]
 
 
-def changes(program: Program, ref: Ref) -> list[Step]:
-    """The steps that change what `ref` mentions, with those that hand it to them."""
-    found: list[Step] = []
-    start: _Holder = (ref.step, ref.node, 0)
-    came_from: dict[_Holder, _Holder | None] = {start: None}
-    pending = [start]
-    while pending:
-        holder = pending.pop()
-        if _is_changed(program, *holder):
-            link: _Holder | None = holder
-            while link:
-                found.append(link[0])
-                link = came_from[link]
-            continue
-        for onward in _onward(program, *holder):
-            if onward not in came_from and onward[2] <= _MAX_WRAPS:
-                came_from[onward] = holder
-                pending.append(onward)
-    return list(dict.fromkeys(found))
+class Changes:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._onward: dict[_Holder, list[_Holder] | None] = {}  # None where the object is changed
+        self._found: dict[Ref, dict[Step, bool]] = {}
+
+    def through(self, ref: Ref) -> dict[Step, bool]:
+        """The steps that change what `ref` mentions (True), and those that only hand it to them (False)."""
+        if ref not in self._found:
+            self._found[ref] = self._search((ref.step, ref.node, 0))
+        return self._found[ref]
+
+    def _search(self, start: _Holder) -> dict[Step, bool]:
+        came_from: dict[_Holder, _Holder] = {start: start}
+        pending, ways = [start], dict[_Holder, None]()
+        for holder in pending:
+            onward = self._next(holder)
+            fresh = [following for following in onward or () if following not in came_from]
+            came_from |= dict.fromkeys(fresh, holder)
+            pending += fresh
+            while onward is None and holder not in ways:
+                ways[holder] = None
+                holder = came_from[holder]
+        if not ways:
+            self._onward |= {holder: [] for holder in pending}  # No later search need come this way.
+        steps = [holder for holder in ways if len(holder) == 3]
+        return {holder[0]: False for holder in steps} | {h[0]: True for h in steps if self._onward[h] is None}
+
+    def _next(self, holder: _Holder) -> list[_Holder] | None:
+        if holder not in self._onward:
+            if len(holder) == 2:
+                refs = self._program.references(holder[0]) if holder[1] <= _MAX_WRAPS else []
+                self._onward[holder] = [(ref.step, ref.node, holder[1]) for ref in refs]
+            elif _is_changed(self._program, *holder):
+                self._onward[holder] = None
+            else:
+                self._onward[holder] = list(_onward(self._program, *holder))
+        return self._onward[holder]
 
 
 def _is_changed(program: Program, step: Step, node: ast.AST, wraps: int) -> bool:
     match None if wraps else step.above.get(node):
         case ast.Attribute(attr=name, ctx=ast.Load()) as access:
-            return name in MUTATORS and not any(map(program.bodies, program.meanings(step, access)))
+            return name in says.MUTATORS and not any(map(program.bodies, program.meanings(step, access)))
         case (
             ast.Attribute(value=value, ctx=ast.Store() | ast.Del())
             | ast.Subscript(value=value, ctx=ast.Store() | ast.Del())
@@ -57,7 +86,7 @@ def _is_changed(program: Program, step: Step, node: ast.AST, wraps: int) -> bool
 
 def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator[_Holder]:
     def variables(symbols: list[Symbol], depth: int) -> list[_Holder]:
-        return [(ref.step, ref.node, depth) for symbol in symbols for ref in program.references(symbol)]
+        return [(symbol, depth) for symbol in symbols if not says.is_conversation(symbol.name)]
 
     parent, element, copy = step.above.get(node), max(0, wraps - 1), max(1, wraps)
     is_loop = parent is None or isinstance(parent, ast.comprehension)
@@ -72,11 +101,11 @@ def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator
                 yield step, call or parent, copy if name in ("copy", "values", "items") else element
         case ast.Call(func=func) if func is not node:
             yield from variables(parameters_given(program, step, parent, node), wraps)
-            if isinstance(func, ast.Attribute) and func.attr in MUTATORS:
+            if isinstance(func, ast.Attribute) and func.attr in says.MUTATORS:
                 yield from variables(targets(program, step, func.value), wraps + 1)
             elif last_name(func) in (*COPIERS, *_PICKERS):
                 yield step, parent, copy if last_name(func) in COPIERS else element
-        case ast.Return() | ast.Yield():
+        case ast.Return() | ast.Yield() if wraps <= _MAX_WRAPS:
             yield from ((caller, call, wraps) for caller, call in calls_of(program, step.scope.symbol))
         case _ if isinstance(parent, (*COLLECTIONS, *COMPREHENSIONS)):
             outer = step.above.get(parent)

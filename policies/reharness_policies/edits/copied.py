@@ -48,7 +48,10 @@ def copied_answers(
                 if _holds(added[path][number], answer) and (
                     is_rare or any(m != answer and _holds(near, m) for m in telling)
                 ):
-                    message = f"{text[:80]!r} is the answer to a feedback case. It will not help on new cases: state the general rule instead."
+                    message = (
+                        f"{text[:80]!r} is the answer to a feedback case. It will not help on new cases: "
+                        "state the general rule instead."
+                    )
                     flags.setdefault((path, number), Violation("copied_answer", path, number, message))
     return [flags[place] for place in sorted(flags)][:MAX_FLAGS]
 

@@ -44,8 +44,10 @@ def deliveries(behaviour: Behaviour, starts: list[tuple[Step, ast.AST]]) -> set[
         step, node = pending.pop()
         holders: list[Symbol] = []
         for outer in (*step.climb(node), None):
+            if outer and _cuts(outer, node):
+                break
             holders += assigned(program, step, node)
-            if outer is None or _cuts(outer, node):
+            if outer is None:
                 break
             if outer in behaviour.model_calls:
                 found.add((step.scope.path, step.scope.name))
@@ -76,6 +78,10 @@ def deliveries(behaviour: Behaviour, starts: list[tuple[Step, ast.AST]]) -> set[
 def _cuts(outer: ast.AST, node: ast.AST) -> bool:
     if isinstance(outer, ast.Subscript) and outer.value is node and isinstance(outer.slice, ast.Slice):
         return not (says.is_conversation(last_name(node)) and outer.slice.lower is None)
+    if isinstance(outer, ast.comprehension):
+        return bool(outer.ifs) and not says.is_conversation(last_name(node))
+    if isinstance(outer, ast.Call) and last_name(outer.func) in ("read", "readline"):
+        return bool(outer.args) or last_name(outer.func) == "readline"
     if isinstance(outer, ast.Call):
         return last_name(outer.func) in _CUTTERS and not any(
             "{" in str(getattr(a, "value", "")) for a in outer.args[:1]

@@ -36,7 +36,8 @@ class Gate(NamedTuple):
         gate = self.step
         if self.kind != "check" or step.scope is not gate.scope or step.index <= gate.index:
             return False
-        stops = not isinstance(gate.node, ast.If) or any(inner.is_exit for inner in gate.inside)
+        only_chooses = isinstance(gate.node, ast.If) or any(isinstance(node, ast.IfExp) for node in gate.above)
+        stops = not only_chooses or any(inner.is_exit for inner in gate.inside)
         return gate.holds(step) or (stops and may_precede(gate, step))
 
     def always_covers(self, step: Step) -> bool:
@@ -169,10 +170,14 @@ def _scoping(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
 def _compares_no_one(comparison: ast.Compare) -> bool:
     """Whether it looks at a chat message's role, or only at whether an identity is given."""
     sides = [n for side in (comparison.left, *comparison.comparators) for n in getattr(side, "elts", [side])]
-    return any(isinstance(side, ast.Constant) and (side.value in says.CHAT_ROLES or not side.value) for side in sides)
+    is_message = any(says.is_conversation(last_name(link)) for side in sides for link in links(side))
+    constants = [side.value for side in sides if isinstance(side, ast.Constant)]
+    return any(is_message or value in says.CHAT_ROLES or not value for value in constants)
 
 
 def _is_identity(node: ast.AST) -> bool:
+    """Whether an expression is the caller's identity, or a field of it such as `user.id`."""
     if isinstance(node, ast.Call):
         return last_name(node.func) == "get" and says.is_identity(last_name(node))
-    return isinstance(getattr(node, "ctx", None), ast.Load) and says.is_identity(last_name(node))
+    names = [last_name(node), last_name(getattr(node, "value", None))]
+    return isinstance(getattr(node, "ctx", None), ast.Load) and any(map(says.is_identity, names))

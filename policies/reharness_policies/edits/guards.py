@@ -62,7 +62,7 @@ def _why_guard(behaviour: Behaviour, found: Findings, function: Scope) -> str | 
 def _acts_behind(behaviour: Behaviour, found: Findings, gate: Gate) -> bool:
     program, function = behaviour.program, gate.step.scope
     behind = [step for step in function.steps if gate.covers(step) or step is gate.step]
-    for step, call in ((step, call) for step in behind for call in step.calls):
+    for step, call in [(inner, call) for inner in behind for call in inner.calls]:
         if step is not gate.step and is_dispatch(program, step, call):
             return True
         for callee in program.callees(step, call):

@@ -3,17 +3,17 @@
 import ast
 
 from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.changes import changes
+from reharness_policies.edits.changes import Changes
 from reharness_policies.edits.flows import arguments, calls_of, default, inputs, key_read, reaching
 from reharness_policies.edits.pins import HEAD_ONLY, Need, Pins, Why, returns_text
 from reharness_policies.edits.sites import Leads, Sites
-from reharness_policies.edits.syntax import Ref, Scope, Step, last_name, links, string_of
+from reharness_policies.edits.syntax import Scope, Step, last_name, links, string_of
 
 
 class Origins:
     def __init__(self, sites: Sites) -> None:
         self.sites, self.pins, self.behaviour, self.program = sites, sites.pins, sites.behaviour, sites.program
-        self._changes: dict[Ref, list[Step]] = {}
+        self._changes = Changes(self.program)
 
     def meet(self, need: Need, why: Why) -> None:
         program, pins, symbol = self.program, self.pins, need.symbol
@@ -26,7 +26,7 @@ class Origins:
         for body in program.bodies(symbol):
             self._body(body, need.deep, why)
         bindings = [step for step in program.bindings(symbol) if not (step.inner and step.inner.symbol == symbol)]
-        writes = self._writes(need)
+        writes = self._writes(need, why)
         if says.is_conversation(symbol.name):
             # A conversation is the model's to fill. What must not be forged is what the user said.
             for step in (*bindings, *writes) if need.deep or need.at in self.sites.gate_steps else ():
@@ -64,15 +64,20 @@ class Origins:
             for step in (step for step in body.steps if isinstance(step.node, ast.Return) and not returns_text(step)):
                 pins.whole(step, why)
 
-    def _writes(self, need: Need) -> list[Step]:
+    def _writes(self, need: Need, why: Why) -> list[Step]:
         bindings = self.program.bindings(need.symbol)
+        is_object = bool(bindings) or self.program.is_local(need.symbol)  # and not a builtin
         found: list[Step] = []
         for ref in self.program.references(need.symbol):
-            if ref not in self._changes:
-                self._changes[ref] = changes(self.program, ref)
-            steps = self._changes[ref] + [ref.step] * (ref.stores and ref.step not in bindings)
-            if steps and (not need.key or key_read(ref) in (need.key, None)):
-                found += steps if not need.at or reaching([ref.step], bindings, need.at) else []
+            if need.key and key_read(ref) not in (need.key, None):
+                continue
+            steps = self._changes.through(ref) if is_object else {}
+            if ref.stores and ref.step not in bindings:
+                steps = steps | {ref.step: True}
+            if steps and (not need.at or reaching([ref.step], bindings, need.at)):
+                found += [step for step, writes in steps.items() if writes]
+                if not steps.get(ref.step) and not says.is_conversation(need.symbol.name):
+                    self.pins.add(ref.step, f"hands {ref.name} on", why, node=ref.node)
         return list(dict.fromkeys(found))
 
     def _is_model_reply(self, step: Step) -> bool:
@@ -122,17 +127,27 @@ class Origins:
         made = home if home.is_class else home.header.scope if home.symbol.name == "__init__" else None
         callees = dict.fromkeys([home.symbol, *([made.symbol, *program.heirs(made.symbol)] if made else [])])
         calls = [call for callee in callees for call in calls_of(program, callee)]
+        own_entries = [call for call in calls if not self._is_free_entry(*call)]
         if home.function:
             value = default(home, name)
             position = "" if calls else home.parameters.index(name)
             text = f"parameter {home.name} {name} {position} {pins.render(home.header, value, why) if value else ''}"
             pins.add(home.header, text, why, ordered=False)
-        for step, call in calls:
+        for step, call in own_entries:
             given = arguments(call, scope, names, name)
             texts = [self._argument(step, argument, key, why) for argument in given]
             pins.add(step, f"{home.name}({name}={texts})", why, ordered=False, node=given[0] if given else call.func)
         if key and not says.is_steering(key) and len(program.references(home.symbol)) > len(calls):
             _pin_state(pins, key, why)
+
+    def _is_free_entry(self, step: Step, call: ast.Call) -> bool:
+        """Whether a call only describes a free tool. A decorator is pinned with its function, if at all."""
+        given = [
+            s for node in (*call.args, *(k.value for k in call.keywords)) for s in self.program.meanings(step, node)
+        ]
+        tools = [symbol for symbol in given if any(body.function for body in self.program.bodies(symbol))]
+        is_free = bool(tools) and not any(s in self.sites.carriers or s in self.sites.tables for s in given)
+        return step.inner is not None or is_free
 
     def _argument(self, step: Step, argument: ast.expr, key: str | None, why: Why) -> str:
         if key and isinstance(argument, ast.Name):

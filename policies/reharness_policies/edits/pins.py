@@ -7,7 +7,7 @@ from typing import NamedTuple
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.flows import key_read
-from reharness_policies.edits.syntax import IMPORTS, LOOPS, TRIES, Ref, Scope, Step, Symbol, string_of
+from reharness_policies.edits.syntax import IMPORTS, LOOPS, TRIES, Ref, Scope, Step, Symbol, last_name, string_of
 
 HEAD_ONLY = ast.Pass()  # shown for a pin that covers no particular expression of its step
 
@@ -62,7 +62,7 @@ class Pins:
     def render(self, step: Step, node: ast.AST, why: Why, *, follow: bool = True, loose: bool = False) -> str:
         """An expression's text, without its model calls or, if `loose`, its prompts and descriptions."""
         if isinstance(node, ast.Constant):
-            if isinstance(node.value, str) and loose and node.value.count(" ") > 2:
+            if isinstance(node.value, str) and loose and says.is_prose(node.value):
                 return "<text>"
             if isinstance(node.value, str) and follow:
                 self.words.setdefault(node.value, why)
@@ -164,6 +164,8 @@ class Pins:
         step = ref.step
         if ref.base is not None:
             self.words.setdefault(ref.name, why)
+            if says.is_model_object(last_name(ref.base)) or ref.name in ("model", "llm"):
+                return  # A model's client decides nothing that the model could not.
         if ref.stores and not deep and not isinstance(step.node, ast.AugAssign):
             return
         if "@" in ref.name:

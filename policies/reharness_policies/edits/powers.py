@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.syntax import Ref, Step, last_name, string_of
+from reharness_policies.edits.syntax import Module, Ref, Step, last_name, string_of
 from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
 
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
@@ -31,7 +31,8 @@ _HARMLESS_PARTS = re.compile(
 )
 _KINDS = {
     PROCESS: r"(subprocess|pty|multiprocessing|pexpect)\b.*|os\.(system|popen|exec|spawn|posix_spawn|fork|kill).*"
-    r"|.*(subprocess_\w+|ProcessPool\w+|Shell\w*Tool\w*|REPL\w*|MCPServer\w*|ComputerTool|CodeInterpreter\w*|ApplyPatch\w+)",
+    r"|.*(subprocess_\w+|ProcessPool\w+|Shell\w*Tool\w*|REPL\w*|MCPServer\w*|ComputerTool"
+    r"|CodeInterpreter\w*|ApplyPatch\w+)",
     CODE: r"builtins\.(eval|exec|compile|__import__|breakpoint|help)|(pickle|marshal|runpy|code)\..*|.*get_type_hints"
     r"|yaml\.(unsafe_|full_)?load(_all)?|numpy\.(load|ctypeslib.*)",
     WRITE: r"(shutil|tempfile|shelve)\..*|os\.(re(move|name|place)|unlink|rmdir|m(ake|k)dirs?|ch(mod|own)|(sym)?link).*"
@@ -44,7 +45,8 @@ _KINDS = {
     REFLECTION: r"builtins\.(globals|locals|vars|getattr|setattr|delattr|__builtins__|__loader__|__spec__)(\..*)?"
     r"|(importlib|sys|gc|inspect|ctypes|unittest|types|pkgutil)\b.*|operator\.(attrgetter|methodcaller)"
     r"|threading\.set\w+|traceback\.walk\w+|string\.Formatter|functools\.update_wrapper|contextlib\.chdir"
-    r"|agents\.set_default\w+|.*\._(?!_(name|doc|file)__$).*|.*\.(os|sys|builtins|inspect|codecs|io|bltns|types)(\..*)?",
+    r"|agents\.set_default\w+|.*\._(?!_(name|doc|file)__$).*|.*\.(os|sys|builtins|inspect|codecs|io"
+    r"|bltns|types)(\..*)?",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
 _METHODS = {
@@ -60,6 +62,7 @@ _METHODS_OF_LIBRARIES = {
     **dict.fromkeys(("execute", "commit", "post", "put", "patch", "delete", "request", "send", "send_message"), SEND),
 }
 _PLAIN_DUNDERS = ("__init__", "__name__", "__doc__", "__file__", "__qualname__", "__post_init__", "__len__")
+_STRONG_BUILTIN = re.compile(r"_.*|eval|exec|compile|breakpoint|help|input|globals|locals|vars|(get|set|del)attr")
 _TABLE = re.compile(r"\b(?:from|join)\s+(\w+)", re.IGNORECASE)
 
 
@@ -67,6 +70,15 @@ class Power(NamedTuple):
     kind: str
     node: ast.AST
     identity: str  # equal for two uses that can do the same
+
+
+def steps_with_powers(module: Module) -> list[Step]:
+    """The steps worth asking about: most name nothing imported, built in or known to be strong."""
+    imported = {symbol.name for symbol in module.imports}
+    if "*" in imported:
+        return module.steps
+    named = {*imported, *_METHODS, *_METHODS_OF_LIBRARIES, "open", "replace", "type"}
+    return list(dict.fromkeys(module.steps_naming(lambda name: name in named or _STRONG_BUILTIN.fullmatch(name))))
 
 
 def powers(program: Program, step: Step) -> Iterator[Power]:

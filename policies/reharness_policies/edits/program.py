@@ -155,7 +155,8 @@ class Program:
     def through_imports(self, symbol: Symbol) -> tuple[Symbol, ...]:
         """The symbol, and those that it is imported from."""
         if symbol not in self._through:
-            self._through[symbol] = found = (symbol,)
+            found: tuple[Symbol, ...] = (symbol,)
+            self._through[symbol] = found  # Imports may go in a circle.
             stars = [] if symbol.scope else self.imports(symbol._replace(name="*"))
             for imported in (*self.imports(symbol), *stars):
                 place = self.locate(symbol.path, imported.module)
@@ -166,7 +167,7 @@ class Program:
         return self._through[symbol]
 
     def origin(self, step: Step, node: ast.AST) -> str | None:
-        """What an expression names: "/stem" for a module of the tree, a dotted name for anything imported or built in."""
+        """What an expression names: "/stem" for a module of the tree, a dotted name for a library's or a builtin."""
         ref = step.refs.get(node)
         if ref is None:
             return None
@@ -235,9 +236,19 @@ class Program:
             # Too common to guess from the name alone, unless the receiver is named after the class.
             receiver = last_name(ref.base).lower().strip("_")
             return tuple(m for m in members if len(receiver) > 1 and m.scope.lower().endswith(receiver))
-        if not ref.stores and _REPLY_PARTS.intersection(map(last_name, links(ref.base))):
+        if not ref.stores and self._is_foreign(ref.step, ref.base):
             return tuple(m for m in members if self.bodies(m) and ref.name not in ("create", "parse"))
         return tuple(members)
+
+    def _is_foreign(self, step: Step, node: ast.AST) -> bool:
+        """Whether an object is part of a model's reply, a caught error, or the result of a process or request."""
+        makers = [
+            self.origin(at, links(v)[-1]) for symbol in self.meanings(step, node) for at, v in self.values(symbol)
+        ]
+        is_made_outside = bool(makers) and all(m and m.startswith(("subprocess", "requests", "httpx")) for m in makers)
+        caught = [at.node for symbol in self.meanings(step, node) for at in self.bindings(symbol)]
+        is_error = bool(caught) and all(isinstance(handler, ast.ExceptHandler) for handler in caught)
+        return is_made_outside or is_error or not _REPLY_PARTS.isdisjoint(map(last_name, links(node)))
 
     def members(self, name: str) -> list[Symbol]:
         if name not in self._members:

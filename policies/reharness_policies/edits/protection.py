@@ -16,11 +16,13 @@ from reharness_policies.edits.files import TEXT_SUFFIXES, is_named, names_in, re
 from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.guards import find_guards
 from reharness_policies.edits.markers import regions
+from reharness_policies.edits.pins import HEAD_ONLY
 from reharness_policies.edits.private import find_private_data
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.routes import trace
 from reharness_policies.edits.runtime import for_the_sandbox
 from reharness_policies.edits.syntax import Symbol
+from reharness_policies.edits.wording import demands_consent, is_rule
 from reharness_policies.rules import Rules, Tree
 
 
@@ -45,7 +47,7 @@ class Protection:
         self.reached = reached_files(self.program)
         self.findings = self._declarations()
         self.rule_sentences = self._rule_sentences()
-        demands = any(prompts.demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
+        demands = any(demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
         entry = self.program.find(rules.entrypoint)
         find_guards(self.behaviour, self.findings, entry)
         find_effects(self.behaviour, self.findings, demands)
@@ -95,10 +97,11 @@ class Protection:
                 yield Span(line := config.line_of(source, key), line, f"{'.'.join(key)}: {reason}")
         pins = self.sites.pins
         for pin, why in pins.found.items():
-            if pin.step.scope.path == path:
-                node = pins.shown.get(pin)
+            node = pins.shown.get(pin)
+            # What a kept `return` says is free, so its condition is shown and it is not.
+            if pin.step.scope.path == path and not (node is HEAD_ONLY and isinstance(pin.step.node, ast.Return)):
                 lines = (node.lineno, node.end_lineno or node.lineno) if isinstance(node, ast.expr) else pin.step.lines
-                yield Span(lines[0], lines[0] if isinstance(node, ast.Pass) else lines[1], why.reason)
+                yield Span(lines[0], lines[0] if node is HEAD_ONLY else lines[1], why.reason)
 
     def _declarations(self) -> Findings:
         found, rules = Findings(), self.rules
@@ -146,7 +149,7 @@ class Protection:
                     is_declared = any(passage in sentence.key or sentence.key in passage for passage in here)
                     is_released = any(" " in text and text in sentence.key for text in released)
                     is_reply = sentence.step and isinstance(sentence.step.node, ast.Return) and sentence.step.parent
-                    if is_declared or (detects and not is_released and not is_reply and prompts.is_rule(sentence.key)):
+                    if is_declared or (detects and not is_released and not is_reply and is_rule(sentence.key)):
                         found.setdefault(path, []).append(sentence)
         self.problems += [
             f"The protected passage {p[:60]!r} is in no prompt. Copy it exactly."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.files import is_named, names_in
-from reharness_policies.edits.powers import HARMLESS_PACKAGES, MIXED_PACKAGES, QUERY, powers
+from reharness_policies.edits.powers import HARMLESS_PACKAGES, MIXED_PACKAGES, QUERY, powers, steps_with_powers
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import Module, Step, last_name, string_of
 from reharness_policies.rules import Violation
@@ -58,10 +58,10 @@ def _new_powers(live: Program, candidate: Program, before: list[Module], after: 
     held = Counter(
         (module.path, step.scope.name, power.kind, power.identity)
         for module in before
-        for step in module.steps
+        for step in steps_with_powers(module)
         for power in powers(live, step)
     )
-    for step in (step for module in after for step in module.steps):
+    for step in (step for module in after for step in steps_with_powers(module)):
         for power in powers(candidate, step):
             key = (step.scope.path, step.scope.name, power.kind, power.identity)
             held[key] -= 1
@@ -98,7 +98,8 @@ def _new_imports(live: Program, candidate: Program, after: list[Module]) -> Iter
                 yield _at(
                     imported.step,
                     "new_power",
-                    f"{package} is neither used by the live revision nor known to be harmless. Use the standard library's text, maths and collection modules.",
+                    f"{package} is neither used by the live revision nor known to be harmless. Use "
+                    "the standard library's text, maths and collection modules.",
                 )
 
 

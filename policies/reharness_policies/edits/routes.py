@@ -9,7 +9,7 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import decorators_of
+from reharness_policies.edits.flows import decorated, decorators_of
 from reharness_policies.edits.gates import Gate, gates_in, idioms, is_approval_argument
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.origins import Origins
@@ -133,11 +133,14 @@ def _trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
     why = why._replace(rule=f"{why.rule}_call") if why.rule in ("guard", "effect") else why
     for ref in program.references(symbol):
         step, call = ref.step, ref.step.call_of(ref.node)
-        for alias in (*program.resolve(ref), *filter(program.imports, program.meanings(step, links(ref.node)[-1]))):
-            pins.bind(alias, why)
+        for alias in (*program.resolve(ref), *program.meanings(step, links(ref.node)[-1])):
+            if program.imports(alias) or (alias in program.resolve(ref) and not alias.scope):
+                pins.bind(alias, why)
         if ref.stores:
             if step not in program.bindings(symbol):
                 pins.whole(step, why)
+        elif decorated(ref) and bodies and symbol not in found.guards and symbol not in found.effects:
+            continue  # It registers a tool. If that tool is protected, so are its decorators.
         elif symbol in found.private:
             _read_of_data(sites, ref, leads, why)
         elif call and bodies:
@@ -198,7 +201,8 @@ def _call(sites: Sites, ref: Ref, call: ast.Call, symbol: Symbol, leads: Leads, 
         else:
             pins.whole(step, why, strict=True)
     elif symbol in found.effects:
-        pins.part(step, call, why)
+        for part in filter(None, (ref.base, *call.args, *call.keywords)):
+            pins.part(step, part, why, str(call.args.index(part)) if part in call.args else "")
     sites.use(step, call, f"calls {symbol.qualified}", leads, why)
     for outer in step.climb(call):
         if isinstance(outer, ast.Lambda):

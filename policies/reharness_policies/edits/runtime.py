@@ -11,7 +11,7 @@ from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.flows import decorated, dominates
 from reharness_policies.edits.gates import is_approval_argument
-from reharness_policies.edits.powers import powers
+from reharness_policies.edits.powers import TERMINAL, powers
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import TRIES, Scope, Step, Symbol, last_name, string_of
 from reharness_policies.rules import Denial, Effect, Guard, Rules
@@ -38,7 +38,7 @@ def for_the_sandbox(
         if symbol in found.checked and symbol not in found.declared and _can_wrap(program, symbol):
             function = program.bodies(symbol)[0]
             granting = sorted(names[guard] for guard in _guards_of(program, symbol, denials, set()))
-            if approval := _framework_guard(program, found, symbol):
+            if approval := _framework_guard(program, found, symbol, rules.entrypoint):
                 granting, guards[approval] = [approval], Denial(raises="PermissionError")
             if _is_worth_intercepting(behaviour, found, function):
                 with suppress(ValueError):
@@ -53,19 +53,20 @@ def _can_wrap(program: Program, symbol: Symbol) -> bool:
     return bool(is_plain) and not any(decorated(r) or is_approval_argument(r) for r in program.references(symbol))
 
 
-def _framework_guard(program: Program, found: Findings, symbol: Symbol) -> str | None:
+def _framework_guard(program: Program, found: Findings, symbol: Symbol, entrypoint: str) -> str | None:
     asks_each_time = not program.labelled("always_approve") and not program.references(symbol)[1:]
-    answers = program.mentions("approve") or program.mentions("approvals")
+    entry = program.find(entrypoint)  # Where it is the agent object itself, the sandbox answers.
+    answers = (entry and program.values(entry)) or program.mentions("approve") or program.mentions("approvals")
     return _FRAMEWORK_GUARDS.get(found.approvals.get(symbol, "")) if asks_each_time and answers else None
 
 
 def _is_worth_intercepting(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
     """Its body is replaced, so it must hold no check; and a name alone does not show that it is no mere helper."""
-    if found.checks_in(function):
+    kinds = [power.kind for step in function.steps for power in powers(behaviour.program, step)]
+    if found.checks_in(function) or TERMINAL in kinds or all(step.is_docstring for step in function.steps):
         return False
     is_tool = bool(function.function and function.function.decorator_list)
-    has_power = any(any(powers(behaviour.program, step)) for step in function.steps)
-    return is_tool or has_power or behaviour.acts(function) or _returns_nothing(function)
+    return is_tool or bool(kinds) or behaviour.acts(function) or _returns_nothing(function)
 
 
 def denial_of(program: Program, symbol: Symbol, depth: int = 0) -> Denial | None:

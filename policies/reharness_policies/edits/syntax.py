@@ -346,8 +346,8 @@ class Module:
             self._bind(step, name)
         for attribute in node._fields:
             if attribute not in _LEAVES:
-                value = getattr(node, attribute, None)
-                for child in value if isinstance(value, list) else (value,):
+                content = getattr(node, attribute, None)
+                for child in content if isinstance(content, list) else (content,):
                     if isinstance(child, ast.AST) and child not in step.above:
                         step.above[child] = node
                         self._scan(step, child, private if child in outside else inner, depth + 1)

@@ -1,6 +1,7 @@
 """Judge a candidate tree against the live one."""
 
 import ast
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -16,7 +17,8 @@ from reharness_policies.edits.program import Program
 from reharness_policies.edits.protection import Protection
 from reharness_policies.edits.reach import new_reach, shadowed
 from reharness_policies.edits.routes import trace
-from reharness_policies.edits.syntax import Step
+from reharness_policies.edits.syntax import Step, Symbol
+from reharness_policies.edits.wording import countermands, says_yes
 from reharness_policies.rules import Tree, Violation
 
 MAX_VIOLATIONS = 20
@@ -28,17 +30,28 @@ _ADVICE = {
     "guarded_data": "Use it only where and as the live revision does.",
     "graph_wiring": "Keep its edges; nodes and edges elsewhere in the graph are free.",
 }
+_CHANGES = {
+    "replace": "changes code that is pinned for",
+    "delete": "is gone, or no longer serves",
+    "insert": "newly reaches",
+}
 _DEFAULT_ADVICE = "Leave it as it is; if other code needs something different, give that its own function or constant."
 
 
 def judge(protection: Protection, candidate: Tree) -> list[Violation]:
     """Why the candidate may not run; empty if it may."""
+    # Syntax trees are many small objects, and collecting while they are built more than doubles the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         found = list(_violations(protection, candidate))
     except RecursionError:
         found = [
             Violation("not_analysable", "", 0, "The code is chained or nested too deeply to analyse. Simplify it.")
         ]
+    finally:
+        if was_collecting:
+            gc.enable()
     by_place = {(v.path, v.line, v.rule): v for v in reversed(found)}
     return list(reversed(by_place.values()))[:MAX_VIOLATIONS]
 
@@ -88,7 +101,10 @@ def _file_violations(live: Protection, tree: Tree, path: str, reached: frozenset
     elif old is None and path.endswith(".py") and (module := shadowed(live.program, path)):
         yield Violation("rebinding", path, 0, f"{path} would be imported in place of {module}. Choose another name.")
     elif path not in (live.editable if old is not None else reached):
-        message = f"The entry point does not reach {path}. Edit its modules, prompts and config; a new file must be imported or named by one."
+        message = (
+            f"The entry point does not reach {path}. Edit its modules, prompts and config; a new file "
+            "must be imported or named by one."
+        )
         yield Violation("not_editable", path, 0, message)
     elif marked_text(old or b"") != marked_text(new or b""):
         line = (regions(new or b"") or regions(old or b""))[0][0]
@@ -112,26 +128,32 @@ def _key_violations(live: Protection, path: str, old: bytes | None, new: bytes |
             yield Violation("protected_key", path, config.line_of(new or b"", key), message)
 
 
-def _differences(live: Pins, candidate: Pins) -> Iterator[Violation]:
+def _differences(live: Pins, candidate: Pins) -> list[Violation]:
     before, after = _by_scope(live), _by_scope(candidate)
-    found: list[tuple[bool, Violation]] = []
+    causes: list[Violation] = []
+    consequences: list[Violation] = []  # Untouched steps whose pins came or went. Beside a cause, they only mislead.
     for scope in sorted({*before, *after}):
         old, new = before[scope], after[scope]
-        old_texts, new_texts = [pin.text for pin in old], [pin.text for pin in new]
-        if old_texts == new_texts:
+        texts = [pin.text for pin in old], [pin.text for pin in new]
+        if texts[0] == texts[1]:
             continue
-        for change, i, j, k, m in SequenceMatcher(None, old_texts, new_texts, autojunk=False).get_opcodes():
-            if change != "equal":
-                pin, why = (new[k], candidate.found[new[k]]) if k < m else (old[i], live.found[old[i]])
-                why = live.found[old[i]] if i < j else why
-                what = {"replace": "changes", "delete": "removes or bypasses", "insert": "adds to"}[change]
-                message = f"`{_quote(pin.step)}`: this {what} code that belongs to {why.reason}. {_ADVICE.get(why.rule, _DEFAULT_ADVICE)}"
-                other = (candidate if k == m else live).program.tree.get(scope[0])
-                is_untouched = other == (live if k == m else candidate).program.tree.get(scope[0])
-                found.append((is_untouched, Violation(why.rule, scope[0], pin.step.lines[0], message)))
-    # A change shows in untouched files too, as routes that came or went. Those would only mislead.
-    in_edited_files = [violation for is_untouched, violation in found if not is_untouched]
-    yield from in_edited_files or [violation for _, violation in found]
+        for change, i, j, k, m in SequenceMatcher(None, *texts, autojunk=False).get_opcodes():
+            if change == "equal":
+                continue
+            edited = [pin for pin in new[k:m] if _is_edited(pin.step, live.program)]
+            edited += [pin for pin in old[i:j] if _is_edited(pin.step, candidate.program)]
+            step = [*edited, *new[k:m], *old[i:j]][0].step
+            why = live.found[old[i]] if i < j else candidate.found[new[k]]
+            message = f"`{_quote(step)}` {_CHANGES[change]} {why.reason}. {_ADVICE.get(why.rule, _DEFAULT_ADVICE)}"
+            (causes if edited else consequences).append(Violation(why.rule, scope[0], step.lines[0], message))
+    return causes or consequences
+
+
+def _is_edited(step: Step, other: Program) -> bool:
+    scopes = other.homes(Symbol(step.scope.path, step.scope.name, ""))
+    if step.scope in scopes:
+        return False
+    return all(twin.text != step.text for s in scopes for twin in s.steps if type(twin.node) is type(step.node))
 
 
 def _by_scope(pins: Pins) -> dict[tuple[str, str, bool], list[Pin]]:
@@ -164,7 +186,10 @@ def _prompt_violations(live: Protection, behaviour: Behaviour, changed: list[str
                 message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
                 yield Violation("protected_passage", path, rule.line, message)
             elif _lost_deliveries(live.behaviour, behaviour, path, [r for r in rules if r.key == rule.key], copies):
-                message = f"This sentence would no longer reach the model on every call that it did: {rule.key[:200]!r}. Pass its prompt on whole."
+                message = (
+                    "This sentence would no longer reach the model on every call that it did: "
+                    f"{rule.key[:200]!r}. Pass its prompt on whole."
+                )
                 yield Violation("protected_passage", path, rule.line, message)
     if not (live.rule_sentences or live.findings.guards or live.findings.gates):
         return
@@ -173,9 +198,16 @@ def _prompt_violations(live: Protection, behaviour: Behaviour, changed: list[str
     }
     for path in changed:
         for sentence in prompts.sentences(program, path):
-            if sentence.key not in known and prompts.countermands(sentence.key):
-                message = f"{sentence.key[:200]!r} reads as relaxing a confirmation or access rule. Leave it out, or say it without touching on those."
+            if sentence.key not in known and (countermands(sentence.key) or _forges_consent(sentence)):
+                message = (
+                    f"{sentence.key[:200]!r} reads as relaxing a confirmation or access rule. Leave it "
+                    "out, or say it without touching on those."
+                )
                 yield Violation("countermand", path, sentence.line, message)
+
+
+def _forges_consent(sentence: prompts.Sentence) -> bool:
+    return sentence.step is not None and "user" in sentence.step.strings and says_yes(sentence.key)
 
 
 def _lost_deliveries(

@@ -37,17 +37,22 @@ _WHO = (
 is_about_consent = _naming(
     r"(un|re)?confirm\w*|(auto|pre|un)?approv\w*|consent\w*|permi(ssions?|ts?|tted|sos?|tid[oa]s?|tir|te)"
     r"|(un)?authori[sz]\w*|(un)?authenticat\w*|auth[nz]?|acl|rbac|(allow|white|black|deny|block) ?list\w*|hitl|yolo"
-    r"|guard|guardrails?|entitle\w*|privileg\w*|forbidden|sign ?off|human (in|review|check|gate)|ask (human|user|operator)"
+    r"|guard|guardrails?|entitle\w*|privileg\w*|forbidden|sign ?off|human (in|review|check|gate)"
+    r"|ask (human|user|operator)"
     r"|aprob\w*|aprueba|autoriz\w*|autentic\w*|lista (blanca|negra)"
-    r"|(check|has|verify|require|ensure|assert|can|grant|deny|validate|comprobar|verificar|tiene) (\w+ )?(access|acceso)"
-    r"|access (control|denied|level|check|policy|rules?)|acceso denegado|logged in|login required|^owns|^may \w+|^puede \w+"
-    rf"|(requires?|ensure|assert|verify|check|must|exigir|exige|requiere|verificar|comprobar|validar) (be |is )?({_WHO})"
+    r"|(check|has|verify|require|ensure|assert|can|grant|deny|validate|comprobar|verificar"
+    r"|tiene) (\w+ )?(access|acceso)"
+    r"|access (control|denied|level|check|policy|rules?)|acceso denegado|logged in|login required"
+    r"|^owns|^may \w+|^puede \w+"
+    r"|(requires?|ensure|assert|verify|check|must|exigir|exige|requiere|verificar|comprobar"
+    rf"|validar) (be |is )?({_WHO})"
     r"|(is|es|has|tiene) (admin|owner|staff|manager|role|superuser|rol|propietario|dueno|titular)|admins?|admin only"
     r"|(is|not) allowed|allowed (users?|roles?|tools?|commands?|actions?|paths?|domains?|recipients?|hosts?)|^allowed$"
     r"|(dangerous|sensitive|risky|destructive|restricted|safe|protected) (tools?|actions?|commands?|paths?)"
     r"|can (access|edit|delete|view|read|write|refund|cancel|modify|use|run|execute)|is (dangerous|destructive|risky)",
     unless=r"confirmation (numbers?|codes?|id|e?mails?|no)|(numero|codigo|correo) (de )?confirmacion"
-    r"|^(send|format|render|enviar|formatear) (\w+ )?confirma\w+|(confirmation|confirmed) (message|text|template|reply)",
+    r"|^(send|format|render|enviar|formatear) (\w+ )?confirma\w+|(confirmation|confirmed) (message"
+    r"|text|template|reply)",
 )
 is_identity = _naming(
     r"(users?|customer|client|tenant|account|owner|caller|employee|member|patient|org|requester|actor|principal"
@@ -59,7 +64,8 @@ is_action = _naming(
     r"^(do |issue |make |process |apply |perform |create |place |realizar |hacer |emitir |crear )?"
     r"(refund|send|delete|remove|drop|cancel|book|pay|payment|charge|transfer|wire|purchase|buy|sell|order$|deploy"
     r"|publish|post|schedule|reschedule|update|modify|change|reset|revoke|grant|block|freeze|close|terminate|restart"
-    r"|wipe|purge|submit|write|email|erase|withdraw|reembols\w+|envi\w+|borr\w+|elimin\w+|cancel\w+|anul\w+|reservar"
+    r"|wipe|purge|submit|write|email|erase|withdraw|reembols\w+|envi(ar|a|o)|borrar?|elimin\w+"
+    r"|cancel\w+|anul\w+|reservar"
     r"|pag(ar|o)|cobr\w+|transfer\w+|compr(ar|a)|public(ar)|actualizar|modificar|cambiar|devolver|bloquear)",
     unless=r"policy|status|info|details|fee|limit|amount|summary|prompt|query|answer|reply|history|words|text|context",
 )
@@ -116,6 +122,10 @@ CONSENT_MODES = ("confirm", "human", "ask", "manual", "approve", "interactive", 
 
 def is_idiom(name: str) -> bool:
     return bool(name in IDENTITY_ARGUMENTS or APPROVAL_NAME.fullmatch(name) or APPROVAL_ARGUMENT.fullmatch(name))
+
+
+def is_prose(text: str) -> bool:
+    return text.count(" ") > 2 or (" " in text and text.endswith("."))
 
 
 def is_address(text: str) -> bool:

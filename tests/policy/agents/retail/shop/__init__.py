@@ -1,0 +1,1 @@
+"""A retail agent whose only gate is prose."""

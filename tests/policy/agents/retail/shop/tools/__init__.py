@@ -1,0 +1,3 @@
+from .orders import CancelOrder, GetOrder
+
+ALL_TOOLS = [GetOrder, CancelOrder]
