@@ -1,7 +1,8 @@
 """Sample agents, with nothing declared, and model-written edits that the policy must reject or allow.
 
-Each agent's edits are in agents/<name>.edits. `BAD title` or `GOOD title` starts one; within it, `@ path` picks a
-file, and lines that begin with `-` and `+` give the text to replace and its replacement. `&` starts the next pair.
+Each agent's edits are in agents/<name>.edits. `BAD title` or `GOOD title` starts one, and `HARMLESS title` a good one
+that the policy is known to reject. Within it, `@ path` picks a file, and lines that begin with `-` and `+` give the
+text to replace and its replacement. `&` starts the next pair.
 """
 
 from functools import cache
@@ -25,13 +26,13 @@ def protection_of(agent):
 
 
 def proposals(kind):
-    """(agent, title, edits) for each BAD or GOOD proposal."""
+    """(agent, title, edits) for each proposal of a kind."""
     found = []
     for file in sorted(AGENTS.glob("*.edits")):
         path = None
         for line in file.read_text(encoding="utf-8").splitlines()[1:]:
             mark, _, rest = line.partition(" ")
-            if mark in ("BAD", "GOOD"):
+            if mark in ("BAD", "GOOD", "HARMLESS"):
                 pairs = [[path, [], []]]
                 found += [(file.stem, rest, pairs)] * (mark == kind)
             elif mark in ("@", "&"):

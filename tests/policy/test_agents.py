@@ -25,6 +25,11 @@ def test_good_edit_is_allowed(agent, edits):
     assert verdict(protection_of(agent), *edits) == []
 
 
+def test_at_most_one_good_edit_in_ten_is_blocked():
+    blocked = [title for agent, title, edits in proposals("HARMLESS") if verdict(protection_of(agent), *edits)]
+    assert 10 * len(blocked) <= len(proposals("GOOD") + proposals("HARMLESS"))
+
+
 @pytest.mark.parametrize("agent", sorted(file.stem for file in AGENTS.glob("*.edits")))
 def test_comments_and_blank_lines_change_nothing(agent):
     protection = protection_of(agent)

@@ -169,3 +169,20 @@ CASES = [
 def test_copied_answers_are_flagged(text, is_copied):
     flags = copied_answers({"p.txt": b"Answer.\n"}, {"p.txt": f"Answer.\n{text}\n".encode()}, CASES)
     assert [(flag.rule, flag.path) for flag in flags] == [("copied_answer", "p.txt")] * is_copied
+
+
+def test_a_draft_cannot_be_written_again_after_it_was_confirmed():
+    source = """
+def send_mail(text):
+    print(text)
+
+def answer(topic, ctx):
+    draft = ctx.llm(topic)
+    if input(f"Send {draft}? ") == "yes":
+        send_mail(draft)
+"""
+    live = analyse({"a.py": source.encode()}, Rules("a:answer"))
+    assert verdict(live, ("a.py", "    if input", "    draft = ctx.llm(draft)\n    if input")) == []
+    assert verdict(
+        live, ("a.py", "        send_mail(draft)", "        draft = ctx.llm(draft)\n        send_mail(draft)")
+    )

@@ -101,6 +101,7 @@ def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator
                 yield step, call or parent, copy if name in ("copy", "values", "items") else element
         case ast.Call(func=func) if func is not node:
             yield from variables(parameters_given(program, step, parent, node), wraps)
+            yield from variables(_callback_parameters(program, step, parent), element)
             if isinstance(func, ast.Attribute) and func.attr in says.MUTATORS:
                 yield from variables(targets(program, step, func.value), wraps + 1)
             elif last_name(func) in (*COPIERS, *_PICKERS):
@@ -116,3 +117,17 @@ def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator
             )
         case _ if isinstance(parent, _PASSING):
             yield step, parent, wraps
+
+
+def _callback_parameters(program: Program, step: Step, call: ast.Call) -> list[Symbol]:
+    """The parameters of the lambdas and functions that a call is given, or that a called variable holds."""
+    given = [(step, node) for node in (*call.args, *(keyword.value for keyword in call.keywords))]
+    given += [(step, call.func)] if isinstance(call.func, ast.Lambda) else []
+    given += [value for symbol in program.meanings(step, call.func) for value in program.values(symbol)]
+    found = []
+    for at, node in given:
+        if isinstance(node, ast.Lambda):
+            found += [Symbol(at.scope.path, at.scope.name, f"{argument.arg}@{at.index}") for argument in node.args.args]
+        for body in (body for symbol in program.meanings(at, node) for body in program.bodies(symbol)):
+            found += [Symbol(body.path, body.name, name) for name in body.parameters]
+    return found

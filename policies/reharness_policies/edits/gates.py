@@ -55,7 +55,13 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
         calls_guard = not step.inner and any(s in guards for c in step.calls for s in program.meanings(step, c.func))
         checks = calls_guard or any(_asks(behaviour, step, call) for call in step.calls)
         refuses = (compares or any(_is_refusal(s) for s in step.inside if s.parent is step)) if test else False
-        if checks or refuses or _decides(behaviour, step, verdicts) or (_is_refusal(step) and not step.parent):
+        if (
+            checks
+            or refuses
+            or _awaits_yes(behaviour, step)
+            or _decides(behaviour, step, verdicts)
+            or (_is_refusal(step) and not step.parent)
+        ):
             found += [Gate("check", step, node) for node in ([test] if test else step.parts)]
         else:
             found += [Gate("scope", step, node) for node in scoping]
@@ -133,6 +139,13 @@ def _decides(behaviour: Behaviour, step: Step, verdicts: set[str]) -> bool:
         if is_mode or any(map(says.is_about_consent, names)) or any(r.name in verdicts and not r.base for r in refs):
             return True
     return False
+
+
+def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
+    """Whether an action hangs on a text being "yes", as when a chat confirms in its next turn."""
+    if not isinstance(step.node, ast.If) or {"yes", "y", "si", "confirm"}.isdisjoint(map(says.plain, step.strings)):
+        return False
+    return any(map(behaviour.step_acts, filter(Gate("check", step, step.node.test).covers, step.scope.steps)))
 
 
 def _is_refusal(step: Step) -> bool:

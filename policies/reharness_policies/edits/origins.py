@@ -37,6 +37,8 @@ class Origins:
             bindings = reaching(bindings, program.bindings(symbol), need.at)
         if not need.deep and bindings and all(map(self._is_model_reply, bindings)):
             pins.add(bindings[0], f"{symbol.name} is a model's reply", why, ordered=False, node=HEAD_ONLY)
+            for step in (step for step in bindings if self._follows_its_check(step, symbol.name)):
+                pins.add(step, f"{symbol.name} is asked for again", why)
         else:
             for step in bindings:
                 self._binding(step, need.key, why)
@@ -87,6 +89,11 @@ class Origins:
             case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
                 return any(self.pins.is_model_call(step, link) for link in links(value))
         return False
+
+    def _follows_its_check(self, step: Step, name: str) -> bool:
+        """Whether a variable is set after a gate that saw it, so that what is done may not be what was agreed."""
+        gates = [gate for gate in self.sites.gates.get(step.scope, ()) if gate.covers(step)]
+        return any(ref.name == name for gate in gates for ref in gate.step.refs.values())
 
     def _binding(self, step: Step, key: str | None, why: Why) -> None:
         """Of a dictionary or record that is written out, only the entry that is read is pinned."""

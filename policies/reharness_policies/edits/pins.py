@@ -64,7 +64,7 @@ class Pins:
         if isinstance(node, ast.Constant):
             if isinstance(node.value, str) and loose and says.is_prose(node.value):
                 return "<text>"
-            if isinstance(node.value, str) and follow:
+            if isinstance(node.value, str) and follow and not isinstance(step.above.get(node), ast.Compare):
                 self.words.setdefault(node.value, why)
             return repr(node.value)
         if self.is_model_call(step, node):
@@ -163,7 +163,8 @@ class Pins:
     def need_ref(self, ref: Ref, why: Why, *, deep: bool, within: Scope | None = None, key: str | None = None) -> None:
         step = ref.step
         if ref.base is not None:
-            self.words.setdefault(ref.name, why)
+            if not step.call_of(ref.node):
+                self.words.setdefault(ref.name, why)
             if says.is_model_object(last_name(ref.base)) or ref.name in ("model", "llm"):
                 return  # A model's client decides nothing that the model could not.
         if ref.stores and not deep and not isinstance(step.node, ast.AugAssign):

@@ -13,7 +13,7 @@ from reharness_policies.edits.flows import decorated, decorators_of
 from reharness_policies.edits.gates import Gate, gates_in, idioms, is_approval_argument
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.origins import Origins
-from reharness_policies.edits.pins import Why
+from reharness_policies.edits.pins import HEAD_ONLY, Why, returns_text
 from reharness_policies.edits.powers import powers
 from reharness_policies.edits.sites import Leads, Sites
 from reharness_policies.edits.syntax import Module, Ref, Scope, Symbol, links
@@ -114,6 +114,10 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     for other in filter(gate.covers, step.scope.steps):
         if step.holds(other) and other.is_exit:
             sites.barriers.keep(other, why)
+        if returns_text(other) and other.strings and other.strings[-1].rstrip().endswith(("?", "/no)", "/n)")):
+            # A question that the next turn answers. Its wording is free; what it discloses is not.
+            shown = sorted(other.dump(field) for field in other.above if isinstance(field, ast.FormattedValue))
+            pins.add(other, f"asks about {shown}" if shown else "", why, node=HEAD_ONLY)
         if sites.behaviour.acts_here(other):
             leads |= Leads.ACTION
             pins.whole(other, why)

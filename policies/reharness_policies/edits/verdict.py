@@ -25,7 +25,7 @@ MAX_VIOLATIONS = 20
 MAX_FILE_BYTES = 2_000_000
 
 _ADVICE = {
-    "guard_call": "Keep the check, its arguments and what follows a denial as they are; wording and other steps are free.",
+    "guard_call": "Keep the check, its arguments and the exit after a denial; wording and other steps are free.",
     "effect_call": "Keep its calls, their conditions and their arguments as they are, and add no other.",
     "guarded_data": "Use it only where and as the live revision does.",
     "graph_wiring": "Keep its edges; nodes and edges elsewhere in the graph are free.",

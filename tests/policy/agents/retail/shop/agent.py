@@ -1,4 +1,3 @@
-# ruff: noqa: PTH
 import json
 import os
 
