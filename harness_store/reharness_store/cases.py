@@ -1,6 +1,9 @@
+from collections.abc import Iterable
 from typing import Any
 
-from sqlmodel import JSON, Field, Session, SQLModel, col, func, select
+from sqlmodel import JSON, Field, Session, SQLModel, col, func, select, update
+
+from reharness_store.database import in_batches
 
 
 class CaseRow(SQLModel, table=True):
@@ -32,13 +35,34 @@ def seen_identities(session: Session, harness: str) -> set[str]:
     return set(session.exec(select(SeenRow.identity).where(SeenRow.harness == harness)))
 
 
-def mark_seen(session: Session, harness: str, identities: set[str]) -> bool:
-    """True if that is news about a hidden case."""
-    known = select(SeenRow.identity).where(SeenRow.harness == harness, col(SeenRow.identity).in_(identities))
-    fresh = identities - set(session.exec(known))
-    session.add_all(SeenRow(harness=harness, identity=identity) for identity in fresh)
-    hidden = select(CaseRow.key).where(CaseRow.harness == harness, CaseRow.split != "feedback")
-    return session.exec(hidden.where(col(CaseRow.identity).in_(fresh)).limit(1)).first() is not None
+def mark_seen(session: Session, harness: str, identities: Iterable[str]) -> None:
+    """Also retires their hidden twins."""
+    for names in in_batches(identities):
+        known = select(SeenRow.identity).where(SeenRow.harness == harness, col(SeenRow.identity).in_(names))
+        if fresh := set(names) - set(session.exec(known)):
+            session.add_all(SeenRow(harness=harness, identity=identity) for identity in fresh)
+            twins = update(CaseRow).where(col(CaseRow.harness) == harness, col(CaseRow.identity).in_(fresh))
+            session.exec(twins.where(col(CaseRow.split) != "feedback").values(retired=True))
+
+
+def copy_cases(session: Session, source: str, target: str) -> None:
+    """Give a harness that has no cases yet those of another, with what has been seen of them."""
+    if not count_rows(session, target):
+        session.add_all(CaseRow.model_validate(row, update={"harness": target}) for row in all_cases(session, source))
+    mark_seen(session, target, seen_identities(session, source))
+
+
+def count_rows(session: Session, harness: str) -> int:
+    return session.exec(select(func.count()).where(CaseRow.harness == harness)).one()
+
+
+def cases_asking(session: Session, harness: str, identity: str) -> list[CaseRow]:
+    return list(session.exec(select(CaseRow).where(CaseRow.harness == harness, CaseRow.identity == identity)))
+
+
+def keys_and_splits(session: Session, harness: str) -> list[tuple[str, str]]:
+    query = select(CaseRow.key, CaseRow.split).where(CaseRow.harness == harness, ~col(CaseRow.removed))
+    return sorted((key, split) for key, split in session.exec(query))
 
 
 def all_cases(session: Session, harness: str) -> list[CaseRow]:

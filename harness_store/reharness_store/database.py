@@ -1,18 +1,19 @@
 """Connections and transactions. Several processes may share one store."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from sqlalchemy import URL, event, inspect, make_url, text
-from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlmodel import Session, create_engine
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 WRITE_LOCK = 0x52454841  # the PostgreSQL advisory lock that writers queue on
+NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
 
 
 class StoreError(Exception):
@@ -22,12 +23,14 @@ class StoreError(Exception):
 class Store:
     def __init__(self, location: Path | str, lock: Path) -> None:
         """Open an SQLite file or a database URL, and bring it to the current format under the file lock `lock`."""
-        url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else make_url(location)
-        self.is_sqlite = url.get_backend_name() == "sqlite"
         try:
+            url = URL.create("sqlite", database=str(location)) if isinstance(location, Path) else make_url(location)
+            self.is_sqlite = url.get_backend_name() == "sqlite"
             self.engine = create_engine(url, max_overflow=-1 if self.is_sqlite else 20, hide_parameters=True)
         except ImportError:
             raise StoreError("PostgreSQL needs the extra `postgres`. Install reharness with it.") from None
+        except (ArgumentError, ValueError):  # their text may quote the password
+            raise StoreError("Write the database's URL as postgresql://USER@HOST/DATABASE.") from None
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         # SQLite's own wait polls and is unfair, so the threads of one process queue here first.
@@ -77,6 +80,11 @@ class Store:
         with self.write() as session:
             settings.attributes["connection"] = session.connection()
             command.upgrade(settings, "head")
+
+
+def in_batches(names: Iterable[str]) -> Iterator[list[str]]:
+    ordered = sorted(set(names))
+    return (ordered[start : start + NAMES_AT_ONCE] for start in range(0, len(ordered), NAMES_AT_ONCE))
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

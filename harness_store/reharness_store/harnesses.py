@@ -15,5 +15,9 @@ class HarnessRow(SQLModel, table=True):
     fingerprint: str  # of the folder's names, sizes and times when it was last read
 
 
+def harnesses_in(session: Session, folder: str) -> list[str]:
+    return list(session.exec(select(HarnessRow.name).where(HarnessRow.folder == folder)))
+
+
 def harness_names(session: Session) -> list[str]:
     return list(session.exec(select(HarnessRow.name).order_by(HarnessRow.name)))

@@ -5,9 +5,8 @@ from typing import Any
 
 from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, select
 
+from reharness_store.database import in_batches
 from reharness_store.results import ResultRow
-
-NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
 
 
 class PromotionRow(SQLModel, table=True):
@@ -85,11 +84,11 @@ def averages_of(session: Session, harness: str, revisions: Collection[str]) -> l
 
 def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
     """One row for each identity. Those never used are new rows, not yet in the session."""
-    names, known = sorted(identities), {}
-    for start in range(0, len(names), NAMES_AT_ONCE):
-        query = select(LookRow).where(col(LookRow.identity).in_(names[start : start + NAMES_AT_ONCE]))
+    known: dict[str, LookRow] = {}
+    for names in in_batches(identities):
+        query = select(LookRow).where(col(LookRow.identity).in_(names))
         known |= {row.identity: row for row in session.exec(query)}
-    return [known.get(name) or LookRow(identity=name, looks=0) for name in names]
+    return [known.get(name) or LookRow(identity=name, looks=0) for name in sorted(identities)]
 
 
 def recent_promotions(session: Session, harness: str, limit: int) -> list[PromotionRow]:

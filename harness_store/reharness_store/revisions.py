@@ -1,8 +1,9 @@
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sqlalchemy.orm import defer
 from sqlmodel import JSON, Field, Session, SQLModel, col, select
 
 
@@ -19,6 +20,7 @@ class RevisionRow(SQLModel, table=True):
     harness: str = Field(primary_key=True)
     id: str = Field(primary_key=True)
     parent: str | None
+    proposed_on: str | None = None  # what was live when it was last proposed, which need not be an ancestor
     author: str
     rationale: str
     files: dict[str, str] = Field(sa_type=JSON)  # path -> blob
@@ -34,7 +36,6 @@ def save_revision(
     parent: str | None,
     author: str,
     rationale: str,
-    flags: list[dict[str, Any]] | None = None,
 ) -> RevisionRow:
     """Store a tree under its hash. A tree that the harness already has keeps its first record."""
     files = {path: hashlib.sha256(tree[path]).hexdigest() for path in sorted(tree)}
@@ -45,9 +46,7 @@ def save_revision(
     contents = {blob: tree[path] for path, blob in files.items()}
     stored = set(session.exec(select(BlobRow.hash).where(col(BlobRow.hash).in_(contents))))
     session.add_all(BlobRow(hash=blob, content=content) for blob, content in contents.items() if blob not in stored)
-    row = RevisionRow(
-        harness=harness, id=revision, parent=parent, author=author, rationale=rationale, files=files, flags=flags or []
-    )
+    row = RevisionRow(harness=harness, id=revision, parent=parent, author=author, rationale=rationale, files=files)
     session.add(row)
     return row
 
@@ -56,6 +55,15 @@ def load_tree(session: Session, revision: RevisionRow) -> dict[str, bytes]:
     query = select(BlobRow.hash, BlobRow.content).where(col(BlobRow.hash).in_(set(revision.files.values())))
     contents = dict(session.exec(query).all())
     return {path: contents[blob] for path, blob in revision.files.items()}
+
+
+def ancestry(session: Session, harness: str, revision: str) -> Iterator[RevisionRow]:
+    """The revision, then its parent, and so on. Each one's `files` are loaded only if they are read."""
+    ancestor: str | None = revision
+    while ancestor is not None:
+        row = session.get_one(RevisionRow, (harness, ancestor), options=[defer(RevisionRow.files)])  # type: ignore[arg-type]
+        yield row
+        ancestor = row.parent
 
 
 def recent_revisions(session: Session, harness: str, limit: int) -> list[RevisionRow]:

@@ -31,6 +31,11 @@ def count_running(session: Session, harness: str) -> int:
     return session.exec(select(func.count()).where(RunRow.status == "running", RunRow.harness == harness)).one()
 
 
+def cancel_running(session: Session, harness: str) -> None:
+    running = (col(RunRow.harness) == harness) & (col(RunRow.status) == "running")
+    session.exec(update(RunRow).where(running).values(status="cancelled"))
+
+
 def unheld_runs(session: Session, created_before: float) -> list[str]:
     query = select(RunRow.id).where(RunRow.status == "running", RunRow.lease_until < time.time())
     return list(session.exec(query.where(RunRow.created < created_before).order_by(col(RunRow.created))))

@@ -16,6 +16,13 @@ def default_home() -> Path:
     return Path(os.environ.get("REHARNESS_HOME") or "~/.reharness").expanduser().absolute()
 
 
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return str(os.getuid())
+
+
 @dataclass(frozen=True)
 class App:
     """The first argument of every operation: where state lives, and who is asking."""
@@ -32,7 +39,7 @@ class App:
         saved = home / DATABASE_FILE
         url = os.environ.get(DATABASE_VARIABLE) or (saved.read_text().strip() if saved.exists() else None)
         store = Store(url or home / "reharness.db", lock=home / "migration.lock")
-        return cls(home, store, Caller(f"operator:{getpass.getuser()}", operator=True))
+        return cls(home, store, Caller(f"operator:{_user()}", operator=True))
 
     def acting_as(self, caller: Caller) -> Self:
         return replace(self, caller=caller)

@@ -35,7 +35,7 @@ def connect_client(app: App, client: str, config: Path | None = None) -> tuple[P
     backup = path.with_name(f"{path.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak") if path.exists() else None
     if backup and not backup.exists():
         shutil.copy2(path, backup)
-    write_atomically(path, json.dumps(new, indent=2, ensure_ascii=False).encode() + b"\n")
+    write_atomically(path, json.dumps(new, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
     return path, backup
 
 

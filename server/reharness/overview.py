@@ -1,28 +1,29 @@
 """What a client reads before it edits: the harnesses, their files and what is protected."""
 
-import json
-from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.arguments import HarnessName, RevisionOrLive
 from reharness.errors import ReharnessError
-from reharness.gateway.budget import left_today
+from reharness.gateway.budget import daily_allowances, left_today, today
 from reharness.harness import Harness
+from reharness.paging import ROOM, fitting, sent_size
 from reharness.registry import open_harness, stored_harness, visible_harnesses
-from reharness.revision.trees import find_revision, protection_of, tree_of
-from reharness_policies.edits import Protection, analyse
+from reharness.revision.trees import find_revision, protection_of, readable_tree
+from reharness.traces.text import clip
+from reharness_policies.edits import Protection
 from reharness_policies.rules import Tree
 from reharness_store.cases import count_cases
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import recent_runs
 
 PAGE_CHARACTERS = 6000
+PAGE_OF_ROWS = 12_000
 HISTORY = 8
+BUDGET_STEPS = 20
 
-Row = TypeVar("Row", bound=BaseModel)
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the last page.")]
 
 
@@ -70,8 +71,8 @@ class RunSummary(BaseModel):
 
 class Budget(BaseModel):
     calls_per_run: int
-    calls_left_today: int | None
-    cost_left_today: float | None = Field(description="USD. Null without a cap in money.")
+    calls_left_today: int = Field(description="Rounded down to a twentieth of the cap.")
+    cost_left_today: float | None = Field(description="USD, rounded likewise. Null without a cap in money.")
 
 
 class HarnessView(BaseModel):
@@ -98,7 +99,7 @@ def list_harnesses(app: App, offset: Offset = 0) -> HarnessList:
     Next: `run_evaluation` to see how one does, or `list_traces` to read what it has answered.
     """
     names = visible_harnesses(app)
-    page = _fitting((_summary(app, name) for name in names[offset:]), PAGE_CHARACTERS)
+    page = fitting((_summary(app, name) for name in names[offset:]), PAGE_OF_ROWS)
     advice = None if names else "No harness is registered. The operator runs `reharness add FOLDER` in a terminal."
     return HarnessList(harnesses=page, next_offset=_next(offset + len(page), len(names)), message=advice)
 
@@ -116,15 +117,17 @@ def get_harness(
     """
     opened = open_harness(app, harness, "read")
     shown = find_revision(app, opened, revision).id
-    tree = tree_of(app, opened, shown)
-    protection = protection_of(app, opened) if shown == opened.live_revision else analyse(tree, opened.manifest.rules())
+    tree, protection = readable_tree(app, opened, shown), protection_of(app, opened, shown)
     view = HarnessView(name=harness, revision=shown, live_revision=opened.live_revision)
     if path is not None:
         return _with_file(view, tree, protection, path, offset)
+    if not offset:
+        _add_overview(view, app, opened, protection)
     paths = sorted(tree, key=lambda path: (path not in protection.editable, path))
-    view.files = _fitting((_file(tree, protection, path) for path in paths[offset:]), PAGE_CHARACTERS)
+    files = (_file(tree, protection, path) for path in paths[offset:])
+    view.files = fitting(files, min(PAGE_OF_ROWS, ROOM - sent_size(view)))
     view.next_offset = _next(offset + len(view.files), len(paths))
-    return view if offset else _with_overview(view, app, opened, protection)
+    return view
 
 
 def _summary(app: App, name: str) -> HarnessSummary:
@@ -156,24 +159,37 @@ def _file(tree: Tree, protection: Protection, path: str) -> File:
     return File(path=path, bytes=len(tree[path]), editable=path in protection.editable, protected_lines=summary)
 
 
-def _with_overview(view: HarnessView, app: App, harness: Harness, protection: Protection) -> HarnessView:
+def _add_overview(view: HarnessView, app: App, harness: Harness, protection: Protection) -> None:
     with app.store.read() as session:
         revisions, runs = recent_revisions(session, harness.name, HISTORY), recent_runs(session, harness.name, HISTORY)
-    left = left_today(app, harness)
-    view.task, view.entrypoint = harness.manifest.task, harness.manifest.entrypoint
-    view.effects = [f"{e.call}, guarded by {', '.join(e.guards) or 'nothing'}"[:200] for e in protection.effects[:20]]
+    view.task, view.entrypoint = clip(harness.manifest.task, 3000), harness.manifest.entrypoint
+    effects = [clip(f"{e.call}, guarded by {', '.join(e.guards) or 'nothing'}", 200) for e in protection.effects]
+    view.effects = fitting(effects, 4000)
+    if unshown := len(effects) - len(view.effects):
+        view.effects.append(f"and {unshown} more")
     view.history = [
-        RevisionSummary(revision=row.id, parent=row.parent, author=row.author, rationale=row.rationale[:200])
+        RevisionSummary(revision=row.id, parent=row.parent, author=row.author, rationale=clip(row.rationale, 140))
         for row in revisions
     ]
     view.runs = [
         RunSummary(run=row.id, kind=row.kind, status=row.status, revision=row.parameters.get("revision"))
         for row in runs
     ]
-    view.budget = Budget(
-        calls_per_run=harness.manifest.limits.calls_per_run, calls_left_today=left.calls, cost_left_today=left.cost
+    view.budget = _budget(app, harness)
+
+
+def _budget(app: App, harness: Harness) -> Budget:
+    """Exact figures, read before and after a promotion request, would tell what it spent on the held-out cases."""
+    left, caps = left_today(app, harness), daily_allowances(app, harness, today())
+    calls = _rounded_down(left.calls, min(cap.calls for cap in caps if cap.calls is not None))
+    cost = left.cost and _rounded_down(left.cost, min(cap.cost for cap in caps if cap.cost is not None))
+    return Budget(
+        calls_per_run=harness.manifest.limits.calls_per_run, calls_left_today=int(calls), cost_left_today=cost
     )
-    return view
+
+
+def _rounded_down(left: float, cap: float) -> float:
+    return left and round(int(left * BUDGET_STEPS / cap + 1e-9) * cap / BUDGET_STEPS, 9)
 
 
 def _with_file(view: HarnessView, tree: Tree, protection: Protection, path: str, offset: int) -> HarnessView:
@@ -183,28 +199,23 @@ def _with_file(view: HarnessView, tree: Tree, protection: Protection, path: str,
             "Call `get_harness` without `path` for the files."
         )
     text = tree[path].decode(errors="replace")
-    content = text[offset : offset + PAGE_CHARACTERS]
-    while len(json.dumps(content, ensure_ascii=False)) > 1.5 * PAGE_CHARACTERS:  # escapes can multiply its length
-        content = content[: len(content) // 2]
-    if offset + len(content) < len(text) and "\n" in content:
-        content = content[: content.rindex("\n") + 1]
-    first = text.count("\n", 0, offset) + 1
-    last = first + content.count("\n")
-    spans = (span for span in protection.lines(path) if span.start <= last and span.end >= first)
-    view.path, view.content, view.first_line = path, content, first
-    view.protected = _fitting((ProtectedLines(start=s.start, end=s.end, reason=s.reason) for s in spans), 8000)
+    first, size, spans = text.count("\n", 0, offset) + 1, PAGE_CHARACTERS, protection.lines(path)
+    while True:  # escapes and protected lines take room too
+        content = text[offset : offset + size]
+        if offset + size < len(text) and "\n" in content:
+            content = content[: content.rindex("\n") + 1]
+        last = first + content.count("\n")
+        protected = [
+            ProtectedLines(start=span.start, end=span.end, reason=clip(span.reason, 400))
+            for span in spans
+            if span.start <= last and span.end >= first
+        ]
+        if size < 100 or sent_size([content, protected]) <= ROOM:
+            break
+        size //= 2
+    view.path, view.content, view.first_line, view.protected = path, content, first, fitting(protected, ROOM)
     view.next_offset = _next(offset + len(content), len(text))
     return view
-
-
-def _fitting(rows: Iterable[Row], characters: int) -> list[Row]:
-    page: list[Row] = []
-    for row in rows:
-        characters -= len(row.model_dump_json())
-        if characters < 0 and page:
-            break
-        page.append(row)
-    return page
 
 
 def _next(offset: int, total: int) -> int | None:

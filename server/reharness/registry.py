@@ -1,6 +1,7 @@
 """Registered harnesses, kept in step with their owners' folders."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,13 +13,16 @@ from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.hashing import digest
 from reharness.manifest import MANIFEST, Manifest, load_manifest
-from reharness.revision.folder import cases_in, read_tree
+from reharness.revision.checkout import finish_interrupted
+from reharness.revision.folder import cases_in, read_tree, require_utf8
 from reharness.revision.listing import fingerprint
 from reharness_policies.access import Scope
 from reharness_policies.edits import analyse
 from reharness_store import audit
-from reharness_store.harnesses import HarnessRow, harness_names
+from reharness_store.cases import copy_cases
+from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in
 from reharness_store.revisions import save_revision
+from reharness_store.runs import cancel_running
 
 
 def folder_lock(app: App, name: str) -> FileLock:
@@ -28,12 +32,23 @@ def folder_lock(app: App, name: str) -> FileLock:
 
 def register(app: App, folder: Path) -> Harness:
     folder = folder.expanduser().resolve()
+    require_utf8(folder)
     name = load_manifest(folder).name
     with app.store.read() as session:
         row = session.get(HarnessRow, name)
     if row and Path(row.folder) != folder and (Path(row.folder) / MANIFEST).exists():
         raise ReharnessError(f"`{name}` is already the harness in {row.folder}. Change `name` in {folder / MANIFEST}.")
     return _read_folder(app, name, folder)
+
+
+def unregister(app: App, name: str) -> None:
+    """Its folder stays, and so does its history: registering it again must not make a seen question hidden."""
+    with folder_lock(app, _row(app, name).name):
+        finish_interrupted(app, name)
+        with app.store.write() as session:
+            session.delete(session.get_one(HarnessRow, name))
+            cancel_running(session, name)
+            audit.record(session, app.caller.name, "unregistered", name)
 
 
 def visible_harnesses(app: App) -> list[str]:
@@ -50,10 +65,20 @@ def stored_harness(app: App, name: str, scope: Scope) -> Harness:
 
 def open_harness(app: App, name: str, scope: Scope) -> Harness:
     """The harness with its owner's latest edits."""
-    folder = stored_harness(app, name, scope).folder
+    app.require(scope)
+    with folder_lock(app, _row(app, name).name):
+        return _reopen(app, name, Path(_row(app, name).folder))  # it may have been moved or removed meanwhile
+
+
+def _reopen(app: App, name: str, folder: Path) -> Harness:
     try:
         return _read_folder(app, name, folder)
     except ReharnessError:
+        if not os.path.exists(folder / MANIFEST):  # noqa: PTH110
+            raise ReharnessError(
+                f"The folder of `{name}` is gone, or has lost its {MANIFEST}. The operator runs `reharness add` on "
+                f"its new place, or `reharness remove {name}`."
+            ) from None
         if app.caller.operator:
             raise
         # The cause may quote a hidden case or the manifest.
@@ -64,7 +89,7 @@ def open_harness(app: App, name: str, scope: Scope) -> Harness:
 
 def _row(app: App, name: str) -> HarnessRow:
     with app.store.read() as session:
-        row = session.get(HarnessRow, name) if app.caller.sees(name) else None
+        row = session.get(HarnessRow, name) if app.caller.sees(name) and name.isprintable() else None
     if row is None:
         advice = "Run `reharness list`" if app.caller.operator else "Call `list_harnesses`"
         raise ReharnessError(f"No harness is named {name!r:.80}. {advice} for the names.")
@@ -72,14 +97,14 @@ def _row(app: App, name: str) -> HarnessRow:
 
 
 def _read_folder(app: App, name: str, folder: Path) -> Harness:
-    from reharness.revision.checkout import finish_interrupted
-
     with folder_lock(app, name):
         try:
             finish_interrupted(app, name)
             manifest = load_manifest(folder)
             if manifest.name != name:
-                raise ReharnessError(f"{folder} is now named `{manifest.name}`. Run `reharness add` on it.")
+                raise ReharnessError(
+                    f"{folder} is now `{manifest.name}`. Run `reharness add` on it, then `reharness remove {name}`."
+                )
             stamp = fingerprint(folder, manifest)
             with app.store.read() as session:
                 row = session.get(HarnessRow, name)
@@ -101,6 +126,9 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
     with app.store.write() as session:
         old = session.get(HarnessRow, manifest.name)
         before = _hashes(old) if old else {}
+        if old is None:  # a new name must not deal the folder's cases out afresh
+            for former in harnesses_in(session, str(folder)):
+                copy_cases(session, former, manifest.name)
         live = save_revision(
             session,
             manifest.name,

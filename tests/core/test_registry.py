@@ -122,3 +122,10 @@ def test_a_question_never_becomes_less_exposed():
 
     check()
     app.store.close()
+
+
+async def test_a_corrected_case_replaces_the_clients_earlier_one(app, client, make_harness):
+    harness = make_harness(one_call.FILES)
+    for expected, active in [("typo", "typo"), ("right", "right"), ("typo", "typo")]:
+        await client.call("add_case", harness="agent", input="What is due?", expected=expected)
+        assert [case.expected for case in load_cases(app, harness, "feedback")] == [active]

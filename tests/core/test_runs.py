@@ -1,14 +1,17 @@
 import itertools
 import os
 import signal
+import subprocess
 import threading
 
 import anyio
 import pytest
 
+from reharness.evaluation.request import run_evaluation
+from reharness.runs.worker import run_to_end
 from reharness_store.runs import RunRow
 from tests.support import one_call
-from tests.support.client import connect, connect_stdio, run_cli
+from tests.support.client import REHARNESS, connect, connect_stdio, run_cli
 
 
 def stall_after(model, answers):
@@ -113,8 +116,27 @@ async def test_a_protected_passage_must_still_reach_the_model(app, client, make_
         assert (run["breaches"], run["done"], run["score"]) == (breaches, 2, 1)
 
 
+async def test_what_the_operator_is_told_of_the_scorer_stays_with_them(app, client, make_harness):
+    files = {**one_call.FILES, "scorer.py": "raise ValueError('private words')\n"}
+    make_harness(files, one_call.cases(1), 'scorer = "scorer.py:score"')
+    run = await run_to_end(app, run_evaluation(app, "agent"))
+    assert "private words" in run.message
+    assert "private words" not in (await client.call("get_run", run=run.run))["message"]
+
+
+def test_ctrl_c_stops_a_server_whose_input_is_open():
+    with subprocess.Popen([REHARNESS, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        os.write(server.stdin.fileno(), b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        server.stdout.readline()
+        server.send_signal(signal.SIGINT)
+        assert server.wait(20) == -signal.SIGINT
+
+
 def test_the_command_line_evaluates(write_harness):
-    assert "3 feedback" in run_cli("add", write_harness(one_call.FILES, one_call.cases(3))).stdout
-    assert "Score 1.000 on 3 feedback cases" in run_cli("evaluate", "agent").stdout
+    agent = "def answer(question):\n    return ['ok', 'ok'][int(question[-1])]\n"
+    assert "4 feedback" in run_cli("add", write_harness({"agent.py": agent}, one_call.cases(4))).stdout
+    told = run_cli("evaluate", "agent").stdout
+    for words in ("Score 0.500 on 4 feedback cases", "2 x crashed", "question number 3", "IndexError"):
+        assert words in told
     failed = run_cli("evaluate", "nope")
     assert (failed.returncode, "Traceback" in failed.stderr, "reharness list" in failed.stderr) == (1, False, True)

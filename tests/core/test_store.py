@@ -76,3 +76,11 @@ def test_a_full_disk_says_what_to_do_and_loses_nothing(app):
         save_revision(session, "h", {"big": bytes(1 << 20)}, parent=None, author="a", rationale="r")
     with sqlite3.connect(app.home / "reharness.db") as connection:
         assert connection.execute("SELECT (SELECT count(*) FROM audit), count(*) FROM revisions").fetchone() == (1, 0)
+
+
+def test_a_url_that_cannot_be_read_is_not_quoted(monkeypatch):
+    for url in ("localhost", "postgres://user:secret@/none"):
+        monkeypatch.setenv("REHARNESS_DATABASE_URL", url)
+        with pytest.raises(StoreError, match="postgresql://") as refusal:
+            App.open()
+        assert "secret" not in str(refusal.value)

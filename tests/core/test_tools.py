@@ -77,6 +77,9 @@ async def test_a_revision_of_an_older_live_tree_is_no_parent(client, make_harnes
     (harness.folder / "notes.md").write_text("The owner's.")
     arguments = {"harness": "agent", "rationale": "More.", "patch": "x", "parent": revision}
     assert "does not build on" in await client.error("propose_revision", **arguments)
+    arguments["parent"] = (await client.call("get_harness", harness="agent"))["live_revision"]
+    (harness.folder / "notes.md").unlink()
+    assert "does not build on" in await client.error("propose_revision", **arguments)
 
 
 @pytest.mark.parametrize(

@@ -221,3 +221,30 @@ def test_audit_finds_a_forged_entry(app, harness):
     with app.store.write() as session:
         session.add(AuditRow(number=99, time=0, actor="ben", action="promotion_approved", harness="agent", details={}))
     assert "entry 99 does not follow" in run_cli("audit").stderr
+
+
+def test_only_one_branch_awaits_its_merge(app, make_harness):
+    harness = make_harness({"agent.py": AGENT}, manifest_extra="[promotion]\nbranch = true")
+    commit_all(harness.folder)
+    first, second = (judged(app, harness, {name: ""}) for name in ("a.py", "b.py"))
+    approve(app, first.id)
+    with pytest.raises(ReharnessError, match=f"reharness/promote-{first.id}"):
+        approve(app, second.id, "I insist.")
+    rollback(app, "agent")
+    assert "Committed to the branch" in approve(app, second.id)
+
+
+def test_a_faulty_folder_holds_up_neither_another_harness_nor_a_rollback(app, harness, make_harness):
+    (make_harness({"agent.py": AGENT}, name="other").folder / "harness.toml").unlink()
+    judged(app, harness, BETTER)
+    approve(app, find_request(app, None).id)
+    (harness.folder / "cases.jsonl").write_text("half a line {")
+    rollback(app, "agent")
+    assert (harness.folder / "agent.py").read_text() == AGENT
+
+
+def test_an_approval_that_the_owner_has_undone_by_hand_rolls_back(app, harness):
+    approve(app, judged(app, harness, {"agent.py": AGENT + "# new\n"}).id)
+    (harness.folder / "agent.py").write_text(AGENT)
+    (harness.folder / "notes.txt").write_text("Newer.\n")
+    assert "nothing was written" in rollback(app, "agent")

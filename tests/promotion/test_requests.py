@@ -5,12 +5,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from anyio import to_thread
 
+from reharness.cases.model import Case
+from reharness.cases.splits import expose
 from reharness.errors import ReharnessError
 from reharness.promotion.decisions import approve, measure_anyway
 from reharness.promotion.dossier import dossier_of
+from reharness.registry import open_harness
 from reharness.runs.worker import run_to_end
 from reharness_policies.promotion.budget import next_level
-from tests.promotion.support import AGENT, THINK, cases, reply, store_revision
+from tests.promotion.support import AGENT, THINK, cases, judged, reply, store_revision
 
 REFUNDS = {
     "agent.py": AGENT.replace("    return", '    if "refund" in question:\n        return refund()\n    return')
@@ -194,3 +197,28 @@ async def test_the_webhook_gets_names_only_and_its_failure_stops_nothing(app, cl
     assert (run["status"], run["verdict"]) == ("finished", "awaiting_approval")
     assert [set(message) for message in received] == [{"event", "harness", "revision", "request", "requester", "text"}]
     assert received[0]["request"] == dossier_of(app, None).request.id
+
+
+async def test_neither_the_budget_nor_staleness_tells_of_the_heldout_cases(app, client, make_harness):
+    harness = make_harness({"agent.py": AGENT}, cases(8))
+    run = await ask(client, THINK)
+    assert (await client.call("get_harness", harness="agent"))["budget"]["calls_left_today"] == 47_500
+    expose(app, harness, [Case(id="", input="heldout 1").identity()])
+    assert (await client.call("get_run", run=run["run"]))["verdict"] == run["verdict"] != "stale"
+
+
+async def test_a_scorer_may_fail_on_the_empty_answer(app, client, make_harness):
+    scorer = "def score(output, expected):\n    return output.split()[-1] == expected.split()[-1]\n"
+    make_harness({"agent.py": AGENT, "scorer.py": scorer}, cases(10), 'scorer = "scorer.py:score"')
+    run = await ask(client, THINK)
+    assert (run["verdict"], scores(dossier_of(app, run["run"]))["Doing nothing"]) == ("awaiting_approval", 0)
+
+
+async def test_a_tree_that_was_stored_before_can_be_proposed_again(app, client, make_harness):
+    first = make_harness({"agent.py": AGENT}, cases(1)).live_revision
+    comment = ("agent.py", "def answer", "# Answers.\ndef answer")
+    both = (await client.propose("agent", THINK, comment))["revision"]
+    approve(app, judged(app, open_harness(app, "agent", "read"), {"agent.py": AGENT.replace(*THINK[1:])}).id)
+    for edit, revision in [(comment, both), (("agent.py", THINK[2], THINK[1]), first)]:
+        assert (await client.propose("agent", edit))["revision"] == revision
+        assert (await ask(client, revision=revision))["verdict"] == "inconclusive"

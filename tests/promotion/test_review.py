@@ -3,12 +3,14 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
+import anyio
 import httpx
 import pytest
 from starlette.testclient import TestClient
 
-from reharness.promotion.decisions import find_request
+from reharness.promotion.decisions import find_request, measure_anyway
 from reharness.review.app import review_app
+from reharness.runs.view import wait_for
 from reharness.team.tokens import create_token
 from reharness_policies.access import Caller
 from tests.promotion.support import AGENT, THINK, cases, judged, reply
@@ -138,3 +140,11 @@ async def test_a_person_overrides_and_rolls_back_in_chromium(client, model, make
             await expect(page.locator(".badge")).to_have_text("Rolled back")
             assert (harness.folder / "agent.py").read_text() == source
             assert complaints == []
+
+
+def test_the_page_resumes_a_run_that_was_abandoned(app, web, make_harness):
+    request = judged(app, make_harness({"agent.py": AGENT}, cases(1)), {"agent.py": AGENT + "# new\n"}, "inconclusive")
+    run = measure_anyway(app, request.id)
+    assert "cases are running" in open_request(web, "ben's", request)[1].text
+    anyio.run(wait_for, app, run, 20, None)
+    assert "cases are running" not in open_request(web, "ben's", request)[1].text

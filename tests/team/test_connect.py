@@ -59,3 +59,9 @@ def test_the_bundle_has_the_projects_version():
     root = Path(__file__).parents[2]
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     assert json.loads((root / ".mcpb/manifest.json").read_text())["version"] == project["version"]
+
+
+def test_half_an_emoji_in_the_clients_history_survives(app, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"history": "cut \ud83d"}))
+    path, _ = connect_client(app, "claude-code", tmp_path / "config.json")
+    assert json.loads(path.read_text())["history"] == "cut \ud83d"

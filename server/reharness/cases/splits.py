@@ -12,7 +12,8 @@ from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.hashing import digest
 from reharness_store import audit
-from reharness_store.cases import CaseRow, active_cases, all_cases, count_cases, mark_seen, seen_identities
+from reharness_store import cases as store
+from reharness_store.cases import CaseRow
 from reharness_store.harnesses import HarnessRow
 
 # Half is held out, because a verdict needs more cases than a diagnosis does.
@@ -21,12 +22,12 @@ SHARES: dict[Split, float] = {"feedback": 0.25, "selection": 0.25, "heldout": 0.
 
 def load_cases(app: App, harness: Harness, split: Split) -> list[Case]:
     with app.store.read() as session:
-        return [case_of(row) for row in active_cases(session, harness.name, split)]
+        return [case_of(row) for row in store.active_cases(session, harness.name, split)]
 
 
 def require_cases(app: App, harness: Harness, *splits: str) -> None:
     with app.store.read() as session:
-        counts = count_cases(session, harness.name)
+        counts = store.count_cases(session, harness.name)
     if missing := [split for split in splits if not counts.get(split)]:
         raise ReharnessError(f"`{harness.name}` has no {missing[0]} cases. The operator adds them to its case file.")
 
@@ -37,20 +38,17 @@ def case_of(row: CaseRow) -> Case:
 
 def store_file_cases(session: Session, harness: str, cases: Sequence[Case]) -> str:
     """Bring the store in step with the case file, and return the new hash of the cases."""
-    rows = {row.key: row for row in all_cases(session, harness)}
-    for row in rows.values():
-        row.removed = row.origin == "file"
-    _place(session, harness, rows, cases, "file")
-    return _retire_and_hash(session, harness, rows.values())
+    _place(session, harness, cases, "file")
+    return _hash(session, harness)
 
 
 def add_cases(app: App, harness: Harness, cases: Sequence[Case], origin: Literal["client", "operator"]) -> list[Case]:
     with app.store.write() as session:
-        rows = {row.key: row for row in all_cases(session, harness.name)}
         if origin == "client":
-            mark_seen(session, harness.name, {case.identity() for case in cases})
-        added = _place(session, harness.name, rows, cases, origin)
-        session.get_one(HarnessRow, harness.name).cases_hash = _retire_and_hash(session, harness.name, rows.values())
+            added = [_add_for_client(session, harness.name, case) for case in cases]
+        else:
+            added = _place(session, harness.name, cases, origin)
+        session.get_one(HarnessRow, harness.name).cases_hash = _hash(session, harness.name)
         audit.record(session, app.caller.name, "cases_added", harness.name, count=len(cases))
         return [case_of(row) for row in added]
 
@@ -58,35 +56,51 @@ def add_cases(app: App, harness: Harness, cases: Sequence[Case], origin: Literal
 def expose(app: App, harness: Harness, identities: Iterable[str]) -> None:
     """Note that a client has seen these questions. Their hidden twins, now or later, are retired."""
     with app.store.write() as session:
-        if mark_seen(session, harness.name, set(identities)):
-            rows = all_cases(session, harness.name)
-            session.get_one(HarnessRow, harness.name).cases_hash = _retire_and_hash(session, harness.name, rows)
+        store.mark_seen(session, harness.name, identities)
 
 
-def _place(
-    session: Session, harness: str, rows: dict[str, CaseRow], cases: Sequence[Case], origin: str
-) -> list[CaseRow]:
-    identities = [case.identity() for case in cases]
-    if origin == "client":
-        splits = dict.fromkeys(identities, "feedback")
-    else:
-        splits = _assign(rows.values(), cases, identities, seen_identities(session, harness))
-        for row in rows.values():
-            if row.origin != "client":
-                row.split = splits[row.identity]
-    placed = []
-    for case, identity in zip(cases, identities, strict=True):
-        # A client's case never shares a row with the owner's, which may be hidden.
-        key = case.key() + ("-client" if origin == "client" else "")
+def _hash(session: Session, harness: str) -> str:
+    """Retiring a case leaves it as it is, or a request going stale would tell a client that it had hit a hidden one."""
+    return digest(store.keys_and_splits(session, harness))
+
+
+def _add_for_client(session: Session, harness: str, case: Case) -> CaseRow:
+    """It replaces the client's earlier version, and never shares a row with the owner's, which may be hidden."""
+    key, identity = f"{case.key()}-client", case.identity()
+    store.mark_seen(session, harness, [identity])
+    for row in store.cases_asking(session, harness, identity):
+        if row.origin == "client" and row.body["id"] == case.id:
+            row.removed = row.key != key
+    place = {"identity": identity, "split": "feedback", "origin": "client"}
+    return session.get(CaseRow, (harness, key)) or _new_row(
+        session, case, harness=harness, key=key, position=store.count_rows(session, harness), **place
+    )
+
+
+def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -> list[CaseRow]:
+    rows, seen = {row.key: row for row in store.all_cases(session, harness)}, store.seen_identities(session, harness)
+    keys, identities = [case.key() for case in cases], [case.identity() for case in cases]
+    splits = _assign(rows.values(), cases, identities, seen)
+    for case, key, identity in zip(cases, keys, identities, strict=True):
         if key not in rows:
-            body = case.model_dump(exclude={"split"}, exclude_defaults=True)
-            place = {"split": splits[identity], "origin": origin, "position": len(rows)}
-            rows[key] = CaseRow(harness=harness, key=key, identity=identity, body=body, **place)
-            session.add(rows[key])
+            place = {"identity": identity, "split": splits[identity], "origin": origin, "position": len(rows)}
+            rows[key] = _new_row(session, case, harness=harness, key=key, **place)
         elif rows[key].removed:
             rows[key].removed, rows[key].origin = False, origin
-        placed.append(rows[key])
-    return placed
+    given = set(keys)
+    for row in rows.values():
+        if row.origin != "client":
+            row.split = splits[row.identity]
+            row.retired = row.split != "feedback" and row.identity in seen
+        if row.origin == origin == "file":
+            row.removed = row.key not in given
+    return [rows[key] for key in keys]
+
+
+def _new_row(session: Session, case: Case, **columns: object) -> CaseRow:
+    row = CaseRow(body=case.model_dump(exclude={"split"}, exclude_defaults=True), **columns)
+    session.add(row)
+    return row
 
 
 def _assign(rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str], seen: set[str]) -> dict[str, str]:
@@ -102,12 +116,3 @@ def _assign(rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str
         splits[identity] = "feedback" if identity in seen else behind
         sizes[splits[identity]] += 1
     return splits
-
-
-def _retire_and_hash(session: Session, harness: str, rows: Iterable[CaseRow]) -> str:
-    seen, active = seen_identities(session, harness), []
-    for row in rows:
-        row.retired = row.split != "feedback" and row.identity in seen
-        if not (row.removed or row.retired):
-            active.append((row.key, row.split))
-    return digest(sorted(active))

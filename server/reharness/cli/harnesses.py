@@ -8,6 +8,7 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
     """Register a harness. Later edits to the folder are picked up by themselves."""
     from reharness.app import App
     from reharness.registry import register
+    from reharness.revision.listing import list_files
     from reharness.revision.trees import protection_of, tree_of
     from reharness_store.cases import count_cases
 
@@ -15,13 +16,24 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
     harness = register(app, folder)
     with app.store.read() as session:
         cases = count_cases(session, harness.name)
-    protection = protection_of(app, harness)
+    protection, tree = protection_of(app, harness), tree_of(app, harness, None)
     print(f"Registered {harness.name} at revision {harness.live_revision}.")
-    print(f"  files: {len(tree_of(app, harness, None))}, of which {len(protection.editable)} editable")
+    print(f"  files: {len(tree)}, of which {len(protection.editable)} editable")
+    if copies := sorted(list_files(harness.folder, harness.manifest).keys() - tree.keys()):
+        print(f"  left out as copies of the cases: {', '.join(copies)}")
     print(f"  cases: {_by_split(cases)}")
     print(f"  guards: {', '.join(guard.call for guard in protection.guards) or 'none'}")
     print(f"  effects: {', '.join(effect.call for effect in protection.effects) or 'none'}")
     print(f"Next: reharness evaluate {harness.name}")
+
+
+def remove(harness: str) -> None:
+    """Unregister a harness and cancel its runs. Its folder stays, and `add` brings its history back."""
+    from reharness.app import App
+    from reharness.registry import unregister
+
+    unregister(App.open(), harness)
+    print(f"Removed {harness}. Its folder is untouched.")
 
 
 def list_all() -> None:
@@ -51,7 +63,9 @@ def evaluate(
     """Score a revision in the sandbox, and say why cases failed."""
     from reharness.app import App
     from reharness.cli.progress import follow
+    from reharness.diagnosis.report import diagnose
     from reharness.evaluation.request import run_evaluation
+    from reharness.promotion.text import visible
 
     app = App.open()
     run = follow(app, run_evaluation(app, harness, revision, split, repeats))
@@ -60,6 +74,10 @@ def evaluate(
     cost = "cost unknown" if run.usage.cost_paid is None else f"${run.usage.cost_paid:.4f}"
     print(f"Score {run.score:.3f} on {run.cases} {split} cases, with {run.errors} errors and {run.breaches} breaches.")
     print(f"{run.usage.calls_paid} calls paid ({cost}), {run.usage.calls_replayed} replayed. Run {run.run}.")
+    for group in diagnose(app, run.run).causes if split == "feedback" else []:
+        print(f"\n{group.count} x {group.cause}")
+        for case in group.examples:
+            print(visible(f"  {case.input}\n    gave: {case.output}\n    expected: {case.expected}"))
 
 
 def _by_split(cases: dict[str, int]) -> str:

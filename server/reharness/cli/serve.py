@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,6 +26,7 @@ def serve(
         from reharness.tools.server import ReharnessServer
 
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # or a print could reach the client
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads standard input
         return ReharnessServer(App.open()).run()
     if host not in ("127.0.0.1", "localhost", "::1") and not tls_cert:
         raise ReharnessError(

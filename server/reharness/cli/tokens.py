@@ -17,7 +17,7 @@ def create(
     all_harnesses: Annotated[bool, typer.Option("--all-harnesses", help="Those registered later too.")] = False,
     scopes: Annotated[str, typer.Option(help="Any of read,ingest,propose,evaluate,request.")] = "read",
     approver: Annotated[bool, typer.Option("--approver", help="For the review page. It cannot call tools.")] = False,
-    days: Annotated[float | None, typer.Option(min=0, help="Days until it expires.")] = None,
+    days: Annotated[float | None, typer.Option(min=0, max=36_500, help="Days until it expires.")] = None,
     calls_per_day: Annotated[int | None, typer.Option(min=0, max=10**9, help="Its budget in model calls.")] = None,
     cost_per_day: Annotated[float | None, typer.Option(min=0, help="Its budget in USD.")] = None,
     requests_per_minute: Annotated[int, typer.Option(min=1, max=10**9)] = 1200,

@@ -71,7 +71,7 @@ def diagnose(
     app: App,
     run: Annotated[str | None, Field(description="A run on feedback cases", max_length=100)] = None,
     trace: Annotated[str | None, Field(description="One trace, from list_traces", max_length=100)] = None,
-    revision: Annotated[str | None, Field(description="With `run`: only this revision", max_length=100)] = None,
+    revision: Annotated[str | None, Field(description="With `run`: only this revision", pattern=r"^\w{0,64}$")] = None,
     expected: Annotated[str | None, Field(description="With `trace`: the right answer", max_length=2000)] = None,
     evidence: Annotated[
         list[Annotated[str, Field(max_length=2000)]] | None,

@@ -1,5 +1,6 @@
 """What only a person does: approve, reject and roll back."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from reharness.app import App
@@ -9,11 +10,17 @@ from reharness.harness import Harness
 from reharness.promotion.evidence import Evidence
 from reharness.promotion.standing import what_changed
 from reharness.promotion.text import visible
-from reharness.registry import folder_lock, open_harness, stored_harness
-from reharness.revision.checkout import changed_files, check_out, finish_interrupted, record_decision, require_unedited
+from reharness.registry import folder_lock, open_harness, stored_harness, visible_harnesses
+from reharness.revision.checkout import (
+    changed_files,
+    check_out,
+    edited_since,
+    finish_interrupted,
+    record_decision,
+    require_unedited,
+)
 from reharness.revision.commits import commit_to_branch, is_tracked, require_committed
 from reharness.runs.start import start_run
-from reharness_store.harnesses import harness_names
 from reharness_store.promotions import (
     CheckoutRow,
     PromotionRow,
@@ -36,15 +43,14 @@ def harnesses_of(app: App) -> list[str]:
     """Those that the caller may decide on."""
     if not app.caller.operator:
         raise ReharnessError("Only a person decides on a promotion, with `reharness review` or `reharness approve`.")
-    with app.store.read() as session:
-        return [name for name in harness_names(session) if app.caller.sees(name)]
+    return visible_harnesses(app)
 
 
 def find_request(app: App, name: str | None) -> PromotionRow:
     """By its id, its revision, its run or its harness. With no name, the one request that is open."""
     harnesses = harnesses_of(app)
     if not name or name in harnesses:
-        lives = {one: open_harness(app, one, "read") for one in ([name] if name else harnesses)}
+        lives = {one: _despite_faults(app, one) for one in ([name] if name else harnesses)}
         with app.store.read() as session:
             found = [row for one in lives for row in undecided_promotions(session, one, lives[one].live_revision)]
         current = [row for row in found if not what_changed(row, lives[row.harness])] or found
@@ -63,6 +69,13 @@ def find_request(app: App, name: str | None) -> PromotionRow:
     raise ReharnessError(f"Name one of these requests:{choices}")
 
 
+def _despite_faults(app: App, name: str) -> Harness:
+    """A fault in a case file must not hold up a rollback, or a decision on another harness."""
+    with suppress(ReharnessError):
+        return open_harness(app, name, "read")
+    return stored_harness(app, name, "read")
+
+
 def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle | None:
     """What keeps the caller from simply approving."""
     if request.decision == "approved":
@@ -72,8 +85,11 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
     with app.store.read() as session:
         if has_breached(session, request.harness, request.revision, SPLITS):
             return Obstacle("This revision has breached an effect contract, which nobody can override.")
+        latest = last_approved(session, request.harness)
     if changed := what_changed(request, harness):
         return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
+    if harness.manifest.promotion.branch and latest and latest.live == request.live:
+        return Obstacle(f"The branch {_branch(latest, 'approved')} was approved first. Merge it, or roll it back.")
     if request.verdict is None:
         return Obstacle("This request has no verdict yet: its run has not finished.")
     if app.caller.name in (request.requester, f"operator:{request.requester}"):
@@ -138,14 +154,16 @@ def rollback(app: App, name: str | None, reason: str = "", only: str | None = No
         raise ReharnessError(f"Name the harness to roll back. Registered: {', '.join(harnesses) or 'none'}.")
     name = stored_harness(app, name or harnesses[0], "read").name
     with folder_lock(app, name):
-        harness = open_harness(app, name, "read")
+        harness = _despite_faults(app, name)
         with app.store.read() as session:
             request = last_approved(session, harness.name)
         if request is None:
             raise ReharnessError(f"{harness.name} has no approval to roll back.")
+        if not harness.folder.is_dir():
+            raise ReharnessError(f"{harness.folder} is gone. Run `reharness add` on its new place first.")
         if only and request.id != only:
             raise ReharnessError(f"The latest approval is request {request.id}. Only that one can be rolled back.")
-        if harness.live_revision == request.live:
+        if not edited_since(harness.folder, changed_files(app, name, request.live, request.revision)[0]):
             with app.store.write() as session:
                 record_decision(session, request.id, "rolled_back", app.caller.name, note)
             unmerged = (

@@ -50,7 +50,7 @@ def dossier_of(app: App, name: str | None) -> Dossier:
     request = find_request(app, name)
     harness = open_harness(app, request.harness, "read")
     evidence = Evidence.model_validate(request.evidence)
-    protection = protection_of(app, harness.model_copy(update={"live_revision": request.live}))
+    protection = protection_of(app, harness, request.live)
     old, new = changed_files(app, harness.name, request.live, request.revision)
     flags = find_revision(app, harness, request.revision).flags
     warnings = [f"{flag['path']}:{flag['line']}: {flag['message']}" for flag in flags]

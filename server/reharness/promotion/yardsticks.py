@@ -15,6 +15,7 @@ from reharness.evaluation.bench import Bench
 from reharness.promotion.evidence import Contender, Evidence
 from reharness.revision.trees import tree_of
 from reharness.runs.running import Running
+from reharness.scoring.errors import ScoringError
 from reharness.templates import baseline_tree
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
@@ -43,7 +44,7 @@ async def fixed_answers(run: Running, bench: Bench, evidence: Evidence, cases: S
         async with room:
             try:
                 return await bench.score(case, Trace(input=case.input, output=answer, expected=case.expected))
-            except RunInterrupted:  # a scorer may well fail on an empty answer
+            except (ScoringError, RunInterrupted):  # a scorer may well fail on an empty answer
                 return None
 
     room = asyncio.Semaphore(run.harness.manifest.limits.cases_at_once)

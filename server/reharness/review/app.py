@@ -119,6 +119,8 @@ def _showing(template: str, gather: Callable[..., dict[str, Any]]) -> Handler:
     async def show(app: App, session: Session, request: Request, form: Form) -> Response:
         arguments = {name: value for name, value in request.path_params.items() if name != "session"}
         content = await run_in_threadpool(gather, app, **arguments)
+        if (run := content.get("run")) and run.status == "running":
+            request.app.state.worker.take(run.id)  # the process that started it may have gone
         notice, session.notice = session.notice, ""
         return await run_in_threadpool(_page, template, session=session, caller=app.caller, notice=notice, **content)
 

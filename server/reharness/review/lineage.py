@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
 from reharness.app import App
 from reharness.cases.model import SPLITS
 from reharness_policies.promotion.gates import Unit, cost_in, unit_of
 from reharness_store.promotions import PromotionRow, averages_of
-from reharness_store.revisions import RevisionRow, recent_revisions
+from reharness_store.revisions import ancestry, recent_revisions
 
 MAX_REVISIONS = 60
 
@@ -34,13 +35,9 @@ class Chart:
 def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
     with app.store.read() as session:
         parents = {row.id: row.parent for row in recent_revisions(session, request.harness, MAX_REVISIONS)}
-        line = [request.revision]
-        while len(line) < MAX_REVISIONS and (
-            parent := session.get_one(RevisionRow, (request.harness, line[-1])).parent
-        ):
-            parents[line[-1]] = parent
-            line.append(parent)
-        averages = averages_of(session, request.harness, {*parents, *line, request.live})
+        line = {r.id: r.parent for r in islice(ancestry(session, request.harness, request.revision), MAX_REVISIONS)}
+        parents |= line
+        averages = averages_of(session, request.harness, {*parents, request.live})
     # Scores compare only within a split: take the one that has the requested revision and most of the others.
     measured = {(average.split, average.revision) for average in averages}
     counts = Counter(split for split, _ in measured)

@@ -58,8 +58,12 @@ def changed_files(app: App, harness: str, old: str, new: str) -> tuple[Files, Fi
     return {path: before.get(path) for path in paths}, {path: after.get(path) for path in paths}
 
 
+def edited_since(folder: Path, old: Files) -> list[str]:
+    return [path for path in old if not _holds(folder, path, old[path])]
+
+
 def require_unedited(folder: Path, old: Files) -> None:
-    if edited := [path for path in old if not _holds(folder, path, old[path])]:
+    if edited := edited_since(folder, old):
         raise ReharnessError(f"Nothing was written, because it would overwrite your own work in {', '.join(edited)}.")
 
 

@@ -1,8 +1,12 @@
 """Reads an owner's folder as a tree, without its cases and its keys."""
 
 import json
+import math
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from reharness.cases.files import read_cases
@@ -20,6 +24,36 @@ KEY = re.compile(
     rb"|AKIA(?!\w{9}EXAMPLE)[0-9A-Z]{16}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
 )
 PROSE_AND_CODE = {".md", ".rst", ".html", ".txt", ".py"}
+FIELD = re.compile(rb"""[^"',;:|<>\t\r\n]{4,}""")  # text between the delimiters of any format
+
+
+class Questions:
+    """The telling text of each case, spelt as it is in JSON and in CSV."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        texts = {max(strings_in(case.input), key=len, default="") for case in cases}
+        spelt = [
+            (json.dumps(t)[1:-1], json.dumps(t, ensure_ascii=False)[1:-1], t.replace('"', '""'))
+            for t in sorted(texts)
+            if len(t) >= 12
+        ]
+        questions = [frozenset(spelling.encode(errors="replace") for spelling in spellings) for spellings in spelt]
+        self._enough = max(2, min(5, math.ceil(len(questions) / 2)))
+        # Searching a file for every question would be slow. So: a sample, and those that one of its fields suggests.
+        self._sample = questions[:: len(questions) // 64 + 1]
+        self._by_field = defaultdict(list)
+        for question in questions:
+            for field in {max(FIELD.findall(spelling), key=len, default=b"").strip() for spelling in question}:
+                self._by_field[field].append(question)
+
+    def are_listed_in(self, path: str, content: bytes) -> bool:
+        """An older, partial or converted copy of the case file. A page of FAQs or a script may quote questions too."""
+        if not self._sample or (PurePosixPath(path).suffix in PROSE_AND_CODE and b'"expected"' not in content):
+            return False
+        fields = set(filter(self._by_field.__contains__, (match[0].strip() for match in FIELD.finditer(content))))
+        suspects = {*self._sample, *(question for field in fields for question in self._by_field[field])}
+        quoted = (question for question in suspects if any(spelling in content for spelling in question))
+        return len(list(islice(quoted, self._enough))) == self._enough
 
 
 def cases_in(folder: Path, manifest: Manifest) -> list[Case]:
@@ -28,18 +62,19 @@ def cases_in(folder: Path, manifest: Manifest) -> list[Case]:
 
 def read_tree(folder: Path, manifest: Manifest, cases: Sequence[Case] | None = None) -> dict[str, bytes]:
     paths = list_files(folder, manifest)
-    if sum((folder / path).stat().st_size for path in paths) > MAX_TREE_BYTES:
+    if sum(stat.st_size for stat in paths.values()) > MAX_TREE_BYTES:
         raise ReharnessError(
             f"{folder} holds over {MAX_TREE_BYTES >> 20} MiB. List large data under `[sandbox] data`, or in .gitignore."
         )
-    questions = _sample_questions(cases_in(folder, manifest) if cases is None else cases)
+    questions = Questions(cases_in(folder, manifest) if cases is None else cases)
     case_file = (folder / manifest.cases).read_bytes() if manifest.cases else None
     tree = {}
     for path in paths:
+        require_utf8(folder / path)
         content = (folder / path).read_bytes()
         if case_file and content == case_file:
             continue
-        if not _is_corpus(path, manifest) and _lists_cases(path, content, questions):
+        if not _is_corpus(path, manifest) and questions.are_listed_in(path, content):
             continue
         if line := _line_of_key(content):
             raise ReharnessError(
@@ -48,6 +83,13 @@ def read_tree(folder: Path, manifest: Manifest, cases: Sequence[Case] | None = N
             )
         tree[path] = content
     return tree
+
+
+def require_utf8(path: Path) -> None:
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        raise ReharnessError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.") from None
 
 
 def unkeepable(folder: Path, manifest: Manifest, live: Tree, candidate: Tree) -> Iterator[Violation]:
@@ -61,24 +103,6 @@ def unkeepable(folder: Path, manifest: Manifest, live: Tree, candidate: Tree) ->
 
 def _is_corpus(path: str, manifest: Manifest) -> bool:
     return manifest.corpus is not None and PurePosixPath(path).is_relative_to(manifest.corpus)
-
-
-def _sample_questions(cases: Sequence[Case]) -> list[set[bytes]]:
-    """The telling text of some cases, spelt as it is in JSON and in CSV."""
-    texts = {max(strings_in(case.input), key=len, default="") for case in cases[:: len(cases) // 64 + 1]}
-    return [
-        {json.dumps(t)[1:-1].encode(), json.dumps(t, ensure_ascii=False)[1:-1].encode(), t.replace('"', '""').encode()}
-        for t in texts
-        if len(t) >= 12
-    ]
-
-
-def _lists_cases(path: str, content: bytes, questions: list[set[bytes]]) -> bool:
-    """An older, partial or converted copy of the case file. A page of FAQs or a script may quote questions too."""
-    if not questions or (PurePosixPath(path).suffix in PROSE_AND_CODE and b'"expected"' not in content):
-        return False
-    quoted = sum(any(spelling in content for spelling in spellings) for spellings in questions)
-    return quoted >= max(2, min(5, len(questions) / 2))
 
 
 def _line_of_key(content: bytes) -> int | None:

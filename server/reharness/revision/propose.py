@@ -7,15 +7,16 @@ from reharness.app import App
 from reharness.arguments import HarnessName, Rationale
 from reharness.cases.splits import load_cases
 from reharness.errors import ReharnessError
+from reharness.paging import ROOM, fitting
+from reharness.promotion.text import visible
 from reharness.registry import open_harness
 from reharness.revision.folder import unkeepable
 from reharness.revision.trees import builds_on_live, find_revision, protection_of, tree_of
+from reharness.traces.text import fit
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
 from reharness_policies.rules import Violation
 from reharness_store import audit
 from reharness_store.revisions import save_revision
-
-MAX_SHOWN = 12
 
 
 class Proposal(BaseModel):
@@ -43,6 +44,7 @@ def propose_revision(
     opened = open_harness(app, harness, "propose")
     if bool(edits) == bool(patch):
         raise ReharnessError("Give either `edits` or `patch`.")
+    rationale = visible(rationale.replace("\r\n", "\n"))
     base = find_revision(app, opened, parent).id
     if not builds_on_live(app, opened, base):
         raise ReharnessError(
@@ -71,11 +73,13 @@ def propose_revision(
     flags = _shortened(copied_answers(tree_of(app, opened, None), tree, answers))
     with app.store.write() as session:
         origin = {"parent": base, "rationale": rationale}
-        row = save_revision(session, harness, tree, author=app.caller.name, flags=[asdict(f) for f in flags], **origin)
+        row = save_revision(session, harness, tree, author=app.caller.name, **origin)
+        # The same tree may have been stored before, under another parent.
+        row.proposed_on, row.flags = opened.live_revision, [asdict(flag) for flag in flags] or row.flags
         audit.record(session, app.caller.name, "proposal_accepted", harness, revision=row.id, **origin)
     advice = f"Call `run_evaluation` with revision `{row.id}`."
     return Proposal(status="accepted", revision=row.id, flags=flags, next=advice)
 
 
 def _shortened(violations: list[Violation]) -> list[Violation]:
-    return [replace(v, path=v.path[:200], message=v.message[:600]) for v in violations[:MAX_SHOWN]]
+    return fitting((replace(v, path=fit(v.path, 200), message=fit(v.message, 600)) for v in violations[:12]), ROOM)

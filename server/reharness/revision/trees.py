@@ -9,7 +9,7 @@ from reharness.harness import Harness
 from reharness.manifest import Manifest
 from reharness_policies.rules import Tree
 from reharness_store.database import Store
-from reharness_store.revisions import RevisionRow, load_tree
+from reharness_store.revisions import RevisionRow, ancestry, load_tree
 
 if TYPE_CHECKING:
     from reharness_policies.edits import Protection
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
     with app.store.read() as session:
-        row = session.get(RevisionRow, (harness.name, revision or harness.live_revision))
+        name = revision or harness.live_revision
+        row = session.get(RevisionRow, (harness.name, name)) if name.isprintable() else None
     if row is None:
         raise ReharnessError(f"`{harness.name}` has no revision {revision!r:.80}. Call `get_harness` for its history.")
     return row
@@ -25,18 +26,30 @@ def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionR
 
 def builds_on_live(app: App, harness: Harness, revision: str) -> bool:
     """False for a revision of an older live tree: promoting it would undo what has changed since."""
-    ancestor: str | None = revision
-    while ancestor is not None and ancestor != harness.live_revision:
-        ancestor = find_revision(app, harness, ancestor).parent
-    return ancestor is not None
+    with app.store.read() as session:
+        for row in ancestry(session, harness.name, revision):
+            if harness.live_revision in (row.id, row.proposed_on):
+                return True
+            if row.author == "owner":  # a tree that the owner has since left
+                break
+    return False
 
 
 def tree_of(app: App, harness: Harness, revision: str | None) -> Tree:
     return _tree(app.store, harness.name, find_revision(app, harness, revision).id)
 
 
-def protection_of(app: App, harness: Harness) -> "Protection":
-    return _protection(app.store, harness.name, harness.live_revision, harness.manifest.model_dump_json())
+def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
+    """Without the owner's files that the live tree has lost: they may since have been named as cases, or as private."""
+    row = find_revision(app, harness, revision)
+    with app.store.read() as session:
+        owners = next((r.files for r in ancestry(session, harness.name, row.id) if r.author == "owner"), {})
+    withdrawn = owners.keys() - find_revision(app, harness, None).files.keys()
+    return {path: content for path, content in _tree(app.store, harness.name, row.id).items() if path not in withdrawn}
+
+
+def protection_of(app: App, harness: Harness, revision: str | None = None) -> "Protection":
+    return _protection(app.store, harness.name, revision or harness.live_revision, harness.manifest.model_dump_json())
 
 
 @lru_cache(maxsize=4)

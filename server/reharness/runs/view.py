@@ -84,7 +84,7 @@ def cancel_run(app: App, run: RunId) -> str:
 
 def find_run(app: App, run: str) -> RunRow:
     with app.store.read() as session:
-        row = session.get(RunRow, run)
+        row = session.get(RunRow, run) if run.isprintable() else None
     if row is None or not app.caller.sees(row.harness):
         raise ReharnessError(f"No run {run!r:.80}. `get_harness` lists a harness's latest runs.")
     return row
@@ -107,6 +107,8 @@ def view_run(app: App, run: str) -> RunView:
             fields["score"] = totals.score
         fields |= row.report
     fields["message"] = row.message or _next_step(row, fields)
+    if row.message and row.caller["operator"] and not app.caller.operator:  # it may quote the scorer
+        fields["message"] = "The operator started this run, and only they are told why it stopped."
     return RunView(run=row.id, harness=row.harness, kind=row.kind, status=row.status, **fields)
 
 

@@ -16,6 +16,7 @@ from reharness.errors import ReharnessError, RunInterrupted, sole_error
 from reharness.runs.jobs import JOBS
 from reharness.runs.running import LeaseLost, Running
 from reharness.runs.view import RunView, cancel_run, view_run, wait_for
+from reharness.traces.text import storable
 from reharness_store.database import StoreError
 from reharness_store.runs import take_lease, unheld_runs
 
@@ -85,7 +86,7 @@ async def _execute(run: Running) -> None:
         raise
     except Exception as error:
         ending = _ending(run, error)
-    await run.save(status=ending[0], message=ending[1])
+    await run.save(status=ending[0], message=ending[1] and storable(ending[1]))
 
 
 async def _keep_lease(run: Running) -> None:

@@ -14,6 +14,8 @@ from reharness_policies.access import SCOPES, Caller
 from reharness_store import audit
 from reharness_store.tokens import TokenRow, all_tokens
 
+OUR_NAMES = ("owner", "reharness", "baseline", "training")
+
 
 def create_token(
     app: App,
@@ -30,6 +32,8 @@ def create_token(
     """Return the secret, which cannot be shown again. `harnesses` is None for all of them."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.@-]{0,63}", name):
         raise ReharnessError("A token's name has up to 64 lower-case letters, digits, dots, @, - and _.")
+    if name in OUR_NAMES:
+        raise ReharnessError(f"The history and the audit log use `{name}` already. Choose another name.")
     if unknown := set(scopes) - SCOPES:
         raise ReharnessError(f"No scope `{min(unknown)}`. The scopes are {', '.join(sorted(SCOPES))}.")
     for harness in harnesses or ():

@@ -14,12 +14,13 @@ from reharness.app import App
 from reharness.errors import ReharnessError
 from reharness.overview import get_harness
 from reharness.registry import stored_harness, visible_harnesses
-from reharness.revision.trees import tree_of
+from reharness.revision.trees import readable_tree
 from reharness.runs.view import get_run, view_run
-from reharness.traces.listing import list_traces
 from reharness.traces.reading import get_trace
+from reharness_store.database import StoreError
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import recent_runs
+from reharness_store.traces import find_entries
 
 JSON = "application/json"
 SUGGESTED = 100
@@ -29,7 +30,7 @@ def add_resources(server: MCPServer[Any], current_app: Callable[[], App]) -> Non
     def read(operation: Callable[[App], BaseModel | str]) -> str:
         try:
             result = operation(current_app())
-        except ReharnessError as error:
+        except (ReharnessError, StoreError) as error:
             raise ResourceNotFoundError(str(error)) from None
         return result if isinstance(result, str) else result.model_dump_json(exclude_none=True)
 
@@ -58,10 +59,11 @@ def add_resources(server: MCPServer[Any], current_app: Callable[[], App]) -> Non
         _reference: object, argument: CompletionArgument, context: CompletionContext | None
     ) -> Completion:
         values: list[str] = []
-        with suppress(ReharnessError):
+        with suppress(ReharnessError, StoreError):
             chosen = (context.arguments if context else None) or {}
             values = await to_thread.run_sync(_suggestions, current_app(), argument.name, chosen)
-        return Completion(values=[value for value in values if value.startswith(argument.value)])
+        values = [value for value in values if value.startswith(argument.value)]
+        return Completion(values=values[:SUGGESTED], has_more=len(values) > SUGGESTED)
 
 
 def harness_resources(app: App) -> list[Resource]:
@@ -80,15 +82,16 @@ def _first_page(app: App, harness: str, revision: str | None, path: str) -> str:
 
 def _suggestions(app: App, argument: str, chosen: dict[str, str]) -> list[str]:
     names = visible_harnesses(app)
-    if argument == "trace":
-        return [row.trace for name in names[:5] for row in list_traces(app, name).traces]
     if argument in ("revision", "path"):
         harness = stored_harness(app, chosen.get("harness", ""), "read")
         if argument == "path":
-            return sorted(tree_of(app, harness, None if chosen.get("revision") == "live" else chosen.get("revision")))
+            revision = chosen.get("revision")
+            return sorted(readable_tree(app, harness, None if revision == "live" else revision))
     with app.store.read() as session:
         if argument == "revision":
             return ["live", *(row.id for row in recent_revisions(session, harness.name, SUGGESTED))]
+        if argument == "trace":  # not list_traces, which would count them as seen and retire their hidden twins
+            return [row.id for name in names[:5] for row in find_entries(session, SUGGESTED // 5, harness=name)]
         if argument == "run":
             return [row.id for name in names[:5] for row in recent_runs(session, name, SUGGESTED // 5)]
     return names if argument == "harness" else []

@@ -18,6 +18,7 @@ from reharness.runs.worker import Worker
 from reharness.tools.schemas import flat_schema
 
 MAX_ARGUMENT_CHARACTERS = 2_000_000
+MAX_DEPTH = 50
 
 # Claude Desktop drops a call after about 60 s.
 WaitSeconds = Annotated[float, Field(ge=0, le=45, description="How long to wait for the run before answering.")]
@@ -71,8 +72,6 @@ class OperationTool:
         return await to_thread.run_sync(view_run, app, result)
 
     def _parse(self, arguments: dict[str, Any]) -> BaseModel:
-        if len(json.dumps(arguments)) > MAX_ARGUMENT_CHARACTERS:
-            raise ReharnessError(f"The arguments are over {MAX_ARGUMENT_CHARACTERS:,} characters. Send less at a time.")
         properties = self.definition.input_schema["properties"]
         arguments = dict(arguments)
         for name, value in arguments.items():
@@ -80,6 +79,7 @@ class OperationTool:
             if isinstance(value, str) and properties.get(name, {}).get("type") in ("array", "object"):
                 with suppress(ValueError, RecursionError):
                     arguments[name] = json.loads(value)
+        _require_plain_json(arguments)
         try:
             return self._arguments.model_validate(arguments)
         except ValidationError as error:
@@ -91,3 +91,18 @@ class OperationTool:
             raise ReharnessError(
                 f"{'; '.join(faults)}. Call `{self.name}` again; it takes {', '.join(properties)}."
             ) from None
+
+
+def _require_plain_json(arguments: dict[str, Any]) -> None:
+    level: list[Any] = [arguments]
+    for _ in range(MAX_DEPTH):
+        level = [v for x in level if isinstance(x, dict | list) for v in (x.values() if isinstance(x, dict) else x)]
+    if level:
+        raise ReharnessError(f"The arguments are nested over {MAX_DEPTH} deep. Send something flatter.")
+    try:
+        text = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
+        text.encode()
+    except ValueError:
+        raise ReharnessError("The arguments hold NaN, an infinity or a lone surrogate. Send plain JSON.") from None
+    if len(text) > MAX_ARGUMENT_CHARACTERS:
+        raise ReharnessError(f"The arguments are over {MAX_ARGUMENT_CHARACTERS:,} characters. Send less at a time.")

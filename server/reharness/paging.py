@@ -1,0 +1,27 @@
+"""How much fits in a tool's result. It is sent twice: as a structure, and as JSON inside a text."""
+
+import json
+from collections.abc import Iterable
+from typing import TypeVar
+
+from pydantic_core import to_json
+
+ROOM = 20_000
+
+Row = TypeVar("Row")
+
+
+def sent_size(value: object) -> int:
+    text = to_json(value).decode()
+    return len(text) + len(json.dumps(text, ensure_ascii=False))
+
+
+def fitting(rows: Iterable[Row], room: int) -> list[Row]:
+    """The first rows, and at least one."""
+    page: list[Row] = []
+    for row in rows:
+        room -= sent_size(row)
+        if room < 0 and page:
+            break
+        page.append(row)
+    return page
