@@ -29,43 +29,41 @@ _Holder = tuple[Step, ast.AST, int] | tuple[Symbol, int]
 
 
 class Changes:
+    """Searches share what they have seen, so all of them together pass each expression once."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._onward: dict[_Holder, list[_Holder] | None] = {}  # None where the object is changed
-        self._found: dict[Ref, dict[Step, bool]] = {}
+        self._given_by: dict[_Holder, list[_Holder]] = {}
+        self._changed: set[_Holder] = set()
 
-    def through(self, ref: Ref) -> dict[Step, bool]:
-        """The steps that change what `ref` mentions (True), and those that only hand it to them (False)."""
-        if ref not in self._found:
-            self._found[ref] = self._search((ref.step, ref.node, 0))
-        return self._found[ref]
-
-    def _search(self, start: _Holder) -> dict[Step, bool]:
-        came_from: dict[_Holder, _Holder] = {start: start}
-        pending, ways = [start], dict[_Holder, None]()
+    def through(self, ref: Ref) -> tuple[bool, list[Step]]:
+        """Whether what `ref` mentions can be changed from there, and by which steps that no earlier search found."""
+        start = (ref.step, ref.node, 0)
+        pending: list[_Holder] = [] if start in self._given_by else [start]
+        self._given_by.setdefault(start, [])
+        found, changed = [], list[_Holder]()
         for holder in pending:
-            onward = self._next(holder)
-            fresh = [following for following in onward or () if following not in came_from]
-            came_from |= dict.fromkeys(fresh, holder)
-            pending += fresh
-            while onward is None and holder not in ways:
-                ways[holder] = None
-                holder = came_from[holder]
-        if not ways:
-            self._onward |= {holder: [] for holder in pending}  # No later search need come this way.
-        steps = [holder for holder in ways if len(holder) == 3]
-        return {holder[0]: False for holder in steps} | {h[0]: True for h in steps if self._onward[h] is None}
+            if len(holder) == 3 and _is_changed(self._program, *holder):
+                found.append(holder[0])
+                changed.append(holder)
+                continue
+            for following in self._next(holder):
+                if following not in self._given_by:
+                    pending.append(following)
+                self._given_by.setdefault(following, []).append(holder)
+                if following in self._changed:
+                    changed.append(holder)
+        for holder in changed:
+            if holder not in self._changed:
+                self._changed.add(holder)
+                changed += self._given_by[holder]
+        return start in self._changed, found
 
-    def _next(self, holder: _Holder) -> list[_Holder] | None:
-        if holder not in self._onward:
-            if len(holder) == 2:
-                refs = self._program.references(holder[0]) if holder[1] <= _MAX_WRAPS else []
-                self._onward[holder] = [(ref.step, ref.node, holder[1]) for ref in refs]
-            elif _is_changed(self._program, *holder):
-                self._onward[holder] = None
-            else:
-                self._onward[holder] = list(_onward(self._program, *holder))
-        return self._onward[holder]
+    def _next(self, holder: _Holder) -> list[_Holder]:
+        if len(holder) == 3:
+            return list(_onward(self._program, *holder))
+        symbol, wraps = holder
+        return [(ref.step, ref.node, wraps) for ref in self._program.references(symbol) if wraps <= _MAX_WRAPS]
 
 
 def _is_changed(program: Program, step: Step, node: ast.AST, wraps: int) -> bool:

@@ -1,6 +1,7 @@
 """Meet a need: pin every step that sets or changes the value, back to a model call or to the entry point."""
 
 import ast
+from collections import defaultdict
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.changes import Changes
@@ -13,7 +14,8 @@ from reharness_policies.edits.syntax import Scope, Step, last_name, links, strin
 class Origins:
     def __init__(self, sites: Sites) -> None:
         self.sites, self.pins, self.behaviour, self.program = sites, sites.pins, sites.behaviour, sites.program
-        self._changes = Changes(self.program)
+        # One search for each way in which what it finds is treated.
+        self._changes: dict[tuple[bool, bool], Changes] = defaultdict(lambda: Changes(self.program))
 
     def meet(self, need: Need, why: Why) -> None:
         program, pins, symbol = self.program, self.pins, need.symbol
@@ -26,13 +28,14 @@ class Origins:
         for body in program.bodies(symbol):
             self._body(body, need.deep, why)
         bindings = [step for step in program.bindings(symbol) if not (step.inner and step.inner.symbol == symbol)]
-        writes = self._writes(need, why)
         if says.is_conversation(symbol.name):
             # A conversation is the model's to fill. What must not be forged is what the user said.
-            for step in (*bindings, *writes) if need.deep or need.at in self.sites.gate_steps else ():
+            is_judged = need.deep or need.at in self.sites.gate_steps
+            for step in (*bindings, *self._writes(need, why)) if is_judged else ():
                 if not {"user", "human"}.isdisjoint(step.strings):
                     pins.add(step, "speaks as the user", why, node=HEAD_ONLY)
             return
+        writes = self._writes(need, why)
         if need.at:
             bindings = reaching(bindings, program.bindings(symbol), need.at)
         if not need.deep and bindings and all(map(self._is_model_reply, bindings)):
@@ -67,19 +70,19 @@ class Origins:
                 pins.whole(step, why)
 
     def _writes(self, need: Need, why: Why) -> list[Step]:
-        bindings = self.program.bindings(need.symbol)
-        is_object = bool(bindings) or self.program.is_local(need.symbol)  # and not a builtin
+        symbol, bindings = need.symbol, self.program.bindings(need.symbol)
+        is_local, is_conversation = self.program.is_local(symbol), says.is_conversation(symbol.name)
+        changes = self._changes[is_local, is_conversation]
         found: list[Step] = []
-        for ref in self.program.references(need.symbol):
+        for ref in self.program.references(symbol):
             if need.key and key_read(ref) not in (need.key, None):
                 continue
-            steps = self._changes.through(ref) if is_object else {}
-            if ref.stores and ref.step not in bindings:
-                steps = steps | {ref.step: True}
-            if steps and (not need.at or reaching([ref.step], bindings, need.at)):
-                found += [step for step, writes in steps.items() if writes]
-                if not steps.get(ref.step) and not says.is_conversation(need.symbol.name):
-                    self.pins.add(ref.step, f"hands {ref.name} on", why, node=ref.node)
+            if need.at and not reaching([ref.step], bindings, need.at):
+                continue
+            is_changed, steps = changes.through(ref) if bindings or is_local else (False, [])  # else a builtin
+            found += steps + [ref.step] * (ref.stores and ref.step not in bindings)
+            if is_changed and not is_conversation:
+                self.pins.add(ref.step, f"lets {ref.name} change", why, node=ref.node)
         return list(dict.fromkeys(found))
 
     def _is_model_reply(self, step: Step) -> bool:
