@@ -77,7 +77,7 @@ def averages_of(session: Session, harness: str, revisions: Collection[str]) -> l
     row = ResultRow
     cost = case((func.count(col(row.cost)) == func.count(), func.avg(row.cost)))
     means = [func.avg(row.score), cost, func.avg(row.tokens * 1.0), func.avg(row.calls * 1.0)]
-    query = select(row.revision, row.split, func.count(col(row.case).distinct()), *means)  # type: ignore[call-overload]
+    query: Any = select(row.revision, row.split, func.count(col(row.case).distinct()), *means)
     query = query.where(row.harness == harness, col(row.revision).in_(revisions))
     return [Average(*found) for found in session.exec(query.group_by(row.run, row.revision, row.split))]
 

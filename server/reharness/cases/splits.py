@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from sqlmodel import Session
 
@@ -97,7 +97,7 @@ def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -
     return [rows[key] for key in keys]
 
 
-def _new_row(session: Session, case: Case, **columns: object) -> CaseRow:
+def _new_row(session: Session, case: Case, **columns: Any) -> CaseRow:
     row = CaseRow(body=case.model_dump(exclude={"split"}, exclude_defaults=True), **columns)
     session.add(row)
     return row

@@ -62,7 +62,8 @@ async def _follow(actor: Any, case: str, host: Host) -> Outcome:
             value = CallRefused(str(refusal))
         actor.answer.remote(case, number, value, host.paused_seconds())
 
-    seen, ending = 0, None
+    seen = 0
+    ending: Any = None
     async with anyio.create_task_group() as requests:
         while ending is None:
             events = await _result(actor.events.remote(case, seen))

@@ -43,7 +43,7 @@ class ReharnessServer(MCPServer[Worker]):
             log_level=None,
             subscriptions=False,
         )
-        self.current_app = lambda: app.acting_as(identify())
+        self.current_app: Callable[[], App] = lambda: app.acting_as(identify())
         for prompt in (improve_agent, explain_answer):
             self.prompt()(prompt)
         add_resources(self, self.current_app)
