@@ -18,6 +18,9 @@ _MODEL_NAME = re.compile(
     re.IGNORECASE,
 )
 _MODEL_MAKERS = re.compile(r"init_chat_model|Chat[A-Z]\w+|\w+Model|Agent|a?completion|create_(react_)?agent")
+_SDK_DEPENDENCIES = re.compile(
+    r"httpx2?|httpcore|anyio|certifi|requests|urllib3|aiohttp|dotenv|idna|sniffio|distro|jiter|tqdm|h11|pydantic_core"
+)
 _PRIVATE_PATH = re.compile(
     r"(^~/|^/(etc|home|root|proc|sys|dev|var|Users)\b|^\.\.(/|$)|(^|/)\.(env|ssh|aws|netrc|git|reharness)\b)\S*"
 )
@@ -29,7 +32,7 @@ def new_reach(live: Program, candidate: Program, changed: list[str], closed_file
     after = [candidate.modules[path] for path in changed if path in candidate.modules]
     yield from _new_powers(live, candidate, before, after)
     yield from _new_imports(live, candidate, after)
-    yield from _new_models(live, candidate, before, after)
+    yield from _new_models(live, candidate, after)
     for module in after:
         known = live.modules[module.path].quoted if module.path in live.modules else {}
         for text, steps in module.quoted.items():
@@ -129,33 +132,13 @@ def shadowed(live: Program, path: str) -> str | None:
             or first in outside_packages(live)
             or says.FRAMEWORKS.match(first)
             or HARMLESS_PACKAGES.fullmatch(first)
-            or first in _SDK_DEPENDENCIES
+            or _SDK_DEPENDENCIES.fullmatch(first)
         ):
             return first
     return None
 
 
-_SDK_DEPENDENCIES = (
-    "httpx",
-    "httpx2",
-    "httpcore",
-    "anyio",
-    "certifi",
-    "requests",
-    "urllib3",
-    "aiohttp",
-    "dotenv",
-    "idna",
-    "sniffio",
-    "distro",
-    "jiter",
-    "tqdm",
-    "h11",
-    "pydantic_core",
-)
-
-
-def _new_models(live: Program, candidate: Program, before: list[Module], after: list[Module]) -> Iterator[Violation]:
+def _new_models(live: Program, candidate: Program, after: list[Module]) -> Iterator[Violation]:
     chosen: dict[tuple[str, str], set[str]] = {}
     for module in live.modules.values():
         for step, choice in _model_choices(live, module):

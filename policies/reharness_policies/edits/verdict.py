@@ -219,7 +219,7 @@ def _lost_deliveries(
 
 
 def _starts(behaviour: Behaviour, path: str, copies: list[prompts.Sentence]) -> list[tuple[Step, ast.AST]]:
-    program: Program = behaviour.program
+    program = behaviour.program
     if path.endswith(".py"):
         return [(s.step, s.node) for s in copies if s.step and s.node]
     if not path.endswith(config.SUFFIXES):

@@ -71,7 +71,7 @@ is_action = _naming(
 )
 is_bookkeeping = _naming(
     r"cache\w*|memo\w*|history|messages?|log\w*|audit\w*|trace\w*|count\w*|stats|metrics?|costs?|usage|calls|steps?"
-    r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|historial|mensajes|registro",
+    r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|historial|mensajes|registro|^save$|^dump$",
 )
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens|pasos|intentos|turnos")
