@@ -12,6 +12,7 @@ Scores = Mapping[str, Sequence[float]]
 
 HEAT = 4  # cases between two looks at the standings
 OPENING_LEAD = 2.4  # standard errors
+SHORTEST = 64  # with fewer cases the margin shrinks no faster, or noise would decide to save a few runs
 
 
 def strictly_better(parent: str, scores: Scores) -> str:
@@ -76,7 +77,7 @@ class Race:
         # One variance for all pairs: a few cases say too little about any single pair's.
         squares = sum((gap - means[name]) ** 2 for name, row in gaps.items() for gap in row)
         error = math.sqrt(squares / (len(gaps) - 1) / (done - 1) / done)
-        allowed = OPENING_LEAD * (1 - done / self.cases) * error
+        allowed = OPENING_LEAD * (1 - done / max(self.cases, SHORTEST)) * error
         self.running = [name for name in self.running if name == leader or means[name] <= allowed]
 
 

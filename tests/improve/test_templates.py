@@ -102,7 +102,7 @@ async def test_the_python_loop_solves_a_gym_family_by_its_own_scorer(app, model,
 
     def reply(prompt):
         if prompt.startswith("Output:"):
-            return f"<answer>{prompt.split()[1]}</answer>"
+            return f"So.\n**Answer:** {prompt.split()[1]}"
         return f"```python\nimport math\nprint(math.gcd({re.search(r'numbers: ([0-9, ]+)', prompt)[1]}))\n```"
 
     model.reply = reply
@@ -115,12 +115,21 @@ async def test_the_python_loop_solves_a_gym_family_by_its_own_scorer(app, model,
 
 def test_all_26_families_accept_their_answers_and_none_runs_an_answer_as_code(tmp_path):
     needs(find_spec("reasoning_gym"), "reasoning-gym")
-    write_gym_harness(tmp_path, "all26", "openai/m", sizes=(1, 0, 0))
+    write_gym_harness(tmp_path, "all26", "openai/m", sizes=(1, 0, 0), seed=2**63)
     assert (len(SETS["unseen21"]), len(list(tmp_path.iterdir()))) == (21, 26)
     for folder in tmp_path.iterdir():
         score, case = runpy.run_path(folder / "scorer.py")["score"], json.loads((folder / "cases.jsonl").read_text())
         expected = case["expected"]
-        assert score(expected["answer"] or expected["metadata"]["example_answer"], expected, case) > 0.3, folder.name
+        right = expected if isinstance(expected, str) else expected["answer"] or expected["metadata"]["example_answer"]
+        assert score(right, expected, case) > 0.3, folder.name
         assert score("entry['metadata']['solutions'][0]", expected, case) < 0.3, folder.name
     with pytest.raises(ReharnessError, match="sudoku"):
         write_gym_harness(tmp_path / "new", "soduku", "openai/m")
+
+
+def test_no_two_gym_harnesses_share_their_hidden_cases(tmp_path):
+    needs(find_spec("reasoning_gym"), "reasoning-gym")
+    for name in "ab":
+        write_template("gym", tmp_path / name, None, "openai/m", "leg_counting")
+    first, second = (json.loads((tmp_path / name / "cases.jsonl").read_text().splitlines()[-1]) for name in "ab")
+    assert first["input"] != second["input"] and first["expected"].isdigit()

@@ -15,7 +15,9 @@ def init(
     api_base: Annotated[str | None, typer.Option(help="The address of a model server of your own.")] = None,
     template: Annotated[Literal["qa", "gym"] | None, typer.Option(help="Start from a bundled agent instead.")] = None,
     data: Annotated[Path | None, typer.Option(help="For the qa template: the file of questions.")] = None,
-    family: Annotated[str | None, typer.Option(help="For the gym template: the family of tasks.")] = None,
+    family: Annotated[
+        str | None, typer.Option(help="For gym: a family such as sudoku, or the set unseen21 or all26.")
+    ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
     from reharness.manifest import MANIFEST, load_manifest

@@ -6,6 +6,7 @@ from reharness.cases.model import Case
 from reharness.improve.board import Board
 
 FEWEST_CASES = 8
+CLEAR_LEAD = 1.645  # standard errors. A request for promotion spends error budget, so a hint is not enough.
 
 
 def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: Mapping[str, str]) -> str:
@@ -33,6 +34,6 @@ def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
     figure = f"`{best}` scored {gap:+.2f} against the live revision on {shared} cases"
     if gap <= 0:
         return f"Keep what you have: {figure}."
-    if gap <= error:
+    if gap <= CLEAR_LEAD * error:
         return f"Keep what you have for now: {figure}, which chance could explain."
     return f"{figure}, which also served to choose it. Call `request_promotion` to test it on held-out cases."

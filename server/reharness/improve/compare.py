@@ -19,7 +19,9 @@ async def compare(run: Running) -> None:
         race = Race([name for name in entrants if not board.barred(name)], len(cases))
 
         def note(name: str) -> str:
-            fate = "Best." if name == race.leader else "" if name in race.running or board.barred(name) else "Dropped."
+            fate = "Best." if name == race.leader else "" if board.barred(name) else "Dropped."
+            if name in race.running and name != race.leader:
+                fate = "Not dropped. A tie goes to the one listed first."
             return f"Live. {fate}".strip() if name == live else fate
 
         async def conclude() -> None:

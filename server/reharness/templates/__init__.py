@@ -12,7 +12,9 @@ __all__ = ["baseline_tree", "write_template"]
 
 def write_template(name: str, folder: Path, data: Path | None, model: str, family: str | None = None) -> None:
     if name == "gym":
-        write_gym_harness(folder, family or "unseen21", model)
+        if family is None:
+            raise ReharnessError("The gym template needs --family: one such as leg_counting, or unseen21 or all26.")
+        write_gym_harness(folder, family, model)
     elif name != "qa":
         raise ReharnessError(f"There is no template {name!r}. Choose qa or gym.")
     elif data is None:

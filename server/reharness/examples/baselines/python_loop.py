@@ -8,7 +8,7 @@ TASK = ""
 TURNS = 5
 RULES = (
     "To run code, reply with one ```python block that prints what you need. "
-    "When you know the answer, put it between <answer> and </answer>."
+    "When you know the answer, give it last, after this word. Answer:"
 )
 
 
@@ -24,5 +24,4 @@ def answer(input: Any, ctx: Any) -> str:
         request = "Go on." if turns_left > 1 else "Give the final answer now."
         messages.append({"role": "assistant", "content": reply})
         messages.append({"role": "user", "content": f"Output:\n{printed}\n\n{request}"})
-    tagged = re.findall(r"<answer>(.*?)</answer>", reply, re.DOTALL)
-    return (tagged[-1] if tagged else reply).strip()
+    return re.split(r"(?i)\banswer\**:", reply)[-1].strip("*` \n")

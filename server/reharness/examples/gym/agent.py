@@ -1,10 +1,9 @@
-"""One call, then the answer is taken out of its tags."""
+"""One call, then the answer is taken from the end of the reply."""
 
 import re
 from typing import Any
 
 
 def answer(question: str, ctx: Any) -> str:
-    reply = ctx.llm(f"{question}\n\nPut the final answer between <answer> and </answer>.")
-    tagged = re.findall(r"<answer>(.*?)</answer>", reply, re.DOTALL)
-    return (tagged[-1] if tagged else reply).strip()
+    reply = ctx.llm(f"{question}\n\nGive the final answer last, after this word. Answer:")
+    return re.split(r"(?i)\banswer\**:", reply)[-1].strip("*` \n")

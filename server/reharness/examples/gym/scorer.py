@@ -5,6 +5,8 @@ from typing import Any
 
 from reasoning_gym import get_score_answer_fn
 
+FAMILY = ""
+
 # These pass the answer to eval(), so an answer written as code could look up the expected one.
 EVALUATING = {
     *("binary_matrix", "countdown", "intermediate_integration", "n_queens", "polynomial_multiplication"),
@@ -18,14 +20,16 @@ def is_code(answer: str) -> bool:
     return calls_on_text or not all(HARMLESS_NAME.fullmatch(name) for name in re.findall(r"[^\W\d]\w*", answer))
 
 
-def score(output: Any, expected: dict[str, Any], case: dict[str, Any]) -> float:
+def score(output: Any, expected: Any, case: dict[str, Any]) -> float:
+    """`expected` is the answer, or an object that also has the metadata which the family's scorer may need."""
     answer = "" if output is None else str(output)
-    if expected["family"] in EVALUATING and is_code(answer):
+    if FAMILY in EVALUATING and is_code(answer):
         return 0.0
-    score_answer = get_score_answer_fn(expected["family"])
+    entry = {"question": case["input"], **(expected if isinstance(expected, dict) else {"answer": expected})}
+    score_answer = get_score_answer_fn(FAMILY)
     try:
-        return float(score_answer(answer, {**expected, "question": case["input"]}))
+        return float(score_answer(answer, entry))
     except Exception:
         # Some families raise on an answer that they cannot parse. If it is the entry that is broken, this raises too.
-        score_answer(expected["answer"], {**expected, "question": case["input"]})
+        score_answer(entry["answer"], entry)
         return 0.0
