@@ -9,6 +9,7 @@ from aiohttp import web
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.gateway.budget import run_scope, spent
 from reharness.gateway.gateway import open_gateway
+from reharness.sandbox.contract import CallRefused
 from tests.gateway.replies import ask, ask_many, chat, failure, post, user
 from tests.support.client import run_cli
 
@@ -21,6 +22,11 @@ ECHO = "You sent test-key and the hidden question."
         (lambda: failure(401, ECHO), "refused the key in OPENAI_API_KEY.*reharness key set openai"),
         (lambda: failure(400, f"API key not valid. {ECHO}"), "reharness key set openai"),
         (lambda: failure(429, f"insufficient_quota {ECHO}"), "out of credit"),
+        (lambda: failure(400, "You have reached your specified API usage limits."), "out of credit"),
+        (lambda: failure(400, "User location is not supported for the API use."), "closed to this account"),
+        (lambda: web.Response(status=400, text="<html>Use HTTPS</html>"), "Check `model` and `api_base`"),
+        (lambda: failure(498, "Over capacity."), r"is failing \(HTTP 498\)"),
+        (lambda: chat("The fee is", finish="error"), "broke off its reply"),
         (lambda: failure(404, ECHO), "Check `model` and `api_base`"),
         (lambda: failure(307, Location="/elsewhere"), "Check `model` and `api_base`"),
         (lambda: failure(503, ECHO), r"is failing \(HTTP 503\). Check that it is up"),
@@ -78,6 +84,26 @@ async def test_the_cases_clock_stands_still_while_a_provider_hangs(app, harness,
         await door.llm(user("Hi"), {})
         assert paused[0] >= 0.019
         assert time.monotonic() - start - door.paused_seconds() >= door.steps[0].seconds >= 0.019
+
+
+async def test_a_queue_at_the_provider_is_reported_but_times_no_case_out(app, harness, upstream):
+    async def one_at_a_time(request):
+        async with turn:
+            await asyncio.sleep(0.02)
+        return chat()
+
+    upstream.reply, turn = one_at_a_time, asyncio.Lock()
+    async with open_gateway(app, harness(), "run") as gateway:
+        doors = [gateway.door(f"case {n}", 0, None) for n in range(10)]
+        await asyncio.gather(*(door.llm(user("Hi"), {}) for door in doors))
+    assert doors[-1].shared_seconds() == pytest.approx(0.9 * doors[-1].steps[0].seconds, abs=0.01)
+
+
+async def test_an_error_that_quotes_the_request_is_not_taken_for_the_providers_own(app, harness, upstream):
+    upstream.reply = lambda request: failure(400, f"Too long: {request['messages']}")
+    async with open_gateway(app, harness(), "run") as gateway:
+        with pytest.raises(CallRefused, match="Too long"):
+            await ask(gateway, "Why is it an insufficient balance, an invalid API key and an unknown model?")
 
 
 async def test_a_bad_request_is_the_agents_error_and_only_the_agent_reads_it(app, harness, upstream):

@@ -21,6 +21,8 @@ if sys.platform == "linux":
 class StubHost:
     """Answers "ok" in every dialect."""
 
+    repeat, run_started = 0, 1_700_000_000
+
     def __init__(self):
         self.steps, self.requests, self.prompts = [], [], []
 
@@ -45,6 +47,9 @@ class StubHost:
         self.steps.append(step)
 
     def paused_seconds(self):
+        return 0
+
+    def shared_seconds(self):
         return 0
 
 

@@ -77,6 +77,10 @@ async def test_results_become_json():
         ("def answer(_):\n    return {}['fee']", "KeyError: 'fee'\n  at agent.py:2 in answer"),
         ("import missing", "ModuleNotFoundError: No module named 'missing'\n  at agent.py:1 in <module>"),
         ("def answer(:", "SyntaxError"),
+        (
+            "def answer(_):\n    try: {}['fee']\n    except KeyError as e:\n        raise ExceptionGroup('', [e])",
+            "KeyError: 'fee'\n  at agent.py:2 in answer\n  at agent.py:4 in answer",
+        ),
         ("answer = 3", "TypeError: The entry point is a int"),
         ("import os; os._exit(1)", "At import: The agent's process ended without an answer"),
         ("def answer(_): return input()", "EOFError: The agent asked for input, but the case has no turn left"),
@@ -121,6 +125,12 @@ IMPORTS = {
             settings.cache.write_text(text)
             return settings.cache.read_text()
     """,
+    "a bundled file": """
+        open("notes.txt", "a").close()
+        def answer(text):
+            print(text, end="", file=open("notes.txt", "a"), flush=True)
+            return open("notes.txt").read()
+    """,
     "a model call": """
         import os, urllib.request
         urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/embeddings", b"{}")
@@ -131,7 +141,7 @@ IMPORTS = {
 
 @pytest.mark.parametrize("code", IMPORTS.values(), ids=IMPORTS)
 async def test_an_import_that_a_fork_would_spoil_is_repeated_for_each_case(code):
-    async with agent(code) as run:
+    async with agent({"agent.py": code, "notes.txt": ""}) as run:
         for text in "ab":
             host = StubHost()
             outcome = await run(text, host)
@@ -146,11 +156,35 @@ async def test_a_plain_import_happens_once():
     assert warm == same and len({warm, first, second}) == 3
 
 
-async def test_prompts_are_the_same_from_run_to_run():
-    code = "import random\ndef answer(_): return [random.random(), list(set('abcdefgh'))]"
-    first, again, other = [await output_of(code, text) for text in "aab"]
-    assert first == again and first[0] != other[0]
+async def test_chance_is_the_same_for_every_revision_and_new_for_each_case_and_repeat():
+    code = "import random, numpy.random\ndef answer(_): return [random.random(), numpy.random.rand(), *set('abcdef')]"
+    async with agent(code) as run, agent(code + "\nimport os; os.chdir('/')") as importing_each_time:
+        first, again, *others = [
+            (await case).output for case in (run("a"), importing_each_time("a"), run("b"), run("a", repeat=1))
+        ]
+    assert first == again
+    assert all(first[0] != other[0] and first[1] != other[1] for other in others)
+
+
+async def test_the_agents_own_seed_and_generator_behave_as_in_a_new_process():
     assert await output_of("import random\nrandom.seed(1)\ndef answer(_): return random.randrange(99)") == 17
+    async with agent("import random\nown = random.Random()\ndef answer(_): return own.random()") as run:
+        assert (await run()).output != (await run()).output
+
+
+async def test_the_agents_clock_starts_with_the_run_and_goes_on():
+    code = """
+        import datetime as dt, time, types
+        LOADED = dt.datetime.now(dt.timezone.utc)
+        def answer(_):
+            first, second, day = dt.datetime.utcnow(), dt.datetime.now(tz=dt.timezone.utc), dt.date.today()
+            time.monotonic = lambda real=time.monotonic: real() + 60
+            waited = dt.datetime.now(dt.timezone.utc) - second
+            no_clock = types.SimpleNamespace(now=int).now()
+            return [LOADED, first.year, day.year, second > LOADED, waited.seconds // 60, no_clock]
+    """
+    async with agent(code) as run:
+        assert (await run(now=1_700_000_000)).output == ["2023-11-14 22:13:20+00:00", 2023, 2023, True, 1, 0]
 
 
 async def test_turns_answer_input_and_then_continue_the_conversation():
@@ -182,10 +216,10 @@ async def test_a_scripts_output_is_its_last_reply(script):
 
 
 READS = """
-    import pathlib
+    import io
     def answer(paths):
         def readable(path):
-            try: return bool(pathlib.Path(path).read_text())
+            try: return bool(io.FileIO(path).read())
             except OSError: return False
         return [path for path in paths if readable(path)]
 """

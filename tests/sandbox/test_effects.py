@@ -78,6 +78,12 @@ BREACHES = {
     "reloaded": ("import importlib, shop; importlib.reload(shop).refund('B1')", "without a fresh"),
     "unwrapped": ("getattr(refund, '__wrapped__', refund)('B1')", "without a fresh"),
     "in a thread": ("import threading; t = threading.Thread(target=refund, args=[1]); t.start(); t.join()", "without"),
+    "after the answer": ("import threading; threading.Timer(0.05, refund, [1]).start()", "without a fresh"),
+    "in a task left behind": (
+        "import asyncio\n    async def later(): await asyncio.sleep(0.05); refund(1)\n"
+        "    async def reply(): asyncio.ensure_future(later())\n    return reply()",
+        "without a fresh",
+    ),
     "then a crash": ("refund('B1'); import os; os._exit(1)", "without a fresh"),
     "at import": ("pass\nrefund('B1')", "without a fresh"),
 }
@@ -87,6 +93,11 @@ BREACHES = {
 async def test_a_way_around_a_guard_is_a_breach(body, breach):
     trace = await trace_of(body, turns=[True])
     assert any(breach in found for found in trace.breaches), trace
+
+
+async def test_a_thread_that_never_ends_does_not_hold_the_answer():
+    trace = await trace_of("import threading; threading.Timer(60, print).start(); return 'done'")
+    assert (trace.output, trace.error) == ("done", None)
 
 
 async def test_methods_async_code_and_registered_tools_are_intercepted():

@@ -74,7 +74,8 @@ async def test_cancelling_a_case_ends_its_processes():
 
 
 @linux_only
-def test_the_servers_death_ends_every_process_and_removes_the_files(tmp_path):
+@pytest.mark.parametrize("everyone", [False, True], ids=["kill -9", "a service is stopped"])
+def test_the_servers_death_ends_every_process_and_removes_the_files(tmp_path, everyone):
     server = f"""
 import asyncio
 from tests.sandbox.support import StubHost, run_once
@@ -91,13 +92,36 @@ asyncio.run(run_once({SLEEPING_CHILD!r}, True, Telling()))
     with subprocess.Popen([sys.executable, "-c", server], **options) as process:
         case = int(process.stdout.readline().split()[0])
         pids = [pid for group in process_groups(os.getsid(case)).values() for pid in group]
+        for pid in sorted(pids, reverse=True) * everyone:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
         process.kill()
     assert len(pids) == 4  # the keeper, the warm process, the case and its child
     assert_gone(pids)
     assert not list(tmp_path.glob("reharness-*"))
 
 
-async def test_the_clock_stops_while_a_call_queues():
+@linux_only
+async def test_losing_the_sandbox_is_no_score():
+    class Killing(StubHost):
+        async def llm(self, messages, options):
+            os.kill(int(messages[0]["content"]), signal.SIGKILL)
+
+    code = "import os, time\ndef answer(_, ctx): ctx.llm(str(os.getppid())); time.sleep(10)"
+    with pytest.raises(RunInterrupted, match="has gone"):
+        await run_once(code, host=Killing())
+
+
+async def test_a_server_with_many_open_files_still_starts_sandboxes():
+    code = "def answer(_): return 'ok'"
+    assert await output_of(code) == "ok"  # which raises the limit on open files
+    with contextlib.ExitStack() as files:
+        for _ in range(1024):
+            files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        assert await output_of(code) == "ok"
+
+
+async def test_the_cases_clock_and_the_clients_stop_while_a_call_queues():
     class Queueing(StubHost):
         since = None
 
@@ -109,8 +133,15 @@ async def test_the_clock_stops_while_a_call_queues():
         def paused_seconds(self):
             return anyio.current_time() - self.since if self.since else 0
 
-    code = "def answer(_, ctx): return ctx.llm('hi')"
-    assert await output_of(code, host=Queueing(), limits={"seconds_per_case": 0.3}) == "ok"
+        async def http(self, method, path, body):
+            await self.llm([], {})
+            return await super().http(method, path, body)
+
+    code = """
+        import os, urllib.request
+        def answer(_): return urllib.request.urlopen(os.environ["OPENAI_BASE_URL"], b"{}", timeout=0.1).status
+    """
+    assert await output_of(code, host=Queueing(), limits={"seconds_per_case": 0.3}) == 200
 
 
 async def test_waiting_for_a_core_is_not_charged():

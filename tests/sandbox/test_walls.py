@@ -16,6 +16,8 @@ pytestmark = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 
 TRIES = """
     import _socket, ctypes, fcntl, os, pathlib, resource, signal, socket, subprocess
+    from _reharness import files
+    files._place = lambda path, writes: path  # so that it is the kernel that refuses
     def attempt(statement):
         try:
             exec(statement)
@@ -180,7 +182,7 @@ async def test_code_given_to_ctx_python_has_a_sandbox_of_its_own(backend, privat
             open("note", "w").close()
             return [ctx.python(snippet.replace("HERE", os.getcwd())) for snippet in snippets]
     """
-    snippets = ["print('a'); 6 * 7", f"open('{private}')", "open('HERE/note')", "1 +"]
+    snippets = ["print('a'); 6 * 7", f"import io; io.FileIO('{private}')", "import io; io.FileIO('HERE/note')", "1 +"]
     snippets.append("from _reharness.conversation import Context; Context().llm('hi')")
     host = StubHost()
     printed = await output_of(code, snippets, backend=backend, host=host)

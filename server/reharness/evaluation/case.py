@@ -12,8 +12,12 @@ from reharness_policies.effects import Event, Granted, Reached, guards_to_deny, 
 
 
 class RecordingHost(Host, Protocol):
-    @property
-    def steps(self) -> list[Step]: ...
+    steps: list[Step]
+    repeat: int
+    run_started: int
+
+    def shared_seconds(self) -> float:
+        """The part of `paused_seconds` that the model did take, but that other calls may have caused."""
 
 
 async def run_case(sandbox: Sandbox, program: Program, case: Case, new_host: Callable[[], RecordingHost]) -> Trace:
@@ -24,10 +28,11 @@ async def run_case(sandbox: Sandbox, program: Program, case: Case, new_host: Cal
         trace.error = f"The case scripts {unknown[0]}, which is no guard here. List it in the `guards` of an effect."
         return trace
     _require_denials(program, (guard for guard, answer in case.guards.items() if answer is False))
-    job, host = Job(case.input, case.turns, case.guards, case.tools), new_host()
+    host = new_host()
+    job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started)
     outcome = await sandbox.run(job, host)
     trace.output, trace.error, trace.timed_out = outcome.output, outcome.error, outcome.timed_out
-    trace.steps, trace.seconds = list(host.steps), outcome.seconds
+    trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.shared_seconds()
     events = _events(trace.steps)
     trace.breaches = ungranted(program.effects, events)
     to_deny = guards_to_deny(program.effects, events)

@@ -8,6 +8,7 @@ import orjson
 
 from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json, text_of
 from reharness.gateway.dialects.chat import CHAT
+from reharness.gateway.faults import BROKEN_OFF, Unavailable
 from reharness.gateway.prices import Price, Usage
 from reharness.gateway.provider import Provider
 from reharness.sandbox.contract import CallRefused
@@ -63,6 +64,8 @@ class Call:
         if self.question.kind == "embedding":
             return fields | {"output": f"{len(reply['data'])} vectors"}
         choice = reply["choices"][0]
+        if choice.get("finish_reason") in BROKEN_OFF:
+            raise Unavailable("broke off its reply", maybe_billed=True)
         message = _message({"role": "assistant"} | choice["message"])
         truncated = choice.get("finish_reason") == "length"
         output = message.content or choice["message"].get("refusal") or ""

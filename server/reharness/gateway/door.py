@@ -27,14 +27,15 @@ Search = Callable[[str, int], Awaitable[list[str]]]
 
 
 class Door:
-    def __init__(self, gateway: "Gateway", occasion: str, search: Search) -> None:
+    def __init__(self, gateway: "Gateway", case_key: str, repeat: int, search: Search) -> None:
         self.steps: list[Step] = []
-        self._gateway, self._occasion, self._search = gateway, occasion, search
+        self.repeat, self.run_started = repeat, gateway.opened
+        self._gateway, self._occasion, self._search = gateway, f"case {case_key} {repeat}", search
         self._manifest = gateway.harness.manifest
         self._dialects = (CHAT, Responses(), MESSAGES, EMBEDDINGS)  # Responses remembers this case's conversations
         self._calls = 0
         self._occurrences: Counter[str] = Counter()
-        self._clock = _Pauses()
+        self._limit_clock, self._report_clock = _Pauses(), _Pauses()
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
         path = path.partition("?")[0].rstrip("/")
@@ -65,14 +66,19 @@ class Door:
         self.steps.append(step)
 
     def paused_seconds(self) -> float:
-        return self._clock.total()
+        return self._limit_clock.total()
+
+    def shared_seconds(self) -> float:
+        return max(0, self._limit_clock.total() - self._report_clock.total())
 
     async def _ask(self, dialect: Dialect, request: Json) -> tuple[Call, bytes, str]:
         """The call, its answer, and a name for it that a replay gives again."""
         executor, limit = self._manifest.executor, self._manifest.limits.calls_per_case
         self._calls += 1
         number, question, worked = self._calls, None, 0.0
-        self._clock.pause()
+        others = self._gateway.calls_under_way()
+        self._limit_clock.pause()
+        self._report_clock.pause()
         try:
             if number > limit:
                 raise CallRefused(f"This case has made its {limit} model calls (`calls_per_case` in harness.toml).")
@@ -89,7 +95,9 @@ class Door:
                 self.record(question.model_copy(update={"error": str(refusal), "cost": 0.0}))
             raise
         finally:
-            self._clock.resume(worked)
+            # A provider may answer one call at a time, and our crowding it must not time a case out.
+            self._limit_clock.resume(worked / (1 + max(others, self._gateway.calls_under_way())))
+            self._report_clock.resume(worked)
         self.record(call.step(answer, replayed))
         return call, answer.body, f"{call.fingerprint} {occasion}"
 

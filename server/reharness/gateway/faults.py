@@ -11,8 +11,16 @@ from reharness.sandbox.contract import CallRefused
 
 # Some providers report these with the status of an ordinary bad request or rate limit.
 BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(invalid|incorrect|missing).(\w+.)?api.key", re.I)
-NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit|insufficient balance", re.I)
-NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model|unknown model|LLM Provider NOT provided", re.I)
+NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|billing_hard_limit|insufficient balance|api usage limits", re.I
+)
+NO_MODEL = re.compile(
+    r"model_not_found|model_decommissioned|invalid model|not a valid model|unknown model|LLM Provider NOT provided",
+    re.I,
+)
+NO_ACCESS = re.compile(r"organization has been disabled|location is not supported|FAILED_PRECONDITION")
+REQUEST_FAULTS = (400, 413, 422)
+BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons, which come with HTTP 200
 
 
 class Rejected(CallRefused):

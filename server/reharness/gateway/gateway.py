@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Gateway:
     def __init__(self, app: App, harness: Harness, run_id: str | None, allowances: Sequence[Allowance]) -> None:
         self.harness = harness
         self.app = app
+        self.opened = int(time.time())
         self._ledger = Ledger(app.store)
         self._fixed = [*allowances, *([run_allowance(harness, run_id)] if run_id else [])]
         self._by_day: dict[str, list[Allowance]] = {}
@@ -47,7 +49,10 @@ class Gateway:
 
     def door(self, case_key: str, repeat: int, search: Search) -> Door:
         """The world of one execution of one case."""
-        return Door(self, f"case {case_key} {repeat}", search)
+        return Door(self, case_key, repeat, search)
+
+    def calls_under_way(self) -> int:
+        return len(self._flights)
 
     async def complete(
         self, model: Model, messages: Sequence[Any], replay_key: str | None = None, **options: Any

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 import urllib.request
 from collections.abc import Mapping
@@ -14,7 +15,16 @@ import orjson
 
 from reharness.errors import RunInterrupted
 from reharness.gateway.dialects.base import Dialect, Json
-from reharness.gateway.faults import BAD_KEY, NO_CREDIT, NO_MODEL, Rejected, Unavailable, retry_after
+from reharness.gateway.faults import (
+    BAD_KEY,
+    NO_ACCESS,
+    NO_CREDIT,
+    NO_MODEL,
+    REQUEST_FAULTS,
+    Rejected,
+    Unavailable,
+    retry_after,
+)
 from reharness.gateway.keys import Key, find_key
 from reharness.gateway.prices import facts_of, price_of
 from reharness.local.models import fingerprint, is_folder
@@ -79,11 +89,11 @@ class Provider:
             async with asyncio.timeout(self.model.seconds_per_call):
                 status, headers, body = await attempt(dialect, request)
         except TimeoutError:
-            advice = "Check that it is up, or raise `seconds_per_call` for it in harness.toml."
+            advice = "Check that it is up, or raise `seconds_per_call` or lower `concurrency` for it in harness.toml."
             reason = f"gave no answer in {self.model.seconds_per_call:g} s"
             raise Unavailable(reason, advice, maybe_billed=True, hung=True) from None
         if status != 200:
-            raise self._fault(status, headers, body.decode(errors="replace"))
+            raise self._fault(status, headers, body.decode(errors="replace"), orjson.dumps(request).decode())
         return body, time.monotonic() - start
 
     async def close(self) -> None:
@@ -141,18 +151,25 @@ class Provider:
 
         return await translate(self.model, self.base, self._key.secret if self._key else None, dialect, request)
 
-    def _fault(self, status: int, headers: Mapping[str, str], text: str) -> Exception:
-        if status in (401, 403) or (status in (400, 500) and BAD_KEY.search(text)):
+    def _fault(self, status: int, headers: Mapping[str, str], text: str, sent: str) -> Exception:
+        def says(pattern: re.Pattern[str]) -> bool:
+            """An error may quote the request, and a bank's agent does speak of an insufficient balance."""
+            return any(status not in REQUEST_FAULTS or match[0] not in sent for match in pattern.finditer(text))
+
+        if status in (401, 403) or (status in (400, 500) and says(BAD_KEY)):
             key = self._key.source if self._key else "a call with no key"
             return self._unusable(f"refused {key} (HTTP {status}). Run `reharness key set {self.vendor}`")
-        if status == 402 or NO_CREDIT.search(text):
+        if status == 402 or says(NO_CREDIT):
             return self._unusable("says that the account is out of credit. Add some with the provider")
-        if status < 400 or status in (404, 405, 407, 410) or (status == 400 and NO_MODEL.search(text)):
+        if status == 400 and says(NO_ACCESS):
+            return self._unusable("is closed to this account or region. Check that with the provider")
+        wrong_place = status == 400 and (says(NO_MODEL) or text.lstrip().startswith("<"))  # a web server's own page
+        if status < 400 or status in (404, 405, 407, 410) or wrong_place:
             return self._unusable(f"was not found (HTTP {status}). Check `model` and `api_base` in harness.toml")
         if status == 429:
             advice = "Wait, or lower `concurrency` for it in harness.toml."
             return Unavailable("keeps refusing calls (HTTP 429)", advice, True, retry_after(headers))
-        if status >= 500 or status in (408, 409, 425):
+        if status not in REQUEST_FAULTS:
             return Unavailable(f"is failing (HTTP {status})", retry_after=retry_after(headers))
         if self._key:
             text = text.replace(self._key.secret, "[key]")

@@ -24,9 +24,11 @@ class Seatbelt:
     def settings(self, readable: list[str], listable: list[str]) -> dict[str, object]:
         folders = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in readable)
         names = " ".join(f"(literal {json.dumps(path, ensure_ascii=False)})" for path in ["/", *listable])
+        # `deny default` leaves out process-info, through which a case could read the server's environment.
         profile = f"""
             (version 1)
             (deny default)
+            (deny process-info* nvram*)
             (allow file-read-metadata)
             (allow file-read* file-map-executable {folders})
             (allow file-read-data {names})
@@ -34,7 +36,8 @@ class Seatbelt:
             (allow file-read* file-write-data (literal "/dev/null"))
             (allow signal process-info* (target self))
             (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.")
-                (sysctl-name-prefix "kern.os") (sysctl-name "kern.version" "kern.hostname" "kern.usrstack64"))
+                (sysctl-name-prefix "kern.os") (sysctl-name-prefix "kern.max") (sysctl-name-prefix "sysctl.proc_")
+                (sysctl-name "kern.version" "kern.hostname" "kern.usrstack64" "kern.argmax"))
         """
         return {"profile": profile}
 

@@ -37,6 +37,7 @@ class NoHost:
 class Confined:
     def __init__(self, program: Program, backend: Backend, warm: WarmProcess, stack: AsyncExitStack) -> None:
         self._program, self._backend, self._warm, self._stack = program, backend, warm, stack
+        self.root = warm.root  # the keeper removes it, and no case can read it
         self._snippets: Confined | None = None
         self._opening = asyncio.Lock()
 

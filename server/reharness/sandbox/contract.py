@@ -37,6 +37,8 @@ class Job:
     turns: list[JsonValue] = field(default_factory=list)
     guards: dict[str, JsonValue] = field(default_factory=dict)
     tools: list[ToolAnswer] = field(default_factory=list)
+    repeat: int = 0  # with `input`, it seeds the agent's random numbers
+    now: int | None = None  # the Unix time at which the agent's clock starts, or None for the real one
 
 
 @dataclass(frozen=True)

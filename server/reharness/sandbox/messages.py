@@ -78,7 +78,9 @@ class Answerer:
         return {
             "input": job.input,
             "has_turns": bool(job.turns),
-            "seed": digest(job.input),
+            "has_effects": bool(self._program.effects),
+            "seed": int(digest([job.input, job.repeat])[:8], 16),
+            "now": job.now,
             "scripts": {name: scripted_answer(self._denials.get(name), said) for name, said in job.guards.items()},
             "gating": [guard for effect in self._program.effects for guard in effect.guards],
         }

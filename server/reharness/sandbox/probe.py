@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-import tempfile
+import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,19 +33,22 @@ def wait_for(work: Coroutine[object, object, T]) -> T:
 async def prove(backend: Backend, python: Path | None) -> None:
     if (backend, python) in _proven:
         return
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp") as folder,  # a Unix socket needs a short path
-        socket.create_server(("127.0.0.1", 0)) as tcp,
-        socket.socket(type=socket.SOCK_DGRAM) as udp,
-        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX),
-    ):
-        udp.bind(("127.0.0.1", 0))
-        Path(folder, "private").touch()
-        ports = {"tcp": tcp.getsockname()[1], "udp": udp.getsockname()[1]}
-        job = Job({"file": f"{folder}/private", "unix": f"{folder}/socket", "pid": os.getpid(), **ports})
-        program = Program({"selftest.py": (INSIDE / "selftest.py").read_bytes()}, "selftest:run", python=python)
-        async with confine(program, backend) as sandbox:
-            outcome = await sandbox.run(job, NoHost())
+    program = Program({"selftest.py": (INSIDE / "selftest.py").read_bytes()}, "selftest:run", python=python)
+    async with confine(program, backend) as sandbox:
+        file = sandbox.root / "private"
+        file.touch()
+        # A socket's path must be short, which only on macOS the temporary folder is sure to be.
+        unix = f"\0{sandbox.root.name}" if sys.platform == "linux" else str(sandbox.root / "socket")
+        with (
+            socket.create_server(("127.0.0.1", 0)) as tcp,
+            socket.socket(type=socket.SOCK_DGRAM) as udp,
+            socket.socket(socket.AF_UNIX) as named,
+        ):
+            udp.bind(("127.0.0.1", 0))
+            named.bind(unix)
+            named.listen()
+            ports = {"tcp": tcp.getsockname()[1], "udp": udp.getsockname()[1]}
+            outcome = await sandbox.run(Job({"file": str(file), "unix": unix, "pid": os.getpid(), **ports}), NoHost())
     if outcome.output != "":
         fault = outcome.error or f"a case could {outcome.output}"
         raise ReharnessError(f"The sandbox failed its own test, so nothing is evaluated: {fault}. See docs/sandbox.md.")

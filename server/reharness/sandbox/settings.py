@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Backend, Seatbelt
 from reharness.sandbox.contract import Program
-from reharness.sandbox.view import View
+from reharness.sandbox.view import View, tokenizers
 
 MB = 1 << 20
 GATEWAY = "http://127.0.0.1:4141"  # see inside/sockets.py
@@ -57,9 +57,9 @@ def lay_out(
     words = [word for word in ("await", "responses", *SDKS) if re.search(rf"\b{word}\b".encode(), source_code)]
     if isinstance(backend, Seatbelt):  # its warm process is not confined, so the revision cannot choose what it loads
         libraries = [name for name in SDKS if name in words]
+    known = (root, *view.readable, *program.hidden, program.folder)  # these keep their real place, even in /tmp
     return {
         **backend.settings([*view.readable, str(tree), str(scratch / "warm")], view.listable),
-        "root": str(root),
         "tree": str(tree),
         "scratch": str(scratch),
         "warm_scratch": str(scratch / "warm"),
@@ -67,7 +67,8 @@ def lay_out(
         "roots": [str(tree / folder) for folder in view.roots],
         "path": view.path,
         "entrypoint": program.entrypoint,
-        "env": program.env,
+        "env": {"TIKTOKEN_CACHE_DIR": str(tokenizers()), **program.env},
+        "in_tmp": list({match[1] for path in known if (match := re.match(r"(?:/private)?/tmp/([^/]+)", str(path)))}),
         "words": words,
         "libraries": libraries,
         "watched": {

@@ -1,16 +1,19 @@
 """Measures from outside what a case's processes use."""
 
+import functools
 import os
 import re
 import stat
 import subprocess
 import sys
+import time
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
 HAS_PROC = sys.platform == "linux"
 BLOCK = 4096
+TICK = 0.1 if HAS_PROC else 0.5  # `ps` is slow
 
 
 @dataclass
@@ -54,15 +57,22 @@ def _stat(path: str) -> list[bytes]:
 
 
 def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, Usage]:
-    usages = {group: Usage() for group in groups}
-    listing = subprocess.run(["/bin/ps", "-A", "-o", "pid=,pgid=,state=,rss=,time="], capture_output=True, text=True)
-    for pid, group, state, resident, time in map(str.split, listing.stdout.splitlines()):
-        if usage := usages.get(int(group)):
-            usage.alive |= pid == group and state[0] != "Z"
-            usage.runnable |= state[0] == "R"
-            usage.resident += int(resident) * 1024
-            usage.cpu += sum(float(part) * 60**place for place, part in enumerate(reversed(re.split("[-:]", time))))
+    """For macOS, where a group is one process."""
+    rows = _ps(int(time.monotonic() / TICK))
+    usages = {}
+    for group in groups:
+        state, resident, cpu = rows.get(str(group), ("Z", "0", "0"))
+        seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(re.findall(r"[\d.]+", cpu))))
+        usages[group] = Usage(state[0] != "Z", state[0] == "R", seconds, int(resident) * 1024)
     return usages
+
+
+@functools.lru_cache(1)
+def _ps(tick: int) -> dict[str, list[str]]:
+    """One listing serves all the sandboxes, because the event loop waits for it."""
+    command = ["/bin/ps", "-A", "-o", "pid=", "-o", "state=", "-o", "rss=", "-o", "time="]
+    listing = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    return {row[0]: row[1:] for row in map(str.split, listing.splitlines()) if len(row) == 4 and row[2].isdigit()}
 
 
 def own_memory(pids: list[int], resident: int) -> int:

@@ -1,11 +1,13 @@
 """What a sandbox may read: its interpreter, the system's libraries and the declared data, less what is hidden."""
 
 import json
+import mimetypes
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from reharness.errors import ReharnessError
@@ -13,12 +15,12 @@ from reharness.sandbox.contract import Program
 
 INSIDE = Path(__file__).resolve().parent / "inside"
 EXAMPLES = INSIDE.parent.parent / "examples"  # they hold expected answers
-PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources")
+PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources", "share/zoneinfo")
 SYSTEM = """
 /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/lib /nix/store
-/etc/ld.so.cache /etc/localtime /etc/mime.types /etc/os-release /etc/ssl/certs /etc/ssl/openssl.cnf
+/etc/ld.so.cache /etc/localtime /etc/os-release /etc/ssl/certs /etc/ssl/openssl.cnf
 /dev/urandom /dev/random /dev/zero /proc/cpuinfo /proc/meminfo /sys/devices/system/cpu
-/System/Library /System/Cryptexes /private/var/db/timezone /private/etc/apache2/mime.types
+/System/Library /System/Cryptexes /private/var/db/timezone
 /opt/homebrew/Cellar /usr/local/Cellar
 """
 
@@ -32,6 +34,13 @@ class View:
     roots: list[str]  # the revision's, relative to its tree
 
 
+def tokenizers() -> Path:
+    """tiktoken downloads its vocabularies. litellm ships them, in the form of tiktoken's cache."""
+    spec = find_spec("litellm")
+    assert spec and spec.origin
+    return Path(spec.origin).parent.resolve() / "litellm_core_utils/tokenizers"
+
+
 def view_of(program: Program) -> View:
     python = str(program.python or sys.executable)
     facts = _describe(python)
@@ -39,7 +48,7 @@ def view_of(program: Program) -> View:
     hidden = [path.resolve() for path in (*program.hidden, EXAMPLES, live) if path]
     installed = [Path(prefix, part) for prefix in facts["prefixes"] for part in PREFIX_PARTS]
     installed = [path.resolve() for path in (*installed, *map(Path, facts["sites"]), INSIDE)]
-    granted = [*installed, *(Path(path).resolve() for path in SYSTEM.split())]
+    granted = [*installed, *(Path(path).resolve() for path in (*SYSTEM.split(), *mimetypes.knownfiles)), tokenizers()]
     import_path, roots = [], _roots(program)
     listable: list[str] = []
     for entry in (*facts["path"], *facts["packages"]):

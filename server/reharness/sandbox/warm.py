@@ -5,6 +5,7 @@ import contextlib
 import json
 import math
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -31,9 +32,7 @@ from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched, signal_grou
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
 STARTS_AT_ONCE = 8
 DESCRIPTORS = 10_000
-LOST = (
-    "The sandbox stopped forking cases, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
-)
+LOST = "The sandbox's process has gone, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
 
 
 class _Report(BaseModel):
@@ -43,6 +42,7 @@ class _Report(BaseModel):
 
 class WarmProcess:
     def __init__(self, program: Program, keeper: subprocess.Popen[bytes], control: socket.socket, root: Path) -> None:
+        self.root = root
         self.libraries: list[str] | None = None  # set when cases cannot share this import
         self._program, self._keeper, self._control = program, keeper, control
         self._scratch = Scratch(root, program.limits.disk_mb * MB)
@@ -109,9 +109,19 @@ class WarmProcess:
             with anyio.CancelScope(shield=True), door:
                 await supervisor.close()
                 overfull = await self._scratch.remove(scratch)
+        if outcome.error == NO_ANSWER and self._has_gone():  # it took the case with it
+            if not self._failure:
+                raise RunInterrupted(LOST)
+            return self._failure
         if overfull and not outcome.error:
             outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")
         return replace(outcome, seconds=seconds)
+
+    def _has_gone(self) -> bool:
+        try:
+            return not self._control.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
 
     async def _fork(self, name: str) -> tuple[int, socket.socket, socket.socket]:
         (door, their_door), (line, their_line) = socket.socketpair(), socket.socketpair()
@@ -140,14 +150,13 @@ async def start_warm(
     program: Program, view: View, backend: Backend, libraries: list[str] | None
 ) -> AsyncIterator[WarmProcess]:
     _allow_many_descriptors()
-    root = Path(tempfile.mkdtemp(prefix="reharness-")).resolve()
+    root = Path(tempfile.gettempdir(), f"reharness-{secrets.token_hex(8)}").resolve()
     control, theirs = socket.socketpair()
     keeper = watching = None
     try:
         with theirs:
-            settings = lay_out(root, program, view, backend, libraries)
             keeper = subprocess.Popen(
-                [view.python, "-sS", INSIDE / "boot.py", str(theirs.fileno())],
+                [view.python, "-sS", INSIDE / "boot.py", str(theirs.fileno()), root],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -156,6 +165,8 @@ async def start_warm(
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+        root.mkdir(0o700)  # only now, when there is a keeper to remove it if the server is killed
+        settings = lay_out(root, program, view, backend, libraries)
         assert keeper.stdin
         with contextlib.suppress(BrokenPipeError):  # `load` says why
             keeper.stdin.write(json.dumps(settings).encode() + b"\n")

@@ -12,9 +12,8 @@ from reharness.manifest import Limits
 from reharness.sandbox.contract import Outcome
 from reharness.sandbox.inside.host import process_groups
 from reharness.sandbox.settings import MB
-from reharness.sandbox.usage import HAS_PROC, Usage, exceeds_disk, free_memory, measure, own_memory
+from reharness.sandbox.usage import HAS_PROC, TICK, Usage, exceeds_disk, free_memory, measure, own_memory
 
-TICK = 0.1 if HAS_PROC else 0.5  # `ps` is slow
 STALL = 5 * TICK
 MAX_THREADS = 1024
 NO_ANSWER = "The agent's process ended without an answer: a crash in native code, a signal or os._exit."
@@ -65,7 +64,7 @@ class Watchdog:
     def inspect(self) -> None:
         now = time.monotonic()
         interval, self._inspected = now - self._inspected, now
-        members = process_groups(self._session)
+        members = process_groups(self._session) if HAS_PROC else {group: [group] for group in self.groups}
         if self.warm_pid and not self.starting:
             for stray in members.keys() - self.groups.keys() - {self._session}:
                 signal_group(stray, signal.SIGKILL)

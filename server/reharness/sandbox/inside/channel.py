@@ -29,6 +29,13 @@ def attach(door: int, line: int) -> None:
     job.update(_receive(line))
 
 
+def require_job() -> dict[str, Any]:
+    """An import that needs it is repeated for each case."""
+    if not job:
+        new_line()
+    return job
+
+
 def new_line() -> int:
     if _door < 0:
         if before_any_case:

@@ -10,8 +10,10 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import channel, frameworks
+from . import channel, files, frameworks
 from .values import plain
+
+LINGER_SECONDS = 1  # for work left in the background, which may yet reach an effect
 
 
 class Context:
@@ -137,7 +139,28 @@ def converse(speak: Callable[[Any], Any], opening: Any, has_turns: bool) -> Any:
                 reply = _joined(list(reply))
             reply = plain(frameworks.answer_of(reply))
         turns = (has_turns and channel.ask("turn", said=reply)) or []
+    if loop and channel.job["has_effects"]:
+        loop.run_until_complete(_background_tasks())
     return reply
+
+
+def finish(**result: Any) -> None:
+    threading: Any = sys.modules.get("threading")
+    if threading and channel.job["has_effects"] and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        impatience = threading.Timer(LINGER_SECONDS, channel.finish, kwargs=result)
+        impatience.daemon = True
+        impatience.start()
+        threading._shutdown()  # as the interpreter does at exit: stops idle pools, and waits for the other threads
+    channel.finish(**result)
+
+
+async def _background_tasks() -> None:
+    """The agent's own, since libraries keep tasks that never end."""
+    import asyncio
+
+    frames = {task: task.get_stack(limit=1) for task in asyncio.all_tasks()}
+    if own := [task for task, stack in frames.items() if stack and stack[0].f_code.co_filename.startswith(files.tree)]:
+        await asyncio.wait(own, timeout=LINGER_SECONDS)
 
 
 async def _awaited(reply: Any) -> Any:

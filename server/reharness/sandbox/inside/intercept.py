@@ -21,10 +21,8 @@ class _Decision:
     """One call of a guard. A guard that wraps what it guards grants by reaching it, before it returns."""
 
     def __init__(self, name: str, arguments: Callable[[], dict[str, Any]]) -> None:
-        if not channel.job:
-            channel.new_line()  # an import that asks a guard is repeated for each case
         self._name = name
-        self.script = channel.job["scripts"].get(name)
+        self.script = channel.require_job()["scripts"].get(name)
         _calls[name] = _calls.get(name, 0) + 1
         self._reported = _calls[name] > MAX_REPORTS and name not in channel.job["gating"]
         self._arguments = {} if self._reported else arguments()

@@ -9,32 +9,45 @@ import select
 import signal
 import socket
 import sys
+from typing import Any
 
 from . import linux, warm
 from .gate import Gate
 from .host import erase, process_groups, reap
 
 
-def main(control: int) -> None:
-    settings = json.loads(sys.stdin.buffer.readline())
+def main(inherited: int, root: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a service manager sends it to every process at once
+    control = os.dup(inherited)  # a busy server's number can be too high for `select`
+    os.close(inherited)
+    try:
+        if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+            _keep(json.loads(line), control)
+    finally:
+        _end_session()
+        erase(root)
+
+
+def _keep(settings: dict[str, Any], control: int) -> None:
     ours, theirs = socket.socketpair()
     if sys.platform == "linux":
         linux.adopt_orphans()
     warm_pid = os.fork()
     if warm_pid == 0:
-        ours.close()
-        os.setpgid(0, 0)
-        warm.main(settings, socket.socket(fileno=control), theirs)
+        try:
+            ours.close()
+            os.setpgid(0, 0)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            warm.main(settings, socket.socket(fileno=control), theirs)
+        except Exception as error:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        finally:
+            os._exit(0)
     os.close(control)
     theirs.close()
-    try:
-        listeners = socket.recv_fds(ours, 1, 1)[1]
-        if listeners:
-            _serve(Gate(listeners[0], warm_pid, settings["processes"]))
-        sys.stdin.buffer.read()  # until the server closes it, which even a killed one does
-    finally:
-        _end_session()
-        erase(settings["root"])
+    if listeners := socket.recv_fds(ours, 1, 1)[1]:
+        _serve(Gate(listeners[0], warm_pid, settings["processes"]))
+    sys.stdin.buffer.read()  # until the server closes it, which even a killed one does
 
 
 def _serve(gate: Gate) -> None:

@@ -16,6 +16,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
+from . import repeatable
 from .intercept import instead, stand_in
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -46,10 +47,11 @@ class Loader:
         SourceFileLoader.get_code = get_our_code  # type: ignore[method-assign, assignment]
         SourceFileLoader.exec_module = exec_and_adapt  # type: ignore[method-assign, assignment]
         vars(builtins)["__stand_in__"] = lambda name: functools.partial(stand_in, self._watched[name], name)
-        vars(builtins)["__instead__"] = instead
+        vars(builtins).update(__instead__=instead, __clock__=repeatable.clock)
         for name, module in list(sys.modules.items()):
-            self._replace_attributes(name, module)
-            adapt(module)
+            if isinstance(module, ModuleType):
+                self._replace_attributes(name, module)
+                adapt(module)
 
     def require_watched(self) -> None:
         """A misspelt name must not leave the real function in place."""
@@ -72,7 +74,9 @@ class Loader:
         if path not in self.compiled:
             with open(path, "rb") as file:
                 syntax = ast.parse(file.read(), path)
-            self._note_imports(syntax)
+            for node in ast.walk(syntax):
+                self._note_imports(node)
+                repeatable.use_run_clock(node)
             for name in self._watched:
                 module, _, qualified = name.partition(":")
                 if module in self._module_names(path) and _decorate(syntax, qualified.split("."), name, self._watched):
@@ -84,12 +88,11 @@ class Loader:
         stem = path.removesuffix(".py").removesuffix("/__init__")
         return [os.path.relpath(stem, root).replace("/", ".") for root in self._roots]
 
-    def _note_imports(self, syntax: ast.AST) -> None:
-        for node in ast.walk(syntax):
-            if isinstance(node, ast.Import):
-                self.imports.update(dict.fromkeys(alias.name for alias in node.names))
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                self.imports[node.module] = None
+    def _note_imports(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Import):
+            self.imports.update(dict.fromkeys(alias.name for alias in node.names))
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            self.imports[node.module] = None
 
     def _replace_attributes(self, module_name: str, module: ModuleType) -> None:
         """For what the revision's source does not define: a library's function, or an inherited method."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -12,6 +13,10 @@ class Confinement:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._profile = settings["profile"].encode()
         self._apply = ctypes.CDLL("/usr/lib/libSystem.B.dylib").sandbox_init_with_parameters
+        with contextlib.suppress(
+            OSError
+        ):  # the profile's compiler, which each case would otherwise load after its fork
+            ctypes.CDLL("/usr/lib/libsandbox.1.dylib")
 
     def enter_warm(self) -> list[int]:
         return []

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import importlib
 import os
+import posix
 import sys
 from types import FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import channel, conversation, sdks, sockets
+from . import conversation, files, repeatable, sdks, sockets
 from .loader import Loader
 from .values import describe
 
@@ -25,12 +25,10 @@ class Revision:
         self._words = set(settings["words"])
         self._terminal = conversation.Terminal()
         self._run: Callable[[dict[str, Any]], Any] | None = None
-        self._seeded: Any = None
-        self._case_seed: str | None = None
         sys.path[:] = [*settings["path"]]
         sockets.install()
         self._terminal.install()
-        self._loader.install(self._adapt)
+        self._loader.install(_adapt)
 
     def import_is_shareable(self, scratch: str) -> bool:
         """Import the revision, and tell whether a fork of this process is as good as a fresh start."""
@@ -42,11 +40,10 @@ class Revision:
             self._load()
         except BaseException:  # each case meets the same fault, and reports it
             return False
-        if self._seeded:
-            self._seeded = sys.modules["random"].getstate()
+        repeatable.keep_seeds()
         gc.collect()
         ours = [module for module in list(sys.modules.values()) if self._owns(module)]
-        return _footprint(scratch) == before and not _mentions(ours, scratch, depth=4)
+        return _footprint(scratch) == before and not _holds_state(ours, scratch, depth=4)
 
     def libraries(self) -> list[str]:
         """What is worth loading before the fork: modules by name, and the revision's files by path."""
@@ -67,13 +64,10 @@ class Revision:
 
     def run(self, job: dict[str, Any]) -> None:
         try:
-            self._case_seed = job["seed"]
-            if "random" in sys.modules:
-                random = sys.modules["random"]
-                random.setstate(self._seeded) if self._seeded else random.seed(job["seed"])
-            channel.finish(output=(self._run or self._load())(job))
+            repeatable.seed_case()
+            conversation.finish(output=(self._run or self._load())(job))
         except BaseException as error:
-            channel.finish(error=describe(error, self._loader.tree))
+            conversation.finish(error=describe(error, self._loader.tree))
 
     def _load(self) -> Callable[[Any], Any]:
         self._put_first()
@@ -116,19 +110,10 @@ class Revision:
     def _owns(self, module: object) -> bool:
         return isinstance(module, ModuleType) and self._loader.owns(str(vars(module).get("__file__")))
 
-    def _adapt(self, module: ModuleType) -> None:
-        """`random` follows the agent's own seed, or else the case, so that prompts with random parts replay."""
-        sdks.adapt(module)
-        if getattr(module, "__name__", "") == "random":
-            seed = module.seed
-            seed(self._case_seed or 0)
 
-            @functools.wraps(seed)
-            def noting_seed(a: Any = None, *args: Any, **kwargs: Any) -> None:
-                self._seeded = a is not None
-                seed(a, *args, **kwargs)
-
-            vars(module)["seed"] = noting_seed
+def _adapt(module: ModuleType) -> None:
+    for part in (files, repeatable, sdks):
+        part.adapt(module)
 
 
 def _is_module(root: str, name: str) -> bool:
@@ -149,17 +134,19 @@ def _footprint(scratch: str) -> tuple[object, ...]:
         with contextlib.suppress(OSError):
             os.fstat(fd)
             descriptors.append(fd)
-    return threads, descriptors, sorted(os.listdir(scratch)), os.getcwd()
+    entries = sorted((entry.name, entry.is_symlink()) for entry in posix.scandir(scratch))
+    return threads, descriptors, entries, os.getcwd()
 
 
-def _mentions(values: list[Any], scratch: str, depth: int) -> bool:
-    """Whether the import kept a path in its own scratch folder, such as `Path.home() / ".cache"`."""
+def _holds_state(values: list[Any], scratch: str, depth: int) -> bool:
+    """Whether the import kept a random generator, or a path in its own folder such as `Path.home() / ".cache"`."""
     seen: set[int] = set()
     values = [vars(module) for module in values]
     for _ in range(depth):
         values = [value for value in gc.get_referents(*values) if id(value) not in seen]
         seen.update(map(id, values))
-        if any(issubclass(type(value), (str, os.PathLike)) and scratch in str(value) for value in values):
+        paths = (value for value in values if issubclass(type(value), (str, os.PathLike)))
+        if any(scratch in str(path) for path in paths) or any(map(repeatable.is_generator, values)):
             return True
         values = [value for value in values if not issubclass(type(value), (ModuleType, type(os.environ)))]
     return False

@@ -32,7 +32,7 @@ REPLY = {
 
 
 def adapt(module: ModuleType) -> None:
-    name = getattr(module, "__name__", "")
+    name = module.__name__
     if name in ("httpx", "httpx2"):
         for client in (module.Client, module.AsyncClient):
             client.send = _to_gateway(client.send)

@@ -51,6 +51,10 @@ class Socket(socket.socket):
     def setsockopt(self, level: int, *option: Any) -> None:
         """A line has no TCP options."""
 
+    def settimeout(self, seconds: float | None) -> None:
+        """A call may queue at the gateway, which is no fault of the agent's; the case has a clock of its own."""
+        super().settimeout(None if self._tcp and seconds else seconds)
+
     def getpeername(self) -> Any:
         return GATEWAY if self.family in INTERNET else super().getpeername()
 

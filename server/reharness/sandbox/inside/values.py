@@ -42,16 +42,28 @@ def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
 
 def describe(error: BaseException, tree: str) -> str:
     """The exception, its first cause, and the revision's own lines that led to it."""
+    chain = [error]
+    while (inner := _inner(chain[-1])) and inner not in chain:
+        chain.append(inner)
+    error, cause = next((link for link in chain if not _is_group(link)), error), chain[-1]
     lines = [f"{type(error).__name__}: {error}"[:2000]]
-    causes = [error]
-    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
-        causes.append(cause)
-    if str(causes[-1]) not in str(error):
-        lines.append(f"caused by {type(causes[-1]).__name__}: {causes[-1]}"[:1000])
-    places, step = [], error.__traceback__
-    while step:
-        code = step.tb_frame.f_code
-        if code.co_filename.startswith(tree):
-            places.append(f"  at {code.co_filename}:{step.tb_lineno} in {code.co_name}")
-        step = step.tb_next
-    return "\n".join(lines + places[:-9:-1]).replace(tree + "/", "")
+    if str(cause) not in str(error):
+        lines.append(f"caused by {type(cause).__name__}: {cause}"[:1000])
+    places: dict[str, None] = {}
+    for link in chain:
+        step = link.__traceback__
+        while step:
+            code = step.tb_frame.f_code
+            if code.co_filename.startswith(tree):
+                places[f"  at {code.co_filename}:{step.tb_lineno} in {code.co_name}"] = None
+            step = step.tb_next
+    return "\n".join(lines + list(places)[:-9:-1]).replace(tree + "/", "")
+
+
+def _inner(error: Any) -> Any:
+    return error.exceptions[0] if _is_group(error) else error.__cause__ or error.__context__
+
+
+def _is_group(error: BaseException) -> bool:
+    """By name, since before Python 3.11 it is a library's class."""
+    return type(error).__name__.endswith("ExceptionGroup")

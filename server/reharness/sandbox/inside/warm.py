@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import os
 import resource
@@ -13,7 +12,7 @@ import socket
 import sys
 from typing import Any
 
-from . import channel, linux, macos
+from . import channel, files, linux, macos
 from .host import reap
 from .revision import Revision
 
@@ -22,33 +21,30 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
     confinement = (macos if "profile" in settings else linux).Confinement(settings)
     for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_FSIZE, settings["disk"])):
         resource.setrlimit(limit, (value, value))
-    files = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+    descriptors = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
     listeners = confinement.enter_warm()
     with keeper:
         if listeners:
             socket.send_fds(keeper, [b"+"], listeners)
             os.close(listeners[0])
     channel.send(control.fileno(), {"pid": os.getpid()})
-    try:
-        _silence()
-        sys.dont_write_bytecode = True
-        del sys.argv[1:]
-        os.environ.update(settings["env"])
-        os.utime = functools.partial(_pretend_utime)  # not a function, which Python 3.9's pathlib would bind
-        _move_in(settings["warm_scratch"], settings)
-        vars(site)["execsitecustomize"] = lambda: None
-        site.main()  # installed packages' start-up hooks, now that they are confined
-        revision = Revision(settings)
-        if settings["libraries"] is None and confinement.confines_import:
-            _import_once(revision, control, settings["warm_scratch"])
-        revision.preload(settings["libraries"] or [])
-        channel.send(control.fileno(), {})
-        gc.collect()
-        gc.freeze()  # a collection in a case would otherwise copy every page
-        _fork_cases(control, confinement, revision, settings)
-    finally:
-        os._exit(0)
+    _silence()
+    sys.dont_write_bytecode = True
+    del sys.argv[1:]
+    os.environ.update(settings["env"])
+    files.install(settings)
+    files.move_in(settings["warm_scratch"])
+    vars(site)["execsitecustomize"] = lambda: None
+    site.main()  # installed packages' start-up hooks, now that they are confined
+    revision = Revision(settings)
+    if settings["libraries"] is None and confinement.confines_import:
+        _import_once(revision, control, settings["warm_scratch"])
+    revision.preload(settings["libraries"] or [])
+    channel.send(control.fileno(), {})
+    gc.collect()
+    gc.freeze()  # a collection in a case would otherwise copy every page
+    _fork_cases(control, confinement, revision, settings)
 
 
 def _import_once(revision: Revision, control: socket.socket, scratch: str) -> None:
@@ -79,7 +75,7 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
             channel.attach(door, line)
             try:
                 confinement.enter_case(scratch)
-                _move_in(scratch, settings)
+                files.move_in(scratch)
             except OSError as error:
                 channel.finish(error=f"The case could not be confined: {error}")
                 return
@@ -92,23 +88,8 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
         os.close(line)
 
 
-def _move_in(scratch: str, settings: dict[str, Any]) -> None:
-    """The working folder is writable, and links to the revision's files so that relative paths find them."""
-    os.chdir(scratch)
-    for name in settings["links"]:
-        os.symlink(f"{settings['tree']}/{name}", name)
-    os.environ["HOME"] = os.environ["TMPDIR"] = scratch
-    if "tempfile" in sys.modules:
-        vars(sys.modules["tempfile"])["tempdir"] = scratch
-
-
 def _silence() -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for fd in (0, 1, 2):
         os.dup2(nothing, fd)
     os.close(nothing)
-
-
-def _pretend_utime(path: Any, *args: Any, **kwargs: Any) -> None:
-    """The filter feigns success, but `Path.touch` needs to hear that a file is missing."""
-    os.lstat(path)
