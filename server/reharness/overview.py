@@ -23,6 +23,11 @@ PAGE_CHARACTERS = 6000
 PAGE_OF_ROWS = 12_000
 HISTORY = 8
 BUDGET_STEPS = 20
+CTX = (
+    "An entry point with a second argument gets `ctx`. ctx.llm(text or messages, **options such as max_tokens) gives "
+    "the executor's reply. ctx.python(code) gives what the code printed."
+)
+SEARCH = " ctx.search(query, k=5) gives the corpus's best documents by BM25, as a list of 'title: text' or plain texts."
 
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the last page.")]
 
@@ -70,6 +75,8 @@ class RunSummary(BaseModel):
 
 
 class Budget(BaseModel):
+    seconds_per_case: float
+    calls_per_case: int
     calls_per_run: int
     calls_left_today: int = Field(description="Rounded down to a twentieth of the cap.")
     cost_left_today: float | None = Field(description="USD, rounded likewise. Null without a cap in money.")
@@ -81,6 +88,9 @@ class HarnessView(BaseModel):
     live_revision: str
     task: str | None = None
     entrypoint: str | None = None
+    executor: str | None = None
+    scorer: str | None = None
+    ctx: str | None = None
     files: list[File] | None = None
     effects: list[str] | None = None
     history: list[RevisionSummary] | None = None
@@ -163,6 +173,8 @@ def _add_overview(view: HarnessView, app: App, harness: Harness, protection: Pro
     with app.store.read() as session:
         revisions, runs = recent_revisions(session, harness.name, HISTORY), recent_runs(session, harness.name, HISTORY)
     view.task, view.entrypoint = clip(harness.manifest.task, 3000), harness.manifest.entrypoint
+    view.executor, view.scorer = harness.manifest.executor.model, harness.manifest.scorer
+    view.ctx = CTX + (SEARCH if harness.manifest.corpus else "")
     effects = [clip(f"{e.call}, guarded by {', '.join(e.guards) or 'nothing'}", 200) for e in protection.effects]
     view.effects = fitting(effects, 4000)
     if unshown := len(effects) - len(view.effects):
@@ -183,9 +195,8 @@ def _budget(app: App, harness: Harness) -> Budget:
     left, caps = left_today(app, harness), daily_allowances(app, harness, today())
     calls = _rounded_down(left.calls, min(cap.calls for cap in caps if cap.calls is not None))
     cost = left.cost and _rounded_down(left.cost, min(cap.cost for cap in caps if cap.cost is not None))
-    return Budget(
-        calls_per_run=harness.manifest.limits.calls_per_run, calls_left_today=int(calls), cost_left_today=cost
-    )
+    limits = harness.manifest.limits.model_dump(include={"seconds_per_case", "calls_per_case", "calls_per_run"})
+    return Budget(**limits, calls_left_today=int(calls), cost_left_today=cost)
 
 
 def _rounded_down(left: float, cap: float) -> float:

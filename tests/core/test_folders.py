@@ -8,7 +8,7 @@ import pytest
 
 from reharness.cases.splits import load_cases
 from reharness.errors import ReharnessError
-from reharness.registry import register, unregister
+from reharness.registry import register
 from reharness.revision.trees import tree_of
 from tests.promotion.support import commit_all, git
 from tests.support import one_call
@@ -102,6 +102,6 @@ async def test_a_removed_harness_is_gone_but_its_exposure_is_remembered(app, cli
     harness = make_harness(one_call.FILES, one_call.cases(2))
     shutil.rmtree(harness.folder)
     assert "reharness remove agent" in (await client.call("list_harnesses"))["harnesses"][0]["problem"]
-    unregister(app, "agent")
+    assert run_cli("remove", "agent").returncode == 0
     assert (await client.call("list_harnesses"))["harnesses"] == []
     assert load_cases(app, make_harness(one_call.FILES, one_call.cases(2, "heldout")), "heldout") == []

@@ -65,7 +65,7 @@ async def test_a_request_made_twice_is_one_run_and_can_be_cancelled(client, make
     make_harness(one_call.FILES, one_call.cases(2))
     released, _ = stall_after(model, 0)
     first, second = [await client.call("run_evaluation", harness="agent", wait_seconds=0) for _ in range(2)]
-    assert (first["run"], first["status"]) == (second["run"], "running")
+    assert (first["run"], first["status"], first["total"]) == (second["run"], "running", 2)
     assert (await client.call("cancel_run", run=first["run"]))["status"] == "cancelled"
     released.set()
     assert (await client.finish("run_evaluation", harness="agent"))["run"] != first["run"]

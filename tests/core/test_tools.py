@@ -100,6 +100,8 @@ async def test_protected_lines_are_shown_with_reasons(client, make_harness):
     make_harness(*fees.harness())
     overview = await client.call("get_harness", harness="agent")
     assert overview["effects"] == ["agent:pay, guarded by agent:confirm"]
+    assert (overview["scorer"], overview["budget"]["calls_per_case"]) == ("exact_match", 100)
+    assert "ctx.search" in overview["ctx"]
     assert overview["files"][0]["protected_lines"].startswith("1-2")
     spans = (await client.call("get_harness", harness="agent", path="agent.py"))["protected"]
     assert "confirm" in spans[0]["reason"]

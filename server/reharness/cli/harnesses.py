@@ -24,7 +24,7 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
     print(f"  cases: {_by_split(cases)}")
     print(f"  guards: {', '.join(guard.call for guard in protection.guards) or 'none'}")
     print(f"  effects: {', '.join(effect.call for effect in protection.effects) or 'none'}")
-    print(f"Next: reharness evaluate {harness.name}")
+    print(f"Next: reharness doctor {harness.name}, then reharness evaluate {harness.name}")
 
 
 def remove(harness: str) -> None:

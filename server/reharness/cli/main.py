@@ -22,6 +22,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "add": harnesses.add,
         "doctor": onboarding.doctor,
         "list": harnesses.list_all,
+        "remove": harnesses.remove,
         "key": keys.key,
     },
     "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token},

@@ -15,7 +15,7 @@ def create(
     name: Annotated[str, typer.Argument(help="The person or agent, as the audit log will name them.")],
     harness: Annotated[list[str] | None, typer.Option(help="A harness that it may see. Repeat for more.")] = None,
     all_harnesses: Annotated[bool, typer.Option("--all-harnesses", help="Those registered later too.")] = False,
-    scopes: Annotated[str, typer.Option(help="Any of read,ingest,propose,evaluate,request.")] = "read",
+    scopes: Annotated[str, typer.Option(help="Any of read, ingest, propose, evaluate, request.")] = "read",
     approver: Annotated[bool, typer.Option("--approver", help="For the review page. It cannot call tools.")] = False,
     days: Annotated[float | None, typer.Option(min=0, max=36_500, help="Days until it expires.")] = None,
     calls_per_day: Annotated[int | None, typer.Option(min=0, max=10**9, help="Its budget in model calls.")] = None,

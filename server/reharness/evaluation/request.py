@@ -4,7 +4,7 @@ from pydantic import Field
 
 from reharness.app import App
 from reharness.arguments import HarnessName, RevisionOrLive
-from reharness.cases.splits import require_cases
+from reharness.cases.splits import load_cases, require_cases
 from reharness.registry import open_harness
 from reharness.revision.trees import find_revision
 from reharness.runs.start import start_run
@@ -28,4 +28,4 @@ def run_evaluation(
     opened = open_harness(app, harness, "evaluate")
     require_cases(app, opened, split)
     parameters = {"revision": find_revision(app, opened, revision).id, "split": split, "repeats": repeats}
-    return start_run(app, opened, "evaluation", parameters)
+    return start_run(app, opened, "evaluation", parameters, total=repeats * len(load_cases(app, opened, split)))

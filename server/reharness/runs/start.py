@@ -15,7 +15,7 @@ MAX_UNFINISHED = 200
 CALLER = TypeAdapter(Caller)
 
 
-def start_run(app: App, harness: Harness, kind: str, parameters: dict[str, Any]) -> str:
+def start_run(app: App, harness: Harness, kind: str, parameters: dict[str, Any], **report: Any) -> str:
     """Queue a run. A client that repeats a request after a time-out gets the first run, and one bill."""
     setup = harness.model_dump(mode="json")
     request_key = digest([setup, kind, parameters])
@@ -32,6 +32,7 @@ def start_run(app: App, harness: Harness, kind: str, parameters: dict[str, Any])
             caller=CALLER.dump_python(app.caller, mode="json"),
             setup=setup,
             parameters=parameters,
+            report=report,
         )
         session.add(row)
         audit.record(session, app.caller.name, f"{kind}_started", harness.name, run=row.id)

@@ -104,7 +104,7 @@ def view_run(app: App, run: str) -> RunView:
         fields |= {"done": totals.done, "errors": totals.errors, "breaches": totals.breaches}
         fields["usage"] = _usage(app, run, totals)
         if row.kind == "evaluation" and row.status == "finished":
-            fields["score"] = totals.score
+            fields["score"] = totals.score and round(totals.score, 4)
         fields |= row.report
     fields["message"] = row.message or _next_step(row, fields)
     if row.message and row.caller["operator"] and not app.caller.operator:  # it may quote the scorer
@@ -133,7 +133,9 @@ def _next_step(row: RunRow, fields: dict[str, Any]) -> str | None:
         return "The revision broke an effect contract, so it cannot be promoted, whatever its score."
     if fields["split"] == "feedback" and fields["score"] < 1:
         return "Call `diagnose` with this run to see why cases failed."
-    return None
+    if fields["revision"] != row.setup["live_revision"]:
+        return "Call `compare_revisions` to set it against the live revision on the selection split."
+    return "To raise this score, call `propose_revision`." if fields["score"] < 1 else "Harder cases need `add_case`."
 
 
 async def wait_for(app: App, run: str, seconds: float, report: Callable[[RunView], Awaitable[None]] | None) -> None:
