@@ -64,6 +64,8 @@ def plant(question: Question, chance: random.Random) -> Iterator[tuple[str, str,
 
     found, whole = search(fetched), call(fetched)
     wrapped = [textwrap.fill(text.lower(), 60) for text in fetched]
+    needed = next((piece for piece in case.evidence if answer in piece), case.evidence[0])
+    begun = needed[: min(30, len(needed) // 2)]
     sentence = f"{answer}, according to the passages."
     faults = {
         "not_retrieved": {
@@ -73,7 +75,8 @@ def plant(question: Question, chance: random.Random) -> Iterator[tuple[str, str,
         },
         "evidence_lost": {
             "left out of a summary": trace(found, call(fetched, summary), call([summary])),
-            "the same, no retrieval step": trace(call(fetched, summary), call([summary])),
+            "a summary cut off in another passage": trace(found, call(fetched, summary, True), call([summary])),
+            "left out, no retrieval step": trace(call(fetched, summary), call([summary])),
             "one passage filtered out": trace(found, call(partial)),
             "passages cut to 30 characters": trace(found, call([text[:30] for text in fetched])),
             "tool result dropped from history": trace(after_tool(fetched), call([])),
@@ -91,7 +94,7 @@ def plant(question: Question, chance: random.Random) -> Iterator[tuple[str, str,
         },
         "truncated": {
             "the final reply": trace(found, call(fetched, "Let us think", truncated=True)),
-            "the summary": trace(found, call(fetched, summary[:20], truncated=True), call([summary[:20]])),
+            "the summary": trace(found, call(fetched, begun, truncated=True), call([begun])),
         },
         "crashed": {"after the search": trace(found, output=None, error="KeyError: 'text'")},
         "timed_out": {"in a loop": trace(found, whole, whole, output=None, error="Timed out", timed_out=True)},
@@ -139,7 +142,7 @@ async def real(path: Path, model: str, questions: int, root: Path) -> None:
             restored = False
         evidence = MessageEdit(message=1, old="", new="\n".join(load_trace(app, entry.id).evidence) + "\n\n")
         given = (await replay_step(app, entry.id, edits=[evidence])).new.matches_expected
-        tally[entry.cause].update(all=1, restored=bool(restored), given=bool(given))
+        tally[entry.cause].update(all=1, restored=int(bool(restored)), given=int(bool(given)))
     print(f"\n{folder.name}: exact match {run.score:.2f}, {len(failures)} failures in {run.cases} questions\n")
     print(
         "| Cause | Failures | Share | Fixed by `restore_evidence` | Fixed by the gold evidence |\n|---|---|---|---|---|"

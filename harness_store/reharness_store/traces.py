@@ -9,6 +9,8 @@ from sqlalchemy import BigInteger, Index, Integer
 from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
 
 from reharness_store import trace_search
+from reharness_store.cases import CaseRow
+from reharness_store.results import ResultRow
 from reharness_store.trace_search import SEARCH, Phrase
 
 LABELS = ("harness", "run", "revision", "conversation", "cause", "failed")
@@ -153,6 +155,13 @@ def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
 
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
     return {entry.id: entry for chunk in _chunks(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
+
+
+def case_behind(session: Session, entry: Entry) -> CaseRow | None:
+    """The case that a run's trace came from."""
+    key = session.exec(select(ResultRow.case).where(ResultRow.run == entry.run, ResultRow.trace == entry.id)).first()
+    query = select(CaseRow).where(CaseRow.harness == entry.harness, col(CaseRow.key).startswith(key or "none"))
+    return session.exec(query).first()  # a client's case has a suffix on its key
 
 
 def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[Entry]:

@@ -55,8 +55,7 @@ async def test_an_agent_is_scored_untouched(app, model, tmp_path, agent, entrypo
     assert (draft.manifest.entrypoint, draft.to_check) == (entrypoint, [])
     assert draft.manifest.executor.model == "openai/gpt-4.1-mini"
     assert [found.call.partition(":")[2] for found in draft.protection.effects] == [effect]
-    # Whether each `interrupt()` stands for one call cannot be read from a graph, so only its cases check that.
-    assert agent == "mailroom" or draft.protection.effects[0].guards
+    assert draft.protection.effects[0].guards
     assert not model.requests
 
     # The owner fills in the starter cases, and keeps the turns and the effect that `init` wrote.

@@ -9,7 +9,7 @@ from reharness.errors import ReharnessError
 from reharness.manifest import load_manifest
 from reharness.onboarding.entries import find_entries
 from reharness.onboarding.init import init
-from reharness.onboarding.interrupts import resume_values
+from reharness.onboarding.interrupts import always_pauses_before, resume_values
 from reharness.onboarding.needs import find_models
 from reharness.onboarding.source import Project
 
@@ -166,3 +166,24 @@ def test_without_an_agent_init_says_how_to_name_one(write):
     draft = init(folder, "rules.py:decide")
     assert draft.manifest.entrypoint == "rules:decide"
     assert "No model's name was found" in draft.to_check[0]
+
+
+@pytest.mark.parametrize(
+    ("body", "sound"),
+    [
+        ("if interrupt('OK?') == 'yes':\n  pay(1)", True),
+        ("for call in calls:\n  said = interrupt(call)[0]\n  if said: pay.invoke(call)", True),
+        ("model.bind_tools([pay])\n if not interrupt('OK?'): return\n billing.pay(1)", True),
+        ("said = interrupt(calls)\n for call in calls: pay(call)", False),
+        ("said = interrupt(calls)\n return [pay(call) for call in calls]", False),
+        ("said = interrupt(calls)\n pay(1)\n pay(2)", False),
+        ("if small or interrupt('OK?'):\n  pay(1)", False),
+        ("if large:\n  interrupt('OK?')\n pay(1)", False),
+        ("pay(1)\n interrupt('OK?')", False),
+        ("ToolNode([pay])\n if interrupt('OK?'): pay(1)", False),
+        ("interrupt('OK?')", False),
+    ],
+)
+def test_an_interrupt_is_a_guard_only_where_each_call_has_its_own(body, sound):
+    graph = project({"graph.py": f"from langgraph.types import interrupt\ndef act(calls):\n {body}\n"})
+    assert always_pauses_before("pay", list(graph.modules.values())) is sound

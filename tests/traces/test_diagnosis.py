@@ -31,11 +31,15 @@ def with_tool_result(result):
     return Step(kind="llm", messages=messages, output="It is free.")
 
 
+GYM = {"answer": "40", "metadata": {"source_index": 3}}
 LOST = failure(search(PASSAGE), call(PASSAGE, "Plus is weekly"), final("Plus is weekly"))
 CAUSES = {
     "evidence_lost": {
         "by a summary": LOST,
         "with no retrieval step": failure(*LOST.steps[1:]),
+        "by a summary that ran out in another passage": failure(
+            call(f"{OTHER}\n{PASSAGE}", "Basic is a monthly cl", truncated=True), final("Basic is a monthly cl")
+        ),
         "by a cut": failure(search(OTHER, PASSAGE), final(OTHER)),
         "with only the answer to go by": failure(*LOST.steps, evidence=[]),
         "by a summary that changed the number": failure(call(PASSAGE, "x"), final("Cancelling Plus costs 14 euros")),
@@ -65,6 +69,8 @@ CAUSES = {
     "wrong_format": {
         "a sentence": failure(final(PASSAGE, "It is 40 euros."), output="It is 40 euros."),
         "lost by the parser": failure(final(PASSAGE, "Answer: 40"), output=""),
+        "a letter dropped": failure(final("", "Jlsen"), output="Jlsen", expected="Jølsen"),
+        "beside a scorer's data": failure(final("", "It is 40"), output="It is 40", expected=GYM),
         "another spelling": failure(final(PASSAGE, "1,000"), output="1,000", expected=1000),
     },
     "truncated": {
@@ -76,6 +82,9 @@ CAUSES = {
     "timed_out": {"plainly": failure(output=None, error="Timed out", timed_out=True)},
     "unknown": {
         "no model call": failure(),
+        "a whole choice that used every token": failure(
+            call("Insect or crustacean?", "crustacean", truncated=True), output="21", evidence=[]
+        ),
         "no content recorded": failure(search(PASSAGE), Step(kind="llm")),
         "only roles recorded": failure(search(PASSAGE), call("", "")),
         "a computed answer": failure(search(OTHER), final(OTHER), evidence=[]),
@@ -108,6 +117,17 @@ def test_arithmetic_left_to_the_model():
     assert habits(LOST) == []
 
 
+def test_a_sum_is_named_only_where_it_is_no_coincidence():
+    def details(question, expected, *steps):
+        trace = failure(*steps, call(question, "21"), input=question, expected=expected, output="21")
+        return [observation.detail for observation in observe(Flow(trace))]
+
+    legs = "How many legs have 1 ant, 7 cows, 2 crabs, 3 dogs, 4 bees and 5 hens?"
+    assert "is 35 * 12," in details("How much are 12 visits at 35 euros?", "420")[0]
+    assert "asks for another" in details(legs, "12")[0]
+    assert details(legs, "12", search("Ants have six legs.")) == []
+
+
 def test_a_tool_that_was_offered_and_never_used():
     offered = [{"type": "function", "function": {"name": name}} for name in ("fees", "calendar")]
     (observation,) = observe(Flow(failure(final("", tools=offered, tool_calls=[ToolCall(name="fees")]))))
@@ -131,6 +151,20 @@ async def test_one_trace_names_the_steps(app, harness, client):
     assert [(c["cause"], c["count"]) for c in diagnosis["causes"]] == [("evidence_lost", 1)]
     (evidence,) = diagnosis["evidence"]
     assert (evidence["appeared_in_step"], evidence["vanished_in_step"], diagnosis["final_call"]) == (1, 2, 3)
+
+
+async def test_a_runs_failures_can_be_read_at_a_glance(app, harness, client):
+    cut = failure(search(OTHER * 9, PASSAGE), *CAUSES["truncated"]["the summary"].steps, expected=GYM)
+    run, (trace,) = record_run(app, [cut])
+    diagnosis = await client.call("diagnose", run=run)
+    assert diagnosis["causes"][0]["examples"][0]["expected"] == "40"
+    assert not {"evidence", "never_reached_final_call"} & diagnosis.keys()
+    assert "step 2 ran out" in (await client.call("diagnose", trace=trace))["summary"]
+    (row,) = (await client.call("list_traces", harness="agent", run=run))["traces"]
+    assert (row["expected"], "run" in row) == ("40", False)
+    found = (await client.call("get_trace", trace=trace))["steps"][0]["gave"]
+    assert "[1] Basic is a monthly clean" in found
+    assert "[2] Plus is a weekly clean" in found
 
 
 async def test_a_production_trace_shows_what_never_reached_the_final_call(app, harness, client):

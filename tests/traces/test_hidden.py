@@ -103,6 +103,43 @@ async def test_a_case_from_a_conversation_has_the_real_input(app, harness, clien
     assert "either" in await client.error("add_case", harness="agent", expected="15")
 
 
+async def test_a_case_from_a_run_keeps_its_script(app, make_harness, client):
+    agent = """\
+def confirm():
+    return input("Sure?") == "yes"
+def status(order):
+    raise OSError
+def refund(order):
+    raise OSError
+def answer(order):
+    if confirm():
+        refund(order)
+    return status(order)
+"""
+    rules = '[sandbox]\ntools = ["agent:status"]\n[[effects]]\ncall = "agent:refund"\nguards = ["agent:confirm"]'
+    script = {"guards": {"agent:confirm": False}, "tools": [{"call": "status", "result": "sent"}], "turns": ["B"]}
+    case = {"input": "A", "expected": "sent", "effects": [{"call": "refund"}], "split": "feedback", "must_pass": True}
+    harness = make_harness({"agent.py": agent}, [case | script], rules, name="shop")
+    run = await client.finish("run_evaluation", harness="shop")
+    diagnosis = await client.call("diagnose", run=run["run"])
+    (noticed,) = diagnosis["observations"]
+    assert noticed["detail"] == "The case expects refund(). The agent caused none."
+    assert diagnosis["causes"][0]["cause"] == "unknown"
+
+    await client.call("add_case", harness="shop", trace=noticed["trace"], expected="lost")
+    original, added = load_cases(app, harness, "feedback")
+    assert added == original.model_copy(update={"id": added.id, "expected": "lost", "must_pass": False})
+
+
+async def test_a_case_from_production_has_the_answers_of_its_tools(app, make_harness, client):
+    agent = "def status(order):\n    raise OSError\ndef answer(question):\n    return status(7)\n"
+    make_harness({"agent.py": agent}, [], '[sandbox]\ntools = ["agent:status"]', name="shop")
+    asking = {"role": "assistant", "tool_calls": [{"function": {"name": "status", "arguments": '{"order": 7}'}}]}
+    messages = [{"role": "user", "content": "Where is 7?"}, asking, {"role": "tool", "content": "sent"}]
+    await client.call("add_case", harness="shop", trace=ingest(app, messages, "shop"), expected="sent")
+    assert (await client.finish("run_evaluation", harness="shop"))["score"] == 1
+
+
 def test_the_command_takes_answers_by_either_id(app, harness, tmp_path):
     ours, *_ = (ingest(app, exchange(f"question {n}", "wrong", n)) for n in (1, 2, 3))
     (tmp_path / "answers.csv").write_text(f"Trace;Expected\n{ours};one\n{2:032x};two\n")

@@ -1,3 +1,4 @@
+import unicodedata
 from typing import Literal
 
 from reharness.diagnosis.evidence import Flow
@@ -17,11 +18,13 @@ NEXT_STEPS: dict[Cause, str] = {
     "replay_step (edits), then a stronger model (model): this is the cause that one can fix.",
     "wrong_format": "The expected answer is in the reply, but not in the form that is scored. State the format in "
     "the prompt, or extract the answer in code.",
-    "truncated": "A reply ran out of tokens. Raise the token limit or ask for a shorter reply.",
+    "truncated": "The final reply, or one that was passing the evidence on, ran out of tokens. diagnose on the trace "
+    "names the step. Raise its token limit or ask for a shorter reply.",
     "crashed": "The agent raised an error. Read it with get_trace and mend the code.",
     "timed_out": "The case ran past its time limit. Look in get_trace for a loop that does not end.",
-    "unknown": "The trace does not show why. Read it with get_trace; `evidence` on the case, or in diagnose for one "
-    "trace, lets the evidence be followed.",
+    "unknown": "No fault shows in what the model was given. See `observations`. If the task needs only reasoning, "
+    "try worked steps, code for the exact parts, or a stronger model with replay_step. If it needs facts, pass them "
+    "as `evidence` to diagnose for one trace.",
 }
 
 
@@ -39,21 +42,20 @@ def cause_in(flow: Flow) -> Cause:
     if trace.timed_out:
         return "timed_out"
     # A reply that was cut off often crashes its parser, and the cut is what needs mending.
-    if flow.final is not None and trace.steps[flow.final].truncated:
+    if flow.ended_early():
         return "truncated"
     if trace.error is not None:
         return "crashed"
-    if _has_answer(flow):
+    if not trace.wrong_effects and _has_answer(flow):
         return "wrong_format"
     if not flow.trails:
         return "unknown"
     missing = [trail for trail in flow.trails if not trail.reached]
     if not missing:
-        return "misread"
+        return "unknown" if trace.wrong_effects else "misread"
     decisive = [trail for trail in missing if trail.holds_answer] or missing
     if all(trail.appeared is not None for trail in decisive):
-        cut = any(trail.vanished is not None and trace.steps[trail.vanished].truncated for trail in decisive)
-        return "truncated" if cut else "evidence_lost"
+        return "truncated" if any(map(flow.was_cut_off, decisive)) else "evidence_lost"
     if trace.evidence:
         return "not_retrieved"
     # With only the answer to go by, its absence means little if it is computed or nothing was searched for.
@@ -67,6 +69,8 @@ def _has_answer(flow: Flow) -> bool:
         if answer.words and answer.line in (flow.output.line, reply.line):
             # An answer that is exactly right failed on something else, such as its effects.
             return flow.output.text != answer.text
+        if any(map(str.isalpha, flow.output.text)) and flow.output.line in _in_ascii(answer.line):
+            return True
         # A reply that repeats the question's choices, or says "no" in passing, has not given the answer.
         if flow.question.quotes(answer) or answer.line in (" yes ", " no "):
             at_an_end = flow.output.line.startswith(answer.line) or flow.output.line.endswith(answer.line)
@@ -75,3 +79,8 @@ def _has_answer(flow: Flow) -> bool:
         elif (flow.output if flow.output.words else reply).quotes(answer):
             return True
     return False
+
+
+def _in_ascii(text: str) -> set[str]:
+    """Small models drop accents, or the letters that bear them."""
+    return {form.encode("ascii", "ignore").decode() for form in (text, unicodedata.normalize("NFKD", text))}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from reharness.diagnosis.matching import Text
 from reharness.traces.model import Trace
-from reharness.traces.text import message_text, results_of, text_of
+from reharness.traces.text import answer_in, message_text, results_of, text_of
 
 _VERDICTS = {" yes ", " no ", " true ", " false "}  # answers that no passage spells out
 
@@ -31,7 +31,8 @@ class Flow:
         self._texts: dict[str, Text] = {}
         self.calls = [number for number, step in enumerate(trace.steps) if step.kind == "llm"]
         self.output, self.question = self.text(text_of(trace.output)), self.text(text_of(trace.input))
-        accepted = trace.expected if isinstance(trace.expected, list) else [trace.expected]
+        expected = answer_in(trace.expected)
+        accepted = expected if isinstance(expected, list) else [expected]
         self.answers = [self.text(text_of(answer)) for answer in accepted if text_of(answer)]
 
     def text(self, text: str) -> Text:
@@ -74,7 +75,7 @@ class Flow:
     def dropped(self, call: int) -> Iterator[tuple[int, str]]:
         """The fetched text that `call` was not given, with the step that fetched it."""
         given, seen = Text("\n".join(text.text for text in self.given(call))), set()
-        for number, text in self._fetched(call):
+        for number, text in self.fetched(call):
             if text.text not in seen:
                 seen.add(text.text)
                 missing = [part.text for part in text.sentences if part.words and not given.keeps(part)]
@@ -89,7 +90,26 @@ class Flow:
         holder = next(text for text in texts if text.conveys(evidence))
         return next((line for line in holder.text.splitlines() if Text(line).conveys(evidence)), holder.text)
 
-    def _fetched(self, call: int) -> Iterator[tuple[int, Text]]:
+    def ended_early(self) -> bool:
+        """The final reply ran out of tokens. A choice among the prompt's words, for code to use, is whole even so."""
+        if self.final is None or not self.trace.steps[self.final].truncated:
+            return False
+        reply = self.text(text_of(self.trace.steps[self.final].output))
+        is_choice = len(reply.words) == 1 and any(text.quotes(reply) for text in self.given(self.final))
+        return not is_choice or not self.output.words or self.output.quotes(reply)
+
+    def was_cut_off(self, trail: Trail) -> bool:
+        """A reply ran out of tokens on its way to the evidence. More tokens do not help one that was elsewhere."""
+        if trail.vanished is None or trail.vanished != trail.last_held:
+            return False
+        step = self.trace.steps[trail.vanished]
+        if not step.truncated:
+            return False
+        before, evidence, _ = Text(self.source_of(trail)).line.partition(self.text(trail.text).line)
+        last_words = self.text(text_of(step.output)).words[-6:-1]  # the very last may be half a word
+        return " ".join(["", *last_words, ""]) in before + evidence
+
+    def fetched(self, call: int) -> Iterator[tuple[int, Text]]:
         for number, step in enumerate(self.trace.steps[:call]):
             if step.kind in ("retrieval", "tool") and not step.error:
                 yield from ((number, text) for text in self.gave(number))

@@ -12,7 +12,7 @@ from reharness.diagnosis.matching import Text
 from reharness.traces.model import Step
 from reharness.traces.text import text_of
 
-Habit = Literal["arithmetic_by_model", "tool_never_used", "tool_error_ignored"]
+Habit = Literal["arithmetic_by_model", "tool_never_used", "tool_error_ignored", "wrong_effects"]
 
 _ASKS_FOR_SUM = re.compile(r"\b(how (many|much|long|old)|total|sum|difference|average|percent)|\d\s*[+*×/]\s*\d", re.I)
 _WORKED_SUM = re.compile(r"\d[^\s\d]{0,3} ?[-+*×x/÷] ?[$€£]?\d[\d.,]{0,20}[^=\n]{0,40}= ?[$€£]?\d")
@@ -24,6 +24,7 @@ _ADMISSION = re.compile(
     r"|not (be )?(found|available|enough|possible|able)|insufficient|does ?n.t|does not)",
     re.IGNORECASE,
 )
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 MAX_OPERANDS = 40  # with more, nearly any number is the result of some pair
 
 
@@ -35,7 +36,13 @@ class Observation:
 
 
 def observe(flow: Flow) -> list[Observation]:
-    return [*_arithmetic(flow), *_unused_tools(flow), *_ignored_errors(flow)]
+    return [*_wrong_effects(flow), *_arithmetic(flow), *_unused_tools(flow), *_ignored_errors(flow)]
+
+
+def _wrong_effects(flow: Flow) -> Iterator[Observation]:
+    if flow.trace.wrong_effects:
+        caused = (number for number, step in enumerate(flow.trace.steps) if step.kind == "effect")
+        yield Observation("wrong_effects", next(caused, len(flow.trace.steps) - 1), flow.trace.wrong_effects)
 
 
 def _arithmetic(flow: Flow) -> Iterator[Observation]:
@@ -50,11 +57,25 @@ def _arithmetic(flow: Flow) -> Iterator[Observation]:
             return
     operands = {number for text in flow.given(flow.final) for number in _numbers(text)}
     results = {number for text in flow.answers or [flow.output] for number in _numbers(text)} - operands
-    if results and len(operands) <= MAX_OPERANDS and _ASKS_FOR_SUM.search(flow.question.text):
-        operations = (operator.add, operator.sub, operator.mul, operator.truediv)
-        if results & {round(op(a, b), 2) for a, b in permutations(operands - {0}, 2) for op in operations}:
-            detail = "The answer is not in the prompt but follows from two numbers in it. Compute it in code."
-            yield Observation("arithmetic_by_model", flow.final, detail)
+    if not results or len(operands) > MAX_OPERANDS or not _ASKS_FOR_SUM.search(flow.question.text):
+        return
+    if worked := _worked_out(results, operands):
+        detail = f"The {'expected answer' if flow.answers else 'output'} is {worked}, and no code worked that out."
+    elif len(_numbers(flow.question)) > 1 and not any(flow.fetched(flow.final)):
+        detail = "The input gives numbers and asks for another, and no code ran."
+    else:
+        return
+    yield Observation("arithmetic_by_model", flow.final, f"{detail} Compute it in code.")
+
+
+def _worked_out(results: set[float], operands: set[float]) -> str | None:
+    """A sum of two operands that gives a result, unless most numbers of its size could be had that way."""
+    pairs = permutations(sorted(operands - {0}), 2)
+    sums = {round(op(a, b), 2): f"{a:.15g} {sign} {b:.15g}" for a, b in pairs for sign, op in _OPERATIONS.items()}
+    for result in sorted(results & sums.keys()):
+        if sum(result / 2 < other < result * 2 and other.is_integer() for other in sums) <= max(2, result / 10):
+            return sums[result]
+    return None
 
 
 def _unused_tools(flow: Flow) -> Iterator[Observation]:

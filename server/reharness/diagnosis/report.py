@@ -4,18 +4,19 @@ from collections import Counter
 from itertools import islice
 from typing import Annotated, cast
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.diagnosis.causes import NEXT_STEPS, Cause, cause_in, has_failed
 from reharness.diagnosis.evidence import Flow
 from reharness.diagnosis.observations import Habit, observe
 from reharness.errors import ReharnessError
-from reharness.traces.masking import mask, mask_trace
+from reharness.traces.masking import mask_trace, preview
+from reharness.traces.model import Trace
 from reharness.traces.recording import load_traces
-from reharness.traces.text import clip, text_of
-from reharness.traces.visibility import UNTRUSTED, open_trace, readable_run
-from reharness_store.traces import count_by_cause, find_entries
+from reharness.traces.text import answer_in, clip
+from reharness.traces.visibility import UNTRUSTED, Omittable, open_trace, readable_run
+from reharness_store.traces import Entry, count_by_cause, find_entries
 
 EXAMPLES = 3
 SAMPLE = 100  # the failures of a run that are read for observations
@@ -39,7 +40,7 @@ class CauseGroup(BaseModel):
 class Evidence(BaseModel):
     text: str
     appeared_in_step: int | None
-    vanished_in_step: int | None
+    vanished_in_step: int | None = Field(description="Where it was dropped; the last time, if it was fetched again")
     reached_final_call: bool
 
 
@@ -61,9 +62,9 @@ class Diagnosis(BaseModel):
     notice: str = UNTRUSTED
     summary: str
     causes: list[CauseGroup]
-    final_call: int | None = Field(default=None, description="The step that gave the answer")
-    evidence: list[Evidence] = []
-    never_reached_final_call: list[Dropped] = []
+    final_call: Omittable[int] = Field(default=None, description="For a trace: the step that gave the answer")
+    evidence: Omittable[list[Evidence]] = None
+    never_reached_final_call: Omittable[list[Dropped]] = None
     observations: list[Noticed] = []
 
 
@@ -81,10 +82,11 @@ def diagnose(
     """Say why answers were wrong, without calling a model. Give `run` or `trace`.
 
     For a run: its failures grouped by cause, with examples and a next step. For one trace: the step where the
-    needed evidence appeared and the step where it vanished, and the fetched text that never reached the final
-    call. A production trace has no right answer, so pass `expected` or `evidence` if you know them. It also notes
-    arithmetic left to the model, tools never used and tool errors ignored. Then read an example with get_trace,
-    test a fix with replay_step, and call propose_revision. Selection and promotion runs cannot be diagnosed.
+    needed evidence first appeared and the step where it last vanished, and the fetched text that never reached the
+    final call. A production trace has no right answer, so pass `expected` or `evidence` if you know them. It also
+    notes arithmetic left to the model, tools never used, tool errors ignored and wrong effects. Then read an example
+    with get_trace, test a fix with replay_step, and call propose_revision. Selection and promotion runs cannot be
+    diagnosed.
     """
     if run and not (trace or expected or evidence):
         return _diagnose_run(app, run, revision)
@@ -109,20 +111,17 @@ def _diagnose_run(app: App, run: str, revision: str | None) -> Diagnosis:
         groups = []
         for cause, count in counts.most_common():
             entries = find_entries(session, EXAMPLES if len(counts) < 5 else 2, run=run, revision=revision, cause=cause)
-            examples = [
-                Example(trace=e.id, input=e.input, output=clip(e.output, 80), expected=_shown(t.expected, 80))
-                for e, t in zip(entries, load_traces(session, entries), strict=True)
-            ]
+            examples = [_example(e, t, 80) for e, t in zip(entries, load_traces(session, entries), strict=True)]
             groups.append(_group(cast(Cause, cause), count, examples))
         sample = find_entries(session, SAMPLE, run=run, revision=revision, failed=True)
-        noticed = [n for e in sample for n in _noticed(e.id, Flow(load_traces(session, [e])[0]))]
+        noticed = [n for e in sample for n in _noticed(e.id, Flow(mask_trace(load_traces(session, [e])[0])))]
     traces_with = Counter(habit for habit, _ in {(n.observation, n.trace) for n in noticed})
     firsts = {n.observation: n.model_copy(update={"count": traces_with[n.observation]}) for n in noticed}
     summary = f"{counts.total()} of {total} feedback traces failed{' so far' if row.status == 'running' else ''}."
     if counts.total() > SAMPLE:
         summary += f" Observations count the last {SAMPLE} failures."
     if groups:
-        summary += " list_traces with `run` and `cause` gives the rest of a group."
+        summary += " list_traces with `run` and `cause` gives the rest of a group; diagnose a trace for its steps."
     return Diagnosis(summary=summary, causes=groups, observations=list(firsts.values()))
 
 
@@ -135,11 +134,10 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
     flow = Flow(trace)
     if expected or (evidence and trace.score is None):
         failed = trace.error is not None or not any(answer.line == flow.output.line for answer in flow.answers)
-    example = Example(trace=entry.id, input=entry.input, output=entry.output, expected=_shown(trace.expected, 160))
-    causes = [_group(cause_in(flow), 1, [example])] if failed else []
+    causes = [_group(cause_in(flow), 1, [_example(entry, trace, 160)])] if failed else []
 
     if failed:
-        summary = f"The cause is {causes[0].cause}."
+        summary = _explain(causes[0].cause, flow)
     elif trace.score is None and not expected:
         summary = "This trace has no score. If its answer is wrong, call diagnose again with `expected` or `evidence`."
     else:
@@ -160,7 +158,7 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
         final_call=_step(flow.final),
         evidence=[
             Evidence(
-                text=_shown(trail.text, 200),
+                text=clip(trail.text, 200),
                 appeared_in_step=_step(trail.appeared),
                 vanished_in_step=_step(trail.vanished),
                 reached_final_call=trail.reached,
@@ -176,7 +174,7 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
 
 def _noticed(trace: str, flow: Flow) -> list[Noticed]:
     return [
-        Noticed(observation=o.habit, count=1, trace=trace, step=o.step + 1, detail=_shown(o.detail, 200))
+        Noticed(observation=o.habit, count=1, trace=trace, step=o.step + 1, detail=clip(o.detail, 300))
         for o in observe(flow)
     ]
 
@@ -185,8 +183,16 @@ def _group(cause: Cause, count: int, examples: list[Example]) -> CauseGroup:
     return CauseGroup(cause=cause, count=count, examples=examples, next_step=NEXT_STEPS[cause])
 
 
-def _shown(value: JsonValue, size: int) -> str:
-    return clip(mask(text_of(value)), size)
+def _example(entry: Entry, trace: Trace, size: int) -> Example:
+    output, expected = clip(entry.output, size), preview(answer_in(trace.expected), size)
+    return Example(trace=entry.id, input=entry.input, output=output, expected=expected)
+
+
+def _explain(cause: Cause, flow: Flow) -> str:
+    if cause == "truncated":
+        step = flow.final if flow.ended_early() else next(filter(flow.was_cut_off, flow.trails)).vanished
+        return f"The cause is truncated: step {_step(step)} ran out of tokens."
+    return f"The cause is {cause}."
 
 
 def _step(index: int | None) -> int | None:

@@ -102,9 +102,7 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
         if not any(names_call(call, effect) for effect in effects):
             advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
             yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
-    for call in sorted(
-        {guard for case in cases for guard in case.guards} - guards.union(*(e.guards for e in program.effects))
-    ):
+    for call in sorted({guard for case in cases for guard in case.guards} - guards):
         yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
 
 
@@ -134,6 +132,8 @@ async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: 
                 return [*findings, Finding("fault", f"{harness.name}: scorer", str(error))]
         calls = sum(step.kind == "llm" for step in trace.steps)
         summary = f"Scored {value:g} after {calls} model call{'s' * (calls != 1)}."
+        if trace.wrong_effects:
+            findings.append(Finding("note", subject, clip(trace.wrong_effects, 400)))
         findings.append(Finding("ok", subject, f"{summary} It answered: {clip(text_of(trace.output), 200)}"))
     return findings
 

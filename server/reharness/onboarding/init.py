@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import tomlkit
 from jinja2 import Environment, StrictUndefined
 from pydantic import JsonValue
 
@@ -14,7 +15,7 @@ from reharness.cases.files import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
 from reharness.onboarding.entries import Entry, find_entries, has_pauses
-from reharness.onboarding.interrupts import resume_values
+from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before, resume_values
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_models, find_settings
 from reharness.onboarding.source import Function, Module, Project
 from reharness.revision.folder import read_tree
@@ -81,10 +82,16 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
         "python": find_interpreter(folder),
         "settings": find_settings(modules),
         "suspects": [],
+        "declared": "",
         "protection": None,
     }
     manifest = parse_manifest(_render(settings))
-    protection = analyse(tree | {path: text.encode() for path, text in files.items()}, manifest.rules())
+    tree = tree | {path: text.encode() for path, text in files.items()}
+    protection = analyse(tree, manifest.rules())
+    if declared := _effects_behind_interrupts(modules, protection):
+        settings["declared"] = declared
+        manifest = parse_manifest(_render(settings))
+        protection = analyse(tree, manifest.rules())
     suspects = _unprotected_actions(modules, protection)
 
     if not case_file:
@@ -133,6 +140,17 @@ def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry
     raise ReharnessError(
         f"{problem}. Pass --entrypoint with module:function, module:agent_object or script.py.{found}{unparsed}"
     )
+
+
+def _effects_behind_interrupts(modules: list[Module], protection: Protection) -> str:
+    """As TOML, those for which LangGraph's pause can be a guard at run time without raising a false breach."""
+    effects = [
+        {"call": effect.call, "guards": [*effect.guards, INTERRUPT]}
+        | ({} if effect.returns is None else {"returns": effect.returns})
+        for effect in protection.effects
+        if always_pauses_before(effect.call.partition(":")[2], modules)
+    ]
+    return tomlkit.dumps({"effects": effects, "denials": {INTERRUPT: {"raises": "PermissionError"}}}) if effects else ""
 
 
 def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:

@@ -5,20 +5,25 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 from pydantic import JsonValue
 
 from reharness.scoring.text import plain_numbers, words
-from reharness.traces.text import text_of
+from reharness.traces.text import text_of, unescape
 
 SECONDS_PER_PATTERN = 2
 _NUMBER = re.compile(r"(?:(?<![A-Za-z\d-])-[$€£¥]?)?\d++(?:[.,]\d++)*+(?:[eE][-+]?\d{1,3}(?!\d))?")
+_FRACTION = re.compile(rf"({_NUMBER.pattern})(?:/(\d++)(?![.,]\d))?")
+_NO_QUANTITY = re.compile(r"(?<=[A-Za-z^])\d(?![.,]?\d)|(?<=\S) ?\[\d{1,2}\]")  # CO2, m^2, a source's [1]
+_LETTER_A = re.compile(r"(?<=[\w:,] )A(?=\s)")
 
 
 def exact_match(output: JsonValue, expected: JsonValue) -> bool:
     if isinstance(expected, dict | list):
         return _same(_parsed(output), expected, exact_match, whole=True)
+    if expected is None:
+        return output is None
     if isinstance(expected, int | float) and not isinstance(expected, bool):
         return _equal_numbers(as_number(" ".join(words(text_of(output)))), as_number(expected))
     return words(text_of(output)) == words(text_of(expected))
@@ -30,8 +35,10 @@ def f1(output: JsonValue, expected: JsonValue) -> float:
 
 
 def contains(output: JsonValue, expected: JsonValue) -> bool:
-    said, wanted = (" ".join(words(text_of(value), gap=" ")) for value in (output, expected))
-    return f" {wanted} " in f" {said} "
+    text = output if isinstance(output, str) else unescape(text_of(output))
+    wanted = " ".join(words(text_of(expected), gap=" "))
+    # In "option A is right" the A is no article, and a comma keeps it from being dropped as one.
+    return any(f" {wanted} " in f" {' '.join(words(said, gap=' '))} " for said in {text, _LETTER_A.sub("A,", text)})
 
 
 def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
@@ -41,8 +48,12 @@ def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
 
 
 def last_number(output: JsonValue, expected: JsonValue) -> bool:
-    numbers = _NUMBER.findall(plain_numbers(text_of(output)))
-    return bool(numbers) and _equal_numbers(as_number(numbers[-1]), as_number(expected))
+    text = plain_numbers(text_of(output))
+    if not (numbers := _FRACTION.findall(_NO_QUANTITY.sub(" ", text)) or _FRACTION.findall(text)):
+        return False
+    said, divisor = as_number(numbers[-1][0]), as_number(numbers[-1][1])
+    with localcontext(traps=[]):  # an answer of a million digits overflows
+        return _equal_numbers(said / divisor if said and divisor else said, as_number(expected))
 
 
 def json_field(output: JsonValue, expected: JsonValue) -> bool:
@@ -93,7 +104,7 @@ def _parsed(output: JsonValue) -> JsonValue:
     parts = output.split("```")
     for text in (output, *parts[-2:-1]):
         try:
-            value: JsonValue = json.loads(text.removeprefix("json"))
+            value: JsonValue = json.loads(text.removeprefix("json").removeprefix("JSON"))
         except (ValueError, RecursionError):
             continue
         return value

@@ -3,6 +3,7 @@
 from reharness.cases.model import ExpectedEffect
 from reharness.scoring.answers import has_arguments
 from reharness.traces.model import Step
+from reharness.traces.text import text_of
 
 
 def names_call(name: str, call: str) -> bool:
@@ -10,9 +11,18 @@ def names_call(name: str, call: str) -> bool:
     return name in (call, call.partition(":")[2])
 
 
-def effects_match(expected: list[ExpectedEffect], steps: list[Step]) -> bool:
-    """Pairs each expectation with an effect of its own, in any order."""
+def wrong_effects(expected: list[ExpectedEffect] | None, steps: list[Step]) -> str | None:
+    """How the effects differ from the expected ones, if they do."""
     caused = [step for step in steps if step.kind == "effect"]
+    if expected is None or _match(expected, caused):
+        return None
+    wanted = ", ".join(f"{effect.call}({text_of(effect.arguments or None)})" for effect in expected)
+    done = ", ".join(f"{step.name}({text_of(step.input or None)})" for step in caused)
+    return f"The case expects {wanted or 'no effect'}. The agent caused {done or 'none'}."
+
+
+def _match(expected: list[ExpectedEffect], caused: list[Step]) -> bool:
+    """Pairs each expectation with an effect of its own, in any order."""
     paired: dict[int, ExpectedEffect] = {}
 
     def pair(wanted: ExpectedEffect, tried: set[int]) -> bool:

@@ -13,7 +13,7 @@ from reharness.cases.model import Case
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.harness import Harness
 from reharness.scoring.answers import COMPARISONS, as_number, matches_pattern
-from reharness.scoring.effects import effects_match
+from reharness.scoring.effects import wrong_effects
 from reharness.scoring.errors import ScoringError
 from reharness.scoring.judge import judge
 from reharness.traces.model import Trace
@@ -52,7 +52,8 @@ async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Sco
                 check_scorable(case, scorer)  # the scorer may have changed since a client added the case
             except ReharnessError as error:
                 raise ScoringError(str(error)) from None
-            if trace.error is not None or (case.effects is not None and not effects_match(case.effects, trace.steps)):
+            trace.wrong_effects = wrong_effects(case.effects, trace.steps)  # so that the trace explains its score
+            if trace.error is not None or trace.wrong_effects:
                 return 0.0
             if case.expected is None:
                 return 1.0

@@ -12,10 +12,12 @@ from reharness.diagnosis.causes import Cause
 from reharness.errors import ReharnessError
 from reharness.registry import stored_harness
 from reharness.traces.ingest import catch_up
-from reharness.traces.text import clip
-from reharness.traces.visibility import UNTRUSTED, find_entry, readable_run, reveal
+from reharness.traces.masking import preview
+from reharness.traces.recording import PREVIEW, load_traces
+from reharness.traces.text import answer_in, clip
+from reharness.traces.visibility import UNTRUSTED, Omittable, find_entry, readable_run, reveal
 from reharness_store.trace_search import Phrase, indexed_text, pattern_of, phrases_of
-from reharness_store.traces import Entry, find_entries
+from reharness_store.traces import find_entries
 
 PAGE_CHARACTERS = 10_500
 Id = Annotated[str, Field(max_length=100, pattern=r"^[^\x00]*$")]
@@ -24,16 +26,17 @@ Id = Annotated[str, Field(max_length=100, pattern=r"^[^\x00]*$")]
 class TraceSummary(BaseModel):
     trace: str
     time: str
-    run: str | None
-    revision: str | None
-    conversation: str | None
+    run: Omittable[str] = None
+    revision: Omittable[str] = None
+    conversation: Omittable[str] = None
     score: float | None
     cause: str | None
     calls: int
     tokens: int
     input: str
     output: str
-    match: str | None = None
+    expected: Omittable[str] = Field(default=None, description="Of a trace that failed")
+    match: Omittable[str] = None
 
 
 class TracePage(BaseModel):
@@ -90,11 +93,21 @@ def list_traces(
             **labels,
         )
         texts = indexed_text(session, [entry.number for entry in found]) if phrases else {}
+        # Spans hold no expected answer. The rest are read one at a time, since each may be large.
+        whole = (entry for entry in found if entry.failed and not entry.spans)
+        expected = {e.id: preview(answer_in(load_traces(session, [e])[0].expected), PREVIEW) for e in whole}
 
     rows, room = [], PAGE_CHARACTERS
     shown = reveal(app, found)
     for entry in shown:
-        row = _summary(entry, _excerpt(texts.get(entry.number, ""), phrases))
+        row = TraceSummary(
+            trace=entry.id,
+            time=iso_time(entry.time),
+            expected=expected.get(entry.id) or None,
+            match=_excerpt(texts.get(entry.number, ""), phrases),
+            **{name: getattr(entry, name) for name in ("score", "cause", "calls", "tokens", "input", "output")},
+            **{name: getattr(entry, name) for name, wanted in labels.items() if not wanted},
+        )
         if (room := room - len(row.model_dump_json()) - 1) < 0:
             break
         rows.append(row)
@@ -105,12 +118,6 @@ def list_traces(
 
 def iso_time(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _summary(entry: Entry, match: str | None) -> TraceSummary:
-    copied = ("run", "revision", "conversation", "score", "cause", "calls", "tokens", "input", "output")
-    fields = {name: getattr(entry, name) for name in copied}
-    return TraceSummary(trace=entry.id, time=iso_time(entry.time), match=match, **fields)
 
 
 def _excerpt(text: str, phrases: list[Phrase]) -> str | None:

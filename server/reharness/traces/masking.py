@@ -10,80 +10,95 @@ from typing import TypeVar, cast
 from pydantic import JsonValue
 
 from reharness.traces.model import Message, Step, ToolCall, Trace
-from reharness.traces.text import text_of
+from reharness.traces.text import clip, text_of
 
 Value = TypeVar("Value", bound=JsonValue)
 
 # Not inside a word. The `n` of an escaped line break, in JSON that is held as text, is no letter.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
-_KEYS = {
-    "sk-": r"[\w-]{16,}",
-    "sk_": r"(?:live|test)_\w{10,}",
-    "rk_": r"(?:live|test)_\w{10,}",
-    "whsec_": r"\w{16,}",
-    "gh": r"[pousr]_\w{20,}",
-    "github_pat_": r"\w{20,}",
-    "glpat-": r"[\w-]{16,}",
-    "gsk_": r"\w{20,}",
-    "hf_": r"\w{20,}",
-    "lsv2_": r"\w{20,}",
-    "xox": r"[a-z]-[\w-]{10,}",
-    "AKIA": r"[A-Z0-9]{16}",
-    "ASIA": r"[A-Z0-9]{16}",
-    "AIza": r"[\w-]{30,}",
-    "eyJ": r"[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*",
-}
-_KEY = re.compile(_START + "(?:" + "|".join(prefix + rest for prefix, rest in _KEYS.items()) + ")")
-_KEY_TELLTALES = ("sk-", "_", "glpat-", "xox", "AKIA", "ASIA", "AIza", "eyJ")
+KEY_PREFIXES = (
+    *("sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_", "gsk_", "xai-", "pplx-", "tvly-", "hf_"),
+    *("lsv2_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "xoxa-", "xoxb-", "xoxp-"),
+    *("xoxr-", "AIza", "ya29.", "SG."),
+)
+# Without a capital or a digit it is a name, such as hf_hub_download_file.
+_KEY = re.compile(
+    rf"{_START}(?:(?:{'|'.join(map(re.escape, KEY_PREFIXES))})(?=[\w-]{{0,60}}[A-Z0-9])[\w-]{{14,}}(?:\.[\w-]{{20,}})*"
+    r"|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
+)
+_KEY_TELLTALES = (*KEY_PREFIXES, "AKIA", "ASIA", "eyJ")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)", re.DOTALL)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)")
-_EMAIL = re.compile(r"(?:(?<![\w.+%\\-])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[\w.+%-]++@[\w-]++(?:\.[\w-]+)*\.[^\W\d_]{2,}")
+_URL_PASSWORD = re.compile(r"""(://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?:@[^\s/@"',]{1,100})?(?=@)""")
+_EMAIL = re.compile(
+    r"(?:(?<![\w.+%\\-])|(?<=\\[nrt])|(?<=\\)(?![nrt]))(?:[\w.+-]++|%(?!40))++(?:@|%40)"
+    r"(?!\dx\.(?:png|jpg|webp))[\w-]++(?:\.[\w-]+)*\.[^\W\d_]{2,}"
+)
 
-_NAMES = r"pass(?:word|wd|phrase)|secret|(?:api|access|private|secret)[_ -]?key|token|authorization"
-_NAME_TELLTALES = ("passw", "passphrase", "secret", "key", "token", "authorization")
+_NAMES = (
+    r"pass(?:word|wd|phrase)|pwd(?!=/)|(?:api|access|account|private|secret)[_ -]?key|(?<!max_)token"
+    r"|(?!(?-i:(?<=[a-z] )Secret: ))secret"  # but not in a title
+    r"""|authorization(?![\\"':= ]+(?!basic|bearer|digest|token)(?-i:[A-Za-z][a-z]{,11})(?![\w=+/-]))"""  # or "needed"
+)
+_NAME_TELLTALES = ("passw", "passphrase", "pwd", "secret", "key", "token", "authorization")
 _NAMED = re.compile(
-    rf"""(?=[apst])((?:{_NAMES})\\*["']?\s?[:=]\s{{0,3}}|password is:? )"""
-    r"""(?:(\\*["'])[^"'\\\n]+|(?!\[|(?:null|none|true|false)\b)(?:(?:bearer|basic) )?[^\s"'\\,;&{}]{4,})""",
+    rf"""(?=[apst])((?:{_NAMES})(?:\\*["']|\*\*)?\s{{0,3}}[:=](?:\*\*)?\s{{0,3}}|password is:? )"""
+    r"""(?:(\\{0,7}["'])(?:(?!\2)(?:\\.|.)){1,2000}+"""
+    r"""|(?!\[|(?:null|none|true|false)\b)(?:(?:bearer|basic|token) )?[^\s"'\\,;&{}]{4,})""",
     re.IGNORECASE,
 )
-_BEARER = re.compile(r"([Bb]earer )[\w.~+/=-]{16,}")
+_LEADS = ("Bearer ", "bearer ", "Cookie: ", "cookie: ", "?key=", "&key=", "&sig=", "hooks.slack.com/services/")
+_LED = re.compile(rf"({'|'.join(map(re.escape, _LEADS))})[\w.~+/=%-]{{16,}}")
+_CARD_CODE = re.compile(r"""(cv[cv]2?(?: is)?[\\"':= ]{1,8})[0-9]{3,4}(?![0-9])""", re.IGNORECASE)
 
-_DIGITS = re.compile(r"[0-9](?:[\s().-]{0,3}[0-9]){6}")
-_GAP = "([ \u00a0\u202f-])"
+_GAP = "[ .\u00a0\u202f\u2010-\u2013-]"
+_DIGITS = re.compile(r"[0-9](?:[\s()./\u2010-\u2013-]{0,3}[0-9]){6}")
 # A lookahead, so that a number which fails the checksum does not swallow the start of a card.
 _CARD = re.compile(
-    rf"{_START}(?<![0-9]\.)(?=([2-6][0-9]{{3}}"
-    rf"(?:[0-9]{{9,15}}|{_GAP}[0-9]{{4}}\2[0-9]{{4}}\2[0-9]{{4}}|{_GAP}[0-9]{{6}}\3[0-9]{{4,5}}))(?![A-Za-z0-9]))"
+    rf"{_START}(?<![0-9]\.)(?=((?:2[2-7]|[3-6][0-9])[0-9]{{2}}"
+    rf"(?:[0-9]{{9,15}}|(?:{_GAP}{{1,3}}[0-9]{{4}}){{3}}|{_GAP}[0-9]{{6}}{_GAP}[0-9]{{4,5}}))(?![A-Za-z0-9]))"
 )
 _PHONE = re.compile(
-    _START + r"(?<![0-9][.-])(?:"
-    r"\+[1-9](?:[ .-]?\(?[0-9]\)?){7,14}"  # international
-    r"|(?:1[ .-])?(?:\([2-9][0-9]{2}\) ?|[2-9][0-9]{2}[ .-])[0-9]{3}[ .-][0-9]{4}"  # North American
+    rf"{_START}(?<![0-9][.-])(?:"
+    rf"(?:\+|00(?=[1-9][0-9]{{0,2}} ))[1-9](?:(?:{_GAP}|/)?\(?[0-9]\)?){{7,14}}"  # international
+    rf"|(?:1{_GAP})?(?:\([2-9][0-9]{{2}}\){_GAP}?[0-9]{{3}}{_GAP}?|[2-9][0-9]{{2}}{_GAP}[0-9]{{3}}{_GAP})[0-9]{{4}}"
     r"|\(?0[1-9][0-9]{1,3}\)?[ -]?[0-9]{3,4}[ -]?[0-9]{3,4}|0[1-9](?:[ .][0-9]{2}){4}"  # with a trunk prefix
     r")(?![A-Za-z0-9]|[.-][0-9])"
 )
+_SIGNED_AMOUNT = re.compile(r"\+(?:[0-9]{1,9}|[0-9]{2,}\.[0-9]+)")
+_NAMES_AN_ID = re.compile(
+    r"(?:order|invoice|booking|account|tracking|isbn|sku|ref|reference|(?<![a-z])id)[ _]?(?:number|no)?\W{0,6}\Z", re.I
+)
 _NAMED_PHONE = re.compile(
-    r"""((?:phone|mobile|\btel|\bcall(?: me| us)? (?:at|on))(?:[_ ]?number)?(?: is)?[\\"':=. ]{1,8})"""
-    r"[0-9](?:[ .-]?[0-9]){6,14}",
+    r"((?:phone|mobile|whatsapp|\b(?:tel|tel[eé]fono?|cell|fax|my number|call(?: me| us)? (?:at|on)))"
+    r"""(?:[_ ]?(?:number|no))?(?: is)?[\\"':=. ]{1,8})"""
+    r"(?![0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9-])|[0-9]{1,2}[.-][0-9]{1,2}[.-](?:19|20)[0-9]{2}\b)"  # a date
+    rf"\(?[0-9](?:\)?{_GAP}?[0-9]){{6,14}}",
     re.IGNORECASE,
 )
 
 
 def mask(text: str) -> str:
+    lower = text.lower()
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("[secret]", text)
-    if _has_any(text, _KEY_TELLTALES) and _has_any(text, _KEYS):
+    if _has_any(text, _KEY_TELLTALES):
         text = _KEY.sub("[secret]", text)
-    if (":" in text or "=" in text or "assword is" in text) and _has_any(text.lower(), _NAME_TELLTALES):
+    if (":" in text or "=" in text or "password is" in lower) and _has_any(lower, _NAME_TELLTALES):
         text = _NAMED.sub(lambda found: f"{found[1]}{found[2] or ''}[secret]", text)
-    if "earer " in text:
-        text = _BEARER.sub(r"\1[secret]", text)
-    if "@" in text:
+    if _has_any(text, _LEADS):
+        text = _LED.sub(r"\1[secret]", text)
+    if "@" in text or "%40" in text:
         text = _EMAIL.sub("[email]", _URL_PASSWORD.sub(r"\1[secret]", text))
+    if "cv" in lower:
+        text = _CARD_CODE.sub(r"\1[card]", text)
     if _DIGITS.search(text):
-        text = _mask_cards(text)
-        text = _NAMED_PHONE.sub(r"\1[phone]", _PHONE.sub("[phone]", text))
+        text = _NAMED_PHONE.sub(r"\1[phone]", _PHONE.sub(_mask_phone, _mask_cards(text)))
     return text
+
+
+def preview(value: JsonValue, size: int) -> str:
+    """Masked before it is shortened, or the cut could leave half of a secret."""
+    return clip(mask(text_of(value)), size)
 
 
 def mask_trace(trace: Trace) -> Trace:
@@ -113,12 +128,17 @@ def mask_trace(trace: Trace) -> Trace:
         )
         for step in trace.steps
     ]
-    fields = ("input", "output", "expected", "evidence", "error", "breaches")
+    fields = ("input", "output", "expected", "evidence", "error", "wrong_effects", "breaches")
     return trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
 
 
 def _has_any(text: str, telltales: Iterable[str]) -> bool:
     return any(map(text.__contains__, telltales))
+
+
+def _mask_phone(found: re.Match[str]) -> str:
+    is_id = found[0].isdigit() and _NAMES_AN_ID.search(found.string, max(0, found.start() - 25), found.start())
+    return found[0] if is_id or _SIGNED_AMOUNT.fullmatch(found[0]) else "[phone]"
 
 
 def _mask_cards(text: str) -> str:

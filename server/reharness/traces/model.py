@@ -46,5 +46,6 @@ class Trace(BaseModel):
     error: str | None = None
     timed_out: bool = False
     seconds: float = 0
+    wrong_effects: str | None = None  # how its effects differ from those that the case expects
     breaches: list[str] = Field(default_factory=list)
     steps: list[Step] = Field(default_factory=list)

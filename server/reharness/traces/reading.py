@@ -13,12 +13,13 @@ from reharness.traces.listing import iso_time
 from reharness.traces.masking import mask_trace
 from reharness.traces.model import Step, Trace
 from reharness.traces.recording import pack
-from reharness.traces.text import clip, fit, message_text, results_of, text_of
+from reharness.traces.text import answer_in, clip, fit, message_text, results_of, text_of
 from reharness.traces.visibility import UNTRUSTED, TraceId, open_trace
 from reharness_store.trace_search import WORD, pattern_of
 
 PAGE = 8000  # characters of a step's text, or of an outline's steps
 MATCHES = 20
+RESULTS = 10  # of a search, in an outline
 
 
 class StepLine(BaseModel):
@@ -84,7 +85,7 @@ def get_trace(
         time=iso_time(entry.time),
         input=clip(text_of(shown.input), 400),
         output=clip(text_of(shown.output), 400),
-        expected=clip(text_of(shown.expected), 200),
+        expected=clip(text_of(answer_in(shown.expected)), 200),
         error=shown.error and clip(shown.error, 400),
         breaches=len(shown.breaches),
         step_count=len(shown.steps),
@@ -113,7 +114,7 @@ def _add_outline(view: TraceView, trace: Trace, offset: int) -> None:
             kind=step.kind,
             name=clip(step.name, 60),
             given=clip(message_text(step.messages[-1]) if step.messages else text_of(step.input), 120),
-            gave=clip("\n".join(results_of(step)), 120),
+            gave=_gave(step),
             input_tokens=step.input_tokens,
             output_tokens=step.output_tokens,
             problem=clip(step.error, 120) if step.error else "ran out of tokens" if step.truncated else None,
@@ -123,6 +124,17 @@ def _add_outline(view: TraceView, trace: Trace, offset: int) -> None:
             view.left_out += f" Steps {number} to {len(trace.steps)} follow: pass offset={number - 1}."
             return
         view.steps.append(line)
+
+
+def _gave(step: Step) -> str:
+    """The start of each retrieved text tells which documents came back."""
+    results = results_of(step)
+    if step.kind != "retrieval" or len(results) < 2:
+        return clip("\n".join(results), 120)
+    starts = [
+        f"[{number}] {fit(' '.join(text[:200].split()), 50)}…" for number, text in enumerate(results[:RESULTS], 1)
+    ]
+    return " ".join(starts + [f"and {len(results) - RESULTS} more"] * (len(results) > RESULTS))
 
 
 def _add_page(view: TraceView, text: str, offset: int) -> None:
@@ -160,7 +172,8 @@ def _text(trace: Trace, number: int) -> str:
     if number:
         sections = _sections(trace.steps[number - 1])
     else:
-        sections = [(name, text_of(getattr(trace, name))) for name in ("input", "output", "expected", "error")]
+        outcome = ("input", "output", "expected", "error", "wrong_effects")
+        sections = [(name, text_of(getattr(trace, name))) for name in outcome]
         sections += [("evidence", piece) for piece in trace.evidence] + [("breach", b) for b in trace.breaches]
     return "\n\n".join(f"[{title}]\n{text}" for title, text in sections if text)
 

@@ -12,9 +12,9 @@ from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.manifest import Executor, Model
 from reharness.registry import open_harness
-from reharness.traces.masking import mask, mask_trace
+from reharness.traces.masking import mask_trace, preview
 from reharness.traces.model import Message, Step
-from reharness.traces.text import clip, results_of, text_of
+from reharness.traces.text import answer_in, clip, results_of, text_of
 from reharness.traces.visibility import UNTRUSTED, TraceId, open_trace
 
 MAX_RESTORED = 40_000  # characters
@@ -86,7 +86,7 @@ async def replay_step(
         step=plan.index + 1,
         old=_answer(old, plan.flow),
         new=_answer(new, plan.flow),
-        expected=clip(text_of(plan.flow.trace.expected), 300),
+        expected=clip(text_of(answer_in(plan.flow.trace.expected)), 300),
         restored=clip(plan.restored, 1500),
         notes=plan.notes,
     )
@@ -166,7 +166,7 @@ def _answer(step: Step, flow: Flow) -> Answer:
     text = "\n".join(results_of(step))
     return Answer(
         model=clip(step.name, 200),
-        text=clip(mask(text), 3500),
+        text=preview(text, 3500),
         matches_expected=any(answer.line == flow.text(text).line for answer in flow.answers) if flow.answers else None,
         truncated=step.truncated,
         tokens=step.input_tokens + step.output_tokens,

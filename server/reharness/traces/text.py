@@ -17,6 +17,11 @@ def text_of(value: JsonValue) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def answer_in(expected: JsonValue) -> JsonValue:
+    """The answer alone, where a scorer's own data stands beside it as in Reasoning Gym's entries."""
+    return expected.get("answer", expected) if isinstance(expected, dict) and "metadata" in expected else expected
+
+
 def unescape(text: str) -> str:
     """Undo JSON's escapes, since tool results are often JSON inside text."""
     if "\\" not in text:

@@ -1,15 +1,16 @@
 """Turning traces into cases: one for a client, or all of them for the operator."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
 from reharness.app import App
 from reharness.arguments import HarnessName
-from reharness.cases.model import Case
-from reharness.cases.splits import add_cases, expose
+from reharness.cases.model import Case, ToolAnswer
+from reharness.cases.splits import add_cases, case_of, expose
 from reharness.diagnosis.causes import has_failed
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
@@ -18,6 +19,7 @@ from reharness.registry import open_harness
 from reharness.scoring.scorers import check_scorable
 from reharness.traces.ingest import asked_in, catch_up, trace_id_of
 from reharness.traces.model import Trace
+from reharness.traces.readers.values import parsed
 from reharness.traces.recording import load_traces
 from reharness.traces.text import text_of
 from reharness.traces.visibility import TraceId, open_trace, reveal
@@ -48,7 +50,8 @@ def add_case(
 ) -> AddedCase:
     """Add a feedback case, from a trace or from an input, so that a failure is measured from now on.
 
-    A trace that is part of a conversation brings the customer's turns up to and including its own. The stored
+    A run's trace brings its case's turns, scripted guards, tool answers and expected effects. An imported one
+    brings the customer's turns up to and including its own, and the answers of the tools that it recorded. The stored
     input is used, not the masked text that you see. A case that you add is never a selection or held-out case, and
     it makes a promotion that awaits approval stale. It costs nothing. Next, call run_evaluation.
     """
@@ -57,10 +60,10 @@ def add_case(
     if len(text_of([input, expected])) > MAX_CASE_CHARACTERS:
         raise ReharnessError(f"`input` and `expected` are over the limit of {MAX_CASE_CHARACTERS:,} characters.")
     target = open_harness(app, harness, "propose")
-    asked, known = ([input], []) if trace is None else _asked_up_to(app, harness, trace)
-    case = Case(id="", input=asked[0], turns=asked[1:], expected=expected, evidence=evidence or known)
+    case = Case(id="", input=input) if trace is None else _case_up_to(app, target, trace)
     # Named after the trace, since a hash of its text would let a guess at a masked value be checked.
-    case = case.model_copy(update={"id": f"added-{trace or digest(input)[:12]}"})
+    fields = {"id": f"added-{trace or digest(input)[:12]}", "expected": expected, "evidence": evidence or case.evidence}
+    case = case.model_copy(update=fields | {"split": None, "must_pass": False})
     check_scorable(case, target.manifest.scorer)
     add_cases(app, target, [case], "client")
     return AddedCase(case=case.id, turns=len(case.turns))
@@ -116,13 +119,13 @@ def _case_of(
     length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
     with app.store.read() as session:
         traces = load_traces(session, entries[:length])
-    asked, last = _joined(traces), traces[-1]
-    if not asked:
+    case, last = _case_from(traces, harness), traces[-1]
+    if case is None:
         raise ReharnessError(NO_INPUT)
     expected = answers.get(entries[length - 1].id, last.expected)
     if expected is None and recorded_answers and not has_failed(last):
         expected = last.output
-    case = Case(id=entries[0].id, input=asked[0], turns=asked[1:], expected=expected, evidence=last.evidence)
+    case = case.model_copy(update={"id": entries[0].id, "expected": expected})
     try:
         check_scorable(case, harness.manifest.scorer)
     except ReharnessError:
@@ -130,28 +133,44 @@ def _case_of(
     return case
 
 
-def _asked_up_to(app: App, harness: str, trace_id: str) -> tuple[list[JsonValue], list[str]]:
-    """What the customer has said by the end of this trace, and the evidence that its case named."""
+def _case_up_to(app: App, harness: Harness, trace_id: str) -> Case:
+    """The case that a run's trace came from, or else the conversation up to the end of this trace."""
     entry, trace = open_trace(app, trace_id, "propose")
-    if entry.harness != harness:
+    if entry.harness != harness.name:
         raise ReharnessError(f"That trace belongs to `{entry.harness}`. Call add_case with that harness.")
     with app.store.read() as session:
-        others = store.conversation_entries(session, harness, [entry.conversation] if entry.conversation else [])
+        if entry.run and (row := store.case_behind(session, entry)):
+            return case_of(row)
+        others = store.conversation_entries(session, harness.name, [entry.conversation] if entry.conversation else [])
     earlier = reveal(app, sorted((e for e in others if not e.hidden and _order(e) < _order(entry)), key=_order))
     with app.store.read() as session:
-        asked = _joined([*load_traces(session, earlier), trace])
-    if not asked:
+        case = _case_from([*load_traces(session, earlier), trace], harness)
+    if case is None:
         raise ReharnessError(f"This trace cannot be a case, as {NO_INPUT}. Call add_case with `input`.")
-    return asked, trace.evidence
+    return case
 
 
-def _joined(traces: Sequence[Trace]) -> list[JsonValue]:
+def _case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
     """A trace holds either its own turn, or all the turns so far."""
     asked: list[JsonValue] = []
     for trace in traces:
         own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
         asked = own if len(own) > len(asked) and own[: len(asked)] == asked else asked + own
-    return asked
+    if not asked:
+        return None
+    tools = [answer for trace in traces for answer in _tool_answers(trace, harness.manifest.sandbox.tools)]
+    return Case(id="", input=asked[0], turns=asked[1:], evidence=traces[-1].evidence, tools=tools)
+
+
+def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:
+    """What production's tools answered, for those that cannot run in the sandbox. A trace has only their last names."""
+    names = {re.split("[:.]", call)[-1] for call in listed}
+    for step in trace.steps:
+        if step.kind in ("tool", "retrieval") and step.name in names and step.error is None:
+            arguments = parsed(step.input)
+            yield ToolAnswer(
+                call=step.name, arguments=arguments if isinstance(arguments, dict) else {}, result=step.output
+            )
 
 
 def _order(entry: Entry) -> tuple[float, int]:
