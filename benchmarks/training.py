@@ -40,7 +40,7 @@ SETTINGS = Settings(
     scoring_cases=SELECTION,
     max_reply_tokens=80,
     sft={"learning_rate": 6e-4, "num_train_epochs": 2, "gradient_accumulation_steps": 2, "warmup_steps": 3},
-    grpo={"learning_rate": 5e-5, "max_steps": 16, "lr_scheduler_type": "constant", "save_steps": 2},
+    grpo={"learning_rate": 5e-5, "max_steps": 16, "lr_scheduler_type": "constant", "save_steps": 1},
 )
 TAUGHT = [(f"{family}-{fault}-{n}", family, fault) for family, fault, n in product(TRAINING, FAULTS, range(2))]
 # Each unseen family meets two faults, and each fault two families.

@@ -23,7 +23,7 @@ def train_grpo(app: App, harnesses: Sequence[str], settings: Settings, output: O
     for name in harnesses:
         require_cases(app, open_harness(app, name, "evaluate"), "feedback", "selection")
     record = new_record("grpo", settings, harnesses, output)
-    from datasets import Dataset
+    from datasets import Dataset, disable_caching
     from trl import GRPOConfig, GRPOTrainer
 
     group = settings.grpo.get("num_generations", 8)
@@ -32,6 +32,7 @@ def train_grpo(app: App, harnesses: Sequence[str], settings: Settings, output: O
     arguments = arguments_for(GRPOConfig, "grpo", options, output)
     model, tokenizer = trainable_model(settings, arguments.seed)
     rollouts = Rollouts(app, sorted(set(harnesses)), settings, arguments.seed, stop_tokens(model, tokenizer))
+    disable_caching()
     # Prompts are written when their turn comes, so that this training's own revisions can be parents.
     episodes = arguments.max_steps * arguments.generation_batch_size // group
     dataset = Dataset.from_dict({"number": range(max(episodes, len(harnesses)))}).with_transform(rollouts.prompts)
