@@ -109,6 +109,7 @@ def _start_actors(program: Program) -> list[Any]:
     # Under `uv run`, Ray would send the working directory, case files and all, to every node.
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     with _connecting:
         if not ray.is_initialized():
@@ -116,6 +117,10 @@ def _start_actors(program: Program) -> list[Any]:
                 ray.init(os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False, logging_level=logging.ERROR)
             except ConnectionError:
                 raise RunInterrupted("No Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
-    nodes = sum(node["Alive"] and "CPU" in node["Resources"] for node in ray.nodes())
-    actor = ray.remote(Runner).options(num_cpus=0.01, scheduling_strategy="SPREAD", max_concurrency=100_000)
-    return [actor.remote(program) for _ in range(max(1, nodes))]
+    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
+    if not nodes:
+        raise RunInterrupted("No node of the Ray cluster offers a CPU. Check `ray status`, then run it again.")
+    actor = ray.remote(Runner)
+    places = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
+    options = {"num_cpus": 0, "max_concurrency": 100_000}
+    return [actor.options(scheduling_strategy=place, **options).remote(program) for place in places]
