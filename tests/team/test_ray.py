@@ -1,4 +1,7 @@
 import itertools
+import os
+import signal
+import subprocess
 import threading
 from importlib.util import find_spec
 
@@ -32,6 +35,15 @@ def cluster(tmp_path, monkeypatch):
         cluster.shutdown()
 
 
+def kill_node(cluster):
+    """The workers too, which would otherwise outlive their node for long enough to finish."""
+    (node,) = cluster.worker_nodes
+    raylet = node.all_processes["raylet"][0].process.pid
+    workers = subprocess.check_output(["pgrep", "-P", str(raylet)]).split()
+    for pid in (raylet, *workers):
+        os.kill(int(pid), signal.SIGKILL)
+
+
 async def test_a_cluster_gives_the_local_results_and_survives_a_lost_node(app, cluster, make_harness, model):
     def outcomes(run):
         with app.store.read() as session:
@@ -58,7 +70,7 @@ async def test_a_cluster_gives_the_local_results_and_survives_a_lost_node(app, c
         model.reply = hold
         run = await tools.call("run_evaluation", harness="interrupted", wait_seconds=0)
         assert await anyio.to_thread.run_sync(all_asked.wait, 60)
-        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+        kill_node(cluster)
         killed.set()
         run = await tools.finish("get_run", run=run["run"])
     assert (run["status"], run["score"], run["done"], len(model.prompts)) == ("finished", 1, 12, 12), run["message"]
