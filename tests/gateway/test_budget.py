@@ -91,6 +91,10 @@ async def test_a_limit_of_ours_that_the_model_has_no_room_for_is_not_the_agents_
         with pytest.raises(CallRefused, match="too large"):
             await ask(gateway, max_tokens=3000)
     assert [request["max_tokens"] for request in upstream.requests] == [4096, 2048, 1024, 3000]
+    too_small = "`max_tokens` must be greater than `thinking.budget_tokens`"
+    upstream.reply = lambda request: failure(400, too_small) if request["max_tokens"] < 8000 else chat()
+    async with open_gateway(app, harness(limits={"cost_per_run": 1}, input_price=1, output_price=1), "run") as gateway:
+        assert (await ask(gateway, "Think")).output == "ok"
 
 
 async def test_an_unknown_price_is_unknown_and_refused_under_a_cap_in_money(app, harness, upstream):

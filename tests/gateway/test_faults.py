@@ -9,6 +9,7 @@ from aiohttp import web
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.gateway.budget import run_scope, spent
 from reharness.gateway.gateway import open_gateway
+from reharness.gateway.keys import store_key
 from reharness.sandbox.contract import CallRefused
 from tests.gateway.replies import ask, ask_many, chat, failure, post, user
 from tests.support.client import run_cli
@@ -122,7 +123,8 @@ async def test_a_stored_key_is_private_and_comes_before_the_environments(app, ha
     done = run_cli("key", "set", "OpenAI", input="stored-key\r\n")
     assert (done.returncode, "stored-key" in done.stdout + done.stderr) == (0, False)
     for provider, text in [("openai", "export KEY=x"), ("openai", ""), ("../openai", "key")]:
-        assert run_cli("key", "set", provider, input=text).returncode == 1
+        with pytest.raises(ReharnessError):
+            store_key(app.home, provider, text)
     assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in (app.home / "keys").iterdir()] == [
         ("openai", 0o600)
     ]

@@ -6,7 +6,7 @@ import pytest
 
 from reharness.gateway.gateway import open_gateway
 from reharness_store.replay import prune
-from tests.gateway.replies import ask, chat, user
+from tests.gateway.replies import ask, chat, post, user
 
 
 def count_up(upstream):
@@ -97,3 +97,13 @@ async def test_pruning_forgets_only_older_answers(app, harness):
         with app.store.write() as session:
             assert prune(session, between) == 1
         assert [(await ask(gateway, text)).replayed for text in ("old", "new")] == [False, True]
+
+
+async def test_an_index_that_every_case_builds_is_paid_for_once_in_each_split(app, harness, upstream):
+    upstream.reply = lambda request: {"data": [{"embedding": [0.5]}]}
+    route = {"model": "openai/embedder", "api_base": upstream.url}
+    async with open_gateway(app, harness(routes={"small": route}), "run") as gateway:
+        doors = [gateway.door(f"case {n}", n, None, split) for n, split in enumerate(["heldout", "feedback"] * 2)]
+        for door in doors:
+            await post(door, "embeddings", {"model": "small", "input": "A page"})
+    assert [door.steps[0].replayed for door in doors] == [False, False, True, True]

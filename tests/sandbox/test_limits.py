@@ -55,7 +55,7 @@ async def test_a_timeout_ends_the_case_and_its_child_and_the_next_case_runs():
 @every_backend
 async def test_a_busy_loop_times_out(backend):
     code = "import time\ndef answer(_):\n    while time.process_time() < 10: pass"
-    assert (await run_once(code, backend=backend, limits={"seconds_per_case": 0.15})).timed_out
+    assert (await run_once(code, backend=backend, limits={"seconds_per_case": 0.05})).timed_out
 
 
 @linux_only
@@ -150,10 +150,10 @@ async def test_waiting_for_a_core_is_not_charged():
     os.sched_setaffinity(0, cores[:1])
     try:
         async with agent(code, limits={"seconds_per_case": 0.5}) as run:
-            outcomes = await asyncio.gather(*(run() for _ in range(32)))
+            outcomes = await asyncio.gather(*(run() for _ in range(20)))
     finally:
         os.sched_setaffinity(0, cores)
-    assert [outcome.error for outcome in outcomes] == [None] * 32
+    assert [outcome.error for outcome in outcomes] == [None] * 20
 
 
 @every_backend

@@ -67,9 +67,10 @@ def test_the_contract_holds_for_an_ordinary_user_too():
     path = os.pathsep.join(entry for entry in sys.path if not entry.startswith(sys.base_prefix))
     nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": REPOSITORY, "capture_output": True}
     nobody["env"] = {"PYTHONPATH": path, "PATH": "/usr/bin:/bin", "USER": "reharness-test"}
+    nobody["env"] |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "anyio.pytest_plugin"}
     for python in (sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"):
         try:
-            subprocess.run([python, "-c", "import pytest"], check=True, **nobody)
+            subprocess.run([python, "-c", "import _pytest"], check=True, **nobody)
         except (OSError, subprocess.CalledProcessError):
             continue
         tests = ["tests/sandbox/test_walls.py", "tests/sandbox/test_limits.py", "-k", "native or disk_is"]

@@ -108,6 +108,9 @@ class Attempts:
             await ledger.charge(hold, 0)
             if squeezed and isinstance(refusal, Rejected):
                 raise _out_of_money(hold) from None
+            if limit and not self._asked and limit < self._longest and "budget_tokens" in str(refusal):
+                self._raise_ceiling(limit)  # the limit that we set leaves the model no room to think
+                return None
             if limit and limit > LAST_CEILING and ABOUT_THE_LIMIT.search(str(refusal)):
                 self._ceiling = self._longest = limit // 2  # the model has no room for the limit that we set
                 return None
@@ -123,11 +126,14 @@ class Attempts:
             await ledger.charge(hold, fields["cost"])
             if squeezed:
                 raise _out_of_money(hold)
-            self._ceiling = min(4 * limit, self._longest)
+            self._raise_ceiling(limit)
             return None
         answer = Answer(body, seconds)
         await ledger.charge(hold, fields["cost"], answer)
         return answer
+
+    def _raise_ceiling(self, limit: int) -> None:
+        self._ceiling = min(4 * limit, self._longest)
 
     def _delay_after(self, fault: Unavailable) -> float:
         """Raises RunInterrupted once waiting looks hopeless. A provider that answers other calls gets longer."""

@@ -27,10 +27,11 @@ Search = Callable[[str, int], Awaitable[list[str]]]
 
 
 class Door:
-    def __init__(self, gateway: "Gateway", case_key: str, repeat: int, search: Search) -> None:
+    def __init__(self, gateway: "Gateway", case_key: str, repeat: int, search: Search, split: str | None) -> None:
         self.steps: list[Step] = []
         self.repeat, self.run_started = repeat, gateway.opened
         self._gateway, self._occasion, self._search = gateway, f"case {case_key} {repeat}", search
+        self._split = split
         self._manifest = gateway.harness.manifest
         self._dialects = (CHAT, Responses(), MESSAGES, EMBEDDINGS)  # Responses remembers this case's conversations
         self._calls = 0
@@ -87,6 +88,8 @@ class Door:
             question = call.question
             self._occurrences[call.fingerprint] += 1
             occasion = f"{self._occasion} {self._occurrences[call.fingerprint]}"
+            if dialect is EMBEDDINGS and self._split:  # never across splits: a replay would tell of a hidden case
+                occasion = f"split {self._split}"
             answer, replayed = await self._gateway.answer(call, occasion)
             worked = 0 if replayed else answer.seconds
         except CallRefused as refusal:

@@ -47,9 +47,9 @@ class Gateway:
         self._providers: dict[str, Provider] = {}
         self._flights: dict[object, _Flight] = {}
 
-    def door(self, case_key: str, repeat: int, search: Search) -> Door:
-        """The world of one execution of one case."""
-        return Door(self, case_key, repeat, search)
+    def door(self, case_key: str, repeat: int, search: Search, split: str | None = None) -> Door:
+        """The world of one execution of one case. The cases of a `split` share their embeddings."""
+        return Door(self, case_key, repeat, search, split)
 
     def calls_under_way(self) -> int:
         return len(self._flights)
