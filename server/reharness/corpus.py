@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import anyio.to_thread
 
-from reharness.cases.records import json_records
+from reharness.cases.records import JSON_SUFFIXES, json_records
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.manifest import Manifest
 from reharness.sandbox.contract import CallRefused
@@ -18,7 +18,6 @@ from reharness_policies.rules import Tree
 Search = Callable[[str, int], Awaitable[list[str]]]
 Files = tuple[tuple[str, bytes], ...]
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 MAX_QUERY_CHARACTERS = 20_000
 _TERM = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from reharness.cases.model import SPLITS
 from reharness.cases.splits import load_cases
+from reharness.errors import ReharnessError
 from reharness.traces.model import Trace
 from reharness.traces.pruning import prune
 from reharness.traces.to_cases import cases_from_traces
@@ -79,7 +81,7 @@ async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, 
     ingest(app, otlp(span(5, chat("ticket late span", "x"), trace=f"{81:032x}")))
     assert await listed() == {f"chat{n}" for n in range(4)}
     assert await errors_for(client, traces[9][0]) == await errors_for(client, "tr_unknown")
-    assert cases_from_traces(app, harness, {}, recorded_answers=True)[0] == {"feedback": 4}
+    assert cases_from_traces(app, harness, {}, recorded_answers=True) == ({}, {"it is already a case": 12})
     for numbers in (range(100, 140), [140]):  # the last is not read until someone asks
         ingest(app, otlp(*(span(n, {}, parent=1, trace=f"{81:032x}") for n in numbers)))
     prune(app, time.time())
@@ -103,6 +105,7 @@ async def test_a_case_from_a_conversation_has_the_real_input(app, harness, clien
     assert "either" in await client.error("add_case", harness="agent", expected="15")
 
 
+@pytest.mark.both_stores
 async def test_a_case_from_a_run_keeps_its_script(app, make_harness, client):
     agent = """\
 def confirm():
@@ -147,3 +150,22 @@ def test_the_command_takes_answers_by_either_id(app, harness, tmp_path):
     assert "Left out 1: it has no expected answer" in done.stdout
     cases = load_cases(app, harness, "feedback") + hidden_cases(app, harness)
     assert {case.input: case.expected for case in cases} == {"question 1": "one", "question 2": "two"}
+
+
+def test_a_corrected_answer_replaces_the_case_in_its_split(app, harness):
+    def cases():
+        return sorted((c.id, c.split, c.expected) for split in SPLITS for c in load_cases(app, harness, split))
+
+    ids = [ingest(app, exchange(f"question {n}", "wrong", n)) for n in range(1, 5)]
+    cases_from_traces(app, harness, {}, recorded_answers=True)
+    corrected = [(case, split, "right") for case, split, _ in cases()]
+    with pytest.raises(ReharnessError, match=r"1 answers name no imported trace.*'typo'"):
+        cases_from_traces(app, harness, {"typo": "right"}, recorded_answers=False)
+    cases_from_traces(app, harness, dict.fromkeys(ids, "right"), recorded_answers=False)
+    cases_from_traces(app, harness, {}, recorded_answers=True)
+    assert cases() == corrected
+
+
+async def test_a_comparison_says_why_it_has_no_traces(app, harness, client):
+    run, _ = record_run(app, [SECRET], split="selection", kind="comparison")
+    assert "used hidden cases" in await client.error("list_traces", harness="agent", run=run)

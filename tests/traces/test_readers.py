@@ -280,3 +280,8 @@ def test_the_order_of_arrival_changes_nothing_whatever_the_parents(parents, rand
     random.shuffle(spans)
     assert trace_of(otlp(*spans)) == in_order
     assert 1 <= len(in_order.steps) <= len(spans)
+
+
+def test_a_transcript_whose_speakers_cannot_be_told_is_refused():
+    (problem,) = read_value([{"role": "customer", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}], "line 1")
+    assert "'customer' is unknown" in str(problem)

@@ -49,6 +49,15 @@ async def test_a_huge_trace_does_not_overflow_the_client(app, client):
     assert max(map(len, client.seen)) < 24_000
 
 
+async def test_text_that_grows_as_it_is_escaped_still_fits(app, client):
+    text = '"\\' * 5000
+    _, (trace, *_) = record_run(app, [Trace(input=text, output=text, error=text, steps=[call(text, text)] * 30)] * 30)
+    await client.call("list_traces", harness="agent", limit=50)
+    await client.call("get_trace", trace=trace)
+    await client.call("get_trace", trace=trace, step=1)
+    assert max(map(len, client.seen)) < 24_000
+
+
 @pytest.mark.both_stores
 def test_filters(app, make_harness):
     make_harness(ECHO, name="other")

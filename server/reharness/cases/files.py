@@ -11,12 +11,10 @@ from pydantic import ValidationError
 
 from reharness.cases.fields import fields_of_object, fields_of_row, known_columns
 from reharness.cases.model import Case
-from reharness.cases.records import csv_records, json_records
+from reharness.cases.records import CSV_SUFFIXES, JSON_SUFFIXES, csv_records, json_records
 from reharness.errors import ReharnessError
 from reharness.scoring.scorers import check_scorable
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-CSV_SUFFIXES = (".csv", ".tsv")
 MAX_FILE_BYTES = 256 << 20
 MAX_DEPTH = 64
 MAX_MISTAKES = 10

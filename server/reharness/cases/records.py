@@ -11,6 +11,8 @@ from typing import Any
 
 from reharness.errors import ReharnessError
 
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+CSV_SUFFIXES = (".csv", ".tsv")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
 _SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep each part's byte order mark

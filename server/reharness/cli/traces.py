@@ -109,13 +109,13 @@ def _report(stored: "Stored") -> None:
 
 
 def _read_answers(path: Path) -> "dict[str, JsonValue]":
-    from reharness.cases.records import csv_records, json_records
+    from reharness.cases.records import CSV_SUFFIXES, csv_records, json_records
 
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
-    if path.suffix.lower() == ".csv":
+    if path.suffix.lower() in CSV_SUFFIXES:
         records = csv_records(
             text, str(path), lambda row: len({"trace", "expected"} & {c.strip().lower() for c in row})
         )
@@ -126,5 +126,6 @@ def _read_answers(path: Path) -> "dict[str, JsonValue]":
         fields = {key.lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
         if not fields.keys() >= {"trace", "expected"}:
             raise ReharnessError(f"{path}, {place}: it needs `trace` and `expected`.")
-        answers[str(fields["trace"])] = fields["expected"]
+        if answers.setdefault(str(fields["trace"]), fields["expected"]) != fields["expected"]:
+            raise ReharnessError(f"{path}, {place}: this trace has another answer further up. Keep one.")
     return answers

@@ -11,7 +11,7 @@ import tomlkit
 from jinja2 import Environment, StrictUndefined
 from pydantic import JsonValue
 
-from reharness.cases.files import CSV_SUFFIXES, JSON_SUFFIXES
+from reharness.cases.records import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
 from reharness.onboarding.entries import Entry, find_entries, has_pauses

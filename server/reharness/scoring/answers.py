@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from decimal import Decimal, localcontext
+from decimal import Context, Decimal
 
 from pydantic import JsonValue
 
@@ -52,8 +52,9 @@ def last_number(output: JsonValue, expected: JsonValue) -> bool:
     if not (numbers := _FRACTION.findall(_NO_QUANTITY.sub(" ", text)) or _FRACTION.findall(text)):
         return False
     said, divisor = as_number(numbers[-1][0]), as_number(numbers[-1][1])
-    with localcontext(traps=[]):  # an answer of a million digits overflows
-        return _equal_numbers(said / divisor if said and divisor else said, as_number(expected))
+    if said and divisor:
+        said = Context(traps=[]).divide(said, divisor)  # an answer of a million digits overflows
+    return _equal_numbers(said, as_number(expected))
 
 
 def json_field(output: JsonValue, expected: JsonValue) -> bool:

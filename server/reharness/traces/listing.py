@@ -10,6 +10,7 @@ from reharness.app import App
 from reharness.arguments import HarnessName
 from reharness.diagnosis.causes import Cause
 from reharness.errors import ReharnessError
+from reharness.paging import ROOM, fitting
 from reharness.registry import stored_harness
 from reharness.traces.ingest import catch_up
 from reharness.traces.masking import preview
@@ -17,9 +18,8 @@ from reharness.traces.recording import PREVIEW, load_traces
 from reharness.traces.text import answer_in, clip
 from reharness.traces.visibility import UNTRUSTED, Omittable, find_entry, readable_run, reveal
 from reharness_store.trace_search import Phrase, indexed_text, pattern_of, phrases_of
-from reharness_store.traces import find_entries
+from reharness_store.traces import Entry, find_entries
 
-PAGE_CHARACTERS = 10_500
 Id = Annotated[str, Field(max_length=100, pattern=r"^[^\x00]*$")]
 
 
@@ -97,10 +97,8 @@ def list_traces(
         whole = (entry for entry in found if entry.failed and not entry.spans)
         expected = {e.id: preview(answer_in(load_traces(session, [e])[0].expected), PREVIEW) for e in whole}
 
-    rows, room = [], PAGE_CHARACTERS
-    shown = reveal(app, found)
-    for entry in shown:
-        row = TraceSummary(
+    def summary(entry: Entry) -> TraceSummary:
+        return TraceSummary(
             trace=entry.id,
             time=iso_time(entry.time),
             expected=expected.get(entry.id) or None,
@@ -108,9 +106,9 @@ def list_traces(
             **{name: getattr(entry, name) for name in ("score", "cause", "calls", "tokens", "input", "output")},
             **{name: getattr(entry, name) for name, wanted in labels.items() if not wanted},
         )
-        if (room := room - len(row.model_dump_json()) - 1) < 0:
-            break
-        rows.append(row)
+
+    shown = reveal(app, found)
+    rows = fitting(map(summary, shown), ROOM)
     # Looking one row ahead would tell of a match in a trace that was not recorded as seen.
     more = bool(rows) and (len(found) == limit or len(rows) < len(shown))
     return TracePage(traces=rows, next_cursor=rows[-1].trace if more else None)

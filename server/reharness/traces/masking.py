@@ -66,7 +66,8 @@ _PHONE = re.compile(
 )
 _SIGNED_AMOUNT = re.compile(r"\+(?:[0-9]{1,9}|[0-9]{2,}\.[0-9]+)")
 _NAMES_AN_ID = re.compile(
-    r"(?:order|invoice|booking|account|tracking|isbn|sku|ref|reference|(?<![a-z])id)[ _]?(?:number|no)?\W{0,6}\Z", re.I
+    r"(?:order|invoice|booking|account|tracking|isbn|upc|sku|ref(?:erence)?|(?<![a-z])id)[ _]?(?:number|no)?\W{0,6}\Z",
+    re.I,
 )
 _NAMED_PHONE = re.compile(
     r"((?:phone|mobile|whatsapp|\b(?:tel|tel[eé]fono?|cell|fax|my number|call(?: me| us)? (?:at|on)))"

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, starmap
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.errors import ReharnessError
+from reharness.paging import ROOM, fitting, sent_size
 from reharness.traces.listing import iso_time
 from reharness.traces.masking import mask_trace
 from reharness.traces.model import Step, Trace
@@ -17,7 +18,7 @@ from reharness.traces.text import answer_in, clip, fit, message_text, results_of
 from reharness.traces.visibility import UNTRUSTED, TraceId, open_trace
 from reharness_store.trace_search import WORD, pattern_of
 
-PAGE = 8000  # characters of a step's text, or of an outline's steps
+PAGE = 8000  # characters of a step's text
 MATCHES = 20
 RESULTS = 10  # of a search, in an outline
 
@@ -107,23 +108,23 @@ def get_trace(
 
 def _add_outline(view: TraceView, trace: Trace, offset: int) -> None:
     view.left_out = "Texts are shortened at `…`. Pass `step` for one in full, or step 0 for the input and outcome."
-    room = PAGE
-    for number, step in enumerate(trace.steps[offset:], offset + 1):
-        line = StepLine(
-            step=number,
-            kind=step.kind,
-            name=clip(step.name, 60),
-            given=clip(message_text(step.messages[-1]) if step.messages else text_of(step.input), 120),
-            gave=_gave(step),
-            input_tokens=step.input_tokens,
-            output_tokens=step.output_tokens,
-            problem=clip(step.error, 120) if step.error else "ran out of tokens" if step.truncated else None,
-        )
-        if (room := room - len(line.model_dump_json())) < 0:
-            view.next_offset = number - 1
-            view.left_out += f" Steps {number} to {len(trace.steps)} follow: pass offset={number - 1}."
-            return
-        view.steps.append(line)
+    view.steps = fitting(starmap(_line, enumerate(trace.steps[offset:], offset + 1)), ROOM - sent_size(view))
+    if (end := offset + len(view.steps)) < len(trace.steps):
+        view.next_offset = end
+        view.left_out += f" Steps {end + 1} to {len(trace.steps)} follow: pass offset={end}."
+
+
+def _line(number: int, step: Step) -> StepLine:
+    return StepLine(
+        step=number,
+        kind=step.kind,
+        name=clip(step.name, 60),
+        given=clip(message_text(step.messages[-1]) if step.messages else text_of(step.input), 120),
+        gave=_gave(step),
+        input_tokens=step.input_tokens,
+        output_tokens=step.output_tokens,
+        problem=clip(step.error, 120) if step.error else "ran out of tokens" if step.truncated else None,
+    )
 
 
 def _gave(step: Step) -> str:
@@ -140,7 +141,10 @@ def _gave(step: Step) -> str:
 def _add_page(view: TraceView, text: str, offset: int) -> None:
     if offset > len(text):
         raise ReharnessError(f"This step has {len(text)} characters. Call get_trace with a smaller `offset`.")
-    view.text = fit(text[offset : offset + PAGE], PAGE)
+    page, room = text[offset : offset + PAGE], ROOM - sent_size(view)
+    while sent_size(page) > room:  # quotes and backslashes take several characters each
+        page = page[: len(page) * 9 // 10]
+    view.text = page
     end = offset + len(view.text)
     if offset or end < len(text):
         view.left_out = f"This is characters {offset} to {end} of {len(text)}."

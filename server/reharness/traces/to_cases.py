@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, JsonValue
+from sqlmodel import Session
 
 from reharness.app import App
 from reharness.arguments import HarnessName
@@ -24,6 +25,7 @@ from reharness.traces.recording import load_traces
 from reharness.traces.text import text_of
 from reharness.traces.visibility import TraceId, open_trace, reveal
 from reharness_store import traces as store
+from reharness_store.cases import CaseRow, all_cases
 from reharness_store.traces import Entry
 
 MAX_CASE_CHARACTERS = 100_000
@@ -74,19 +76,30 @@ def cases_from_traces(
 ) -> tuple[Counter[str], Counter[str]]:
     """Make a case of each imported conversation. Returns the cases by split, and those left out by reason.
 
-    `answers` holds expected answers by our trace id or the source's.
+    `answers` holds expected answers by our trace id or the source's. They replace those of an earlier call.
     """
     catch_up(app, harness.name)
-    answers = {**{trace_id_of(harness.name, source): answer for source, answer in answers.items()}, **answers}
     conversations: dict[object, list[Entry]] = defaultdict(list)
     with app.store.read() as session:
-        for entry in sorted(store.imported_entries(session, harness.name), key=_order):
-            conversations[entry.conversation or entry.number].append(entry)
+        imported = {entry.id: entry for entry in store.imported_entries(session, harness.name)}
+        existing = _rows_from_traces(session, harness.name).keys()
+    for entry in sorted(imported.values(), key=_order):
+        conversations[entry.conversation or entry.number].append(entry)
+    ids = {given: given if given in imported else trace_id_of(harness.name, given) for given in answers}
+    if unknown := [given for given, ours in ids.items() if ours not in imported]:
+        raise ReharnessError(
+            f"{len(unknown)} answers name no imported trace of `{harness.name}`, such as {unknown[0]!r:.80}. "
+            "Import those traces, or correct the ids. No case was made."
+        )
+    answers = {ids[given]: answer for given, answer in answers.items()}
 
     made, left_out = [], Counter[str]()
     for entries in conversations.values():
+        traces = [entry.id for entry in entries]
         try:
-            made.append((_case_of(app, harness, entries, answers, recorded_answers), [entry.id for entry in entries]))
+            if not answers.keys() & traces and (existing & traces or any(entry.hidden for entry in entries)):
+                raise ReharnessError("it is already a case")
+            made.append((_case_of(app, harness, entries, answers, recorded_answers), traces))
         except ReharnessError as error:
             left_out[str(error)] += 1
 
@@ -94,7 +107,10 @@ def cases_from_traces(
     cases = []
     with app.store.write() as session:
         current = store.entries_by_id(session, [trace for _, traces in made for trace in traces])
+        earlier = _rows_from_traces(session, harness.name)
         for case, traces in made:
+            for row in (earlier[trace] for trace in traces if trace in earlier):
+                row.removed = row.key != case.key()
             members = [current[trace] for trace in traces if trace in current]
             store.add_identity(session, members, case.identity())
             cases.append(case.model_copy(update={"split": "feedback"}) if any(e.seen for e in members) else case)
@@ -110,11 +126,14 @@ def cases_from_traces(
     return Counter(str(case.split) for case in added), left_out
 
 
+def _rows_from_traces(session: Session, harness: str) -> dict[str, CaseRow]:
+    """The cases that the operator made earlier, by their first trace."""
+    return {row.body["id"]: row for row in all_cases(session, harness) if row.origin == "operator" and not row.removed}
+
+
 def _case_of(
     app: App, harness: Harness, entries: list[Entry], answers: Mapping[str, JsonValue], recorded_answers: bool
 ) -> Case:
-    if any(entry.hidden for entry in entries):
-        raise ReharnessError("it is already a hidden case")
     # A case is scored on its last reply, so it ends with the last trace that has an answer.
     length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
     with app.store.read() as session:

@@ -64,7 +64,8 @@ def reveal(app: App, entries: Sequence[Entry]) -> list[Entry]:
 def readable_run(app: App, run: str) -> RunRow:
     app.require("read")
     row = find_run(app, run)
-    if row.kind == "promotion" or (row.kind == "evaluation" and row.parameters.get("split", "feedback") != "feedback"):
+    split = row.parameters.get("split", "feedback") if row.kind == "evaluation" else "feedback"
+    if row.kind in ("promotion", "comparison") or split != "feedback":
         raise ReharnessError(
             f"Run {run} used hidden cases, whose traces cannot be listed or diagnosed. Call run_evaluation on the "
             "feedback split, and use that run."

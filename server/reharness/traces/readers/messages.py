@@ -132,7 +132,7 @@ def _is_chat(value: Any) -> bool:
 
 
 def _message(value: Json, default_role: str) -> list[Message]:
-    named = str(first(value, "role", "from", "type") or default_role).lower()
+    named = str(first(value, "role", "from", "type") or default_role).strip().lower()
     role = ROLES.get(named, named if value.get("role") else default_role)
     calls = value.get("tool_calls") or (value.get("additional_kwargs") or {}).get("tool_calls") or []
     calls = [*parsed(calls), *([value["function_call"]] if value.get("function_call") else [])]

@@ -3,7 +3,7 @@
 from reharness.hashing import digest
 from reharness.traces.ingest import Transcript
 from reharness.traces.model import Step, ToolCall, Trace
-from reharness.traces.readers.messages import messages_in, model_call
+from reharness.traces.readers.messages import ROLES, messages_in, model_call
 from reharness.traces.readers.values import Json, amount, first
 from reharness.traces.text import text_of
 
@@ -45,5 +45,8 @@ def read_transcript(record: Json) -> Transcript:
             trace.input = message.content
         elif message.role == "user":
             trace.steps.append(Step(kind="user", output=message.content))
+    unknown = sorted({message.role for message in messages} - ROLES.keys())
+    if unknown and (trace.input is None or not any(step.kind == "llm" for step in trace.steps)):
+        raise ValueError(f"the role {unknown[0]!r:.40} is unknown. Call the speakers `user` and `assistant`")
     conversation = text_of(first(record, "conversation_id", "session_id", "thread_id"))
     return Transcript(digest(record), trace, conversation or None)

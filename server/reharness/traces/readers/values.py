@@ -37,6 +37,8 @@ def reason_for(error: Exception) -> str:
         return f"it has no {error.args[0]!a:.60}"
     if isinstance(error, ValidationError):
         return f"its `{error.errors()[0]['loc'][0]}` has the wrong type or is nested too deeply"
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON. {error.msg} at column {error.colno}"
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return ascii(str(error))[1:-1][:200] if isinstance(error, ValueError) else "one of its fields has the wrong type"
