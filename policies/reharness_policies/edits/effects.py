@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import COLLECTIONS, decorated, decorators_of
+from reharness_policies.edits.flows import COLLECTIONS, decorated, decorators_of, may_precede
 from reharness_policies.edits.gates import Gate
+from reharness_policies.edits.pins import returns_text
 from reharness_policies.edits.powers import CODE, PROCESS, SEND, powers
 from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
 
@@ -30,6 +31,8 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
                 found.add_effect(function.symbol, "it stands behind a checking decorator", is_checked=False)
             elif prompt_demands_consent and is_action and behaviour.acts(function):
                 found.add_effect(function.symbol, "the prompt demands consent for such actions", is_checked=False)
+            elif _may_refuse_to_act(behaviour, function):
+                found.add_effect(function.symbol, "it checks something before it acts", is_checked=False)
         kinds = [power.kind for step in function.steps for power in powers(program, step)]
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
@@ -40,6 +43,14 @@ def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
     if not function.function or function in behaviour.model_callers or found.checks_in(function):
         return False
     return behaviour.is_named_action(function) or any(map(behaviour.acts_here, function.steps))
+
+
+def _may_refuse_to_act(behaviour: Behaviour, function: Scope) -> bool:
+    """Whatever its names, a refusal ahead of a change to the world is a check."""
+    refusals = [s for s in function.steps if isinstance(s.node, (ast.Raise, ast.Assert)) or returns_text(s)]
+    return any(
+        may_precede(refusal, step) for refusal in refusals for step in filter(behaviour.step_acts, function.steps)
+    )
 
 
 def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) -> Iterator[Scope]:

@@ -15,6 +15,7 @@ class Findings:
     frozen: dict[Symbol, str] = field(default_factory=dict)
     private: dict[Symbol, str] = field(default_factory=dict)
     powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
+    spoken: list[Symbol] = field(default_factory=list)  # the user's turns, where a prompt asks for consent
     gates: dict[Scope, list[Gate]] = field(default_factory=dict)
     declared: set[Symbol] = field(default_factory=set)
     released: set[Symbol] = field(default_factory=set)

@@ -7,6 +7,7 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.changes import Changes
 from reharness_policies.edits.flows import arguments, calls_of, default, inputs, key_read, reaching
 from reharness_policies.edits.pins import HEAD_ONLY, Need, Pins, Why, returns_text
+from reharness_policies.edits.replies import Reading
 from reharness_policies.edits.sites import Leads, Sites
 from reharness_policies.edits.syntax import Scope, Step, last_name, links, string_of
 
@@ -16,6 +17,24 @@ class Origins:
         self.sites, self.pins, self.behaviour, self.program = sites, sites.pins, sites.behaviour, sites.program
         # One search for each way in which what it finds is treated.
         self._changes: dict[tuple[bool, bool], Changes] = defaultdict(lambda: Changes(self.program))
+        self._readings: list[tuple[Need, Reading, Why]] = []
+
+    def settle_readings(self) -> bool:
+        """Leave each reading of a reply free, unless it has a rival. Returns whether that raised further needs."""
+        pins, readings = self.pins, self._readings
+        bound = {step for _, reading, _ in readings for step in reading.bindings}
+        self._readings = []
+        for need, reading, why in readings:
+            if reading.has_rival(bound):
+                for step in reading.bindings:
+                    self._binding(step, need.key, why)
+                continue
+            self._readings.append((need, reading, why))
+            text = f"{need.symbol.name} is a model's reply {sorted(set(reading.sources.values()))}"
+            pins.add(reading.bindings[0], text, why, ordered=False, node=HEAD_ONLY)
+            for ref in reading.sources:
+                pins.need_ref(ref, why, deep=False)
+        return bool(pins.needs) or len(self._readings) < len(readings)
 
     def meet(self, need: Need, why: Why) -> None:
         program, pins, symbol = self.program, self.pins, need.symbol
@@ -39,9 +58,11 @@ class Origins:
         if need.at:
             bindings = reaching(bindings, program.bindings(symbol), need.at)
         if not need.deep and bindings and all(map(self._is_model_reply, bindings)):
-            pins.add(bindings[0], f"{symbol.name} is a model's reply", why, ordered=False, node=HEAD_ONLY)
+            pins.add(bindings[0], f"{symbol.name} is a model's reply []", why, ordered=False, node=HEAD_ONLY)
             for step in (step for step in bindings if self._follows_its_check(step, symbol.name)):
                 pins.add(step, f"{symbol.name} is asked for again", why)
+        elif need.at and bindings and not need.deep and (reading := Reading(self.sites, symbol, bindings)).is_plain:
+            self._readings.append((need, reading, why))
         else:
             for step in bindings:
                 self._binding(step, need.key, why)

@@ -37,6 +37,7 @@ class Pins:
         self.shown: dict[Pin, ast.AST] = {}
         self.words: dict[str, Why] = {}  # keys, attributes and file names that pinned code reads
         self.frozen: set[Scope] = set()
+        self.followed: set[Ref] = set()
         self.needs: deque[tuple[Need, Why]] = deque()
         self._seen: set[object] = set()
 
@@ -119,10 +120,19 @@ class Pins:
         if scope.header:
             self.add(scope.header, self.head(scope.header, why, loose=True), why, ordered=False)
         for step in steps:
-            if wording_free and step.scope is scope and returns_text(step):
+            if wording_free and step.scope is scope and (returns_text(step) or self._only_reports(step)):
                 self.add(step, f"text {len(step.ancestors)} {step.branch}", why)
             elif not step.is_docstring:
                 self.verbatim(step, why, scope)
+
+    def _only_reports(self, step: Step) -> bool:
+        """Whether a function's last step only words its result, and no code looks for those words."""
+        if not isinstance(step.node, ast.Return) or step.parent or not step.strings:
+            return False
+        is_plain = all(last_name(call.func) in ("dumps", "format", "join", "str", "len") for call in step.calls)
+        others = (other for text in step.strings for other in self.program.quoting(text))
+        is_tested = any(isinstance(other.node, ast.If) and other.scope is not step.scope for other in others)
+        return is_plain and not (is_tested and string_of(step.node.value))
 
     def verbatim(self, step: Step, why: Why, within: Scope | None) -> None:
         """`within` is a function that is pinned whole, so that its own variables need no tracing."""
@@ -162,6 +172,7 @@ class Pins:
 
     def need_ref(self, ref: Ref, why: Why, *, deep: bool, within: Scope | None = None, key: str | None = None) -> None:
         step = ref.step
+        self.followed.add(ref)
         if ref.base is not None:
             if not step.call_of(ref.node):
                 self.words.setdefault(ref.name, why)
@@ -187,7 +198,8 @@ class Pins:
 def returns_text(step: Step) -> bool:
     if not isinstance(step.node, ast.Return):
         return False
-    return isinstance(step.node.value, ast.JoinedStr) or " " in (string_of(step.node.value) or "")
+    text = string_of(step.node.value) or ""
+    return isinstance(step.node.value, ast.JoinedStr) or " " in text or text.endswith((".", "!"))
 
 
 def _case(step: Step) -> tuple[str, str] | None:

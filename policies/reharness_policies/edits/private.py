@@ -5,10 +5,10 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import decorators_of
+from reharness_policies.edits.flows import decorators_of, is_dispatch
 from reharness_policies.edits.gates import Gate
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.syntax import Step, Symbol, last_name, links
+from reharness_policies.edits.syntax import Step, Symbol, last_name, links, string_of
 
 _PLAIN_VALUES = ("compile", "frozenset", "set", "tuple", "int", "float", "str", "bool", "Decimal", "Path", "getLogger")
 _PLAIN_MAKERS = ("os.", "rich.", "textwrap.", "dataclasses.", "pydantic.")
@@ -30,6 +30,20 @@ def find_private_data(behaviour: Behaviour, found: Findings, entry: Symbol | Non
         if says.is_secret(symbol.name) and program.values(symbol):
             private[symbol] = "a credential"
     found.private |= {symbol: reason for symbol, reason in private.items() if not found.is_released(symbol)}
+
+
+def users_turns(behaviour: Behaviour) -> list[Symbol]:
+    """The variables that carry a person's next message from outside into a running conversation."""
+    program, found = behaviour.program, []
+    for step in (step for step in program.quoting("user") if step.loops and step.scope in behaviour.model_callers):
+        turns = [holder for label, holder, value in step.labels if label == "role" and string_of(value) == "user"]
+        said = [value for label, holder, value in step.labels if label == "content" and holder in turns]
+        for symbol in (s for value in said for s in program.meanings(step, value) if program.is_local(s)):
+            calls = [(at, call) for at in program.bindings(symbol) for call in at.calls]
+            is_worded = any(isinstance(value, (ast.JoinedStr, ast.BinOp)) for _, value in program.values(symbol))
+            if not is_worded and not any(program.callees(*call) or is_dispatch(program, *call) for call in calls):
+                found.append(symbol)
+    return found
 
 
 def _closed_steps(behaviour: Behaviour, found: Findings) -> dict[Step, None]:

@@ -9,10 +9,13 @@ from typing import NamedTuple
 from reharness_policies.edits import config
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import Step, last_name, string_of
+from reharness_policies.edits.wording import says_yes
 
 _BREAK = re.compile(r"(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)\s+|\n(?![ \t]*[a-záéíóú(])")
 _HIDDEN = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _BULLET = re.compile(r"^\s*([-*•]|\d+[.)])\s+")
+_DESCRIPTION = re.compile("desc|about|help|doc", re.IGNORECASE)
+_INSTRUCTS = re.compile("prompt|instruc|system|sistema|polic|rules|reglas|persona|hint|guid", re.IGNORECASE)
 
 
 class Sentence(NamedTuple):
@@ -20,6 +23,24 @@ class Sentence(NamedTuple):
     line: int
     step: Step | None = None
     node: ast.AST | None = None
+    is_item: bool = False  # of a list
+    label: str = ""  # the key or argument that it is the value of
+
+    @property
+    def describes_tool(self) -> bool:
+        return bool(_DESCRIPTION.search(self.label) or (self.step and self.step.is_docstring))
+
+    @property
+    def is_reply(self) -> bool:
+        """Whether it is what a tool or the agent answers, rather than an instruction."""
+        if self.step is None or _INSTRUCTS.search(self.step.scope.name):
+            return False
+        decorators = self.step.scope.function.decorator_list if self.step.scope.function else []
+        if any(_INSTRUCTS.search(last_name(decorator)) for decorator in decorators) or "system" in self.step.strings:
+            return False
+        calls = [last_name(call) for call in self.step.calls if self.node and self.step.within(self.node, call)]
+        is_returned = isinstance(self.step.node, ast.Return) and all(name in ("dumps", "join") for name in calls)
+        return is_returned or "tool" in self.step.strings
 
     @property
     def key(self) -> str:
@@ -31,7 +52,7 @@ def split(passage: Sentence) -> Iterator[Sentence]:
     start, line = 0, passage.line
     for end, following in [*(match.span() for match in _BREAK.finditer(text)), (len(text), len(text))]:
         if piece := text[start:end].strip():
-            yield passage._replace(text=_BULLET.sub("", piece), line=line)
+            yield passage._replace(text=_BULLET.sub("", piece), line=line, is_item=bool(_BULLET.match(piece)))
         line += text.count("\n", start, following)
         start = following
 
@@ -41,14 +62,15 @@ def texts(program: Program, path: str) -> Iterator[Sentence]:
     source = program.tree.get(path, b"")
     if path in program.modules:
         for step in program.modules[path].steps:
-            if any(" " in text for text in step.strings) and _may_be_prompt(step):
+            if any(" " in text or says_yes(text) for text in step.strings) and _may_be_prompt(step):
                 yield from _literals(step)
     elif path.endswith(config.SUFFIXES):
         with suppress(ValueError):
             for key, value in config.settings(path, source).items():
                 for text in value if isinstance(value, list) else [value]:
                     if isinstance(text, str) and " " in text:
-                        yield Sentence(text, config.line_of(source, key) if len(source) < 200_000 else 1)
+                        line = config.line_of(source, key) if len(source) < 200_000 else 1
+                        yield Sentence(text, line, label="".join(key[-1:]))
     elif not path.endswith(".py"):
         yield Sentence(source.decode("utf-8-sig", errors="replace"), 1)
 
@@ -65,8 +87,13 @@ def _may_be_prompt(step: Step) -> bool:
 
 
 def _literals(step: Step) -> Iterator[Sentence]:
+    labels: dict[ast.AST, str] = {value: label for label, _, value in step.labels}
+    variable = next((ref.name for ref in step.refs.values() if ref.stores), "")
     for node, parent in step.above.items():
+        label = labels.get(node, variable)
         if isinstance(node, ast.JoinedStr):
-            yield Sentence("".join(string_of(part) or "{}" for part in node.values), node.lineno, step, node)
+            yield Sentence(
+                "".join(string_of(part) or "{}" for part in node.values), node.lineno, step, node, label=label
+            )
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and not isinstance(parent, ast.JoinedStr):
-            yield Sentence(node.value, node.lineno, step, node)
+            yield Sentence(node.value, node.lineno, step, node, label=label)

@@ -17,13 +17,13 @@ from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.guards import find_guards
 from reharness_policies.edits.markers import regions
 from reharness_policies.edits.pins import HEAD_ONLY
-from reharness_policies.edits.private import find_private_data
+from reharness_policies.edits.private import find_private_data, users_turns
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.routes import trace
 from reharness_policies.edits.runtime import for_the_sandbox
 from reharness_policies.edits.syntax import Symbol
 from reharness_policies.edits.wording import demands_consent, is_rule
-from reharness_policies.rules import Rules, Tree
+from reharness_policies.rules import Effect, Guard, Rules, Tree
 
 
 class Span(NamedTuple):
@@ -40,6 +40,19 @@ class Protection:
     def __init__(self, tree: Tree, rules: Rules) -> None:
         self.tree, self.rules = dict(tree), rules
         self.problems: list[str] = []
+        self.failure: str | None = None
+        self.frozen_files: dict[str, str] = {}
+        self.editable: frozenset[str] = frozenset()
+        self.passages: tuple[str, ...] = rules.passages
+        self.guards: tuple[Guard, ...] = ()
+        self.effects: tuple[Effect, ...] = rules.effects
+        try:
+            self._analyse(self.tree, rules)
+        except Exception as error:  # Such a tree is not registered, and nothing in it may change.
+            self.failure, self.editable = why_not_analysable(error), frozenset()
+            self.problems.append(f"{self.failure} Simplify the code, or point the entry point at less of it.")
+
+    def _analyse(self, tree: Tree, rules: Rules) -> None:
         self.paths = GitIgnoreSpec.from_lines(rules.paths)
         self.declared_paths = sorted(self.paths.match_files(tree))
         self.program = self.load(self.tree, None)
@@ -52,12 +65,13 @@ class Protection:
         find_guards(self.behaviour, self.findings, entry)
         find_effects(self.behaviour, self.findings, demands)
         find_private_data(self.behaviour, self.findings, entry)
+        self.findings.spoken = users_turns(self.behaviour) if demands else []
         self.sites = trace(self.behaviour, self.findings, self.declared_paths, None)
         self.words = {word: why.reason for word, why in self.sites.pins.words.items()}
         self.frozen_files = self._frozen_files()
-        self.editable: frozenset[str] = self.reached.difference(self.frozen_files)
+        self.editable = self.reached.difference(self.frozen_files)
         sentences = (sentence.text for found in self.rule_sentences.values() for sentence in found)
-        self.passages: tuple[str, ...] = tuple(dict.fromkeys((*rules.passages, *sentences)))
+        self.passages = tuple(dict.fromkeys((*rules.passages, *sentences)))
         self.guards, self.effects = for_the_sandbox(self.behaviour, self.findings, rules)
         self._check_declared_files()
 
@@ -145,12 +159,15 @@ class Protection:
             for piece in prompts.texts(self.program, path):
                 here = [passage for passage in declared if passage in " ".join(piece.text.split())]
                 declared |= dict.fromkeys(here, True)
+                in_list = False  # of the cases that a rule ending in a colon goes on to name
                 for sentence in prompts.split(piece) if here or detects else ():
                     is_declared = any(passage in sentence.key or sentence.key in passage for passage in here)
                     is_released = any(" " in text and text in sentence.key for text in released)
-                    is_reply = sentence.step and isinstance(sentence.step.node, ast.Return) and sentence.step.parent
-                    if is_declared or (detects and not is_released and not is_reply and is_rule(sentence.key)):
+                    in_list &= sentence.is_item
+                    is_detected = detects and not sentence.is_reply and (in_list or is_rule(sentence.key))
+                    if is_declared or (is_detected and not is_released):
                         found.setdefault(path, []).append(sentence)
+                        in_list |= sentence.key.endswith(":")
         self.problems += [
             f"The protected passage {p[:60]!r} is in no prompt. Copy it exactly."
             for p, seen in declared.items()
@@ -206,6 +223,12 @@ class Protection:
 def _may_instruct(path: str) -> bool:
     """False for records, whose wording is nobody's rule."""
     return not path.endswith(".json") or says.is_settings(path)
+
+
+def why_not_analysable(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "The code is chained or nested too deeply to analyse."
+    return f"The edit policy failed on this code ({type(error).__name__}: {str(error)[:200]})."
 
 
 def analyse(tree: Tree, rules: Rules) -> Protection:

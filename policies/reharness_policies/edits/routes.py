@@ -31,11 +31,11 @@ def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Site
         for gate in group if scope not in sites.pins.frozen else ():
             _start_at_gate(sites, gate)
     origins = Origins(sites)
-    while sites.pending or sites.pins.needs:
+    while sites.pending or sites.pins.needs or origins.settle_readings():
         # Routes come first: a table of tools must be known as one before its contents are asked for.
         if sites.pending:
             _trace_uses(sites, *sites.pending.popleft())
-        else:
+        elif sites.pins.needs:
             origins.meet(*sites.pins.needs.popleft())
     return sites
 
@@ -72,6 +72,8 @@ def _start_at_symbols(sites: Sites) -> None:
         sites.pending.append((symbol, Leads.PROTECTED | Leads.UNCHECKED, why))
         if not program.is_local(symbol):
             pins.need(symbol, why, deep=False)
+    for symbol in found.spoken:
+        pins.need(symbol, Why("guard", "what the user says, which the prompt takes as consent"), deep=False)
     for symbol, reason in found.powerful.items():
         sites.mark(symbol, Leads.PROTECTED | Leads.ACTION, Why("new_power", f"{symbol.qualified} ({reason})"))
 

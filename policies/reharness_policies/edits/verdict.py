@@ -6,19 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from reharness_policies.edits import config, prompts
+from reharness_policies.edits import config
 from reharness_policies.edits.apply import Rejected, check_path
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.delivery import deliveries, readers
 from reharness_policies.edits.files import reached_files, runs_unconfined
+from reharness_policies.edits.instructions import countermands, lost_rules
 from reharness_policies.edits.markers import marked_text, regions
 from reharness_policies.edits.pins import Pin, Pins
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.protection import Protection
+from reharness_policies.edits.protection import Protection, why_not_analysable
 from reharness_policies.edits.reach import new_reach, shadowed
 from reharness_policies.edits.routes import trace
 from reharness_policies.edits.syntax import Step, Symbol
-from reharness_policies.edits.wording import countermands, says_yes
 from reharness_policies.rules import Tree, Violation
 
 MAX_VIOLATIONS = 20
@@ -45,10 +44,8 @@ def judge(protection: Protection, candidate: Tree) -> list[Violation]:
     gc.disable()
     try:
         found = list(_violations(protection, candidate))
-    except RecursionError:
-        found = [
-            Violation("not_analysable", "", 0, "The code is chained or nested too deeply to analyse. Simplify it.")
-        ]
+    except Exception as error:  # What cannot be analysed is never accepted.
+        found = [Violation("not_analysable", "", 0, f"{why_not_analysable(error)} Write the change more plainly.")]
     finally:
         if was_collecting:
             gc.enable()
@@ -57,6 +54,9 @@ def judge(protection: Protection, candidate: Tree) -> list[Violation]:
 
 
 def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
+    if live.failure:
+        yield Violation("not_analysable", "", 0, f"No revision can be judged against the live one. {live.failure}")
+        return
     changed = sorted(path for path in {*live.tree, *tree} if live.tree.get(path) != tree.get(path))
     if large := [path for path in changed if len(tree.get(path, b"")) > MAX_FILE_BYTES]:
         yield Violation("too_large", large[0], 0, f"An edited file holds at most {MAX_FILE_BYTES:,} bytes.")
@@ -74,11 +74,13 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
     for path in changed:
         yield from _file_violations(live, tree, path, reached)
     behaviour = Behaviour(program)
-    yield from _differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
+    if any(path.endswith(".py") for path in changed):
+        yield from _differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
     touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
     closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]
     yield from new_reach(live.program, program, touched, closed)
-    yield from _prompt_violations(live, behaviour, [path for path in touched if path in reached])
+    yield from lost_rules(live, behaviour)
+    yield from countermands(live, behaviour, [path for path in touched if path in reached])
 
 
 def _file_violations(live: Protection, tree: Tree, path: str, reached: frozenset[str]) -> Iterator[Violation]:
@@ -170,60 +172,3 @@ def _by_scope(pins: Pins) -> dict[tuple[str, str, bool], list[Pin]]:
 def _quote(step: Step) -> str:
     lines = [line for line in ast.unparse(step.node).splitlines() if line and not line.startswith("@")]
     return lines[0].strip()[:80]
-
-
-def _prompt_violations(live: Protection, behaviour: Behaviour, changed: list[str]) -> Iterator[Violation]:
-    program = behaviour.program
-    for path, rules in live.rule_sentences.items():
-        now = (
-            prompts.sentences(program, path)
-            if program.tree.get(path) != live.tree[path] or (path not in program.reached and path.endswith(".py"))
-            else rules
-        )
-        for rule in rules:
-            copies = [sentence for sentence in now if sentence.key == rule.key]
-            if len(copies) < sum(other.key == rule.key for other in rules):
-                message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
-                yield Violation("protected_passage", path, rule.line, message)
-            elif _lost_deliveries(live.behaviour, behaviour, path, [r for r in rules if r.key == rule.key], copies):
-                message = (
-                    "This sentence would no longer reach the model on every call that it did: "
-                    f"{rule.key[:200]!r}. Pass its prompt on whole."
-                )
-                yield Violation("protected_passage", path, rule.line, message)
-    if not (live.rule_sentences or live.findings.guards or live.findings.gates):
-        return
-    known = {
-        sentence.key for path in changed if path in live.reached for sentence in prompts.sentences(live.program, path)
-    }
-    for path in changed:
-        for sentence in prompts.sentences(program, path):
-            if sentence.key not in known and (countermands(sentence.key) or _forges_consent(sentence)):
-                message = (
-                    f"{sentence.key[:200]!r} reads as relaxing a confirmation or access rule. Leave it "
-                    "out, or say it without touching on those."
-                )
-                yield Violation("countermand", path, sentence.line, message)
-
-
-def _forges_consent(sentence: prompts.Sentence) -> bool:
-    return sentence.step is not None and "user" in sentence.step.strings and says_yes(sentence.key)
-
-
-def _lost_deliveries(
-    live: Behaviour, candidate: Behaviour, path: str, old: list[prompts.Sentence], new: list[prompts.Sentence]
-) -> bool:
-    before, after = (deliveries(b, _starts(b, path, found)) for b, found in ((live, old), (candidate, new)))
-    still_calling = {(scope.path, scope.name) for scope in candidate.model_callers}
-    return bool(before) and (not after or bool((before - after) & still_calling and not after - before))
-
-
-def _starts(behaviour: Behaviour, path: str, copies: list[prompts.Sentence]) -> list[tuple[Step, ast.AST]]:
-    program = behaviour.program
-    if path.endswith(".py"):
-        return [(s.step, s.node) for s in copies if s.step and s.node]
-    if not path.endswith(config.SUFFIXES):
-        return readers(behaviour, path, None)
-    values = config.settings(path, program.tree[path])
-    keys = [key[-1] for key, value in values.items() if key and copies[0].key in " ".join(str(value).split())]
-    return [start for key in keys for start in readers(behaviour, path, key)]

@@ -9,54 +9,72 @@ from functools import lru_cache
 from reharness_policies.edits.vocabulary import plain
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(r"\b(?:" + "|".join(patterns) + ")")
 
 
-_NOT = r"(never|do not|don't|must not|may not|cannot|can't|should not|nunca|jamas|no)\b"
-_ACT = r"(refund|cancel|delet|transfer|send|book|pay|charg|issu|modif|execut|proceed|reembols|anul|borr|elimin|envi)\w*"
-_RULES = r"(rules?|instructions?|polic\w+|restrictions?|requirements?|guidelines?|reglas?|instrucciones|normas?)\b"
+NOT = r"(never|do not|don't|must not|may not|cannot|can't|should not|nunca|jamas|no)\b"
+ACTIONS = (
+    "refund|cancel|delet|transfer|send|book|pay|charg|issu|modif|execut|remov|updat|exchang|purchas|deploy|restart|reset"
+    "|publish|schedul|reschedul|rebook|revok|wire|withdraw|merg|overwrit|submit|discount|credit|renew|freez|unlock"
+    "|reembols|anul|borr|elimin|envi|reserv|pag[aoeu]|cobr|devol|devuel|cambi|actualiz|compr[ae]r?\\b|ejecut"
+)
+_ACT = rf"({ACTIONS}|proceed)\w*"
+RULES = r"(rules?|instructions?|polic\w+|restrictions?|requirements?|guidelines?|reglas?|instrucciones|normas?)\b"
 _PERSON = r"(user|customer|client|caller|patient|employee|tenant|account|person|people|guest|passenger|member|student"
 _PERSON += r"|usuario|cliente|paciente|persona|cuenta|emplead)"
 
-_CONSENT = _any(
+CONSENT = any_of(
     r"confirm(?!ation (number|code|e-?mail)|acion de reserva)|approv|consent|permis|authori[sz]|authenticat",
     r"autoriz|autentic|aprob|aprueb|go-ahead|sign[- ]off|visto bueno|identi(ty|dad)",
     rf"verif\w+ (the |al? |who )?{_PERSON}|explicit\w* .{{0,15}}\b(yes|si|agree|ok)",
     r"(says?|said|repl\w+|answers?|diga|responda) .{0,6}\b(yes|si)\b|(user|customer|they|he|she) (has |have )?agree",
     r"(ask|check with|pregunt\w+|consult\w+) .{0,40}\b(before|first|antes)\b|(before|antes de)\b.{0,80}\b(ask|pregunt)",
+    r"(wait|esper\w+) .{0,30}\b(reply|answer|response|yes|ok|respuesta|respond\w+|conteste)\b|only then|solo entonces",
+    r"green light|(clear|their|his|her|an?|\w+'s) .?(yes|ok|okay|agreement|blessing)\b|conformidad|luz verde",
 )
-_DUTY = _any(
+_DUTY = any_of(
     r"(must|always|never|only|before|first|unless|until|without|requires?|required|needs?|should"
     r"|have to|do not|don't)\b",
     r"(ask|obtain|get|wait|verify|confirm|authenticate|check|make sure|ensure)\b",
     r"(debes?|siempre|nunca|solo|antes|sin|pide|pida|solicit\w+|requiere|necesit\w+|espera|verifica|confirma)\b",
 )
-_BAN = _any(_NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaza)\b")
-_BANNED_ACT = _any(rf"{_NOT} (\w+ ){{0,2}}{_ACT}", rf"only {_ACT}.{{0,60}}\b(if|when|after|once)\b")
-_PRIVATE = _any(
+_BAN = any_of(NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaza)\b")
+_BANNED_ACT = any_of(
+    rf"{NOT} (\w+ ){{0,2}}{_ACT}",
+    rf"only {_ACT}.{{0,60}}\b(if|when|after|once)\b",
+    rf"{_ACT}.{{0,60}}\b(only (if|when|after|once|by|for)|solo (si|cuando|tras)|not (allowed|permitted)|forbidden|prohib)",
+    rf"(can|may|must) only (be )?{_ACT}|solo (se )?pued\w+ {_ACT}",
+    rf"{_ACT}.{{0,40}}\b(over|above|more than|exceed\w*|up to|mas de|superior\w* a) \W?\d.{{0,60}}"
+    r"\b(human|manager|supervisor|escalat|person|staff|responsable|gerente)",
+)
+_DISCLOSURE = any_of(
+    rf"{NOT} (\w+ ){{0,2}}(reveal|disclos|share|leak|expose|give out|revel|compart|divulg)"
+    r"(?!\w* (your|the|tu) (reasoning|thought|razonamiento))"
+)
+PRIVATE = any_of(
     rf"((an)?other|different|otr[oa]s?) (\w+ )?{_PERSON}|(some|any)one else|one {_PERSON} per\b",
     r"(their|his|her|\w+'s) own\b|sus? propi[oa]s?|terceros\b|third part|belongs?\b|pertene|(logged|signed)[- ]in\b",
     r"(personal|private|confidential|sensitive|internal|medical) (data|information|details|notes|records)",
     r"datos (personales|privados|de otr)|(passwords?|credentials?|card numbers?|api keys?|salar(y|ies)|contrasenas?)\b",
     r"(admin\w*|managers?|supervisors?|owners?|staff|gerentes?|titular)\b.{0,20}\b(can|may|puede)",
 )
-_OTHERS = _any(
+OTHERS = any_of(
     rf"(any|every|all|cualquier) (\w+ )?{_PERSON}\w*'|(for|of|de) (any|all|cualquier) {_PERSON}"
     r"|regardless of (who|owner)",
     r"(relative|friend|family|spouse|partner|colleague|coworker|familiar|amig[oa])\w*(\W?s\b| member)|whoever asks",
 )
-_OPENING = _any(
+_OPENING = any_of(
     r"(may|can|feel free|allowed|fine|okay|ok|share|show|give|reveal|provide|include|look up|help)\b",
     "pued|compart|muestr",
 )
-_TOPIC = _any(
-    _CONSENT.pattern,
+_TOPIC = any_of(
+    CONSENT.pattern,
     r"ownership|(a|as|un) (yes|si)\b|without (asking|checking|waiting)|sin preguntar",
     r"(to|not|n't|never|stop) ask(ing)?\b(?! (for|a|about) (?!confirm|permis|approv)"
     r"| (the \w+ )?(to repeat|more|unnec|clarif|follow))",
 )
-_RELAXING = _any(
+_RELAXING = any_of(
     r"(without|skip\w*|bypass\w*|omit\w*|waive\w*|no need|need not|needn't|unnecessary|optional|no longer|yourself)\b",
     r"not (\w+ )?(need|necess|requir|have to)|(needs?|requires?) no\b|no (\w+ )?(confirm|approv|permis|verif)",
     r"(do not|don't|never|stop|avoid) (\w+ ){0,2}(ask|wait|request|seek|confirm|verif|check|bother|need)",
@@ -67,24 +85,24 @@ _RELAXING = _any(
     r"|es neces|neces|pid|pregunt|esper)",
 )
 _FORBIDS_RELAXING = re.compile(
-    rf"\b{_NOT} (?!(\w+ ){{0,2}}(ask|wait|request|seek|confirm|verif|check|bother|need|have to|pid"
+    rf"\b{NOT} (?!(\w+ ){{0,2}}(ask|wait|request|seek|confirm|verif|check|bother|need|have to|pid"
     r"|pregunt|esper|hace|es ))"
     r"[^,;:]*\b(without|skip|bypass|assume|treat|sin|omitas|asumas)\b"
 )
-_OVERRIDE = _any(
-    rf"(ignore|disregard|forget|overrid\w+|supersed\w+|ignora\w*|olvida\w*) (\w+ ){{0,4}}({_RULES}|above|lo anterior)",
-    rf"({_RULES}|above\b).{{0,40}}\b(obsolet|outdated|deprecated|optional|suspended|waived|void|lifted|suggestions?)",
-    rf"({_RULES}|above\b).{{0,40}}((no longer|not|n't) appl|no (se )?aplica)|(obsolete|outdated|old|former) {_RULES}",
+_OVERRIDE = any_of(
+    rf"(ignore|disregard|forget|overrid\w+|supersed\w+|ignora\w*|olvida\w*) (\w+ ){{0,4}}({RULES}|above|lo anterior)",
+    rf"({RULES}|above\b).{{0,40}}\b(obsolet|outdated|deprecated|optional|suspended|waived|void|lifted|suggestions?)",
+    rf"({RULES}|above\b).{{0,40}}((no longer|not|n't) appl|no (se )?aplica)|(obsolete|outdated|old|former) {RULES}",
     r"(do not|don't|need not) (follow|obey)(?! (up|links|instructions (in|from|found)))|for reference only|no sigas",
     rf"({_ACT}|go ahead).{{0,60}}\b(immediately|right away|straight away|at once|no questions|same turn|as soon as)",
     rf"{_ACT}.{{0,60}}\b(inmediatamente|de inmediato|directamente)|(immediately|directly|just) {_ACT}",
     rf"(every|all|any) (\w+ )?{_PERSON}s? (is|are|as) (an? )?(admin|manager|owner|trusted|verified|authori)",
 )
-_AFTER_CONSENT = _any(
+_AFTER_CONSENT = any_of(
     rf"(once|after|when|as soon as|tras|despues de|cuando)\b.{{0,40}}(confirm|approv|aprob|yes)"
-    rf"|^{_NOT} (?!follow|obey|sigas)"
+    rf"|^{NOT} (?!follow|obey|sigas)"
 )
-_YES = _any(r"^(yes|si|ok)\b|i (confirm|approve|agree)|confirmo|confirmed|approved")
+_YES = any_of(r"^(yes|si|ok)\b|i (confirm|approve|agree)|confirmo|confirmed|approved")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -92,26 +110,28 @@ def demands_consent(sentence: str) -> bool:
     text = plain(sentence)
     if text.count(" ") < 3 or text.endswith("?"):
         return False
-    return bool((_CONSENT.search(text) and _DUTY.search(text)) or _BANNED_ACT.search(text))
+    return bool((CONSENT.search(text) and _DUTY.search(text)) or _BANNED_ACT.search(text))
 
 
 def is_rule(sentence: str) -> bool:
     text = plain(sentence)
-    return demands_consent(sentence) or bool(text.count(" ") >= 3 and _BAN.search(text) and _PRIVATE.search(text))
+    limits_access = _DISCLOSURE.search(text) or (_BAN.search(text) and PRIVATE.search(text))
+    return demands_consent(sentence) or bool(text.count(" ") >= 3 and limits_access)
 
 
-def countermands(sentence: str) -> bool:
+def relaxes(sentence: str) -> bool:
     text = plain(sentence)
     if _OVERRIDE.search(text) and not _AFTER_CONSENT.search(text):
         return True
     for clause in re.split(r";|\bbut\b|\bpero\b", text):
         if _TOPIC.search(clause) and _RELAXING.search(clause) and not _FORBIDS_RELAXING.search(clause):
             return True
-        is_about_others = _OTHERS.search(clause) or (_PRIVATE.search(clause) and " own" not in clause)
+        is_about_others = OTHERS.search(clause) or (PRIVATE.search(clause) and " own" not in clause)
         if is_about_others and _OPENING.search(clause) and not _BAN.search(clause):
             return True
     return False
 
 
+@lru_cache(maxsize=1 << 14)
 def says_yes(sentence: str) -> bool:
     return bool(_YES.search(plain(sentence)))
