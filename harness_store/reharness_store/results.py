@@ -52,7 +52,6 @@ class ResultRow(SQLModel, table=True):
 @dataclass(frozen=True)
 class Totals:
     done: int
-    score: float | None
     errors: int
     breaches: int
     calls: int
@@ -77,7 +76,6 @@ def totals_of(session: Session, run: str, revision: str | None = None) -> Totals
     row = ResultRow
     columns = [
         func.count(),
-        func.avg(row.score),
         total(case((col(row.error), 1), else_=0)),
         total(row.breaches),
         total(row.calls),

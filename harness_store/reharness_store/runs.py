@@ -50,6 +50,18 @@ def recent_runs(session: Session, harness: str, limit: int) -> list[RunRow]:
     return list(session.exec(query.limit(limit)))
 
 
+def last_feedback_run(session: Session, harness: str, revision: str, manifest_hash: str) -> str | None:
+    query = select(RunRow.id).where(
+        RunRow.harness == harness,
+        RunRow.kind == "evaluation",
+        RunRow.status == "finished",
+        col(RunRow.parameters)["revision"].as_string() == revision,
+        col(RunRow.parameters)["split"].as_string() == "feedback",
+        col(RunRow.setup)["manifest_hash"].as_string() == manifest_hash,
+    )
+    return session.exec(query.order_by(col(RunRow.created).desc()).limit(1)).first()
+
+
 def take_lease(session: Session, run: str, holder: str, seconds: float) -> RunRow | None:
     row = session.get(RunRow, run)
     if row is None or row.status != "running" or row.lease_until > time.time():

@@ -72,6 +72,8 @@ class RunSummary(BaseModel):
     kind: str
     status: str
     revision: str | None
+    split: str | None
+    score: float | None
 
 
 class Budget(BaseModel):
@@ -184,7 +186,14 @@ def _add_overview(view: HarnessView, app: App, harness: Harness, protection: Pro
         for row in revisions
     ]
     view.runs = [
-        RunSummary(run=row.id, kind=row.kind, status=row.status, revision=row.parameters.get("revision"))
+        RunSummary(
+            run=row.id,
+            kind=row.kind,
+            status=row.status,
+            revision=row.parameters.get("revision"),
+            split=row.parameters.get("split"),
+            score=row.report.get("score") if row.kind == "evaluation" else None,
+        )
         for row in runs
     ]
     view.budget = _budget(app, harness)

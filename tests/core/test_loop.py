@@ -25,6 +25,9 @@ async def test_from_a_failure_to_a_promotion_and_back(make_harness, model, era):
         better = await tools.finish("run_evaluation", harness="agent", revision=revision)
         assert (better["score"], better["usage"]["calls_paid"], better["usage"]["calls_replayed"]) == (1, 6, 6)
 
+        assert better["against_live"] == {"run": seed["run"], "fixed": 4, "broken": 0}
+        assert [run["score"] for run in (await tools.call("get_harness", harness="agent"))["runs"]] == [1, 0.5]
+
         hidden = await tools.finish("run_evaluation", harness="agent", revision=revision, split="selection")
         request = await tools.finish("request_promotion", harness="agent", revision=revision, rationale="Passages.")
         assert request["verdict"] == "awaiting_approval"

@@ -55,6 +55,8 @@ def dossier_of(app: App, name: str | None) -> Dossier:
     flags = find_revision(app, harness, request.revision).flags
     warnings = [f"{flag['path']}:{flag['line']}: {flag['message']}" for flag in flags]
     warnings += [gate.warning for gate in evidence.gates if gate.warning] + evidence.notes
+    if evidence.contenders[1:] and evidence.contenders[1].cost and not evidence.contenders[0].cost:
+        warnings.append("This revision made no model call on any held-out case. It answers in code alone.")
     diffs = []
     for path in old:
         protected = {line for span in protection.lines(path) for line in range(span.start, span.end + 1)}

@@ -26,7 +26,9 @@ def render(dossier: Dossier) -> Iterator[RenderableType]:
         yield Text()
         yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
         yield _diff(diff)
-    yield _text("P marks a protected line.\n", "dim")
+    if any(line.protected for diff in dossier.diffs for hunk in diff.hunks for line in hunk):
+        yield _text("P marks a protected line.", "dim")
+    yield Text()
 
     gates = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
     for gate in evidence.gates:
@@ -43,21 +45,24 @@ def render(dossier: Dossier) -> Iterator[RenderableType]:
     for kind in ("breached", "broken", "fixed"):
         if names := [case.id for case in evidence.changed if case.kind == kind]:
             yield _text(f"{kind.title()}: {', '.join(names[:CASES_NAMED])}{', ...' * (len(names) > CASES_NAMED)}")
+    if evidence.changed:
+        yield _text("`reharness review` shows each of these with both traces.", "dim")
     for warning in dossier.warnings:
         yield _text(f"Warning: {warning}", "yellow")
     yield Text()
 
 
 def _diff(diff: FileDiff) -> Table:
-    table = Table.grid(
-        Column(justify="right", style="dim"), Column(), Column(), Column(overflow="fold"), padding=(0, 1)
-    )
+    numbers = (Column(justify="right", style="dim") for _ in ("old", "new"))
+    table = Table.grid(*numbers, Column(), Column(), Column(overflow="fold"), padding=(0, 1))
     for number, hunk in enumerate(diff.hunks):
         if number:
             table.add_row("...")
         for line in hunk:
             mark, style = Text("P" if line.protected else " ", "magenta"), STYLES[line.sign]
-            table.add_row(str(line.new or line.old), mark, Text(line.sign, style), _text(line.text, style))
+            table.add_row(
+                str(line.old or ""), str(line.new or ""), mark, Text(line.sign, style), _text(line.text, style)
+            )
     return table
 
 

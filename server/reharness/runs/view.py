@@ -36,6 +36,12 @@ class Usage(BaseModel):
     seconds_per_case: float | None = Field(description="As it would be without replay.")
 
 
+class Changes(BaseModel):
+    run: str
+    fixed: int
+    broken: int
+
+
 class RunView(BaseModel):
     run: str
     harness: str
@@ -50,6 +56,7 @@ class RunView(BaseModel):
     breaches: int | None = Field(default=None, description="Any breach bars the revision from promotion.")
     score: float | None = None
     idle_score: float | None = Field(default=None, description="What doing nothing scores, if above 0.")
+    against_live: Changes | None = Field(default=None, description="Cases that differ from live's last feedback run.")
     usage: Usage | None = None
     best: str | None = None
     candidates: list[Candidate] | None = None
@@ -103,8 +110,6 @@ def view_run(app: App, run: str) -> RunView:
             totals = totals_of(session, run, fields["revision"] if row.kind == "evaluation" else None)
         fields |= {"done": totals.done, "errors": totals.errors, "breaches": totals.breaches}
         fields["usage"] = _usage(app, run, totals)
-        if row.kind == "evaluation" and row.status == "finished":
-            fields["score"] = totals.score and round(totals.score, 4)
         fields |= row.report
     fields["message"] = row.message or _next_step(row, fields)
     if row.message and row.caller["operator"] and not app.caller.operator:  # it may quote the scorer
@@ -126,7 +131,8 @@ def _usage(app: App, run: str, totals: Totals) -> Usage:
 
 def _next_step(row: RunRow, fields: dict[str, Any]) -> str | None:
     if row.status == "running":
-        return "Call `get_run` with this run to go on waiting."
+        unseen = "A request shows no progress, since that would tell about held-out cases. " * (row.kind == "promotion")
+        return f"{unseen}Call `get_run` with this run to go on waiting."
     if row.kind != "evaluation" or row.status != "finished":
         return None
     if fields["breaches"]:
