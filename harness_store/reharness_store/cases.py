@@ -14,6 +14,7 @@ class CaseRow(SQLModel, table=True):
     harness: str = Field(primary_key=True)
     key: str = Field(primary_key=True)  # the hash of its content
     identity: str = Field(index=True)  # shared by duplicates
+    wording: str = Field(default="", index=True)  # the identity of its own words alone, as a trace would hold them
     split: str
     origin: str  # "file", "client" or "operator"
     position: int
@@ -41,8 +42,9 @@ def mark_seen(session: Session, harness: str, identities: Iterable[str]) -> None
         known = select(SeenRow.identity).where(SeenRow.harness == harness, col(SeenRow.identity).in_(names))
         if fresh := set(names) - set(session.exec(known)):
             session.add_all(SeenRow(harness=harness, identity=identity) for identity in fresh)
-            twins = update(CaseRow).where(col(CaseRow.harness) == harness, col(CaseRow.identity).in_(fresh))
-            session.exec(twins.where(col(CaseRow.split) != "feedback").values(retired=True))
+            for name in (col(CaseRow.identity), col(CaseRow.wording)):
+                twins = update(CaseRow).where(col(CaseRow.harness) == harness, name.in_(fresh))
+                session.exec(twins.where(col(CaseRow.split) != "feedback").values(retired=True))
 
 
 def copy_cases(session: Session, source: str, target: str) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from sqlalchemy import URL, event, inspect, make_url, text
@@ -14,6 +14,8 @@ from sqlmodel import Session, create_engine
 MIGRATIONS = Path(__file__).parent / "migrations"
 WRITE_LOCK = 0x52454841  # the PostgreSQL advisory lock that writers queue on
 NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
+
+Name = TypeVar("Name", str, int)
 
 
 class StoreError(Exception):
@@ -82,7 +84,7 @@ class Store:
             command.upgrade(settings, "head")
 
 
-def in_batches(names: Iterable[str]) -> Iterator[list[str]]:
+def in_batches(names: Iterable[Name]) -> Iterator[list[Name]]:
     ordered = sorted(set(names))
     return (ordered[start : start + NAMES_AT_ONCE] for start in range(0, len(ordered), NAMES_AT_ONCE))
 

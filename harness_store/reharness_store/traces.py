@@ -1,7 +1,7 @@
 """Traces: a narrow row to list and filter, and parts that hold the content."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,11 +10,11 @@ from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, s
 
 from reharness_store import trace_search
 from reharness_store.cases import CaseRow
+from reharness_store.database import in_batches
 from reharness_store.results import ResultRow
 from reharness_store.trace_search import SEARCH, Phrase
 
 LABELS = ("harness", "run", "revision", "conversation", "cause", "failed")
-IN_LIMIT = 5000  # values in one IN clause, well under what either database takes
 
 
 ROWID: Any = BigInteger().with_variant(Integer, "sqlite")  # SQLite keeps rows in the order of an INTEGER key
@@ -124,18 +124,18 @@ def save_parts(session: Session, parts: Sequence[tuple[int, str, bytes]]) -> Non
 
 
 def delete_entries(session: Session, numbers: Sequence[int]) -> None:
-    for chunk in _chunks(numbers):
+    for chunk in in_batches(numbers):
         session.exec(delete(TraceRow).where(col(TraceRow.number).in_(chunk)))
         trace_search.forget(session, chunk)
 
 
 def delete_parts(session: Session, numbers: Sequence[int]) -> None:
-    for chunk in _chunks(numbers):
+    for chunk in in_batches(numbers):
         session.exec(delete(PartRow).where(col(PartRow.trace).in_(chunk)))
 
 
 def set_flags(session: Session, numbers: Sequence[int], **flags: bool) -> None:
-    for chunk in _chunks(numbers):
+    for chunk in in_batches(numbers):
         session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(flags))
 
 
@@ -148,13 +148,13 @@ def add_identity(session: Session, entries: Sequence[Entry], identity: str) -> N
 def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
     """Hide traces, and the rest of their conversations."""
     others = conversation_entries(session, harness, list({e.conversation for e in entries if e.conversation}))
-    for chunk in _chunks(list({entry.number for entry in (*entries, *others)})):
+    for chunk in in_batches(entry.number for entry in (*entries, *others)):
         session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(hidden=True, input="", output=""))
         trace_search.forget(session, chunk)
 
 
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
-    return {entry.id: entry for chunk in _chunks(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
+    return {entry.id: entry for chunk in in_batches(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
 
 
 def case_behind(session: Session, entry: Entry) -> CaseRow | None:
@@ -165,13 +165,13 @@ def case_behind(session: Session, entry: Entry) -> CaseRow | None:
 
 
 def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[Entry]:
-    among = (col(TraceRow.conversation).in_(chunk) for chunk in _chunks(conversations))
+    among = (col(TraceRow.conversation).in_(chunk) for chunk in in_batches(conversations))
     return [e for condition in among for e in _where(session, condition) if e.harness == harness]
 
 
 def hidden_conversations(session: Session, harness: str, conversations: Sequence[str]) -> set[str | None]:
     query = select(TraceRow.conversation, TraceRow.harness, TraceRow.hidden).distinct()
-    rows = (r for c in _chunks(conversations) for r in session.exec(query.where(col(TraceRow.conversation).in_(c))))
+    rows = (r for c in in_batches(conversations) for r in session.exec(query.where(col(TraceRow.conversation).in_(c))))
     return {conversation for conversation, owner, hidden in rows if hidden and owner == harness}
 
 
@@ -185,7 +185,7 @@ def stale_entries(session: Session, harness: str) -> list[Entry]:
 
 def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]:
     parts = defaultdict(list)
-    for chunk in _chunks(numbers):
+    for chunk in in_batches(numbers):
         for trace, body in session.exec(select(PartRow.trace, PartRow.body).where(col(PartRow.trace).in_(chunk))):
             parts[trace].append(body)
     return parts
@@ -193,7 +193,7 @@ def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]
 
 def part_names(session: Session, numbers: Sequence[int]) -> dict[int, set[str]]:
     names = defaultdict(set)
-    for chunk in _chunks(numbers):
+    for chunk in in_batches(numbers):
         for trace, name in session.exec(select(PartRow.trace, PartRow.name).where(col(PartRow.trace).in_(chunk))):
             names[trace].add(name)
     return names
@@ -247,7 +247,3 @@ def entries_stored_before(session: Session, moment: float, after: int, limit: in
 
 def _where(session: Session, *conditions: Any) -> list[Entry]:
     return [Entry(*row) for row in session.exec(_ENTRIES.where(*conditions))]
-
-
-def _chunks(values: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    return (values[start : start + IN_LIMIT] for start in range(0, len(values), IN_LIMIT))

@@ -102,6 +102,17 @@ def test_a_hidden_twin_of_what_a_client_saw_is_retired_silently(app, make_harnes
         assert count_cases(session, "agent")["heldout"] == 3
 
 
+def test_a_hidden_message_is_recognised_without_its_fields_and_turns(app, make_harness):
+    shared = "A long preamble that every case starts with."
+    inputs = [{"system": shared, "message": f"Where is order {n}?"} for n in range(3)]
+    cases = [
+        {"id": str(n), "input": x, "turns": ["yes"], "expected": "ok", "split": "heldout"} for n, x in enumerate(inputs)
+    ]
+    harness = make_harness(one_call.FILES, cases)
+    expose(app, harness, [Case(id="", input=text).identity() for text in (shared, "where is order 1?")])
+    assert [case.id for case in load_cases(app, harness, "heldout")] == ["0", "2"]
+
+
 def test_a_question_never_becomes_less_exposed():
     app = App.open()
     files = st.lists(st.tuples(st.sampled_from("abcAB"), st.sampled_from("xy"), st.sampled_from([*SPLITS, None])))

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.cases.model import SPLITS, Case, Split
+from reharness.cases.model import SPLITS, Case, Split, identity_of
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.hashing import digest
+from reharness.jsonvalues import strings_in
 from reharness_store import audit
 from reharness_store import cases as store
 from reharness_store.cases import CaseRow
@@ -18,6 +19,7 @@ from reharness_store.harnesses import HarnessRow
 
 # Half is held out, because a verdict needs more cases than a diagnosis does.
 SHARES: dict[Split, float] = {"feedback": 0.25, "selection": 0.25, "heldout": 0.5}
+TELLING_LENGTH = 12
 
 
 def load_cases(app: App, harness: Harness, split: Split) -> list[Case]:
@@ -81,20 +83,30 @@ def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -
     rows, seen = {row.key: row for row in store.all_cases(session, harness)}, store.seen_identities(session, harness)
     keys, identities = [case.key() for case in cases], [case.identity() for case in cases]
     splits = _assign(rows.values(), cases, identities, seen)
+    wordings = _wordings(dict(zip(identities, cases, strict=True)))
     for case, key, identity in zip(cases, keys, identities, strict=True):
         if key not in rows:
             place = {"identity": identity, "split": splits[identity], "origin": origin, "position": len(rows)}
-            rows[key] = _new_row(session, case, harness=harness, key=key, **place)
+            rows[key] = _new_row(session, case, harness=harness, key=key, wording=wordings[identity], **place)
         elif rows[key].removed:
             rows[key].removed, rows[key].origin = False, origin
     given = set(keys)
     for row in rows.values():
         if row.origin != "client":
             row.split = splits[row.identity]
-            row.retired = row.split != "feedback" and row.identity in seen
+            row.retired = row.split != "feedback" and (row.identity in seen or row.wording in seen)
         if row.origin == origin == "file":
             row.removed = row.key not in given
     return [rows[key] for key in keys]
+
+
+def _wordings(cases: dict[str, Case]) -> dict[str, str]:
+    """A trace holds a message without the fields around it or the turns after it. So a case is also known by the
+    longest text of its input that no other case has."""
+    texts = {name: {t for t in strings_in(case.input) if len(t) >= TELLING_LENGTH} for name, case in cases.items()}
+    uses = Counter(text for own in texts.values() for text in own)
+    telling = {name: max(sorted(t for t in own if uses[t] == 1), key=len, default="") for name, own in texts.items()}
+    return {name: text and identity_of(text, []) for name, text in telling.items()}
 
 
 def _new_row(session: Session, case: Case, **columns: Any) -> CaseRow:

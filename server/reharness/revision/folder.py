@@ -15,13 +15,14 @@ from reharness.errors import ReharnessError
 from reharness.jsonvalues import strings_in
 from reharness.manifest import Manifest
 from reharness.revision.listing import list_files, would_list
+from reharness.traces.masking import KEY_PREFIXES
 from reharness_policies.rules import Tree, Violation
 
 MAX_TREE_BYTES = 256 << 20
 
 KEY = re.compile(
-    rb"(?:sk-|[sr]k_live_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abpr]-|AIza)(?=[\w-]{0,200}\d)(?=[\w-]{0,200}[A-Za-z]\d)[\w-]{30}"
-    rb"|AKIA(?!\w{9}EXAMPLE)[0-9A-Z]{16}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
+    f"(?:{'|'.join(map(re.escape, KEY_PREFIXES))})".encode()
+    + rb"(?=[\w-]{0,200}[A-Za-z]\d)[\w-]{30}|AKIA(?!\w{9}EXAMPLE)[0-9A-Z]{16}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
 )
 PROSE_AND_CODE = {".md", ".rst", ".html", ".txt", ".py"}
 FIELD = re.compile(rb"""[^"',;:|<>\t\r\n]{4,}""")  # text between the delimiters of any format
