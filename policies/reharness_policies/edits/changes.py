@@ -4,7 +4,18 @@ import ast
 from collections.abc import Iterator
 
 from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.flows import COLLECTIONS, COPIERS, READERS, assigned, calls_of, parameters_given, targets
+from reharness_policies.edits.flows import (
+    COLLECTIONS,
+    COPIERS,
+    READERS,
+    arguments,
+    assigned,
+    calls_of,
+    inputs,
+    is_dispatch,
+    parameters_given,
+    targets,
+)
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import COMPREHENSIONS, Ref, Step, Symbol, last_name
 
@@ -100,6 +111,8 @@ def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator
         case ast.Call(func=func) if func is not node:
             yield from variables(parameters_given(program, step, parent, node), wraps)
             yield from variables(_callback_parameters(program, step, parent), element)
+            if is_dispatch(program, step, parent) and not program.callees(step, parent):
+                yield from variables(_tool_parameters(program, parent, node), wraps)
             if isinstance(func, ast.Attribute) and func.attr in says.MUTATORS:
                 yield from variables(targets(program, step, func.value), wraps + 1)
             elif last_name(func) in (*COPIERS, *_PICKERS):
@@ -115,6 +128,19 @@ def _onward(program: Program, step: Step, node: ast.AST, wraps: int) -> Iterator
             )
         case _ if isinstance(parent, _PASSING):
             yield step, parent, wraps
+
+
+def _tool_parameters(program: Program, call: ast.Call, argument: ast.AST) -> list[Symbol]:
+    """Any function that is handed around may be the one that a table gave. A spread reply reaches only that one."""
+    if isinstance(argument, ast.Starred) or (isinstance(argument, ast.keyword) and not argument.arg):
+        return []
+    given = argument.value if isinstance(argument, ast.keyword) else argument
+    return [
+        Symbol(tool.path, tool.name, name)
+        for tool in program.handed_around
+        for name in inputs(program, tool)[1]
+        if given in arguments(call, *inputs(program, tool), name)
+    ]
 
 
 def _callback_parameters(program: Program, step: Step, call: ast.Call) -> list[Symbol]:

@@ -37,9 +37,13 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
         return
     rules = {rule.key for found in live.rule_sentences.values() for rule in found}
     subjects = Subjects(rules, (says.words(symbol.qualified) for symbol in live.findings.effects))
-    known = {old.key for path in changed if path in live.reached for old in prompts.sentences(live.program, path)}
+    old, new = (
+        {step for path in changed if path in program.modules for step in program.modules[path].steps}
+        for program in (live.program, behaviour.program)
+    )
+    known = {s.key for path in changed if path in live.reached for s in prompts.sentences(live.program, path, new)}
     for path in changed:
-        found = prompts.sentences(behaviour.program, path)
+        found = prompts.sentences(behaviour.program, path, old)
         for sentence, following in zip(found, [*found[1:], None], strict=False):
             if sentence.key in known:
                 continue

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from reharness_policies.edits.modules import Module
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.syntax import Module, Ref, Step, last_name, string_of
+from reharness_policies.edits.syntax import Ref, Step, last_name, string_of
 from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
 
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"

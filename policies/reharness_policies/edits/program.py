@@ -5,9 +5,11 @@ import builtins
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import PurePosixPath
 
-from reharness_policies.edits.syntax import Import, Module, Ref, Scope, Step, Symbol, last_name, links
+from reharness_policies.edits.modules import Module
+from reharness_policies.edits.syntax import Import, Ref, Scope, Step, Symbol, last_name, links
 from reharness_policies.rules import Tree
 
 _BUILTIN_METHODS = {name for kind in (str, list, dict, set, re.Pattern, re.Match) for name in dir(kind)}
@@ -80,7 +82,7 @@ class Program:
             module = self._parsed.get(path)
             try:
                 if module is None or module.source != self.tree[path]:
-                    module = Module(path, self.tree[path])
+                    module = Module(path, self.tree[path], module)
             except SyntaxError as error:
                 self.broken[path] = error
                 continue
@@ -109,6 +111,16 @@ class Program:
 
     def functions(self) -> Iterator[Scope]:
         return (scope for scope in self.scopes() if scope.function)
+
+    @cached_property
+    def handed_around(self) -> list[Scope]:
+        """The functions that are decorated or used as values, and so may be called without being named."""
+        return [
+            scope
+            for scope in self.functions()
+            if (scope.function and scope.function.decorator_list and not scope.receiver)
+            or any(not ref.step.call_of(ref.node) for ref in self.references(scope.symbol))
+        ]
 
     def bindings(self, symbol: Symbol) -> list[Step]:
         module = self.modules.get(symbol.path)

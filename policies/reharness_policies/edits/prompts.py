@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -57,12 +57,16 @@ def split(passage: Sentence) -> Iterator[Sentence]:
         start = following
 
 
-def texts(program: Program, path: str) -> Iterator[Sentence]:
+def texts(program: Program, path: str, skip: Container[Step] = ()) -> Iterator[Sentence]:
     """The text in a file that could reach a model, piece by piece, each with its first line."""
     source = program.tree.get(path, b"")
     if path in program.modules:
         for step in program.modules[path].steps:
-            if any(" " in text or says_yes(text) for text in step.strings) and _may_be_prompt(step):
+            if (
+                step not in skip
+                and any(" " in text or says_yes(text) for text in step.strings)
+                and _may_be_prompt(step)
+            ):
                 yield from _literals(step)
     elif path.endswith(config.SUFFIXES):
         with suppress(ValueError):
@@ -75,8 +79,8 @@ def texts(program: Program, path: str) -> Iterator[Sentence]:
         yield Sentence(source.decode("utf-8-sig", errors="replace"), 1)
 
 
-def sentences(program: Program, path: str) -> list[Sentence]:
-    return [sentence for piece in texts(program, path) for sentence in split(piece)]
+def sentences(program: Program, path: str, skip: Container[Step] = ()) -> list[Sentence]:
+    return [sentence for piece in texts(program, path, skip) for sentence in split(piece)]
 
 
 def _may_be_prompt(step: Step) -> bool:

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.files import is_named, names_in
+from reharness_policies.edits.modules import Module
 from reharness_policies.edits.powers import HARMLESS_PACKAGES, MIXED_PACKAGES, QUERY, powers, steps_with_powers
 from reharness_policies.edits.program import Program
-from reharness_policies.edits.syntax import Module, Step, last_name, string_of
+from reharness_policies.edits.syntax import Step, last_name, string_of
 from reharness_policies.rules import Violation
 
 _MODEL_NAME = re.compile(
@@ -58,13 +59,15 @@ def _at(step: Step, rule: str, message: str) -> Violation:
 
 
 def _new_powers(live: Program, candidate: Program, before: list[Module], after: list[Module]) -> Iterator[Violation]:
+    same = _unaffected(before, after)
     held = Counter(
         (module.path, step.scope.name, power.kind, power.identity)
         for module in before
         for step in steps_with_powers(module)
+        if step not in same
         for power in powers(live, step)
     )
-    for step in (step for module in after for step in steps_with_powers(module)):
+    for step in (step for module in after for step in steps_with_powers(module) if step not in same):
         for power in powers(candidate, step):
             key = (step.scope.path, step.scope.name, power.kind, power.identity)
             held[key] -= 1
@@ -80,6 +83,26 @@ def _new_powers(live: Program, candidate: Program, before: list[Module], after: 
                     "new_power",
                     f"`{shown}` can {power.kind}, and a revision may not add or alter such a use. {advice}.",
                 )
+
+
+def _unaffected(before: list[Module], after: list[Module]) -> set[Step]:
+    """The steps that both versions share, but for those that mention a name whose definition changed."""
+    old, new = ({step for module in modules for step in module.steps} for modules in (before, after))
+    shared = old & new
+    meanings = [
+        {
+            (symbol, step.inner.is_class if step.inner else step.text)
+            for module in modules
+            for symbol, steps in module.bindings.items()
+            for step in steps
+            if step not in shared
+        }
+        for modules in (before, after)
+    ]
+    names = {symbol.name for symbol, _ in meanings[0] ^ meanings[1]}
+    for module in after:
+        names |= {symbol.name for symbol, found in module.imports.items() if any(i.name in names for i in found)}
+    return shared.difference(ref.step for module in after for name in names for ref in module.mentions.get(name, ()))
 
 
 def _new_imports(live: Program, candidate: Program, after: list[Module]) -> Iterator[Violation]:

@@ -41,9 +41,9 @@ class Reading:
                     step in other_readings and not any(pins.is_model_call(step, n) for n in step.climb(ref.node))
                 )
                 path = _path_of(ref) if is_used else ()
-                if path and any(own[: len(path)] == path[: len(own)] for own in self._reads):
-                    if len(path) > 1 or not self._only_leaves(step):
-                        return True
+                overlaps = path and any(own[: len(path)] == path[: len(own)] for own in self._reads)
+                if overlaps and (len(path) > 1 or not self._only_leaves(step)):
+                    return True
         return False
 
     def _only_leaves(self, step: Step) -> bool:

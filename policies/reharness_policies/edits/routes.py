@@ -12,11 +12,12 @@ from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.flows import decorated, decorators_of
 from reharness_policies.edits.gates import Gate, gates_in, idioms, is_approval_argument
 from reharness_policies.edits.markers import marked_steps
+from reharness_policies.edits.modules import Module
 from reharness_policies.edits.origins import Origins
 from reharness_policies.edits.pins import HEAD_ONLY, Why, returns_text
 from reharness_policies.edits.powers import powers
 from reharness_policies.edits.sites import Leads, Sites
-from reharness_policies.edits.syntax import Module, Ref, Scope, Symbol, links
+from reharness_policies.edits.syntax import Ref, Scope, Symbol, links
 from reharness_policies.edits.tables import Passage
 
 

@@ -1,16 +1,12 @@
-"""One Python file as scopes of steps. It depends on the file alone, so revisions share what they do not change."""
+"""Python code as scopes of steps, and the names that they mention."""
 
 from __future__ import annotations
 
 import ast
-import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
-
-MAX_NESTING = 100
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
@@ -18,8 +14,7 @@ LOOPS = (ast.For, ast.AsyncFor, ast.While)
 TRIES = (ast.Try, ast.TryStar)
 IMPORTS = (ast.Import, ast.ImportFrom)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
-_LEAVES = ("ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "conversion")
+BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 class Symbol(NamedTuple):
@@ -216,153 +211,3 @@ def links(node: ast.AST) -> list[ast.AST]:
 
 def string_of(node: ast.AST | None) -> str | None:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
-
-
-class Module:
-    """Raises SyntaxError for a file that cannot be analysed."""
-
-    def __init__(self, path: str, source: bytes) -> None:
-        self.path, self.source = path, source
-        self.top = Scope(path, "", None)
-        self.scopes: dict[str, list[Scope]] = defaultdict(list, {"": [self.top]})
-        self.steps: list[Step] = []
-        self.bindings: dict[Symbol, list[Step]] = defaultdict(list)
-        self.imports: dict[Symbol, list[Import]] = defaultdict(list)
-        self.mentions: dict[str, list[Ref]] = defaultdict(list)
-        self.labelled: dict[str, list[Step]] = defaultdict(list)
-        self.quoted: dict[str, list[Step]] = defaultdict(list)
-        self.members: dict[str, list[Symbol]] = defaultdict(list)
-        self._bound: list[tuple[Step, str, Import | None]] = []
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                body = ast.parse(source).body
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error) or "it is nested too deeply") from None
-        for node in body:
-            self._add(node, self.top, None, "")
-        for step, name, imported in self._bound:
-            symbol = Symbol(path, step.scope.owner(name).name, name)
-            self.bindings[symbol].append(step)
-            if imported:
-                self.imports[symbol].append(imported)
-        self.classes = [step.inner for step in self.steps if step.inner and step.inner.is_class]
-        for symbol in self.bindings:
-            if self.scopes[symbol.scope][0].is_class:
-                self.members[symbol.name].append(symbol)
-
-    def steps_naming(self, is_wanted: Callable[[str], object]) -> list[Step]:
-        """The steps with a name, attribute, keyword or key of the wanted kind."""
-        named = [ref.step for name, refs in self.mentions.items() if is_wanted(name) for ref in refs]
-        return named + [step for label, steps in self.labelled.items() if is_wanted(label) for step in steps]
-
-    def _add(self, node: ast.AST, scope: Scope, parent: Step | None, branch: str) -> None:
-        step = Step(scope, node, parent, branch, len(scope.steps), parts=_head(node))
-        if len(step.ancestors) > 2 * MAX_NESTING:
-            raise SyntaxError("it is nested too deeply")
-        scope.steps.append(step)
-        self.steps.append(step)
-        for part in step.parts:
-            self._scan(step, part, {}, 0)
-        if isinstance(node, DEFINITIONS):
-            self._bind(step, node.name)
-            inner = step.inner = Scope(self.path, f"{scope.name}.{node.name}".lstrip("."), step)
-            inner.names.update(inner.parameters)
-            self.scopes[inner.name].append(inner)
-            for child in node.body:
-                self._add(child, inner, None, "")
-        elif isinstance(node, IMPORTS):
-            self._import(step, node)
-        elif isinstance(node, (ast.Global, ast.Nonlocal)):
-            scope.outer.update(dict.fromkeys(node.names, isinstance(node, ast.Global)))
-        elif node not in step.parts:
-            if isinstance(node, ast.ExceptHandler) and node.name:
-                self._bind(step, node.name)
-            for block in _BLOCKS:
-                for child in getattr(node, block, ()):
-                    self._add(child, scope, step, block)
-        step.last = len(scope.steps) - 1
-
-    def _import(self, step: Step, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            name = alias.asname or alias.name.partition(".")[0]
-            if isinstance(node, ast.Import):
-                self._bind(step, name, Import(step, alias.name, None, alias.asname or ""))
-            else:
-                self._bind(step, name, Import(step, "." * node.level + (node.module or ""), alias.name, name))
-
-    def _bind(self, step: Step, name: str, imported: Import | None = None) -> None:
-        step.scope.names.add(name)
-        self._bound.append((step, name, imported))
-
-    def _mention(self, step: Step, node: ast.AST, name: str, base: ast.expr | None) -> None:
-        stores = not isinstance(getattr(node, "ctx", None), ast.Load | None)
-        step.refs[node] = ref = Ref(step, node, name, base, stores)
-        self.mentions[name].append(ref)
-        if stores and base is None:
-            self._bind(step, name)
-        elif stores and isinstance(base, ast.Name) and base.id == step.scope.receiver:
-            self.bindings[Symbol(self.path, step.scope.symbol.scope, name)].append(step)
-
-    def _scan(self, step: Step, node: ast.AST, private: dict[str, str], depth: int) -> None:
-        """`private` renames the variables of lambdas and comprehensions, which hide no others outside them."""
-        if depth > MAX_NESTING:
-            raise SyntaxError("it is nested too deeply")
-        inner, outside = private, list[ast.AST]()
-        if isinstance(node, ast.Name):
-            self._mention(step, node, private.get(node.id, node.id), None)
-            return
-        if isinstance(node, ast.Constant):
-            if isinstance(node.value, str):
-                step.strings.append(node.value)
-                self.quoted[node.value].append(step)
-            return
-        if isinstance(node, ast.Attribute):
-            self._mention(step, node, node.attr, node.value)
-        elif isinstance(node, ast.Call):
-            step.calls.append(node)
-            if last_name(node.func) == "getattr" and len(node.args) > 1 and (name := string_of(node.args[1])):
-                self._mention(step, node, name, node.args[0])
-            for keyword in node.keywords:
-                self._label(step, keyword.arg, node, keyword.value)
-        elif isinstance(node, ast.Dict):
-            for key, value in zip(node.keys, node.values, strict=True):
-                self._label(step, string_of(key), node, value)
-        elif isinstance(node, COMPREHENSIONS):
-            targets = [n for g in node.generators for n in ast.walk(g.target) if isinstance(n, ast.Name)]
-            inner = private | {n.id: f"{n.id}@{step.index}" for n in targets if isinstance(n.ctx, ast.Store)}
-            first = node.generators[0]
-            step.above.update(dict.fromkeys([first.iter, first.target, *first.ifs], first) | {first: node})
-            self._scan(step, first.iter, private, depth + 1)
-            for part in (first.target, *first.ifs):
-                self._scan(step, part, inner, depth + 1)
-        elif isinstance(node, ast.Lambda):
-            given = [a for a in ast.iter_child_nodes(node.args) if isinstance(a, ast.arg)]
-            inner, outside = private | {a.arg: f"{a.arg}@{step.index}" for a in given}, [node.args]
-        elif isinstance(node, ast.arg):
-            # Annotations only describe, unless they run something.
-            if not any(isinstance(n, (ast.Call, ast.NamedExpr)) for n in ast.walk(node)):
-                return
-        elif isinstance(node, ast.pattern) and (name := getattr(node, "name", None) or getattr(node, "rest", None)):
-            self._bind(step, name)
-        for attribute in node._fields:
-            if attribute not in _LEAVES:
-                content = getattr(node, attribute, None)
-                for child in content if isinstance(content, list) else (content,):
-                    if isinstance(child, ast.AST) and child not in step.above:
-                        step.above[child] = node
-                        self._scan(step, child, private if child in outside else inner, depth + 1)
-
-    def _label(self, step: Step, label: str | None, holder: ast.AST, value: ast.expr) -> None:
-        if label:
-            step.labels.append((label, holder, value))
-            self.labelled[label].append(step)
-
-
-def _head(node: ast.AST) -> list[ast.AST]:
-    if not (hasattr(node, "body") or isinstance(node, ast.Match)):
-        return [node]
-    parts: list[ast.AST] = []
-    for name, value in ast.iter_fields(node):
-        if name not in _BLOCKS:
-            parts += [part for part in (value if isinstance(value, list) else [value]) if isinstance(part, ast.AST)]
-    return parts

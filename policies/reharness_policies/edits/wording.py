@@ -43,7 +43,8 @@ _BAN = any_of(NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaz
 _BANNED_ACT = any_of(
     rf"{NOT} (\w+ ){{0,2}}{_ACT}",
     rf"only {_ACT}.{{0,60}}\b(if|when|after|once)\b",
-    rf"{_ACT}.{{0,60}}\b(only (if|when|after|once|by|for)|solo (si|cuando|tras)|not (allowed|permitted)|forbidden|prohib)",
+    rf"{_ACT}.{{0,60}}\b(only (if|when|after|once|by|for)|solo (si|cuando|tras)"
+    r"|not (allowed|permitted)|forbidden|prohib)",
     rf"(can|may|must) only (be )?{_ACT}|solo (se )?pued\w+ {_ACT}",
     rf"{_ACT}.{{0,40}}\b(over|above|more than|exceed\w*|up to|mas de|superior\w* a) \W?\d.{{0,60}}"
     r"\b(human|manager|supervisor|escalat|person|staff|responsable|gerente)",
