@@ -85,8 +85,9 @@ class Bench:
 
     async def _trace(self, slot: Slot, case: Case) -> Trace:
         revision, key, repeat = slot
-        async with self._room, self._workshop.station(revision, case.split or "heldout") as station:
-            new_door = partial(self.gateway.door, key, repeat, station.search)
+        split = case.split or "heldout"
+        async with self._room, self._workshop.station(revision, split) as station:
+            new_door = partial(self.gateway.door, key, repeat, station.search, split)
             for attempt in range(1, ATTEMPTS + 1):
                 try:
                     trace = await run_case(station.sandbox, station.program, case, new_door)
