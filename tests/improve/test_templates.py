@@ -70,11 +70,15 @@ def test_every_form_gives_the_same_question(tmp_path, form, save):
         ("{}\nquestion,answer", "line 2: not JSON"),
         ('{"question": "Why?"}', "question 1: not a HotpotQA"),
         ('{"question": "Why?", "context": []}', "test files have no answers"),
+        (json.dumps(ROWS["columns"] | {"answer": None}), "test files have no answers"),
+        (json.dumps(ROWS["musique"] | {"answer": ""}), "test files have no answers"),
+        (json.dumps(ROWS["musique"] | {"answer_aliases": "Ild"}), "lists of texts"),
+        (json.dumps(ROWS["hotpotqa"] | {"context": [["Tern", FACT]]}), "lists of texts"),
         ('{"context": 3}', "question 1: a field"),
         ("[" * 100_000, "nested too deeply"),
         ("", "0 distinct questions"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_a_bad_file_is_named_and_nothing_is_written(tmp_path, text, cause):
     (tmp_path / "data").write_text(text)
@@ -84,10 +88,10 @@ def test_a_bad_file_is_named_and_nothing_is_written(tmp_path, text, cause):
 
 
 async def test_the_qa_seed_runs_and_is_never_overwritten(app, model, tmp_path):
-    rows = [{**ROWS["musique"], "id": n, "question": f"Where does the Tern end? ({n})"} for n in range(1, 6)]
+    rows = [{**COMMON, "question": f"Where does the Tern end? ({n})", "paragraphs": PARAGRAPHS} for n in range(1, 6)]
     (tmp_path / "data").write_text(json.dumps(rows))
     write_qa_harness(tmp_path / "my qa", tmp_path / "data", "openai/scripted", api_base=model.url)
-    model.reply = lambda prompt: "ild" if prompt.startswith("Answer") else "A river."
+    model.reply = lambda prompt: "lake ild" if prompt.startswith("Answer") else "A river."
     run = await run_to_end(app, run_evaluation(app, register(app, tmp_path / "my qa").name))
     assert (run.score, len(model.prompts)) == (1, 3)
     assert FACT in model.prompts[0] and FACT not in model.prompts[-1]

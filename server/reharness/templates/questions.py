@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ConfigDict, TypeAdapter
+
 from reharness.cases.model import Case
 from reharness.errors import ReharnessError
 
 MAX_BYTES = 1 << 30
+FORMS = "Save the questions as one JSON array, or as JSON Lines, in UTF-8."
+# A text in place of a list would be read letter by letter.
+_texts = TypeAdapter(list[str], config=ConfigDict(coerce_numbers_to_str=True)).validate_python
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,16 @@ def read_questions(path: Path) -> list[Question]:
             )
         try:
             if row.get("answerable", True):
-                questions.append(READERS[form](row))
+                questions.append(READERS[form]({"id": f"row{number}", **row}))
         except KeyError as error:
             raise ReharnessError(
                 f"{path}, question {number}: it has no {error}. Use a train or dev file: test files have no answers."
             ) from None
         except (TypeError, ValueError, AttributeError):
-            raise ReharnessError(f"{path}, question {number}: a field does not have its data set's form.") from None
+            raise ReharnessError(
+                f"{path}, question {number}: a field does not have its data set's form. "
+                "Sentences and aliases are lists of texts, and the answer is one text."
+            ) from None
     return questions
 
 
@@ -47,7 +55,7 @@ def _rows(path: Path) -> list[Any]:
     except OSError as error:
         raise ReharnessError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+        raise ReharnessError(f"{path} is not UTF-8 text. {FORMS}") from None
     rows: list[Any] = []
     is_array = text.lstrip().startswith("[")
     for number, part in enumerate([text] if is_array else text.split("\n")):
@@ -55,19 +63,20 @@ def _rows(path: Path) -> list[Any]:
             if part.strip():
                 rows.append(json.loads(part))
         except json.JSONDecodeError as error:
-            raise ReharnessError(f"{path}, line {number + error.lineno}: not JSON ({error.msg}).") from None
+            raise ReharnessError(f"{path}, line {number + error.lineno}: not JSON ({error.msg}). {FORMS}") from None
         except RecursionError:
             raise ReharnessError(f"{path} is nested too deeply.") from None
     return list(rows[0]) if is_array else rows
 
 
 def _question(row: Any, text: str, answers: list[str], evidence: list[str], paragraphs: list[Any]) -> Question:
-    if not answers:
-        raise KeyError("answer")
+    answers = _texts([answer for answer in answers if answer not in (None, "")])
+    if not answers or not paragraphs:
+        raise KeyError("paragraphs" if answers else "answer")
     case = Case(
         id=str(row.get("_id") or row.get("question_id") or row["id"]),
         input=text.strip(),
-        expected=list(dict.fromkeys([*answers, *row.get("answer_aliases", [])])),
+        expected=list(dict.fromkeys([*answers, *_texts(row.get("answer_aliases") or [])])),
         evidence=[" ".join(part.split()) for part in evidence if part.strip()],
     )
     return Question(case, [(title.strip(), " ".join(body.split())) for title, body in paragraphs])
@@ -79,7 +88,7 @@ def _pairs(field: Any, first: str, second: str) -> list[Any]:
 
 
 def _hotpot(row: Any) -> Question:
-    context = _pairs(row["context"], "title", "sentences")
+    context = [(title, _texts(lines)) for title, lines in _pairs(row["context"], "title", "sentences")]
     facts = {tuple(fact) for fact in _pairs(row["supporting_facts"], "title", "sent_id")}
     evidence = [line for title, lines in context for index, line in enumerate(lines) if (title, index) in facts]
     paragraphs = [(title, " ".join(lines)) for title, lines in context]
