@@ -1,3 +1,5 @@
+from textwrap import indent
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,6 +23,12 @@ FILES = ["agent.py", "prompt.txt"]
         f"```\n# File: `./agent.py`\n{BLOCK}\n```\nMore.",
         f"<think>Or\nprompt.txt\n{BLOCK}\nno.</think>More.\nagent.py\n{BLOCK}",
         f"Or\nprompt.txt\n{BLOCK}\n</think>\nMore.\nagent.py\n{BLOCK}",
+        f"Or\nprompt.txt\n{BLOCK}\nno.</think>\nMore.\nagent.py\n{BLOCK}",
+        f"<thinking>\nprompt.txt\n{BLOCK}\n</thinking>More.\nagent.py\n{BLOCK}",
+        f"More.\nagent.py (protected lines: 1-2)\n{BLOCK}",
+        f"More.\n```python agent.py\n{BLOCK}\n```",
+        "More.\n" + indent(f"agent.py\n```python\n{BLOCK}\n```", "   "),
+        "More.\nagent.py\n" + indent(BLOCK, "  ", lambda line: not line.startswith("k")),
     ],
 )
 def test_replies_as_models_write_them(text):
@@ -33,6 +41,7 @@ def test_replies_as_models_write_them(text):
     [
         ("<think>The refund prompt should", "still thinking"),
         ("I see no change that helps, except k = 5.", "no edit"),
+        ("NO CHANGE to the prompt. In agent.py:\n```\nk = 5\n```", "no edit"),
         (BLOCK, "names no file"),
         (f"agent.py\n{BLOCK}\n<<<<<<< SEARCH\nj = 1\n=======\nj =", "Block 2 must start"),
         (f"agent.py\n{BLOCK.replace('k = 5', '=======')}", "exactly one"),
@@ -41,6 +50,20 @@ def test_replies_as_models_write_them(text):
 def test_a_malformed_reply_gets_its_reason(text, reason):
     with pytest.raises(Malformed, match=reason):
         parse_reply(text, FILES)
+
+
+@pytest.mark.parametrize(
+    ("lead", "old", "path"),
+    [
+        ("Now in `prompt.txt`:", "a\n", "texts/prompt.txt"),
+        ("That mirrors texts/prompt.txt, so it is safe.", "a\n", "agent.py"),
+        ("util.py (new file)", "", "util.py"),
+        ("Create **util.py**, for agent.py to use:", "", "util.py"),
+    ],
+)
+def test_a_later_block_goes_to_the_file_that_it_names(lead, old, path):
+    text = f"agent.py\n{BLOCK}\n{lead}\n```\n<<<<<<< SEARCH\n{old}=======\n</think>\n>>>>>>> REPLACE\n```"
+    assert [edit.path for edit in parse_reply(text, ["agent.py", "texts/prompt.txt"]).edits] == ["agent.py", path]
 
 
 def test_a_truncated_reply_is_refused_even_if_its_blocks_are_whole():

@@ -8,7 +8,9 @@ from reharness_policies.edits import Edit
 
 SEARCH, DIVIDER, REPLACE = "<<<<<<< SEARCH", "=======", ">>>>>>> REPLACE"
 NO_CHANGE = "NO CHANGE"
-_MARKER = re.compile(r"^[ \t]*(<{5,9} ?SEARCH|>{5,9} ?REPLACE)[ \t]*$", re.MULTILINE)
+_MARKER = re.compile(r"^([ \t]*(?:<{5,9} ?SEARCH|>{5,9} ?REPLACE))[ \t]*$", re.MULTILINE)
+_THINK, _THOUGHT = r"<think(?:ing)?>|\[THINK\]", r"(?:</think(?:ing)?>|\[/THINK\])"
+_PATH = r"[\w./-]+\.\w+"
 
 
 class Malformed(ValueError):
@@ -28,7 +30,7 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
     text = _without_thinking(text.replace("\r\n", "\n"))
     parts = _MARKER.split(text)  # prose, SEARCH, block, REPLACE, prose, ...
     if len(parts) == 1:
-        if re.search(rf"^\W*{NO_CHANGE}\b", text, re.MULTILINE):
+        if re.search(rf"^\W*{NO_CHANGE}\b(?! (to|in|for)\b)", text, re.MULTILINE):
             return Reply(text.strip(), [])
         raise Malformed(f"The reply has no edit. Send {SEARCH} blocks, or the line {NO_CHANGE}.")
     path = next(iter(paths)) if len(paths) == 1 else None
@@ -38,14 +40,16 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
         before, opening, block, closing = [*parts[start : start + 4], ""][:4]
         if not opening.endswith("SEARCH") or not closing.endswith("REPLACE"):
             raise Malformed(f"Block {number} must start with {SEARCH} and end with {REPLACE}.")
+        old, new = _sides(number, _unnested(before, opening, block))
         lines = _prose(before)
-        if lines and (named := _path_in(lines[-1], paths)):
-            path = named
+        if lines and (named := _path_alone(lines[-1], paths)):
             lines.pop()
-        if path is None:
+        else:
+            named = _path_mentioned(before, paths, creates=not old)
+        if (path := named or path) is None:
             raise Malformed(f"Block {number} names no file. Put the path alone on the line before it.")
         prose += lines
-        edits.append(_edit(number, path, block))
+        edits.append(Edit(path=_in_full(path, paths) if old else path, old=old, new=new))
     return Reply("\n".join(prose + _prose(parts[-1])) or "No explanation was given.", edits)
 
 
@@ -60,26 +64,59 @@ def render_reply(rationale: str, edits: Iterable[Edit]) -> str:
 
 def _without_thinking(text: str) -> str:
     """Blocks drafted while thinking are no edits, but an edit may itself handle such tags."""
-    opened = text.lstrip().startswith("<think>")
+    if re.match(rf"\s*({_THINK})", text):
+        if not (closing := re.search(_THOUGHT, text)):
+            raise Malformed("The reply ended while still thinking. Think less and send the edit.")
+        return text[closing.end() :]
     # Some chat templates write the opening tag themselves.
-    closing = re.search("</think>" if opened else r"(?m)^</think>$", text)
-    if opened and not closing:
-        raise Malformed("The reply ended while still thinking. Think less and send the edit.")
-    return text[closing.end() :] if closing else text
+    for closing in re.finditer(rf"(?m)^{_THOUGHT}|{_THOUGHT}$", text):
+        following = _MARKER.search(text, closing.end())
+        if not following or following[1].endswith("SEARCH"):  # else it stands inside a block
+            return text[closing.end() :]
+    return text
 
 
 def _prose(text: str) -> list[str]:
     return [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("```")]
 
 
-def _path_in(line: str, paths: Collection[str]) -> str | None:
-    name = re.sub(r"(?i)^(file|path):\s*", "", line.strip("#*` ")).strip("*`: ").removeprefix("./")
-    return name if name in paths or re.fullmatch(r"[\w./-]+\.\w+", name) else None
+def _path_alone(line: str, paths: Collection[str]) -> str | None:
+    name = re.sub(r"(?i)^(new file|file|path):\s*|\s\([^()]*\)\W*$", "", line.strip("#*` "))
+    name = name.strip("*`: ").removeprefix("./")
+    return name if name in paths or re.fullmatch(_PATH, name) else None
 
 
-def _edit(number: int, path: str, block: str) -> Edit:
+def _path_mentioned(before: str, paths: Collection[str], *, creates: bool) -> str | None:
+    """The one file in the block's fence, or in a sentence that leads up to it with a colon."""
+    for line in reversed(before.strip().split("\n")[-2:]):
+        is_fence = line.lstrip().startswith("```")
+        if is_fence or line.rstrip("* ").endswith(":"):
+            words = {word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./-]+", line)}
+            known = {word for word in words if _in_full(word, paths) in paths}
+            names = {word for word in words - known if re.fullmatch(_PATH, word)} if creates else known
+            if len(names) == 1:
+                return names.pop()
+        if not is_fence:
+            break
+    return None
+
+
+def _in_full(name: str, paths: Collection[str]) -> str:
+    longer = [path for path in paths if path.endswith(f"/{name}")]
+    return longer[0] if len(longer) == 1 and name not in paths else name
+
+
+def _unnested(before: str, opening: str, block: str) -> str:
+    """In a list item, the path or fence is indented with the whole block. Otherwise only the markers are."""
+    indent = opening.partition("<")[0]
+    if before.rstrip().rpartition("\n")[2].startswith(indent):
+        return re.sub(f"(?m)^{indent}", "", block)
+    return re.sub(f"(?m)^{indent}(?={DIVIDER})", "", block)
+
+
+def _sides(number: int, block: str) -> tuple[str, str]:
     sides = re.split(rf"(?m)^{DIVIDER}[ \t]*$", block)
     if len(sides) != 2:
         raise Malformed(f"Block {number} needs exactly one {DIVIDER} line, and has {len(sides) - 1}.")
     old, new = (side[1:-1] for side in sides)
-    return Edit(path=path, old=old, new=new if old or not new else new + "\n")
+    return old, new if old or not new else new + "\n"
