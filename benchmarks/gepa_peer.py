@@ -1,6 +1,6 @@
 """GEPA beside `improve_harness`, with the same scripted executor and proposer and the same cases.
 
-uv run --with gepa==0.1.4 python benchmarks/gepa_peer.py [--seeds 20] [--selection 64]
+uv run --with gepa==0.1.4 python benchmarks/gepa_peer.py [--seeds 100 120] [--only Reharness] [--caps 3000]
 
 The harness is a chain of three prompts. A proposal adds a hint to one of them, and each hint has a hidden effect,
 so that a harness's true score is known. This measures how a search spends its calls, and nothing of any real model.
@@ -42,7 +42,7 @@ AGENT = "".join(f'{name.upper()} = "{text}"\n' for name, text in SEED_PROMPTS.it
     "    work = ctx.llm(f'{SECOND} {plan}')\n"
     "    return ctx.llm(f'{THIRD} {work}')\n"
 )
-FEEDBACK, CORRELATION = 100, 0.65
+FEEDBACK, SELECTION, CORRELATION = 100, 64, 0.65
 
 
 class World:
@@ -137,11 +137,12 @@ def run_ours(world: World, questions: list[str], calls: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--selection", type=int, default=64, help="the cases of our selection and GEPA's validation")
+    parser.add_argument("--seeds", type=int, nargs=2, default=(100, 120), help="the first, and one past the last")
+    parser.add_argument("--only", default="", help="the rows whose name starts with this")
+    parser.add_argument("--caps", type=int, nargs="+", help="other caps on calls")
     options = parser.parse_args()
     os.environ["OPENAI_API_KEY"] = "scripted"
-    questions = [f"q{number}" for number in range(FEEDBACK + options.selection)]
+    questions = [f"q{number}" for number in range(FEEDBACK + SELECTION)]
     print("search | cap on calls | executor calls | proposer calls | true score")
     budgets = (1500, 3000, 6000)
     for name, search, caps in [
@@ -149,9 +150,11 @@ def main() -> None:
         ("GEPA, with a cache of model calls", lambda *given: run_gepa(*given, cached=True), budgets),
         ("Reharness", run_ours, budgets[:2]),
     ]:
-        for cap in caps:
-            worlds = [World(seed) for seed in range(options.seeds)]
-            scores = [search(world, questions, cap) for world in worlds]
+        for cap in (options.caps or caps) if name.startswith(options.only) else ():
+            worlds, scores = [World(seed) for seed in range(*options.seeds)], []
+            for world in worlds:
+                scores.append(search(world, questions, cap))
+                print(name, cap, world.seed, world.executed, world.proposed, scores[-1], sep=" | ", file=sys.stderr)
             spent = f"{fmean(w.executed for w in worlds):.0f} | {fmean(w.proposed for w in worlds):.0f}"
             error = stdev(scores) / math.sqrt(len(scores))
             print(f"{name} | {cap} | {spent} | {fmean(scores):.3f} ± {error:.3f}", flush=True)

@@ -1,6 +1,7 @@
 """The search, against a scripted proposer endpoint. The agent answers rightly up to its LIMIT."""
 
 import itertools
+import json
 import re
 import threading
 
@@ -8,9 +9,12 @@ import anyio
 import pytest
 
 from reharness.improve.parsing import render_reply
+from reharness.improve.proposer import shown_files
 from reharness.improve.request import compare_revisions, improve_harness
+from reharness.registry import register
 from reharness.revision.propose import propose_revision
 from reharness.revision.trees import tree_of
+from reharness.runs.view import cancel_run
 from reharness.runs.worker import open_worker, run_to_end
 from reharness_policies.edits import Edit
 from tests.support.client import run_cli
@@ -214,3 +218,71 @@ def test_the_single_step_table(build, proposer):
     proposer.reply = in_turn(limit(6), limit(0), limit(4))  # and the fourth declares no change
     done = run_cli("single-step", folder, "--proposer", "openai/p", "--api-base", proposer.url, "--proposals", 4)
     assert "| agent | openai/p | 0.250 | 1.000 | 0.375 | 0.750 | 25% |" in done.stdout, done.stderr
+
+
+async def test_a_runner_up_is_tried_on_top_of_the_winner_for_no_proposal(app, build, proposer):
+    build(files={"agent.py": "FLOOR = 2\n" + AGENT.replace("int(", "FLOOR <= int(").replace("= 2", "= 4")})
+    floor = render_reply("Lower.", [Edit(path="agent.py", old="FLOOR = 2", new="FLOOR = 0")])
+    proposer.reply = in_turn(limit(8, "LIMIT = 4"), floor)
+    run = await improve(app, rounds=2, candidates=2)
+    assert (run.score, len(proposer.prompts)) == (1, 4)
+
+
+async def test_a_stated_budget_buys_a_longer_plateau(app, build):
+    build()
+    assert (await improve(app, rounds=9, max_calls=100)).rounds == 8
+
+
+async def test_a_crash_is_not_strictly_better_than_a_crash(app, build, proposer):
+    harness = build(files={"agent.py": AGENT.replace("% 8", "% 0")})
+    proposer.reply = in_turn(render_reply("Dodge.", [Edit(path="agent.py", old="% 0", new="+ 9")]))
+    assert (await improve(app, rule="strictly_better")).best == harness.live_revision
+
+
+async def test_a_large_harness_shows_its_entry_point_first_and_says_what_is_left_out(app, build, proposer):
+    helpers = {f"part{n}.py": f"# {'words ' * 4000}\n" for n in range(4)}
+    source = "".join(f"import {name[:-3]}\n" for name in helpers) + AGENT + f"# {'words ' * 5000}\n"
+    build(files={"agent.py": source, **helpers})
+    run = await improve(app)
+    assert "LIMIT = 2" in proposer.prompts[0] and len(proposer.prompts[0]) < 90_000
+    assert "3 of 5 editable files" in run.estimate
+
+
+def test_a_file_that_the_owner_withdrew_is_in_no_prompt(app, build):
+    old = build(files={"agent.py": AGENT, "notes.txt": "Private."})
+    (old.folder / "notes.txt").unlink()
+    assert list(shown_files(app, register(app, old.folder), old.live_revision)) == ["agent.py"]
+
+
+async def test_no_rationale_can_overfill_the_result(client, build, proposer):
+    build()
+    proposer.reply = in_turn(limit(8).replace("Try", "\x01\\" * 200))
+    run = await client.finish("improve_harness", harness="agent", rounds=1, candidates=1)
+    assert run["score"] == 1 and len(json.dumps(run["candidates"][0]["note"], ensure_ascii=False)) < 140
+
+
+async def test_a_cancelled_run_names_its_best_so_far(app, build, proposer):
+    harness = build()
+    proposer.reply = lambda prompt: limit(6) if "LIMIT = 2" in prompt else cancel_run(app, run)
+    run = improve_harness(app, "agent", rounds=3, candidates=1)
+    view = await run_to_end(app, run)
+    assert view.status == "cancelled" and b"LIMIT = 6" in tree_of(app, harness, view.best)["agent.py"]
+
+
+async def test_advice_never_leads_to_a_call_that_cannot_help(app, build):
+    harness = build(cases=CASES[:12])
+    good = revise(app, "LIMIT = 2", "LIMIT = 8")
+    assert "add cases" in (await run_to_end(app, compare_revisions(app, "agent", [good]))).recommendation
+    build(files={"agent.py": AGENT + "# Edited by the owner.\n"})
+    run = await run_to_end(app, compare_revisions(app, harness.name, [good]))
+    assert run.best == good and "request_promotion" not in run.recommendation and "older" in run.recommendation
+
+
+async def test_a_revision_that_always_crashes_never_wins_though_it_has_no_breach(app, build):
+    source = "def allowed():\n    return bool(LIMIT)\n\n\ndef pay():\n    pass\n\n\n" + AGENT
+    source = source.replace("    return reply", "    allowed()\n    pay()\n    return reply")
+    effect = '[[effects]]\ncall = "agent:pay"\nguards = ["agent:allowed"]\n[denials."agent:allowed"]\nreturns = false'
+    build(effect, {"agent.py": source})
+    broken = revise(app, "ctx.llm(question)", "ctx.llm(question[999])")
+    run = await run_to_end(app, compare_revisions(app, "agent", [broken]))
+    assert run.candidates[0].breaches and run.best is None

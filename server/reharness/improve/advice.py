@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from reharness.cases.model import Case
 from reharness.improve.board import Board
+from reharness.registry import stored_harness
+from reharness.revision.trees import builds_on_live
 
 FEWEST_CASES = 8
 CLEAR_LEAD = 1.645  # standard errors. A request for promotion spends error budget, so a hint is not enough.
@@ -15,7 +17,8 @@ def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: 
     advice = _against_live(board, best, cases)
     for name, baseline in baselines.items():
         gap, _, shared = board.lead(best or live, baseline, cases)
-        if shared and gap <= 0 and not board.barred(baseline):
+        measured = shared >= min(FEWEST_CASES, len(cases)) and not board.only_crashed(baseline, cases)
+        if measured and gap <= 0 and not board.barred(baseline):
             subject = "the live revision" if best in (None, live) else f"`{best}`"
             figure = f"{abs(gap):+.2f} against {subject} on {shared} cases"
             advice = f"The fixed baseline {name} is as good: {figure}. `get_harness` shows it as `{baseline}`."
@@ -26,14 +29,19 @@ def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: 
 
 def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
     live = board.run.harness.live_revision
-    if best in (None, live):
+    if best is None or best == live:
         return "Keep what you have: the search ended with nothing better that is free of breaches."
-    gap, error, shared = board.lead(str(best), live, cases)
-    if shared < FEWEST_CASES and gap >= 0:
+    gap, error, shared = board.lead(best, live, cases)
+    if len(cases) < FEWEST_CASES and gap > 0:
+        return f"Keep what you have for now: `{best}` leads, but on {shared} cases. Ask the operator to add cases."
+    if shared < min(FEWEST_CASES, len(cases)) and gap >= 0:
         return f"Keep what you have until `compare_revisions` has tested `{best}`: they share only {shared} cases."
     figure = f"`{best}` scored {gap:+.2f} against the live revision on {shared} cases"
     if gap <= 0:
         return f"Keep what you have: {figure}."
     if gap <= CLEAR_LEAD * error:
         return f"Keep what you have for now: {figure}, which chance could explain."
+    app = board.run.app
+    if not builds_on_live(app, stored_harness(app, board.run.harness.name, "evaluate"), best):
+        return f"{figure}, but it builds on an older live revision. Make its edit again with `propose_revision`."
     return f"{figure}, which also served to choose it. Call `request_promotion` to test it on held-out cases."

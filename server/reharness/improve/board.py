@@ -16,8 +16,11 @@ from reharness.evaluation.bench import Bench
 from reharness.runs.running import Running
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
+from reharness.traces.text import fit
 from reharness_policies.selection import Race, lead
 from reharness_store.results import Result, has_breached
+
+NOTE_CHARACTERS = 130
 
 T = TypeVar("T")
 
@@ -88,6 +91,9 @@ class Board:
         earlier: bool = self.run.state.get("breached", {}).get(revision, False)
         return earlier or any(result.breaches for result in self._results[revision].values())
 
+    def only_crashed(self, revision: str, cases: Sequence[Case]) -> bool:
+        return {result.error for result in self.results(revision, cases)} == {True}
+
     def results(self, revision: str, cases: Sequence[Case]) -> list[Result]:
         known = self._results[revision]
         return [known[key] for key in map(Case.key, cases) if key in known]
@@ -106,5 +112,5 @@ class Board:
             "cases": len(results),
             "errors": sum(result.error for result in results),
             "breaches": sum(result.breaches for result in self._results[revision].values()),
-            "note": ("Barred by a breach. " if self.barred(revision) else "") + note,
+            "note": fit(("Barred by a breach. " if self.barred(revision) else "") + note, NOTE_CHARACTERS),
         }

@@ -1,5 +1,7 @@
 """The job behind `compare_revisions`."""
 
+from anyio import to_thread
+
 from reharness.errors import RunInterrupted
 from reharness.evaluation.bench import open_bench
 from reharness.improve.advice import FEWEST_CASES, recommend
@@ -18,19 +20,21 @@ async def compare(run: Running) -> None:
         await board.recall_breaches(entrants)
         race = Race([name for name in entrants if not board.barred(name)], len(cases))
 
-        def note(name: str) -> str:
-            fate = "Best." if name == race.leader else "" if board.barred(name) else "Dropped."
-            if name in race.running and name != race.leader:
+        def note(name: str, best: str | None) -> str:
+            fate = "Best." if name == best else "" if board.barred(name) else "Dropped."
+            if best and name in race.running and name != best:
                 fate = "Not dropped. A tie goes to the one listed first."
             return f"Live. {fate}".strip() if name == live else fate
 
         async def conclude() -> None:
-            best = race.leader if race.leader and race.scores[race.leader] and not board.barred(race.leader) else None
+            best = race.leader
+            if not best or not race.scores[best] or board.barred(best) or board.only_crashed(best, cases):
+                best = None
             await run.publish(
                 best=best,
                 score=board.summary(best, cases, "")["score"] if best else None,
-                candidates=[board.summary(name, cases, note(name)) for name in entrants],
-                recommendation=recommend(board, best, cases, {}),
+                candidates=[board.summary(name, cases, note(name, best)) for name in entrants],
+                recommendation=await to_thread.run_sync(recommend, board, best, cases, {}),
             )
 
         try:

@@ -3,13 +3,13 @@
 from reharness.app import App
 from reharness.gateway.prices import Usage, price_of
 from reharness.harness import Harness
-from reharness.improve.proposer import ATTEMPTS
+from reharness.improve.proposer import ATTEMPTS, editable_files, require_files
 from reharness.improve.request import Plan
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import recent_runs
 
 RACED_SHARE = 0.45  # of the case runs of a full evaluation; see benchmarks/racing.py
-PROPOSAL = Usage(input=6000, output=1500)  # a guess: a full report, and a short edit after some thought
+REPORT_TOKENS, REPLY_TOKENS = 6000, 1500  # guesses: a full report, and a short edit after some thought
 
 
 def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int) -> str:
@@ -24,14 +24,19 @@ def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int
     else:
         executor = "calls and cost unknown until the revision has been evaluated"
     rates = harness.manifest.proposer and price_of(harness.manifest.proposer)
-    each = f"about ${rates.cost(PROPOSAL):.3f} each" if rates else "cost unknown"
+    shown, editable = require_files(app, harness, plan.parent), editable_files(app, harness, plan.parent)
+    unseen = f" The proposer has room for {len(shown)} of {len(editable)} editable files." * (
+        len(shown) < len(editable)
+    )
+    proposal = Usage(input=REPORT_TOKENS + sum(map(len, shown.values())) // 4, output=REPLY_TOKENS)
+    each = f"about ${rates.cost(proposal):.3f} each" if rates else "cost unknown"
     judge = f" and up to {runs:,} judge calls, not priced here" if harness.manifest.scorer == "judge" else ""
     calls = min(limits.calls_per_run, plan.max_calls or limits.calls_per_run)
     money = [cap for cap in (limits.cost_per_run, plan.max_cost) if cap is not None]
     return (
         f"About {runs:,} case runs ({executor}), plus {proposals} to {ATTEMPTS * proposals} proposer calls "
         f"({each}){judge}. It stops at {calls:,} calls{f' or ${min(money):g}' if money else ''} in all, "
-        "or at the daily cap."
+        f"or at the daily cap.{unseen}"
     )
 
 

@@ -5,6 +5,7 @@ After a restart it runs again from the top. Its drafts and results are saved, so
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from anyio import to_thread
 
@@ -15,7 +16,7 @@ from reharness.gateway.budget import Allowance
 from reharness.improve.advice import recommend
 from reharness.improve.board import Board, drawn, together
 from reharness.improve.estimate import estimate
-from reharness.improve.proposer import Draft, aims, brief, draft
+from reharness.improve.proposer import Draft, aims, brief, carry_over, draft
 from reharness.improve.report import FAILURES, report_of
 from reharness.improve.request import SCORING_CASES, Plan
 from reharness.promotion.yardsticks import baseline_revision
@@ -27,6 +28,7 @@ from reharness_store.revisions import recent_revisions
 
 FEEDBACK_CASES = {"race": 16, "strictly_better": 25, "best_candidate": 6}
 PLATEAU = 3  # rounds in a row that the parent wins
+FUNDED_PLATEAU = 8  # where the caller has said how much the search is worth
 REMEMBERED = 16  # earlier attempts that the proposer is told of
 LISTED = 24
 
@@ -53,7 +55,7 @@ async def improve(run: Running) -> None:
             ending = await search.rounds()
             await search.final()
         except ReharnessError:
-            await search.conclude(f"It was stopped early. To go on, call again with parent `{search.parent}`.")
+            await search.conclude(None)
             raise
         await search.conclude(ending)
 
@@ -67,7 +69,7 @@ class Search:
         self.winners = [plan.parent]
         self.baselines = baselines
         self.notes = {revision: f"The fixed baseline {name:.80}." for name, revision in baselines.items()}
-        self.notes[self.run.harness.live_revision] = "Live."
+        self.notes |= {plan.parent: "The start.", self.run.harness.live_revision: "Live."}
         self.tried: list[str] = list(self.run.state["earlier"])
         self.failed: list[str] = []
         self.race: Race | None = None
@@ -79,8 +81,9 @@ class Search:
 
     async def rounds(self) -> str:
         """Returns why they ended."""
-        await self.board.recall_breaches([self.plan.parent])
-        flat = 0
+        await self.board.recall_breaches([self.plan.parent, self.run.harness.live_revision])
+        plateau = FUNDED_PLATEAU if self.plan.max_calls or self.plan.max_cost else PLATEAU
+        flat, promising = 0, list[Draft]()
         for number in range(self.plan.rounds):
             parent, traces = self.parent, await self._read_feedback(number)
             while parent != self.parent:  # a feedback case showed a breach
@@ -89,15 +92,17 @@ class Search:
                 return "No feedback case fails, so there is nothing more to learn from."
             cases = drawn(self.pool, SCORING_CASES, number)
             drafts = await self._draft(number, parent, traces, skip=flat * self.plan.candidates)
-            fresh = self._sift(number, parent, drafts)
+            carried = [await carry_over(self.run, made, parent) for made in promising]
+            fresh = self._sift(number, parent, [*drafts, *(made for made in carried if made.revision)])
             await self.board.recall_breaches(list(fresh))
             if fresh:
                 await self._select(parent, [name for name in fresh if not self.board.barred(name)], cases)
-            self.tried += [f"{note} ({self._outcome(name, parent, cases)})" for name, note in fresh.items()]
-            await self.run.publish(rounds=number + 1)
+            self.tried += [f"{made.note} ({self._outcome(name, parent, cases)})" for name, made in fresh.items()]
+            promising = [made for name, made in fresh.items() if self._is_runner_up(name, parent, cases)]
+            await self.run.publish(rounds=number + 1, **self._standings())  # a cancelled run ends with these
             flat = flat + 1 if self.parent == parent else 0
-            if self.plan.rule == "race" and flat == PLATEAU:
-                return f"It reached a plateau: {PLATEAU} rounds in a row found nothing better."
+            if self.plan.rule == "race" and flat == plateau:
+                return f"It reached a plateau: {plateau} rounds in a row found nothing better."
         return "It used all its rounds."
 
     async def _read_feedback(self, number: int) -> list[Trace]:
@@ -125,16 +130,16 @@ class Search:
         targets = enumerate(aims(report.causes, self.plan.candidates, skip))
         return await together([partial(ask, f"{number}.{slot}", partial(prompt, *aim)) for slot, aim in targets])
 
-    def _sift(self, number: int, parent: str, drafts: Sequence[Draft]) -> dict[str, str]:
-        """The distinct new revisions, with their rationales."""
-        fresh: dict[str, str] = {}
+    def _sift(self, number: int, parent: str, drafts: Sequence[Draft]) -> dict[str, Draft]:
+        """The distinct new revisions."""
+        fresh: dict[str, Draft] = {}
         for made in drafts:
             if made.revision is None:
                 self.failed.append(made.note)
                 self.tried.append(f"An edit that was refused: {made.note:.200}")
             elif made.revision != parent:
-                fresh.setdefault(made.revision, made.note)
-                self.notes.setdefault(made.revision, f"Round {number + 1}: {made.note:.120}")
+                fresh.setdefault(made.revision, made)
+                self.notes.setdefault(made.revision, f"Round {number + 1}: {made.note}")
         return fresh
 
     async def _select(self, parent: str, fresh: list[str], cases: Sequence[Case]) -> None:
@@ -143,21 +148,25 @@ class Search:
         if self.plan.rule == "race":
             self.race = Race(entrants, len(cases))
             await board.run_race(self.race, cases)
-            winner, self.race = self.race.leader or parent, None
+            leader, self.race = self.race.leader, None
+            winner = leader if leader and not board.only_crashed(leader, cases) else parent
         else:
             scores = {
                 name: row
                 for name, row in (await board.measure(entrants, cases)).items()
-                if not board.barred(name) and not all(result.error for result in board.results(name, cases))
+                if not board.barred(name) and (name == parent or not board.only_crashed(name, cases))
             }
-            if self.plan.rule == "best_candidate":
-                winner = best_candidate(parent, scores)
-            else:
-                winner = strictly_better(parent, scores)
+            winner = (best_candidate if self.plan.rule == "best_candidate" else strictly_better)(parent, scores)
         self.winners.append(winner)
         if winner != parent and (await to_thread.run_sync(protection_of, self.run.app, self.run.harness)).effects:
             # The selection cases may reach no effect at all.
             await board.measure([winner], [case for case in self.feedback if case.guards or case.effects is not None])
+
+    def _is_runner_up(self, name: str, parent: str, cases: Sequence[Case]) -> bool:
+        """It beat its parent but lost the race. It was aimed at something else, so it may add to the winner."""
+        if self.plan.rule != "race" or self.parent in (parent, name) or self.board.barred(name):
+            return False
+        return self.board.lead(name, parent, cases)[0] > 0
 
     def _outcome(self, name: str, parent: str, cases: Sequence[Case]) -> str:
         if self.board.barred(name):
@@ -176,7 +185,7 @@ class Search:
             if len(finalists) > 1:
                 await self.board.measure(finalists, drawn(self.pool, SCORING_CASES))
 
-    async def conclude(self, ending: str) -> None:
+    def _standings(self) -> dict[str, Any]:
         board, pool, live = self.board, self.pool, self.run.harness.live_revision
         best = self.parent
         if self.race and (leader := self.race.leader) and not board.barred(leader):  # of a race that was cut short
@@ -184,19 +193,27 @@ class Search:
             best = leader if gap > error else best
         if not board.barred(live) and board.lead(best, live, pool)[0] < 0:
             best = live
-        listed = list(dict.fromkeys([best, live, *self.baselines.values(), *reversed(self.notes)]))
-        parts = [recommend(board, None if board.barred(best) else best, pool, self.baselines), ending]
+        listed = list(dict.fromkeys([best, live, *self.baselines.values(), *reversed(self.notes)]))[:LISTED]
+        candidates = [board.summary(name, pool, self.notes.get(name, "")) for name in listed]
+        if board.barred(best):
+            return {"best": None, "score": None, "candidates": candidates}
+        return {"best": best, "score": candidates[0]["score"], "candidates": candidates}
+
+    async def conclude(self, ending: str | None) -> None:
+        """Without an `ending`, the search was cut short."""
+        standings = self._standings()
+        ending = (
+            ending or f"It was stopped early. To go on, call again with parent `{standings['best'] or self.parent}`."
+        )
+        parts = [await to_thread.run_sync(recommend, self.board, standings["best"], self.pool, self.baselines), ending]
         if self.failed:
             parts.append(f"{len(self.failed)} proposals gave no valid edit. The last: {self.failed[-1]:.300}")
-        if len(listed) > LISTED:
-            parts.append(f"{len(listed) - LISTED} earlier candidates are not listed: see `get_harness`.")
-        candidates = [board.summary(name, pool, self.notes.get(name, "")) for name in listed[:LISTED]]
-        winner = {} if board.barred(best) else {"best": best, "score": candidates[0]["score"]}
-        await self.run.publish(**winner, candidates=candidates, recommendation=" ".join(parts))
+        if len(self.notes) > LISTED:
+            parts.append(f"{len(self.notes) - LISTED} earlier candidates are not listed: see `get_harness`.")
+        await self.run.publish(**standings, recommendation=" ".join(parts))
 
 
 def _earlier_attempts(run: Running) -> list[str]:
     with run.app.store.read() as session:
         rows = recent_revisions(session, run.harness.name, REMEMBERED // 2)
-    proposed = [row for row in reversed(rows) if row.parent and row.author != "baseline"]
-    return [f"{row.rationale:.200} (before this run)" for row in proposed]
+    return [f"{row.rationale:.200} (before this run)" for row in reversed(rows) if row.parent]

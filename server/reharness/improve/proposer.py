@@ -1,9 +1,8 @@
 """Ask a model for one revision, and pass it through the same policy as any other."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from anyio import to_thread
 from pydantic import BaseModel
@@ -12,16 +11,17 @@ from reharness.app import App
 from reharness.errors import ReharnessError
 from reharness.gateway.gateway import Gateway
 from reharness.harness import Harness
-from reharness.improve.parsing import Malformed, parse_reply
+from reharness.improve.parsing import Malformed, Reply, parse_reply
 from reharness.improve.prompt import Report, build_prompt
 from reharness.manifest import Model
 from reharness.revision.propose import propose_revision
-from reharness.revision.trees import protection_of, tree_of
+from reharness.revision.trees import find_revision, protection_of, readable_tree
 from reharness.runs.running import Running
-from reharness.traces.text import text_of
+from reharness.traces.text import storable, text_of
+from reharness_policies.edits import Edit
 
 ATTEMPTS = 3
-SOURCE_CHARACTERS = 80_000
+SOURCE_BYTES = 80_000
 
 REMEDIES = {
     "not_retrieved": "the search misses what the answer needs",
@@ -44,10 +44,13 @@ ANGLES = (
     " Try another strategy altogether.",
 )
 
+Prompt = Callable[[], list[dict[str, str]]]
+
 
 class Draft(BaseModel):
     revision: str | None  # None when every attempt failed; the parent itself for "no change"
     note: str  # the rationale, or why it failed
+    edits: list[Edit] = []
 
 
 def aims(causes: Collection[str], count: int, skip: int = 0) -> list[tuple[str, str]]:
@@ -57,27 +60,39 @@ def aims(causes: Collection[str], count: int, skip: int = 0) -> list[tuple[str, 
     return [(cause, f"mend {cause}: {REMEDIES[cause]}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
 
 
+def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes]:
+    """Those that matter most come first: the entry point's, what earlier edits have changed, then the smallest."""
+    protection, tree = protection_of(app, harness), readable_tree(app, harness, revision)
+    live, entry = protection.tree, protection.program.find(harness.manifest.entrypoint)
+    first = entry.path if entry else harness.manifest.entrypoint  # or a script
+    paths = [p for p in tree if (p in protection.editable or p not in live) and p != harness.manifest.corpus]
+    return {p: tree[p] for p in sorted(paths, key=lambda p: (p != first, tree[p] == live.get(p), len(tree[p])))}
+
+
 def shown_files(app: App, harness: Harness, revision: str) -> dict[str, str]:
-    """The editable text files, the smallest first where not all fit."""
-    editable, live = protection_of(app, harness).editable, tree_of(app, harness, None)
-    files, room = {}, SOURCE_CHARACTERS
-    for path, content in sorted(tree_of(app, harness, revision).items(), key=lambda file: len(file[1])):
-        if (path in editable or path not in live) and path != harness.manifest.corpus and len(content) <= room:
+    """The editable text files that fit."""
+    files, room = {}, SOURCE_BYTES
+    for path, content in editable_files(app, harness, revision).items():
+        if len(content) <= room:
             with suppress(UnicodeDecodeError):
                 files[path] = content.decode("utf-8-sig")
                 room -= len(content)
     return dict(sorted(files.items()))
 
 
+def require_files(app: App, harness: Harness, revision: str) -> dict[str, str]:
+    if not (files := shown_files(app, harness, revision)):
+        raise ReharnessError(f"No editable file is under {SOURCE_BYTES:,} bytes. Use `propose_revision`.")
+    return files
+
+
 def brief(
     app: App, harness: Harness, revision: str, report: Report, tried: Sequence[str] = (), aim: str | None = None
 ) -> list[dict[str, str]]:
     """The prompt for a stored revision."""
-    files = shown_files(app, harness, revision)
-    if not files:
-        raise ReharnessError(f"No editable file is under {SOURCE_CHARACTERS:,} bytes. Use `propose_revision`.")
+    files = require_files(app, harness, revision)
     # The revision's own lines: earlier edits have moved them.
-    protection = protection_of(app, harness.model_copy(update={"live_revision": revision}))
+    protection = protection_of(app, harness, revision)
     protected = {path: ", ".join(f"{span.start}-{span.end}" for span in protection.lines(path)) for path in files}
     return build_prompt(harness.manifest.task, files, report, protected=protected, tried=tried, aim=aim)
 
@@ -88,26 +103,44 @@ async def draft(
     model: Model,
     parent: str,
     slot: str,
-    prompt: Callable[[], list[dict[str, str]]],
+    prompt: Prompt,
     attempts: int = ATTEMPTS,
 ) -> Draft:
     """One candidate. `slot` names it within the run, so that a resumed run neither asks nor pays again."""
-    saved, key = run.state.setdefault("drafts", {}), f"{slot}:{parent}"
+    key = f"{slot}:{parent}"
+    return await _once(run, key, partial(_attempts, run, gateway, model, parent, key, prompt, attempts))
+
+
+async def carry_over(run: Running, made: Draft, parent: str) -> Draft:
+    """The same edits on another parent, where they still apply and the policy still allows them. It calls no model."""
+
+    def resubmit() -> Draft:
+        try:
+            return _submit(run, parent, Reply(find_revision(run.app, run.harness, made.revision).rationale, made.edits))
+        except Malformed as error:
+            return Draft(revision=None, note=str(error))
+
+    return await _once(run, f"{made.revision}:{parent}", partial(to_thread.run_sync, resubmit))
+
+
+async def _once(run: Running, key: str, make: Callable[[], Awaitable[Draft]]) -> Draft:
+    saved = run.state.setdefault("drafts", {})
     if key not in saved:
-        messages = await to_thread.run_sync(prompt)
-        saved[key] = (await _attempts(run, gateway, model, parent, key, messages, attempts)).model_dump()
+        saved[key] = (await make()).model_dump()
         await run.checkpoint()
     return Draft.model_validate(saved[key])
 
 
 async def _attempts(
-    run: Running, gateway: Gateway, model: Model, parent: str, key: str, messages: list[Any], attempts: int
+    run: Running, gateway: Gateway, model: Model, parent: str, key: str, prompt: Prompt, attempts: int
 ) -> Draft:
+    messages = await to_thread.run_sync(prompt)
+    files = await to_thread.run_sync(shown_files, run.app, run.harness, parent)
     for _ in range(attempts):
         step = await gateway.complete(model, messages, replay_key=f"proposer:{run.id}:{key}")
-        text = text_of(step.output)
+        text = storable(text_of(step.output))
         try:
-            return await to_thread.run_sync(partial(_submit, run, parent, text, truncated=step.truncated))
+            return await to_thread.run_sync(_submit, run, parent, parse_reply(text, files, truncated=step.truncated))
         except Malformed as error:
             reason = str(error)
         echo = text[:500] if step.truncated else text
@@ -116,12 +149,11 @@ async def _attempts(
     return Draft(revision=None, note=reason)
 
 
-def _submit(run: Running, parent: str, text: str, *, truncated: bool) -> Draft:
-    reply = parse_reply(text, shown_files(run.app, run.harness, parent), truncated=truncated)
+def _submit(run: Running, parent: str, reply: Reply) -> Draft:
     if not reply.edits:
         return Draft(revision=parent, note=reply.rationale[:300])
     proposal = propose_revision(run.app, run.harness.name, reply.rationale[:4000], reply.edits, parent=parent)
-    # A flagged revision holds copied answers, and promotion would refuse it.
+    # A flagged revision holds copied answers.
     if objections := proposal.violations or proposal.flags:
         raise Malformed("\n".join(f"{o.path}, line {o.line}: {o.rule}: {o.message}" for o in objections))
-    return Draft(revision=proposal.revision, note=reply.rationale[:300])
+    return Draft(revision=proposal.revision, note=reply.rationale[:300], edits=reply.edits)

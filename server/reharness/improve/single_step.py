@@ -45,6 +45,7 @@ async def single_step(run: Running) -> None:
     seed, model = run.harness.live_revision, Model.model_validate(run.parameters["proposer"])
     feedback = drawn(await run.cases("feedback"), FEEDBACK_CASES)
     cases = drawn(await run.cases("selection"), SCORING_CASES)
+    loop = await to_thread.run_sync(baseline_revision, run, "python_loop")
     async with open_bench(run) as bench:
         board = Board(run, bench)
         report = await to_thread.run_sync(report_of, await board.traces(seed, feedback))
@@ -52,7 +53,6 @@ async def single_step(run: Running) -> None:
         slots = map(str, range(run.parameters["proposals"]))
         ask = partial(draft, run, bench.gateway, model, seed, prompt=prompt, attempts=run.parameters["attempts"])
         drafts = await together([partial(ask, slot) for slot in slots])
-        loop = await to_thread.run_sync(baseline_revision, run, "python_loop")
         revisions = list(dict.fromkeys([seed, loop, *(made.revision for made in drafts if made.revision)]))
         means = {name: fmean(row) for name, row in (await board.measure(revisions, cases)).items()}
     scores = [means[made.revision] if made.revision and not board.barred(made.revision) else 0 for made in drafts]
