@@ -7,7 +7,9 @@ import threading
 
 import anyio
 import pytest
+from typer.testing import CliRunner
 
+from reharness.cli.main import cli
 from reharness.improve.parsing import render_reply
 from reharness.improve.proposer import shown_files
 from reharness.improve.request import compare_revisions, improve_harness
@@ -17,7 +19,6 @@ from reharness.revision.trees import tree_of
 from reharness.runs.view import cancel_run
 from reharness.runs.worker import open_worker, run_to_end
 from reharness_policies.edits import Edit
-from tests.support.client import run_cli
 from tests.support.model import ScriptedModel
 
 AGENT = """\
@@ -59,6 +60,10 @@ def build(make_harness, proposer):
 
 async def improve(app, **options):
     return await run_to_end(app, improve_harness(app, "agent", **{"rounds": 1, "candidates": 1, **options}))
+
+
+def run_cli(*arguments):
+    return CliRunner().invoke(cli, list(map(str, arguments)))
 
 
 def revise(app, old, new):
@@ -206,11 +211,11 @@ async def test_without_a_proposer_it_names_the_other_way(client, make_harness):
 def test_the_command_gives_its_estimate_before_it_spends(build, proposer, model):
     build()
     asked = run_cli("improve", "agent")
-    assert "case runs" in asked.stdout and "--yes" in asked.stderr
+    assert "case runs" in asked.stdout and "--yes" in str(asked.exception)
     assert not model.prompts and not proposer.prompts
     proposer.reply = in_turn(limit(8).replace("Try", "\x1b[2JTry"))
     done = run_cli("improve", "agent", "--yes", "--candidates", 1)
-    assert done.returncode == 0 and "1.000 on  16 cases" in done.stdout and "\x1b" not in done.stdout
+    assert done.exit_code == 0 and "1.000 on  16 cases" in done.stdout and "\x1b" not in done.stdout
 
 
 def test_the_single_step_table(build, proposer):

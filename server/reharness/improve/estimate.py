@@ -4,7 +4,7 @@ from reharness.app import App
 from reharness.gateway.prices import Usage, price_of
 from reharness.harness import Harness
 from reharness.improve.proposer import ATTEMPTS, editable_files, require_files
-from reharness.improve.request import Plan
+from reharness.improve.request import SCORING_CASES, Plan
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import recent_runs
 
@@ -15,7 +15,8 @@ REPORT_TOKENS, REPLY_TOKENS = 6000, 1500  # guesses: a full report, and a short 
 def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int) -> str:
     """`feedback` and `scoring` are the numbers of cases in one round."""
     limits, entrants = harness.manifest.limits, plan.candidates + (plan.rule != "best_candidate")
-    each_round = feedback + entrants * scoring * (RACED_SHARE if plan.rule == "race" and entrants > 2 else 1)
+    saves = plan.rule == "race" and entrants > 2 and scoring == SCORING_CASES  # a short race drops few
+    each_round = feedback + entrants * scoring * (RACED_SHARE if saves else 1)
     runs = round(plan.rounds * each_round + (2 + len(harness.manifest.promotion.baselines)) * scoring)
     proposals = plan.rounds * plan.candidates
     if known := _measured(app, harness, plan.parent):

@@ -91,7 +91,7 @@ def _path_mentioned(before: str, paths: Collection[str], *, creates: bool) -> st
     for line in reversed(before.strip().split("\n")[-2:]):
         is_fence = line.lstrip().startswith("```")
         if is_fence or line.rstrip("* ").endswith(":"):
-            words = {word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./-]+", line)}
+            words: set[str] = {word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./-]+", line)}
             known = {word for word in words if _in_full(word, paths) in paths}
             names = {word for word in words - known if re.fullmatch(_PATH, word)} if creates else known
             if len(names) == 1:
