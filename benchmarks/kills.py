@@ -3,6 +3,7 @@
 python benchmarks/kills.py [KILLS]
 """
 
+import ctypes
 import json
 import os
 import random
@@ -33,22 +34,20 @@ def answer(question, ctx):
     return ctx.llm(FIRST + question)
 """
 CASES, CHATS = 300, 3000
+PR_SET_CHILD_SUBREAPER = 36
 
 moments = random.Random(0)
 tally: Counter[str] = Counter()
 
 
-def sandboxed_processes() -> set[int]:
-    """Those under a seccomp filter that this script is not under."""
-
-    def filters(status: Path) -> list[str]:
-        return [line for line in status.read_text().splitlines() if line.startswith(("Seccomp", "State:\tZ"))]
-
+def children() -> set[int]:
+    """This script adopts its orphaned descendants, so whatever a kill leaves behind is among them."""
     found = set()
-    for status in Path("/proc").glob("[0-9]*/status"):
+    for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
-            if (own := filters(status)) != filters(Path("/proc/self/status")) and not own[0].startswith("State"):
-                found.add(int(status.parent.name))
+            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            if int(parent) == os.getpid() and state != "Z":
+                found.add(int(stat.parent.name))
     return found
 
 
@@ -65,7 +64,7 @@ def kill_command(kind: str, within: float, *arguments: object) -> None:
 
 
 async def evaluation(app: App, root: Path, kills: int) -> None:
-    bystanders, run, saved = sandboxed_processes(), None, []
+    bystanders, run, saved = children(), None, []
     for _ in range(kills):
         with app.store.write() as session:
             session.execute(text("UPDATE runs SET lease_until = 0"))  # spares the ten seconds
@@ -80,11 +79,11 @@ async def evaluation(app: App, root: Path, kills: int) -> None:
             before, saved = saved, results_of(session, run)
         assert len(saved) >= view["done"] and {r.trace for r in before} <= {r.trace for r in saved}
         with anyio.fail_after(5):
-            while sandboxed_processes() - bystanders:
+            while children() - bystanders:
                 await anyio.sleep(0.05)
     async with serve() as client:
         view = await finish(client, "get_run", run=run)
-    assert (view["done"], view["errors"]) == (8 * CASES, 0)
+        assert (view["done"], view["errors"]) == (8 * CASES, 0), (view, await call(client, "diagnose", run=run))
     assert count(app, "SELECT count(*) FROM traces") == 8 * CASES
 
 
@@ -134,6 +133,7 @@ async def approvals(app: App, root: Path, kills: int) -> None:
 
 
 async def main(kills: int) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with scratch_home() as root, stub_model(0.05) as (url, _):
         add_harness(root / "agent", AGENT, questions(CASES) + questions(40, "heldout"), url)
         (root / "agent" / "words.py").write_text('FIRST = "wrong "\n')

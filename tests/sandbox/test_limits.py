@@ -353,3 +353,15 @@ async def test_cleaning_up_follows_no_link(tmp_path):
     folder.symlink_to(tmp_path / "live")
     await scratch.remove(str(folder))
     assert (tmp_path / "live/agent.py").stat().st_mode & 0o777 == 0o400
+
+
+@linux_only
+def test_a_case_that_left_a_child_behind_is_not_called_crashed_before_its_answer_is_read():
+    with subprocess.Popen(["sh", "-c", "sleep 30 &"], stdout=subprocess.PIPE, process_group=0) as case:
+        case.wait()
+        endings = []
+        watchdog = Watchdog(os.getsid(0), Limits())
+        watchdog.groups[case.pid] = Watched("/nonexistent", 60, endings.append)
+        watchdog.inspect()
+        assert select.select([case.stdout], [], [], 10)[0], "the child still holds the line"
+    assert endings == []

@@ -78,14 +78,15 @@ class Watchdog:
             watched.usage = usage
             if watched.clock() > watched.seconds:
                 watched.end(Outcome(error=f"Timed out after {watched.seconds:g} s (seconds_per_case).", timed_out=True))
+            elif not usage.alive and set(members.get(group, [])) - {group}:
+                # Its children keep its lines open. Its answer may still be unread, so the supervisor decides.
+                signal_group(group, signal.SIGKILL)
             elif excess := self._excess(group, watched, members.get(group, []), active=usage.cpu != before.cpu):
                 watched.end(Outcome(error=excess))
         self._share_memory()
 
     def _excess(self, group: int, watched: Watched, pids: list[int], active: bool) -> str | None:
         limits, usage = self._limits, watched.usage
-        if not usage.alive and set(pids) - {group}:  # its children keep its lines open
-            return NO_ANSWER
         if usage.resident > limits.memory_mb * MB and own_memory(pids, usage.resident) > limits.memory_mb * MB:
             return f"Used more than {limits.memory_mb} MB of memory (memory_mb)."
         if len(pids) > limits.processes + (self.starting + 1 if group == self.warm_pid else 0):
