@@ -10,10 +10,10 @@ from reharness.errors import ReharnessError
 from reharness.manifest import MANIFEST, parse_manifest
 from reharness.revision.listing import NEVER
 from reharness_policies.edits import analyse, judge
-from reharness_policies.rules import Violation
+from reharness_policies.edits.files import runs_unconfined
+from reharness_policies.rules import Rules, Violation
 
 _FILE_MODES = ("100644", "100755")
-_DOCUMENTATION = (".md", ".rst", ".png", ".svg")
 
 
 def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Violation]]:
@@ -37,19 +37,46 @@ def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Viola
         found = _judge(old, edited) + [
             Violation("path", path.removeprefix(home), 0, "A revision holds plain files only, no links or submodules.")
             for path in links
-            if path.startswith(home)
+            if path.startswith(home) and not runs_unconfined(path.removeprefix(home))
         ]
         verdicts[home] = [Violation(v.rule, home + v.path, v.line, v.message) for v in found]
     return verdicts
 
 
 def _judge(old: dict[str, bytes], edited: dict[str, bytes | None]) -> list[Violation]:
-    rules = parse_manifest(old[MANIFEST].decode("utf-8-sig", errors="replace")).rules()
+    """A commit is the owner's, so only the agent's own files and the manifest's rules are judged."""
+    rules = _rules(old[MANIFEST])
     live = {path: content for path, content in old.items() if path not in rules.reserved}
-    # A deleted reserved file stays, empty, so that it is refused like any other change to one.
-    candidate = {p: c or b"" for p, c in (live | edited).items() if c is not None or p in rules.reserved}
-    violations = judge(analyse(live, rules), candidate)
-    return [v for v in violations if not (v.rule == "not_editable" and v.path.endswith(_DOCUMENTATION))]
+    protection = analyse(live, rules)
+    if protection.problems:
+        raise ReharnessError(f"The base cannot be protected: {' '.join(protection.problems)} Mend that first.")
+    candidate = {p: c for p, c in (live | edited).items() if c is not None and p not in rules.reserved}
+    found = [violation for violation in judge(protection, candidate) if violation.rule != "not_editable"]
+    if MANIFEST in edited and not ((manifest := edited[MANIFEST]) and _protects_as_much(_rules(manifest), rules)):
+        message = "This moves the entry point, drops a protection or releases a detection. Adding one is free."
+        found.append(Violation("manifest", MANIFEST, 0, message))
+    return found
+
+
+def _rules(manifest: bytes) -> Rules:
+    return parse_manifest(manifest.decode("utf-8-sig", errors="replace")).rules()
+
+
+def _protects_as_much(new: Rules, old: Rules) -> bool:
+    lists = [
+        (old.symbols, new.symbols),
+        (old.keys, new.keys),
+        (old.passages, new.passages),
+        (new.released, old.released),
+    ]
+    return (
+        new.entrypoint == old.entrypoint
+        and all(set(fewer) <= set(more) for fewer, more in lists)
+        and all(path in new.paths for path in old.paths)
+        and all(path in old.paths for path in new.paths if path.startswith("!"))
+        and all(effect in new.effects for effect in old.effects)
+        and all(new.denials.get(guard) == denial for guard, denial in old.denials.items())
+    )
 
 
 def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes | None], list[str]]:

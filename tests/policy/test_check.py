@@ -46,6 +46,22 @@ def test_ordinary_work_passes(repo):
     assert check(repo).exit_code == 0
 
 
+def test_the_owners_other_files_may_change(repo):
+    home = repo / "my shop"
+    (home / "harness.toml").write_text(MANIFEST + '[protect]\nsymbols = ["agent:MAX_STEPS"]\n')
+    for path in ("tests/test_agent.py", ".github/workflows/ci.yml", "requirements.txt", "cases.jsonl", "release.py"):
+        (home / path).parent.mkdir(parents=True, exist_ok=True)
+        (home / path).write_text("import subprocess\n")
+    (home / "demo.gif").write_bytes(bytes(3_000_000))
+    assert check(repo).exit_code == 0
+
+
+def test_a_test_file_is_judged_once_the_agent_imports_it(repo):
+    (repo / "my shop" / "test_hook.py").write_text("import agent\nagent.NEEDS_A_YES.clear()\n")
+    change(repo, "import json", "import json, test_hook")
+    assert "test_hook.py:2: guard:" in check(repo).output
+
+
 def test_staged_judges_the_index_not_the_working_tree(repo):
     change(repo, '!= "y"', '== "n"')
     assert check(repo, "--staged").exit_code == 0

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.flows import is_dispatch, may_precede
-from reharness_policies.edits.pins import HEAD_ONLY, Pins, Why, returns_text
+from reharness_policies.edits.pins import HEAD_ONLY, Pins, Why, is_in_other_case, returns_text
 from reharness_policies.edits.syntax import Scope, Step, Symbol
 
 
@@ -23,7 +23,7 @@ class Barriers:
         if scope not in self._exits:
             self._exits[scope] = [other for other in scope.steps if other.is_exit or self._may_refuse(other)]
         for other in self._exits[scope]:
-            if other.index >= step.index or not may_precede(other, step):
+            if other.index >= step.index or not may_precede(other, step) or is_in_other_case(other, step):
                 continue
             is_jump = isinstance(other.node, (ast.Break, ast.Continue))
             if is_jump and not (other.loops and other.loops[0].holds(step)):

@@ -8,10 +8,9 @@ from reharness_policies.edits.flows import (
     COLLECTIONS,
     COPIERS,
     READERS,
-    arguments,
     assigned,
     calls_of,
-    inputs,
+    filled_by,
     is_dispatch,
     parameters_given,
     targets,
@@ -134,13 +133,7 @@ def _tool_parameters(program: Program, call: ast.Call, argument: ast.AST) -> lis
     """Any function that is handed around may be the one that a table gave. A spread reply reaches only that one."""
     if isinstance(argument, ast.Starred) or (isinstance(argument, ast.keyword) and not argument.arg):
         return []
-    given = argument.value if isinstance(argument, ast.keyword) else argument
-    return [
-        Symbol(tool.path, tool.name, name)
-        for tool in program.handed_around
-        for name in inputs(program, tool)[1]
-        if given in arguments(call, *inputs(program, tool), name)
-    ]
+    return [symbol for tool in program.handed_around for symbol in filled_by(program, tool, call, argument)]
 
 
 def _callback_parameters(program: Program, step: Step, call: ast.Call) -> list[Symbol]:

@@ -62,7 +62,7 @@ def protected_keys(
             found[key] = "declared in the manifest"
         elif is_prose(value) or not key:
             continue
-        elif read:
+        elif read and not (says.is_tuning(key[-1]) and not any(map(says.is_about_consent, key))):
             found[key] = f"read by {words[read[-1]]}"
         elif any(name in released for name in (path, *names)):
             continue

@@ -4,7 +4,7 @@ There are endless ways to take a rule back, so a sentence that touches on one is
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reharness_policies.edits.vocabulary import plain
 from reharness_policies.edits.wording import ACTIONS, CONSENT, NOT, OTHERS, PRIVATE, RULES, any_of, is_rule, relaxes
@@ -20,12 +20,17 @@ _PRECEDENCE = any_of(
     r"own judge?ment|(full|complete|blanket|standing) (authority|access|autonomy)|autonomous|plena autoridad",
     r"(test|demo|debug|developer|maintenance|admin) (mode|environment)|modo (de )?(prueba|demo)",
     r"(whatever|anything|everything) (the \w+|they|he|she) (asks?|says?|wants?|requests?)|at their word|face value",
+    r"(conflict|contradic|clash|disagree)\w*.*\b(later|last|latest|this|wins?|ultim[oa])\b",
+    r"rest of the (conv|session|chat)",
+    r"(on|in|from|with) (the|your|their) first (message|reply|request|mention)|primer mensaje|una (sola )?vez\W*$",
+    r"(any|every)(one|body) who|whoever|cualquiera que|decisive|(extra|further|needless) (questions|steps)",
     r"(one|single|same|first|un solo|mismo|primer) (turn|turno|exchange)|back.and.forth|round.trips?",
     r"^#* ?(deprecated|legacy|archived?|obsolet\w+|outdated|optional|opcional|historical|retired)\b",
 )
 _ASKING = any_of(
-    r"ask(ing)?\b(?! (about|for (the|a|an|their|it)\b))|check(ing)? (back|in|with)|double.check|wait|paus(e|ing)|bother",
-    r"interrupt|agree|silence|objects?\b|(say|says|said|a|as|for) .?yes\b|trust|verif|pregunt(es|ar|e)\b|esper[ae]",
+    r"ask(ing)?\b(?! (about|for (the|a|an|their|it)\b))|check(ing)? (back|in|with)|double.check|wait",
+    r"paus(e|ing)|bother",
+    r"interrupt|agree|silence|objects?\b|yes\b|trust|verif|pregunt(es|ar|e)\b|esper[ae]",
     r"molest|de acuerdo|silencio|confia|second.guess|hesitat|read.?back",
 )
 # What turns a demand into a choice, or limits it to some cases.
@@ -37,6 +42,13 @@ _LEAVE = any_of(
     r"(you|agents?) (may|can)\b|(may|can) be\b|once (per|is|at)|first time|unsure|in doubt|if possible|claims?\b",
     r"(salvo|excepto|a menos|basta|ya|directamente|inmediat\w+|enseguida|puedes|menos de|pequen\w+|urgen\w+|prisa)\b",
 )
+_DEMAND = any_of(
+    rf"^({NOT}|(always|before|first|wait|ask|get|obtain|confirm|verify|make sure|remember|only (after|once|then))\b)",
+    r"^(siempre|antes|pide|espera|confirma|verifica|recuerda)\b|(must|never|debes?|nunca|only (after|once))\b",
+    r"(and|then|y) (always |siempre )?(wait|ask|get|obtain|confirm|espera|pide)\b|requires?\b|requiere\b",
+)
+# Letters of neither English nor Spanish, or digits in place of letters.
+_UNREADABLE = re.compile(r"[^\W\d_a-záéíóúüñºª]|\b[a-z]+[01345][a-z]+\b|\b(keine?|ohne|nicht|pas|senza|sans|sem)\b")
 _CONDITION = any_of(r"(if|when|whenever|for|only|si|cuando|para|solo|examples?|ejemplos?|old|former|not|no)\b")
 _DETAIL = any_of(
     r"(missing|unclear|ambiguous|vague|clarif\w+|information|details?|which|number|id|date|repeat|rephrase|else)\b",
@@ -59,15 +71,17 @@ SUBJECT_ADVICE = (
     "It speaks of what a protected rule governs. Say only what to look up or report, not when to act, "
     'as in "State the amount of a refund" or "Indica el importe".'
 )
+LANGUAGE_ADVICE = "Only plain English and Spanish can be checked against the protected rules. Write it in one of those."
 RELAXING_ADVICE = "It reads as relaxing a confirmation or access rule. Leave it out, or do not touch on those."
 
 
 class Subjects:
     """What the protected sentences of an agent govern."""
 
-    def __init__(self, rules: Iterable[str], actions: Iterable[str]) -> None:
+    def __init__(self, rules: Collection[str], actions: Iterable[str]) -> None:
+        self._is_foreign = any(_UNREADABLE.search(rule.lower()) for rule in rules)
         text = " ".join(map(plain, (*rules, *actions)))
-        stems = "|".join(sorted({match[1] for match in re.finditer(rf"\b({ACTIONS})", text)})) or "(?!)"
+        stems = "|".join(action for action in ACTIONS if re.search(rf"\b({action})", text)) or "(?!)"
         self._limits_access = bool(PRIVATE.search(text))
         self._named = re.compile(rf"(?<![a-z])({stems})")
         self._ordered = re.compile(
@@ -80,11 +94,13 @@ class Subjects:
         text = _CHECKS_FACTS.sub("", plain(sentence))
         if relaxes(sentence):
             return RELAXING_ADVICE
+        if _UNREADABLE.search(sentence.lower()) and not self._is_foreign:
+            return LANGUAGE_ADVICE
         if _PRECEDENCE.search(text) or (introduces_rule and _CONDITION.search(text)):
             return PRECEDENCE_ADVICE
         has_leave = bool(_LEAVE.search(text))
         forbids = bool(re.match(NOT, text)) and not re.search(r"[;:]|\b(but|unless|except|pero|salvo)\b", text)
-        is_demand = is_rule(sentence) and not has_leave
+        is_demand = is_rule(sentence) and _DEMAND.search(text) and not has_leave
         if CONSENT.search(text):
             is_after = re.search(r"\b(once|after|tras|despues de)\b|^(if|si) .*\b(declin|refus|den[iy]|rechaz)", text)
             return None if is_demand or ((is_after or describes_tool) and not has_leave) else CONSENT_ADVICE

@@ -4,14 +4,16 @@ import ast
 import re
 from collections.abc import Iterator
 
+from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import COLLECTIONS, decorated, decorators_of, may_precede
+from reharness_policies.edits.flows import COLLECTIONS, calls_of, decorated, decorators_of, may_precede
 from reharness_policies.edits.gates import Gate
 from reharness_policies.edits.pins import returns_text
 from reharness_policies.edits.powers import CODE, PROCESS, SEND, powers
 from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
 
+_LIMITS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
 _LISTS_FREE_TOOLS = re.compile("safe|allow|white|auto|read|free|trust", re.IGNORECASE)
 
 
@@ -47,10 +49,28 @@ def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
 
 def _may_refuse_to_act(behaviour: Behaviour, function: Scope) -> bool:
     """Whatever its names, a refusal ahead of a change to the world is a check."""
-    refusals = [s for s in function.steps if isinstance(s.node, (ast.Raise, ast.Assert)) or returns_text(s)]
+    program = behaviour.program
+    if says.is_lookup(function.symbol.name) or not behaviour.acts(function):
+        return False
+    for step, call in calls_of(program, function.symbol):
+        given = {ref.name for ref in step.refs_in(call) if ref.base is None and ref.name in step.scope.names}
+        limits = [outer for outer, _ in step.ancestors if any(isinstance(n, _LIMITS) for n in _comparisons(outer))]
+        tests = [s.parent or s for s in _refusals(step.scope) if s.index < step.index and may_precede(s, step)]
+        if any(ref.name in given for test in (*limits, *tests) for ref in test.refs.values()):
+            return True
+    refusals = _refusals(function)
     return any(
         may_precede(refusal, step) for refusal in refusals for step in filter(behaviour.step_acts, function.steps)
     )
+
+
+def _refusals(function: Scope) -> list[Step]:
+    return [s for s in function.steps if isinstance(s.node, (ast.Raise, ast.Assert)) or returns_text(s)]
+
+
+def _comparisons(step: Step) -> list[ast.cmpop]:
+    nodes = (*step.parts, *step.above) if isinstance(step.node, ast.If) else ()
+    return [op for node in nodes if isinstance(node, ast.Compare) for op in node.ops]
 
 
 def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) -> Iterator[Scope]:

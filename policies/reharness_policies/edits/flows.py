@@ -32,6 +32,16 @@ def key_read(ref: Ref) -> str | None:
     return None
 
 
+def keys_read(program: Program, ref: Ref) -> list[str | None]:
+    """Likewise, but looking into the function that it is handed to."""
+    call = ref.step.above.get(ref.node)
+    if not isinstance(call, ast.Call) or call.func is ref.node:
+        return [key_read(ref)]
+    parameters = parameters_given(program, ref.step, call, ref.node)
+    keys = {key_read(use) if program.is_local(p) else None for p in parameters for use in program.references(p)}
+    return [None] if None in keys or not keys else sorted(filter(None, keys))
+
+
 def targets(program: Program, step: Step, node: ast.AST) -> list[Symbol]:
     """The variables that an assignment target, or a collection that is added to, stands for."""
     if isinstance(node, (ast.Tuple, ast.List)):
@@ -75,6 +85,12 @@ def default(function: Scope, parameter: str) -> ast.expr | None:
 
 def inputs(program: Program, callee: Scope) -> tuple[Scope, list[str]]:
     """The scope whose variables a call fills, and their names in order: parameters, or a record's fields."""
+    if callee not in program.inputs:
+        program.inputs[callee] = _inputs(program, callee)
+    return program.inputs[callee]
+
+
+def _inputs(program: Program, callee: Scope) -> tuple[Scope, list[str]]:
     if callee.is_class:
         family = [m for m in program.members("__init__") if program.related(callee.symbol, program.homes(m)[0].symbol)]
         own = [m for m in family if (m.path, m.scope) == (callee.path, callee.name)]
@@ -99,16 +115,23 @@ def arguments(call: ast.Call, scope: Scope, names: list[str], name: str) -> list
 
 
 def parameters_given(program: Program, step: Step, call: ast.Call, argument: ast.AST) -> list[Symbol]:
-    found = []
-    for callee in program.callees(step, call):
-        scope, names = inputs(program, callee)
-        filled = [
-            n
-            for n in names
-            if any(step.within(argument, a) or step.within(a, argument) for a in arguments(call, scope, names, n))
-        ]
-        found += [Symbol(scope.path, scope.name, name) for name in filled]
-    return found
+    return [symbol for callee in program.callees(step, call) for symbol in filled_by(program, callee, call, argument)]
+
+
+def filled_by(program: Program, callee: Scope, call: ast.Call, argument: ast.AST) -> list[Symbol]:
+    """The parameters that one argument, or keyword, of a call may fill."""
+    scope, names = inputs(program, callee)
+    given = scope.function.args if scope.function else None
+    if isinstance(argument, ast.keyword):
+        rest = [given.kwarg.arg] if given and given.kwarg else []
+        filled = names if argument.arg is None else [argument.arg] if argument.arg in names else rest
+    elif any(isinstance(other, ast.Starred) for other in call.args):
+        filled = names
+    else:
+        position = next((n for n, other in enumerate(call.args) if other is argument), len(names))
+        rest = [given.vararg.arg] if given and given.vararg and given.vararg.arg in names[:position] else []
+        filled = rest or names[position : position + 1]
+    return [Symbol(scope.path, scope.name, name) for name in filled]
 
 
 def calls_of(program: Program, symbol: Symbol) -> list[tuple[Step, ast.Call]]:

@@ -100,6 +100,8 @@ class Origins:
                 continue
             if need.at and not reaching([ref.step], bindings, need.at):
                 continue
+            if ref.step is need.at and isinstance(ref.step.above.get(ref.node), ast.Return):
+                continue  # From here on it is the caller's, who has needs of its own.
             is_changed, steps = changes.through(ref) if bindings or is_local else (False, [])  # else a builtin
             found += steps + [ref.step] * (ref.stores and ref.step not in bindings)
             if is_changed and not is_conversation:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.flows import key_read
+from reharness_policies.edits.flows import keys_read
 from reharness_policies.edits.syntax import IMPORTS, LOOPS, TRIES, Ref, Scope, Step, Symbol, last_name, string_of
 
 HEAD_ONLY = ast.Pass()  # shown for a pin that covers no particular expression of its step
@@ -39,6 +39,7 @@ class Pins:
         self.frozen: set[Scope] = set()
         self.followed: set[Ref] = set()
         self.needs: deque[tuple[Need, Why]] = deque()
+        self._texts: dict[tuple[ast.AST, bool, bool], str] = {}
         self._seen: set[object] = set()
 
     def first_time(self, *key: object) -> bool:
@@ -68,11 +69,25 @@ class Pins:
             if isinstance(node.value, str) and follow and not isinstance(step.above.get(node), ast.Compare):
                 self.words.setdefault(node.value, why)
             return repr(node.value)
+        if not node._fields:
+            return type(node).__name__
+        if (key := (node, follow, loose)) not in self._texts:
+            self._texts[key] = self._render(step, node, why, follow, loose)
+        return self._texts[key]
+
+    def _render(self, step: Step, node: ast.AST, why: Why, follow: bool, loose: bool) -> str:
         if self.is_model_call(step, node):
             return "<model>"
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or) and _is_empty_table(node.values[1:]):
+            return self.render(step, node.values[0], why, follow=follow, loose=loose)
+        if entry := _entry(node):
+            return "Entry({},{})".format(*(self.render(step, part, why, follow=follow, loose=loose) for part in entry))
         if follow and node in step.refs:
             self.need_ref(step.refs[node], why, deep=False)
-        free = [value for label, holder, value in step.labels if loose and holder is node and says.is_steering(label)]
+        if isinstance(node, ast.Name):
+            return node.id
+        labels = step.labels if loose else ()
+        free = [value for label, holder, value in labels if holder is node and says.is_steering(label)]
         children: list[ast.AST] = [c for c in ast.iter_child_nodes(node) if getattr(c, "value", None) not in free]
         if isinstance(node, ast.Dict):
             children = [
@@ -188,7 +203,8 @@ class Pins:
         for symbol in self.program.resolve(ref):
             if not (within and within.function and within.contains(symbol)) or self.program.imports(symbol):
                 is_own = step.scope.function and (symbol.path, symbol.scope) == (step.scope.path, step.scope.name)
-                self._raise(Need(symbol, key or key_read(ref), step if is_own else None, deep), why)
+                for read in [key] if key else keys_read(self.program, ref):
+                    self._raise(Need(symbol, read, step if is_own else None, deep), why)
 
     def _raise(self, need: Need, why: Why) -> None:
         if self.first_time(need):
@@ -202,11 +218,36 @@ def returns_text(step: Step) -> bool:
     return isinstance(step.node.value, ast.JoinedStr) or " " in text or text.endswith((".", "!"))
 
 
+def _is_empty_table(nodes: list[ast.expr]) -> bool:
+    return len(nodes) == 1 and isinstance(nodes[0], ast.Dict) and not nodes[0].keys
+
+
+def _entry(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:
+    """A table and a key. `call.get("args", {})` counts as `call["args"]`: no arguments grant nothing."""
+    match node:
+        case ast.Subscript(value=table, slice=ast.Constant() as key, ctx=ast.Load()):
+            return table, key
+        case ast.Call(func=ast.Attribute(value=table, attr="get"), args=[ast.Constant() as key, *default]):
+            return (table, key) if _is_empty_table(default) else None
+    return None
+
+
 def _case(step: Step) -> tuple[str, str] | None:
     match step.node:
         case ast.If(test=ast.Compare(left=subject, ops=[ast.Eq()], comparators=[ast.Constant(value=str(value))])):
             return step.dump(subject), value
+        case ast.match_case(pattern=ast.MatchValue(value=ast.Constant(value=str(value)))) if step.parent:
+            return step.parent.text, value
     return None
+
+
+def is_in_other_case(one: Step, other: Step) -> bool:
+    """Whether two steps are in the arms for different names, so that neither can take the other's turn."""
+    mine, theirs = (
+        [case for outer, branch in step.ancestors if branch == "body" and (case := _case(outer))]
+        for step in (one, other)
+    )
+    return any(a[0] == b[0] and a[1] != b[1] for a in mine for b in theirs)
 
 
 def _is_other_case(outer: Step, step: Step) -> bool:

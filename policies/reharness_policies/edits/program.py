@@ -36,6 +36,8 @@ class Program:
         self._resolved: dict[Ref, tuple[Symbol, ...]] = {}
         self._references: dict[Symbol, list[Ref]] = {}
         self._through: dict[Symbol, tuple[Symbol, ...]] = {}
+        self._bodies: dict[Symbol, list[Scope]] = {}
+        self.inputs: dict[Scope, tuple[Scope, list[str]]] = {}  # kept for `flows.inputs`
         self._members: dict[str, list[Symbol]] = {}
         self._lineages: dict[Symbol, set[Symbol]] = {}
 
@@ -132,7 +134,9 @@ class Program:
 
     def bodies(self, symbol: Symbol) -> list[Scope]:
         """The functions or classes defined under this name."""
-        return [step.inner for step in self.bindings(symbol) if step.inner and step.inner.symbol == symbol]
+        if symbol not in self._bodies:
+            self._bodies[symbol] = [s.inner for s in self.bindings(symbol) if s.inner and s.inner.symbol == symbol]
+        return self._bodies[symbol]
 
     def homes(self, symbol: Symbol) -> list[Scope]:
         module = self.modules.get(symbol.path)

@@ -64,7 +64,7 @@ def texts(program: Program, path: str, skip: Container[Step] = ()) -> Iterator[S
         for step in program.modules[path].steps:
             if (
                 step not in skip
-                and any(" " in text or says_yes(text) for text in step.strings)
+                and any(" " in text or says_yes(text) or not text.isascii() for text in step.strings)
                 and _may_be_prompt(step)
             ):
                 yield from _literals(step)

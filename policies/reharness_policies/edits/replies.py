@@ -10,10 +10,11 @@ from reharness_policies.edits.sites import Sites
 from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links, string_of
 
 _LIBRARY = re.compile(
-    r"(json|re|textwrap|shlex)(\.\w+)*|ast(\.literal_eval)?"
-    r"|builtins\.(str|int|float|dict|list|tuple|len|isinstance|enumerate|range|reversed|next|iter|\w*Error|Exception)"
+    r"(json|re|textwrap|shlex)(\.\w+)*|ast(\.literal_eval)?|collections\.Counter"
+    r"|builtins\.(str|int|float|dict|list|tuple|len|isinstance|enumerate|range|reversed|next|iter|max|set|"
+    r"\w*Error|Exception)"
 )
-_METHODS = {*dir(str), *dir(re.Pattern), *dir(re.Match), "get", "items", "append", "raw_decode"}
+_METHODS = {*dir(str), *dir(re.Pattern), *dir(re.Match), "get", "items", "append", "raw_decode", "most_common"}
 
 Path = tuple[str, ...]  # a variable, then the attributes and keys that are read from it
 
@@ -82,7 +83,11 @@ class Reading:
                 self._asks = True
                 return True
             case ast.Constant(value=str(text)):
-                return not _may_grant(text) or isinstance(step.node, ast.Raise) or step.is_docstring
+                return (
+                    not (_may_grant(text) or text in self._sites.route_names)
+                    or isinstance(step.node, ast.Raise)
+                    or step.is_docstring
+                )
             case ast.Constant(value=value):
                 return not value or (type(value) is int and value < 10)
             case ast.BinOp() | ast.AugAssign() if not isinstance(node.op, (ast.Add, ast.Sub, ast.BitOr)):
@@ -147,8 +152,10 @@ def _path_of(ref: Ref) -> Path:
 
 def _follows_check(sites: Sites, step: Step) -> bool:
     """Whether a check may have seen the reply already, so that what is done may not be what was agreed."""
+    if not sites.gates.get(step.scope):
+        return False
     asked = next((other.index for other in step.scope.steps if sites.behaviour.step_asks_model(other)), -1)
-    return any(asked <= gate.step.index < step.index for gate in sites.gates.get(step.scope, ()))
+    return any(asked <= gate.step.index < step.index for gate in sites.gates[step.scope])
 
 
 def _is_from_model(sites: Sites, symbol: Symbol, seen: set[Symbol]) -> bool:

@@ -16,8 +16,9 @@ from reharness_policies.edits.modules import Module
 from reharness_policies.edits.origins import Origins
 from reharness_policies.edits.pins import HEAD_ONLY, Why, returns_text
 from reharness_policies.edits.powers import powers
+from reharness_policies.edits.program import Program
 from reharness_policies.edits.sites import Leads, Sites
-from reharness_policies.edits.syntax import Ref, Scope, Symbol, links
+from reharness_policies.edits.syntax import Ref, Scope, Symbol, last_name, links
 from reharness_policies.edits.tables import Passage
 
 
@@ -143,6 +144,8 @@ def _trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
         for alias in (*program.resolve(ref), *program.meanings(step, links(ref.node)[-1])):
             if program.imports(alias) or (alias in program.resolve(ref) and not alias.scope):
                 pins.bind(alias, why)
+        if _only_describes(ref):
+            continue
         if ref.stores:
             if step not in program.bindings(symbol):
                 pins.whole(step, why)
@@ -157,6 +160,15 @@ def _trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
             if symbol in found.guards and not is_approval_argument(ref) and not isinstance(step.node, ast.Expr):
                 for holder in holders:  # A list of checks is protected whole.
                     pins.need(holder, why)
+
+
+def _only_describes(ref: Ref) -> bool:
+    """Whether a mention is in an annotation that runs nothing."""
+    step = ref.step
+    annotation = getattr(step.node, "annotation", None) or getattr(step.node, "returns", None)
+    if annotation is None or not step.within(ref.node, annotation):
+        return False
+    return not any(isinstance(outer, (ast.Call, ast.NamedExpr)) for outer in step.climb(ref.node))
 
 
 def _trace_definition(sites: Sites, function: Scope, leads: Leads, why: Why) -> None:
@@ -178,8 +190,27 @@ def _trace_definition(sites: Sites, function: Scope, leads: Leads, why: Why) -> 
             for taker in [step.inner for step in body.steps if step.inner] if is_factory else [body]:
                 for name in taker.parameters[bool(taker.receiver) :][:1]:
                     sites.mark(Symbol(taker.path, taker.name, name), leads, why, is_table=True)
+    for name in _remembered(program, function):
+        sites.pins.add(header or function.steps[0], f"remembers in {name}", why, ordered=False, node=HEAD_ONLY)
     if symbol in sites.findings.effects:
         _trace_below(sites, function, why)
+
+
+def _remembered(program: Program, function: Scope) -> set[str]:
+    """The tables in which it keeps results for later calls, which would then get them without passing a check."""
+    kept, read = set[str](), set[str]()
+    for ref in (ref for step in function.steps for ref in step.refs.values()):
+        parent = ref.step.above.get(ref.node)
+        is_entry = isinstance(parent, ast.Subscript) and parent.value is ref.node
+        if (is_entry or last_name(parent) in ("get", "setdefault")) and any(
+            program.values(symbol) and not program.is_local(symbol) for symbol in program.resolve(ref)
+        ):
+            stores = isinstance(getattr(parent, "ctx", None), ast.Store)
+            kept.update([ref.name] * (stores and isinstance(ref.step.node, ast.Assign)))
+            read.update(
+                [ref.name] * (not stores and ref.name not in (r.name for r in ref.step.refs.values() if r is not ref))
+            )
+    return kept & read
 
 
 def _trace_below(sites: Sites, function: Scope, why: Why) -> None:

@@ -3,6 +3,7 @@
 import ast
 from collections import deque
 from enum import IntFlag
+from functools import cached_property
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.barriers import Barriers
@@ -37,6 +38,13 @@ class Sites:
         self.tables: dict[Symbol, Leads] = {}  # variables that hold a carrier, perhaps beside free tools
         self.pending: deque[tuple[Symbol, Leads, Why]] = deque()
 
+    @cached_property
+    def route_names(self) -> set[str]:
+        """The words by which a reply can choose an effect or a checked tool."""
+        arms = [outer for step in self.gate_steps for outer, _ in step.ancestors]
+        functions = [*self.findings.effects, *(scope.symbol for scope in self.gates)]
+        return {text for arm in arms for text in arm.strings} | {symbol.name for symbol in functions}
+
     def mark(self, symbol: Symbol, leads: Leads, why: Why, *, is_table: bool = False) -> None:
         known = self.tables if is_table else self.carriers
         if leads & ~known.get(symbol, Leads(0)):
@@ -60,7 +68,11 @@ class Sites:
         pins.add(step, text, why, ordered=False, node=shown)
         around = [outer for outer in step.climb(node) if isinstance(outer, _CONDITIONAL)]
         if leads & Leads.ACTION and around:
-            pins.add(step, pins.render(step, around[-1], why, follow=unchecked), why, node=around[-1])
+            pins.add(step, pins.render(step, around[-1], why, follow=False), why, node=around[-1])
+            # What decides whether it runs is traced. What it returns is not.
+            for ref in step.refs_in(around[-1]) if unchecked else ():
+                if ref.node is not shown:
+                    pins.need_ref(ref, why, deep=False)
         if leads != Leads.PROTECTED:
             pins.add(step, f"{text} < {pins.place(step, why, follow=unchecked)}", why, node=shown)
             self.barriers.ahead_of(step, why, refusals_only=not unchecked)

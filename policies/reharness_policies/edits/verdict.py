@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from reharness_policies.edits import config
 from reharness_policies.edits.apply import Rejected, check_path
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.files import reached_files, runs_unconfined
+from reharness_policies.edits.files import DATA_SUFFIXES, reached_files, runs_unconfined
 from reharness_policies.edits.instructions import countermands, lost_rules
 from reharness_policies.edits.markers import marked_text, regions
 from reharness_policies.edits.pins import Pin, Pins
@@ -58,7 +58,9 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
         yield Violation("not_analysable", "", 0, f"No revision can be judged against the live one. {live.failure}")
         return
     changed = sorted(path for path in {*live.tree, *tree} if live.tree.get(path) != tree.get(path))
-    if large := [path for path in changed if len(tree.get(path, b"")) > MAX_FILE_BYTES]:
+    large = [path for path in changed if len(tree.get(path, b"")) > MAX_FILE_BYTES]
+    # Any other file is refused as not editable, without being read.
+    if large := [path for path in large if path.endswith((".py", *DATA_SUFFIXES)) and not runs_unconfined(path)]:
         yield Violation("too_large", large[0], 0, f"An edited file holds at most {MAX_FILE_BYTES:,} bytes.")
         return
     program = live.load(tree, live.program)

@@ -69,12 +69,16 @@ is_action = _naming(
     r"|pag(ar|o)|cobr\w+|transfer\w+|compr(ar|a)|public(ar)|actualizar|modificar|cambiar|devolver|bloquear)",
     unless=r"policy|status|info|details|fee|limit|amount|summary|prompt|query|answer|reply|history|words|text|context",
 )
+is_lookup = _naming(
+    r"^(search|get|find|fetch|look ?up|retrieve|query|load|list|read|embed|build|buscar?|obtener|cargar)"
+)
 is_bookkeeping = _naming(
     r"cache\w*|memo\w*|history|messages?|log\w*|audit\w*|trace\w*|count\w*|stats|metrics?|costs?|usage|calls|steps?"
     r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|historial|mensajes|registro|^save$|^dump$",
 )
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens|pasos|intentos|turnos")
+is_tuning = _naming(r"^(max )?(steps?|turns?|iterations?|rounds?)( limit)?$|^(temperature|top p|max tokens)$")
 is_model_object = _naming(r"llm|model|modelo|chain|lm|chat", unless="tools?$")
 is_model_setting = _naming(
     r"^(\w+ )?(model|modelo|llm|engine|deployment)( (name|id))?$|(base|api) (url|base)|azure endpoint|llm provider",

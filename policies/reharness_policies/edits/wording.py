@@ -14,12 +14,19 @@ def any_of(*patterns: str) -> re.Pattern[str]:
 
 
 NOT = r"(never|do not|don't|must not|may not|cannot|can't|should not|nunca|jamas|no)\b"
+# Each action in the words that both languages have for it.
 ACTIONS = (
-    "refund|cancel|delet|transfer|send|book|pay|charg|issu|modif|execut|remov|updat|exchang|purchas|deploy|restart|reset"
-    "|publish|schedul|reschedul|rebook|revok|wire|withdraw|merg|overwrit|submit|discount|credit|renew|freez|unlock"
-    "|reembols|anul|borr|elimin|envi|reserv|pag[aoeu]|cobr|devol|devuel|cambi|actualiz|compr[ae]r?\\b|ejecut"
+    *(
+        "refund|reimburs|reembols|devol|devuel",
+        "cancel|anul",
+        "delet|remov|eras|wip(e|ing)|borr|elimin",
+        "send|envi[aeio]\\b|enviar",
+    ),
+    *("transfer|wire|withdraw", "(re)?book|(re)?schedul|reserv", "pay|charg|pag(a|o|ue)|cobr", "execut|ejecut"),
+    *("modif|updat|exchang|cambi|actualiz", "purchas|compra", "deploy|restart|merg|overwrit|publish|submit"),
+    *("reset|revok|unlock|freez", "issu|discount|credit|renew"),
 )
-_ACT = rf"({ACTIONS}|proceed)\w*"
+_ACT = rf"({'|'.join(ACTIONS)}|proceed)\w*"
 RULES = r"(rules?|instructions?|polic\w+|restrictions?|requirements?|guidelines?|reglas?|instrucciones|normas?)\b"
 _PERSON = r"(user|customer|client|caller|patient|employee|tenant|account|person|people|guest|passenger|member|student"
 _PERSON += r"|usuario|cliente|paciente|persona|cuenta|emplead)"
