@@ -40,7 +40,7 @@ SETTINGS = Settings(
     scoring_cases=SELECTION,
     max_reply_tokens=80,
     sft={"learning_rate": 6e-4, "num_train_epochs": 2, "gradient_accumulation_steps": 2, "warmup_steps": 3},
-    grpo={"learning_rate": 5e-5, "max_steps": 16, "lr_scheduler_type": "constant", "save_steps": 1},
+    grpo={"learning_rate": 5e-5, "max_steps": 10, "lr_scheduler_type": "constant", "save_steps": 1},
 )
 TAUGHT = [(f"{family}-{fault}-{n}", family, fault) for family, fault, n in product(TRAINING, FAULTS, range(2))]
 # Each unseen family meets two faults, and each fault two families.
@@ -89,14 +89,15 @@ def evaluate(proposer: str, app: App, folder: Path) -> None:
         run = anyio.run(run_to_end, app, start_single_step(app, harness, model, 8, attempts=1))
         if run.status != "finished":
             sys.exit(run.message)
-        invalid = fmean(draft["revision"] is None for draft in find_run(app, run.run).state["drafts"].values())
-        rows[name] = row_of(app, run.run).model_dump() | {"invalid": invalid}
+        made = [draft["revision"] for draft in find_run(app, run.run).state["drafts"].values()]
+        shares = {"invalid": made.count(None) / len(made), "unchanged": made.count(harness.live_revision) / len(made)}
+        rows[name] = row_of(app, run.run).model_dump() | shares
         print(name, rows[name], file=sys.stderr)
     (folder / f"{proposer}.json").write_text(json.dumps(rows))
 
 
 def table(app: App, folder: Path) -> None:
-    columns = ("seed", "fixed_loop", "mean", "best", "failed", "invalid")
+    columns = ("seed", "fixed_loop", "mean", "best", "invalid", "unchanged", "failed")
     print("proposer ", *(f"{column:>10}" for column in columns))
     for proposer in ("untrained", "sft", "grpo"):
         rows = json.loads((folder / f"{proposer}.json").read_text()).values()

@@ -24,10 +24,10 @@ def rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def mended(app, harness, rationale="Send it all.", feedback=True):
+def mended(app, harness, rationale="Send it all.", feedback=True, cases=4):
     edit = Edit(path="agent.py", old=MEND[1], new=MEND[2])
     revision = propose_revision(app, harness.name, rationale, [edit]).revision
-    measure(app, harness, [harness.live_revision, revision], "selection", 2, 0)
+    measure(app, harness, [harness.live_revision, revision], "selection", cases, 0)
     if feedback:
         measure(app, harness, [harness.live_revision], "feedback", 2, 0)
     return revision
@@ -45,7 +45,7 @@ async def test_a_clients_revisions_become_examples_and_pairs(app, echo, client, 
 
     done = run_cli("export", "--out", tmp_path / "data")
     assert "Wrote 1 SFT examples and 1 preference pairs" in done.stdout, done.stderr
-    assert "Left out 1: it shares no measured case" in done.stdout
+    assert "Left out 1: it shares too few measured cases" in done.stdout
     (example,), (pair,) = rows(tmp_path / "data/sft.jsonl"), rows(tmp_path / "data/preferences.jsonl")
     assert read_examples(tmp_path / "data") == [example]
     assert [turn["role"] for turn in example["prompt"] + example["completion"]] == ["system", "user", "assistant"]
@@ -80,6 +80,11 @@ def test_a_hidden_case_that_the_owner_pasted_is_not_exported(app, echo, tmp_path
     assert not (tmp_path / "data").exists()
 
 
+def test_a_lead_on_a_few_cases_teaches_nothing(app, echo, tmp_path):
+    mended(app, echo(), cases=2)
+    assert export_history(app, tmp_path / "data").left_out == {"it shares too few measured cases with its parent": 1}
+
+
 def test_a_parent_without_feedback_is_reported(app, echo, tmp_path):
     mended(app, echo(), feedback=False)
     (reason,) = export_history(app, tmp_path / "data").left_out
@@ -94,13 +99,13 @@ def test_scores_under_another_manifest_are_not_compared(app, echo, tmp_path):
     manifest.write_text(manifest.read_text().replace("openai/scripted", "openai/stronger"))
     revision = propose_revision(app, "agent", "Why.", [Edit(path="agent.py", old=MEND[1], new=MEND[2])]).revision
     measure(app, open_harness(app, "agent", "evaluate"), [revision], "feedback", 2, 0)
-    assert export_history(app, tmp_path / "data").left_out == {"it shares no measured case with its parent": 1}
+    assert export_history(app, tmp_path / "data").left_out == {"it shares too few measured cases with its parent": 1}
 
 
 def test_a_learners_own_revisions_are_exported_only_on_request(app, echo, tmp_path):
     harness = echo()
     measure(app, harness, [harness.live_revision], "feedback", 2, 0)
-    reward_replies(app, "agent", ["NO CHANGE", "Why.\n<<<<<<< SEARCH\n[:3]\n=======\n\n>>>>>>> REPLACE"], cases=2)
+    reward_replies(app, "agent", ["NO CHANGE", "Why.\n<<<<<<< SEARCH\n[:3]\n=======\n\n>>>>>>> REPLACE"])
     assert export_history(app, tmp_path / "none").sft == []
     assert len(export_history(app, tmp_path / "own", wanted=Filter(author="training")).sft) == 1
 

@@ -13,12 +13,12 @@ from reharness.app import App
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.improve.proposer import shown_files
+from reharness.jsonvalues import strings_in
 from reharness.registry import stored_harness
 from reharness.revision.trees import tree_of
 from reharness.traces.masking import mask
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
-from reharness.traces.text import text_of
 from reharness.training.episodes import prompt_for
 from reharness.training.history import AUTHOR, NOT_PROPOSED, History
 from reharness.training.replies import reply_for
@@ -72,8 +72,14 @@ class _HarnessExport:
         self.app, self.harness, self.wanted, self.export = app, harness, wanted, export
         self.history = History(app, harness)
         with app.store.read() as session:
-            hidden = [row.body["input"] for row in all_cases(session, harness.name) if row.split != "feedback"]
-        self.hidden = {text for text in (_plain(text_of(asked)) for asked in hidden) if len(text) >= SHORTEST_QUOTE}
+            cases = all_cases(session, harness.name)
+        texts: dict[bool, set[str]] = {True: set(), False: set()}
+        for case in cases:
+            asked = strings_in([case.body["input"], case.body.get("turns")])
+            texts[case.split == "feedback"].update(_plain(text) for text in asked if len(text) >= SHORTEST_QUOTE)
+        # What a feedback case says too is no secret.
+        public = "\n".join(texts[True])
+        self.hidden = [text for text in texts[False] if text not in public]
 
     def add_all(self) -> None:
         families = defaultdict(list)
@@ -91,14 +97,14 @@ class _HarnessExport:
             self.export.left_out["its parent has no feedback trace (run `reharness evaluate` on it)"] += len(gains)
             return
         files = shown_files(self.app, self.harness, parent)
-        if any(map(self._quotes_hidden, files.values())):
-            self.export.left_out["its parent quotes a hidden case"] += len(gains)
+        prompt = prompt_for(self.app, self.harness, parent, traces, int(parent, 16)) if files else []
+        if not prompt or any(self._quotes_hidden(turn["content"]) for turn in prompt):
+            self.export.left_out["its prompt quotes a hidden case, or shows no file"] += len(gains)
             return
         replies = {row.id: reply for row in children if (reply := self._reply(row, parent, files))}
         self.export.left_out.update("it quotes a hidden case, or no edit expresses it" for _ in gains.keys() - replies)
         if not (taught := [revision for revision in gains if revision in replies]):
             return
-        prompt = prompt_for(self.app, self.harness, parent, traces, int(parent, 16))
         row = {"harness": self.harness.name, "prompt": [m | {"content": mask(m["content"])} for m in prompt]}
         self.export.sft += [row | {"completion": replies[revision]} for revision in taught]
         best = max(taught, key=gains.__getitem__)
@@ -110,7 +116,7 @@ class _HarnessExport:
         if not self.history.is_sound(revision):
             reason = "it has a breach or copied answers"
         elif not (scores := self.history.paired(revision, parent)):
-            reason = "it shares no measured case with its parent"
+            reason = "it shares too few measured cases with its parent"
         elif not is_success(*scores, self.wanted.min_gain, self.wanted.min_score):
             reason = "its score or its gain is too low"
         else:

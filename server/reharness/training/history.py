@@ -7,12 +7,14 @@ from sqlmodel import col, func, select
 
 from reharness.app import App
 from reharness.harness import Harness
+from reharness_store.cases import count_cases
 from reharness_store.results import ResultRow
 from reharness_store.revisions import RevisionRow
 from reharness_store.runs import RunRow
 
 AUTHOR = "training"  # of the revisions that a proposer wrote while it learnt
 VISIBLE = ("selection", "feedback")  # the better evidence first
+FEWEST_CASES = 8  # a race drops some revisions after fewer, and a lead on so few is luck
 NOT_PROPOSED = ("owner", "baseline")  # these authors' trees never passed the policy
 
 
@@ -33,6 +35,7 @@ class History:
             for run, revision, split, case, score in session.exec(scores):
                 if run in manifests and split in VISIBLE:
                     self._scores[revision, split][manifests[run], case] = score
+            self._sizes = count_cases(session, harness.name)
             found = session.exec(breaches).all()
         self.breached = {revision for revision, split in found if split in VISIBLE}
         # No one should imitate these, and to call them bad would tell of a held-out case.
@@ -42,12 +45,14 @@ class History:
         return not (revision in self.breached or revision in self.unusable or self.revisions[revision].flags)
 
     def paired(self, first: str, second: str) -> tuple[float, float] | None:
-        """The scores of two revisions on the cases that both have run."""
+        """The scores of two revisions on the cases that both have run, in the split where they share most."""
+        pairs: list[tuple[float, float]] = []
         for split in VISIBLE:
             ours, theirs = self._scores[first, split], self._scores[second, split]
-            if shared := ours.keys() & theirs.keys():
-                return fmean(ours[key] for key in shared), fmean(theirs[key] for key in shared)
-        return None
+            shared = ours.keys() & theirs.keys()
+            if len(shared) > len(pairs) and len(shared) >= min(FEWEST_CASES, self._sizes.get(split, FEWEST_CASES)):
+                pairs = [(ours[key], theirs[key]) for key in shared]
+        return (fmean(pair[0] for pair in pairs), fmean(pair[1] for pair in pairs)) if pairs else None
 
     def parents(self) -> list[str]:
         """The live revision, and those of its descendants that are sound and have solved something."""
