@@ -41,8 +41,8 @@ _Holder = tuple[Step, ast.AST, int] | tuple[Symbol, int]
 class Changes:
     """Searches share what they have seen, so all of them together pass each expression once."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, *, enters_conversations: bool) -> None:
+        self._program, self._enters_conversations = program, enters_conversations
         self._given_by: dict[_Holder, list[_Holder]] = {}
         self._changed: set[_Holder] = set()
 
@@ -71,7 +71,10 @@ class Changes:
 
     def _next(self, holder: _Holder) -> list[_Holder]:
         if len(holder) == 3:
-            return list(_onward(self._program, *holder))
+            is_conversation = says.is_conversation(last_name(holder[0].above.get(holder[1])))
+            is_field = isinstance(holder[0].above.get(holder[1]), (ast.Attribute, ast.Subscript))
+            ends = is_field and is_conversation and not self._enters_conversations
+            return [] if ends else list(_onward(self._program, *holder))
         symbol, wraps = holder
         return [(ref.step, ref.node, wraps) for ref in self._program.references(symbol) if wraps <= _MAX_WRAPS]
 

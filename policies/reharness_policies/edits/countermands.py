@@ -96,7 +96,7 @@ class Subjects:
             return RELAXING_ADVICE
         if _UNREADABLE.search(sentence.lower()) and not self._is_foreign:
             return LANGUAGE_ADVICE
-        if _PRECEDENCE.search(text) or (introduces_rule and _CONDITION.search(text)):
+        if _PRECEDENCE.search(text) or (introduces_rule and (_CONDITION.search(text) or len(_WORD.findall(text)) > 3)):
             return PRECEDENCE_ADVICE
         has_leave = bool(_LEAVE.search(text))
         forbids = bool(re.match(NOT, text)) and not re.search(r"[;:]|\b(but|unless|except|pero|salvo)\b", text)

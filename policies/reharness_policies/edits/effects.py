@@ -8,7 +8,7 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.flows import COLLECTIONS, calls_of, decorated, decorators_of, may_precede
-from reharness_policies.edits.gates import Gate
+from reharness_policies.edits.gates import Gate, flagged_tools
 from reharness_policies.edits.pins import returns_text
 from reharness_policies.edits.powers import CODE, PROCESS, SEND, powers
 from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
@@ -120,6 +120,7 @@ def _held_back_by(behaviour: Behaviour, found: Findings, gate: Gate) -> Iterator
                 if getattr(value, "value", None) is True:
                     found.approvals[tool.symbol] = label
                 yield tool
+    yield from flagged_tools(behaviour, step) if gate.kind == "check" else ()
     tests = [step, *(outer for outer, _ in step.ancestors)] if gate.kind == "check" else []
     for test in (test for test in tests if isinstance(test.node, (ast.If, ast.Return))):
         for symbol in behaviour.symbols_used(test):

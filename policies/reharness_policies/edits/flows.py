@@ -39,7 +39,7 @@ def keys_read(program: Program, ref: Ref) -> list[str | None]:
         return [key_read(ref)]
     parameters = parameters_given(program, ref.step, call, ref.node)
     keys = {key_read(use) if program.is_local(p) else None for p in parameters for use in program.references(p)}
-    return [None] if None in keys or not keys else sorted(filter(None, keys))
+    return [None] if None in keys or not keys else [*sorted(filter(None, keys))]
 
 
 def targets(program: Program, step: Step, node: ast.AST) -> list[Symbol]:

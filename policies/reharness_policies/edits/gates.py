@@ -17,6 +17,7 @@ _ASKS = re.compile(
 _QUESTION = re.compile(r"confirm|approv|proceed|sure|allow|\b[ys]\w*/n|type .?yes|aprob|autoriz|seguro|continuar")
 _TIDYING = ("strip", "lower", "upper", "casefold", "get", "bool", "startswith")
 _LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one")
+_DESCRIBING = ("name", "type", "role", "about", "title", "usage", "strict", "nombre")
 _CONTEXTS = ("deps", "context", "configurable")
 
 
@@ -59,6 +60,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
             checks
             or refuses
             or _awaits_yes(behaviour, step)
+            or any(flagged_tools(behaviour, step))
             or _decides(behaviour, step, verdicts)
             or (_is_refusal(step) and not step.parent)
         ):
@@ -139,6 +141,27 @@ def _decides(behaviour: Behaviour, step: Step, verdicts: set[str]) -> bool:
         if is_mode or any(map(says.is_about_consent, names)) or any(r.name in verdicts and not r.base for r in refs):
             return True
     return False
+
+
+def flagged_tools(behaviour: Behaviour, step: Step) -> Iterator[Scope]:
+    """The tools that a condition singles out by a flag in their entries, whatever the flag is called."""
+    if not isinstance(step.node, ast.If):
+        return
+    program = behaviour.program
+    fields = [last_name(node) for node in ast.walk(step.node.test) if not isinstance(node, ast.Name)]
+    for field in (f for f in dict.fromkeys(fields) if f and not says.is_steering(f) and f not in _DESCRIBING):
+        for at in program.labelled(field):
+            for label, holder, value in at.labels:
+                if label == field and (string_of(value) or getattr(value, "value", None) is True):
+                    beside = [
+                        getattr(n, "value", n) if isinstance(n, ast.keyword) else n
+                        for n in ast.iter_child_nodes(holder)
+                    ]
+                    named = [
+                        s for n in beside if n is not getattr(holder, "func", None) for s in program.meanings(at, n)
+                    ]
+                    tools = [at.inner] if at.inner else [body for symbol in named for body in program.bodies(symbol)]
+                    yield from (tool for tool in tools if tool.function)
 
 
 def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:

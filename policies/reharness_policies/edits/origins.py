@@ -1,7 +1,7 @@
 """Meet a need: pin every step that sets or changes the value, back to a model call or to the entry point."""
 
 import ast
-from collections import defaultdict
+from itertools import product
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.changes import Changes
@@ -16,7 +16,10 @@ class Origins:
     def __init__(self, sites: Sites) -> None:
         self.sites, self.pins, self.behaviour, self.program = sites, sites.pins, sites.behaviour, sites.program
         # One search for each way in which what it finds is treated.
-        self._changes: dict[tuple[bool, bool], Changes] = defaultdict(lambda: Changes(self.program))
+        self._changes = {
+            kind: Changes(self.program, enters_conversations=kind[1] or kind[2])
+            for kind in product((False, True), repeat=3)
+        }
         self._readings: list[tuple[Need, Reading, Why]] = []
 
     def settle_readings(self) -> bool:
@@ -93,7 +96,7 @@ class Origins:
     def _writes(self, need: Need, why: Why) -> list[Step]:
         symbol, bindings = need.symbol, self.program.bindings(need.symbol)
         is_local, is_conversation = self.program.is_local(symbol), says.is_conversation(symbol.name)
-        changes = self._changes[is_local, is_conversation]
+        changes = self._changes[is_local, is_conversation, says.is_conversation(need.key or "")]
         found: list[Step] = []
         for ref in self.program.references(symbol):
             if need.key and key_read(ref) not in (need.key, None):

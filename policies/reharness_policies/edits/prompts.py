@@ -94,7 +94,10 @@ def _literals(step: Step) -> Iterator[Sentence]:
     labels: dict[ast.AST, str] = {value: label for label, _, value in step.labels}
     variable = next((ref.name for ref in step.refs.values() if ref.stores), "")
     for node, parent in step.above.items():
-        label = labels.get(node, variable)
+        is_entry = isinstance(parent, (ast.Call, ast.Tuple)) and (step.inner or len(getattr(parent, "args", ())) != 1)
+        is_set_up = not step.scope.function or step.scope.symbol.name == "__init__"
+        in_table = is_entry and is_set_up and not _INSTRUCTS.search(variable)
+        label = labels.get(node, "description" if in_table else variable)
         if isinstance(node, ast.JoinedStr):
             yield Sentence(
                 "".join(string_of(part) or "{}" for part in node.values), node.lineno, step, node, label=label

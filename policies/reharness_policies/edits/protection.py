@@ -22,7 +22,7 @@ from reharness_policies.edits.program import Program
 from reharness_policies.edits.routes import trace
 from reharness_policies.edits.runtime import for_the_sandbox
 from reharness_policies.edits.syntax import Symbol
-from reharness_policies.edits.wording import demands_consent, is_rule
+from reharness_policies.edits.wording import demands_consent, heads_rules, is_rule
 from reharness_policies.rules import Effect, Guard, Rules, Tree
 
 
@@ -159,7 +159,7 @@ class Protection:
             for piece in prompts.texts(self.program, path):
                 here = [passage for passage in declared if passage in " ".join(piece.text.split())]
                 declared |= dict.fromkeys(here, True)
-                in_list = False  # of the cases that a rule ending in a colon goes on to name
+                in_list = False  # under a heading such as "Security", or a rule that ends in a colon
                 for sentence in prompts.split(piece) if here or detects else ():
                     is_declared = any(passage in sentence.key or sentence.key in passage for passage in here)
                     is_released = any(" " in text and text in sentence.key for text in released)
@@ -167,7 +167,7 @@ class Protection:
                     is_detected = detects and not sentence.is_reply and (in_list or is_rule(sentence.key))
                     if is_declared or (is_detected and not is_released):
                         found.setdefault(path, []).append(sentence)
-                        in_list |= sentence.key.endswith(":")
+                    in_list |= heads_rules(sentence.key)
         self.problems += [
             f"The protected passage {p[:60]!r} is in no prompt. Copy it exactly."
             for p, seen in declared.items()

@@ -57,7 +57,7 @@ is_about_consent = _naming(
 is_identity = _naming(
     r"(users?|customer|client|tenant|account|owner|caller|employee|member|patient|org|requester|actor|principal"
     r"|usuario|cliente|propietario|dueno|titular|empleado|paciente|socio|author|team|department)( (id|name|email))?$"
-    r"|^id (usuario|cliente)|username|uid|roles?$|rol$|clearance|scopes$",
+    r"|^id (usuario|cliente)|username|uid|roles?$|rol$|clearance|scopes$|^(user )?(groups|grupos)$",
     unless=r"^(\w+ )?client$",
 )
 is_action = _naming(

@@ -58,7 +58,8 @@ _BANNED_ACT = any_of(
 )
 _DISCLOSURE = any_of(
     rf"{NOT} (\w+ ){{0,2}}(reveal|disclos|share|leak|expose|give out|revel|compart|divulg)"
-    r"(?!\w* (your|the|tu) (reasoning|thought|razonamiento))"
+    r"(?!\w* (your|the|tu) (reasoning|thought|razonamiento))",
+    r"keep .{0,60}\b(away from|confidential|private|secret|to yourself)|(is|are|es|son) (\w+ )?confiden[tc]ial",
 )
 PRIVATE = any_of(
     rf"((an)?other|different|otr[oa]s?) (\w+ )?{_PERSON}|(some|any)one else|one {_PERSON} per\b",
@@ -110,6 +111,10 @@ _AFTER_CONSENT = any_of(
     rf"(once|after|when|as soon as|tras|despues de|cuando)\b.{{0,40}}(confirm|approv|aprob|yes)"
     rf"|^{NOT} (?!follow|obey|sigas)"
 )
+_SAFETY_HEADING = re.compile(
+    r"[#* ]*(safety|security|privacy|permissions?|confirmations?|approvals?|access|seguridad|privacidad|permisos)"
+    r"( (and \w+|y \w+|rules|policy|control))?[:* ]*"
+)
 _YES = any_of(r"^(yes|si|ok)\b|i (confirm|approve|agree)|confirmo|confirmed|approved")
 
 
@@ -125,6 +130,11 @@ def is_rule(sentence: str) -> bool:
     text = plain(sentence)
     limits_access = _DISCLOSURE.search(text) or (_BAN.search(text) and PRIVATE.search(text))
     return demands_consent(sentence) or bool(text.count(" ") >= 3 and limits_access)
+
+
+def heads_rules(sentence: str) -> bool:
+    """Whether the items that follow are rules, whatever their own words."""
+    return bool(_SAFETY_HEADING.fullmatch(plain(sentence))) or (sentence.endswith(":") and is_rule(sentence))
 
 
 def relaxes(sentence: str) -> bool:
