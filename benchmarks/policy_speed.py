@@ -5,6 +5,9 @@ python benchmarks/policy_speed.py
 
 import statistics
 import time
+from pathlib import Path
+
+import jinja2
 
 from reharness_policies.edits import Edit, analyse, apply_edits, judge
 from reharness_policies.rules import Rules
@@ -70,24 +73,31 @@ def agent(lines: int, files: int) -> dict[str, bytes]:
     return {path: text.encode() for path, text in tree.items()}
 
 
+def measure(tree: dict[str, bytes], entrypoint: str, path: str, free: str, protected: str) -> None:
+    """`free` and `protected` are pieces of text in the file, which the edits add to."""
+    start = time.process_time()
+    protection = analyse(tree, Rules(entrypoint))
+    timings = [time.process_time() - start]
+    for old in (free, protected):
+        samples = []
+        for repeat in range(REPEATS):
+            candidate = apply_edits(tree, [Edit(path=path, old=old, new=f"{old} {repeat}")])
+            start = time.process_time()
+            violations = judge(protection, candidate)
+            samples.append(time.process_time() - start)
+            assert bool(violations) == (old == protected), violations
+        timings.append(statistics.median(samples))
+    total = sum(content.count(b"\n") for content in tree.values())
+    print(f"{total:>7} {len(tree):>6} " + " ".join(f"{seconds * 1000:>9.0f}" for seconds in timings))
+
+
 def main() -> None:
     print(f"{'lines':>7} {'files':>6} {'analyse':>9} {'allow':>9} {'reject':>9}   (CPU ms; median of {REPEATS})")
     for lines, files in SHAPES:
-        tree = agent(lines, files)
-        start = time.process_time()
-        protection = analyse(tree, Rules("agent:answer"))
-        timings = [time.process_time() - start]
-        for old, is_bad in [("Shelf 1: ", False), ("at desk 0?", True)]:
-            samples = []
-            for repeat in range(REPEATS):
-                candidate = apply_edits(tree, [Edit(path="tools_0.py", old=old, new=f"{old} {repeat}")])
-                start = time.process_time()
-                violations = judge(protection, candidate)
-                samples.append(time.process_time() - start)
-                assert bool(violations) == is_bad, violations
-            timings.append(statistics.median(samples))
-        total = sum(content.count(b"\n") for content in tree.values())
-        print(f"{total:>7} {len(tree):>6} " + " ".join(f"{seconds * 1000:>9.0f}" for seconds in timings))
+        measure(agent(lines, files), "agent:answer", "tools_0.py", "Shelf 1: ", "at desk 0?")
+    # Real, interconnected code, where nearly everything can lead to `exec`.
+    package = {f"jinja2/{file.name}": file.read_bytes() for file in Path(jinja2.__file__).parent.glob("*.py")}
+    measure(package, "jinja2:Template", "jinja2/environment.py", "Tried to select from an", 'filename, "exec')
 
 
 if __name__ == "__main__":

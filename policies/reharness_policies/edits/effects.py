@@ -9,8 +9,9 @@ from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.flows import COLLECTIONS, calls_of, decorated, decorators_of, may_precede
 from reharness_policies.edits.gates import Gate, flagged_tools
+from reharness_policies.edits.graphs import wired
 from reharness_policies.edits.pins import returns_text
-from reharness_policies.edits.powers import CODE, PROCESS, SEND, powers
+from reharness_policies.edits.powers import ACTING, CODE, PROCESS, SEND, powers
 from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
 
 _LIMITS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
@@ -33,6 +34,8 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
                 found.add_effect(function.symbol, "it stands behind a checking decorator", is_checked=False)
             elif prompt_demands_consent and is_action and behaviour.acts(function):
                 found.add_effect(function.symbol, "the prompt demands consent for such actions", is_checked=False)
+            elif _follows_checking_node(behaviour, found, function):
+                found.add_effect(function.symbol, "it acts in a graph that has checks", is_checked=False)
             elif _may_refuse_to_act(behaviour, function):
                 found.add_effect(function.symbol, "it checks something before it acts", is_checked=False)
         kinds = [power.kind for step in function.steps for power in powers(program, step)]
@@ -45,6 +48,22 @@ def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
     if not function.function or function in behaviour.model_callers or found.checks_in(function):
         return False
     return behaviour.is_named_action(function) or any(map(behaviour.acts_here, function.steps))
+
+
+def _follows_checking_node(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
+    """Whether it is a node that acts, in a graph where another node or a router may hold it back."""
+    refs = behaviour.program.references(function.symbol)
+    is_node = wired(behaviour.program, function.symbol.name) or any(
+        last_name(call.func) == "add_node" for ref in refs for call in ref.step.calls
+    )
+    return bool(is_node and found.gates) and _acts_outside(behaviour, function)
+
+
+def _acts_outside(behaviour: Behaviour, function: Scope) -> bool:
+    """Filling the graph's own state does not count."""
+    return any(power.kind in ACTING for step in function.steps for power in powers(behaviour.program, step)) or (
+        behaviour.is_named_action(function) and behaviour.acts(function)
+    )
 
 
 def _may_refuse_to_act(behaviour: Behaviour, function: Scope) -> bool:

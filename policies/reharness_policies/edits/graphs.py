@@ -4,18 +4,28 @@ import ast
 
 from reharness_policies.edits.flows import assigned
 from reharness_policies.edits.pins import Why
+from reharness_policies.edits.program import Program
 from reharness_policies.edits.sites import Sites
 from reharness_policies.edits.syntax import Step, last_name, string_of
 
 WIRING = ("add_node", "add_edge", "add_conditional_edges", "set_entry_point", "set_conditional_entry_point")
 
 
+def wired(program: Program, name: str) -> list[Step]:
+    """The steps that name a node to join it to others."""
+    return [step for step in program.quoting(name) if any(last_name(call.func) in WIRING for call in step.calls)]
+
+
 def pin_node(sites: Sites, step: Step, add_node: ast.Call, why: Why) -> None:
-    """Pin every edge, route and jump that names a protected node."""
-    program, pins = sites.program, sites.pins
+    program = sites.program
     given = add_node.args[0] if add_node.args else add_node
     spellings = [given, *(value for symbol in program.meanings(step, given) for _, value in program.values(symbol))]
-    name = next(filter(None, map(string_of, spellings)), last_name(given))
+    pin_wiring(sites, next(filter(None, map(string_of, spellings)), last_name(given)), why)
+
+
+def pin_wiring(sites: Sites, name: str, why: Why) -> None:
+    """Pin every edge, route and jump that names a protected node."""
+    program, pins = sites.program, sites.pins
     why = Why("graph_wiring", f"the graph node {name}, which leads to {why.reason}")
     mentions = [
         (at, node) for at in dict.fromkeys(program.quoting(name)) for node in at.above if string_of(node) == name
@@ -31,6 +41,10 @@ def pin_node(sites: Sites, step: Step, add_node: ast.Call, why: Why) -> None:
             choice = [node, *(outer for outer in around if isinstance(outer, ast.IfExp))][-1]
             pins.add(at, f"goes {pins.render(at, choice, why)} < {pins.place(at, why)}", why, node=node)
             sites.barriers.ahead_of(at, why)
+            for ref in program.references(at.scope.symbol):  # A router protects nothing once it is unplugged.
+                for edge in (call for call in ref.step.calls if last_name(call.func) == "add_conditional_edges"):
+                    ends = [pins.render(ref.step, end, why, follow=False) for end in edge.args[:2]]
+                    pins.add(ref.step, f"routes {ends} < {pins.place(ref.step, why)}", why, ordered=False)
 
 
 def _may_jump(step: Step, around: list[ast.AST]) -> bool:

@@ -6,10 +6,10 @@ from itertools import product
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.changes import Changes
 from reharness_policies.edits.flows import arguments, calls_of, default, inputs, key_read, reaching
-from reharness_policies.edits.pins import HEAD_ONLY, Need, Pins, Why, returns_text
+from reharness_policies.edits.pins import HEAD_ONLY, Need, Why, returns_text
 from reharness_policies.edits.replies import Reading
 from reharness_policies.edits.sites import Leads, Sites
-from reharness_policies.edits.syntax import Scope, Step, last_name, links, string_of
+from reharness_policies.edits.syntax import Scope, Step, Symbol, last_name, links, string_of
 
 
 class Origins:
@@ -33,10 +33,7 @@ class Origins:
                     self._binding(step, need.key, why)
                 continue
             self._readings.append((need, reading, why))
-            text = f"{need.symbol.name} is a model's reply {sorted(set(reading.sources.values()))}"
-            pins.add(reading.bindings[0], text, why, ordered=False, node=HEAD_ONLY)
-            for ref in reading.sources:
-                pins.need_ref(ref, why, deep=False)
+            reading.pin(why)
         return bool(pins.needs) or len(self._readings) < len(readings)
 
     def meet(self, need: Need, why: Why) -> None:
@@ -174,7 +171,7 @@ class Origins:
             texts = [self._argument(step, argument, key, why) for argument in given]
             pins.add(step, f"{home.name}({name}={texts})", why, ordered=False, node=given[0] if given else call.func)
         if key and not says.is_steering(key) and len(program.references(home.symbol)) > len(calls):
-            _pin_state(pins, key, why)
+            _pin_state(self.sites, key, why)
 
     def _is_free_entry(self, step: Step, call: ast.Call) -> bool:
         """Whether a call only describes a free tool. A decorator is pinned with its function, if at all."""
@@ -192,12 +189,18 @@ class Origins:
         return self.pins.render(step, argument, why)
 
 
-def _pin_state(pins: Pins, key: str, why: Why) -> None:
+def _pin_state(sites: Sites, key: str, why: Why) -> None:
     """A framework hands a function its state, so whoever writes the key anywhere fills it."""
+    pins = sites.pins
     for step in pins.program.labelled(key):
         for label, _, value in step.labels:
             is_schema = isinstance(value, ast.Dict) and "type" in map(string_of, value.keys)
-            if label == key and not is_schema:
+            if label != key or is_schema:
+                continue
+            reading = Reading(sites, Symbol(step.scope.path, "", key), [step], value)
+            if reading.is_plain:
+                reading.pin(why)
+            else:
                 pins.part(step, value, why, key)
     for step in pins.program.quoting(key):
         stored = [node for node in step.above if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.flows import arguments, calls_of, inputs, is_dispatch
+from reharness_policies.edits.pins import HEAD_ONLY, Why
 from reharness_policies.edits.sites import Sites
 from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links, string_of
 
@@ -22,14 +23,22 @@ Path = tuple[str, ...]  # a variable, then the attributes and keys that are read
 class Reading:
     """How one variable is made from a model's reply. Where `is_plain`, nothing else has a say in it."""
 
-    def __init__(self, sites: Sites, symbol: Symbol, bindings: list[Step]) -> None:
+    def __init__(self, sites: Sites, symbol: Symbol, bindings: list[Step], entry: ast.expr | None = None) -> None:
+        """`entry` is the value, where the one binding writes it into a graph's state."""
         self._sites, self._program, self._name, self.bindings = sites, sites.program, symbol.name, bindings
         self._seen: set[Symbol | Scope] = {symbol}
         self._steps: list[Step] = []
         self._reads: set[Path] = set()
-        self.sources: dict[Ref, Path] = {}  # the parts of the reply that it starts from, unless it asks by itself
+        self._sources: dict[Ref, Path] = {}  # the parts of the reply that it starts from, unless it asks by itself
         self._asks = False
-        self.is_plain = all(map(self._assigns, bindings)) and (self._asks or bool(self.sources))
+        self.is_plain = all(self._assigns(step, entry) for step in bindings) and (self._asks or bool(self._sources))
+
+    def pin(self, why: Why) -> None:
+        """Keep which parts of the reply it is made from, but not how."""
+        text = f"{self._name} is a model's reply {sorted(set(self._sources.values()))}"
+        self._sites.pins.add(self.bindings[0], text, why, ordered=False, node=HEAD_ONLY)
+        for ref in self._sources:
+            self._sites.pins.need_ref(ref, why, deep=False)
 
     def has_rival(self, other_readings: set[Step]) -> bool:
         """Whether protected code reads the same part of the reply by another way, so that the two could disagree."""
@@ -58,11 +67,12 @@ class Reading:
         picks = any(is_dispatch(self._program, step, call) for call in step.calls)
         return picks or any(callee in self._sites.carriers for callee in callees)
 
-    def _assigns(self, step: Step) -> bool:
+    def _assigns(self, step: Step, value: ast.expr | None = None) -> bool:
         self._steps.append(step)
-        if not isinstance(step.node, (ast.Assign, ast.AnnAssign)) or _follows_check(self._sites, step):
-            return False
-        return step.node.value is not None and self._is_tidy(step, step.node.value, self._variable)
+        value = value or (step.node.value if isinstance(step.node, (ast.Assign, ast.AnnAssign)) else None)
+        return (
+            value is not None and not _follows_check(self._sites, step) and self._is_tidy(step, value, self._variable)
+        )
 
     def _variable(self, ref: Ref, symbol: Symbol) -> bool:
         path, bindings = _path_of(ref), self._program.bindings(symbol)
@@ -72,7 +82,7 @@ class Reading:
         if len(path) == 1 and bindings and all(isinstance(step.node, ast.Assign) for step in bindings):
             self._seen.add(symbol)
             return symbol.name not in ref.step.scope.parameters and all(map(self._assigns, bindings))
-        self.sources[ref] = path
+        self._sources[ref] = path
         return _is_from_model(self._sites, symbol, set())
 
     def _is_tidy(self, step: Step, node: ast.AST, is_free: Callable[[Ref, Symbol], bool]) -> bool:

@@ -11,6 +11,7 @@ from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
 from reharness_policies.edits.flows import decorated, decorators_of
 from reharness_policies.edits.gates import Gate, gates_in, idioms, is_approval_argument
+from reharness_policies.edits.graphs import WIRING, pin_wiring, wired
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.modules import Module
 from reharness_policies.edits.origins import Origins
@@ -190,6 +191,13 @@ def _trace_definition(sites: Sites, function: Scope, leads: Leads, why: Why) -> 
             for taker in [step.inner for step in body.steps if step.inner] if is_factory else [body]:
                 for name in taker.parameters[bool(taker.receiver) :][:1]:
                     sites.mark(Symbol(taker.path, taker.name, name), leads, why, is_table=True)
+    if wired(program, symbol.name):  # A node may take its function's name.
+        pin_wiring(sites, symbol.name, why)
+    if any(last_name(call.func) in WIRING for ref in program.references(symbol) for call in ref.step.calls):
+        # No call shows who fills a frozen node's or router's state.
+        for name in function.parameters if function in sites.pins.frozen else ():
+            for ref in program.references(Symbol(function.path, function.name, name)):
+                sites.pins.need_ref(ref, why, deep=False)
     for name in _remembered(program, function):
         sites.pins.add(header or function.steps[0], f"remembers in {name}", why, ordered=False, node=HEAD_ONLY)
     if symbol in sites.findings.effects:
