@@ -33,7 +33,7 @@ def new_record(stage: Literal["sft", "grpo"], settings: Settings, harnesses: Col
         begun = record_of(output.folder)
         if not (output.resume and begun):
             raise ReharnessError(f"{output.folder} is not empty. Name a new folder, or go on training with --resume.")
-        length = {"settings": {stage: {"max_steps", "num_train_epochs"}}}
+        length: dict[str, Any] = {"settings": {stage: {"max_steps", "num_train_epochs"}}}
         if begun.model_dump(mode="json", exclude=length) != record.model_dump(mode="json", exclude=length):
             raise ReharnessError(f"{output.folder} began with another stage, settings or harnesses. Name a new folder.")
     require_extra()
