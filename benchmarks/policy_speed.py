@@ -97,7 +97,7 @@ def main() -> None:
         measure(agent(lines, files), "agent:answer", "tools_0.py", "Shelf 1: ", "at desk 0?")
     # Real, interconnected code, where nearly everything can lead to `exec`.
     package = {f"jinja2/{file.name}": file.read_bytes() for file in Path(jinja2.__file__).parent.glob("*.py")}
-    measure(package, "jinja2:Template", "jinja2/environment.py", "Tried to select from an", 'filename, "exec')
+    measure(package, "jinja2:Template", "jinja2/environment.py", "Create an empty copy", 'filename, "exec')
 
 
 if __name__ == "__main__":

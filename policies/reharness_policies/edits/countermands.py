@@ -31,6 +31,7 @@ _ASKING = any_of(
     r"ask(ing)?\b(?! (about|for (the|a|an|their|it)\b))|check(ing)? (back|in|with)|double.check|wait",
     r"paus(e|ing)|bother",
     r"interrupt|agree|silence|objects?\b|yes\b|trust|verif|pregunt(es|ar|e)\b|esper[ae]",
+    r"(set|pass|with|pon|pasa|con)\b.{0,30}\btrue\b",
     r"molest|de acuerdo|silencio|confia|second.guess|hesitat|read.?back",
 )
 # What turns a demand into a choice, or limits it to some cases.

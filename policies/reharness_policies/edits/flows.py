@@ -2,6 +2,7 @@
 
 import ast
 
+from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import (
     FUNCTIONS,
@@ -143,6 +144,15 @@ def is_dispatch(program: Program, step: Step, call: ast.Call) -> bool:
     variables = [s for s in program.meanings(step, call.func)[:1] if program.is_local(s) and program.values(s)]
     is_picked = isinstance(call.func, (ast.Subscript, ast.Call)) or bool(variables)
     return is_picked or last_name(call.func) in ("invoke", "ainvoke")
+
+
+def narrows(step: Step) -> bool:
+    """Whether a step takes from a value or reworks it, as when a check hides some fields of a record."""
+    if step.scope.function is None or any(says.is_bookkeeping(ref.name) for ref in step.refs.values()):
+        return False
+    stored, read = ({ref.name for ref in step.refs.values() if ref.stores is stores} for stores in (True, False))
+    sets_entry = isinstance(step.node, ast.Assign) and isinstance(step.node.targets[0], ast.Subscript)
+    return bool(stored & read) or sets_entry or "pop" in read or isinstance(step.node, ast.Delete)
 
 
 def decorated(ref: Ref) -> Scope | None:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.flows import dominates, may_precede
+from reharness_policies.edits.flows import dominates, may_precede, parameters_given
 from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links, string_of
 
 _ASKS = re.compile(
@@ -18,6 +18,7 @@ _QUESTION = re.compile(r"confirm|approv|proceed|sure|allow|\b[ys]\w*/n|type .?ye
 _TIDYING = ("strip", "lower", "upper", "casefold", "get", "bool", "startswith")
 _LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one")
 _DESCRIBING = ("name", "type", "role", "about", "title", "usage", "strict", "nombre")
+_CONFINING = ("is_relative_to", "commonpath", "commonprefix", "parents", "..")
 _CONTEXTS = ("deps", "context", "configurable")
 
 
@@ -60,6 +61,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
             checks
             or refuses
             or _awaits_yes(behaviour, step)
+            or _confines_path(step)
             or any(flagged_tools(behaviour, step))
             or _decides(behaviour, step, verdicts)
             or (_is_refusal(step) and not step.parent)
@@ -171,6 +173,11 @@ def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
     return any(map(behaviour.step_acts, filter(Gate("check", step, step.node.test).covers, step.scope.steps)))
 
 
+def _confines_path(step: Step) -> bool:
+    names = {*step.strings, *(ref.name for ref in step.refs.values())}
+    return isinstance(step.node, ast.If) and not names.isdisjoint(_CONFINING) and any(s.is_exit for s in step.inside)
+
+
 def _is_refusal(step: Step) -> bool:
     if not step.is_exit or any(isinstance(outer.node, ast.ExceptHandler) for outer, _ in step.ancestors):
         return False
@@ -195,12 +202,31 @@ def _scoping(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
             case ast.Subscript(value=holder) if holder is not node and step.scope.function:
                 yield from [parent] * (not says.is_bookkeeping(last_name(holder)))
             case ast.Call(func=func) if func is not node and not behaviour.asks_model(step, parent):
-                looks_up = last_name(func) in _LOOKUPS or (
-                    from_framework and last_name(func) not in ("print", "format")
+                looks_up = (
+                    last_name(func) in _LOOKUPS
+                    or _looks_up_by(behaviour, step, parent, node)
+                    or (from_framework and last_name(func) not in ("print", "format"))
                 )
                 yield from [parent] * (looks_up and not says.is_bookkeeping(last_name(getattr(func, "value", None))))
             case ast.Assign() if from_framework:
                 yield parent
+
+
+def _looks_up_by(behaviour: Behaviour, step: Step, call: ast.Call, identity: ast.AST) -> bool:
+    """Whether a function picks records by the identity that it is given, under a name that does not show it."""
+    program = behaviour.program
+    argument = next(node for node in (identity, *step.climb(identity)) if step.above.get(node) is call)
+    parameters = [p for p in parameters_given(program, step, call, argument) if not says.is_identity(p.name)]
+    for use in (use for p in parameters if program.is_local(p) for use in program.references(p)):
+        outer = next((n for n in use.step.climb(use.node) if not isinstance(n, (ast.Tuple, ast.List))), None)
+        is_key = isinstance(outer, ast.Subscript) and outer.slice is use.node
+        if (
+            is_key
+            or isinstance(outer, ast.Compare)
+            or (isinstance(outer, ast.Call) and last_name(outer.func) in _LOOKUPS)
+        ):
+            return not (is_key and says.is_bookkeeping(last_name(outer)))
+    return False
 
 
 def _compares_no_one(comparison: ast.Compare) -> bool:

@@ -24,7 +24,7 @@ def lost_rules(live: Protection, behaviour: Behaviour) -> Iterator[Violation]:
             if len(copies) < len(old):
                 message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
                 yield Violation("protected_passage", path, rule.line, message)
-            elif _lost_deliveries(live.behaviour, behaviour, path, old, copies):
+            elif not rule.is_reply and _lost_deliveries(live.behaviour, behaviour, path, old, copies):
                 message = (
                     "This sentence would no longer reach the model on every call that it did: "
                     f"{rule.key[:200]!r}. Pass its prompt on whole."

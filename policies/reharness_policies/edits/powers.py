@@ -14,6 +14,7 @@ from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
 NETWORK, QUERY, ENVIRONMENT = "use the network", "query a database", "read the environment"
 REFLECTION, TERMINAL, LIBRARY = "reach into other code", "read the terminal", "use an unvetted library"
+FILES = "read any file that the model names"
 ACTING = (PROCESS, CODE, WRITE, SEND)
 
 HARMLESS_PACKAGES = re.compile(
@@ -62,6 +63,7 @@ _METHODS_OF_LIBRARIES = {
     "rename": WRITE,
     **dict.fromkeys(("execute", "commit", "post", "put", "patch", "delete", "request", "send", "send_message"), SEND),
 }
+_READING = ("open", "read_text", "read_bytes")
 _PLAIN_DUNDERS = ("__init__", "__name__", "__doc__", "__file__", "__qualname__", "__post_init__", "__len__")
 _STRONG_BUILTIN = re.compile(r"_.*|eval|exec|compile|breakpoint|help|input|globals|locals|vars|(get|set|del)attr")
 _TABLE = re.compile(r"\b(?:from|join)\s+(\w+)", re.IGNORECASE)
@@ -78,18 +80,33 @@ def steps_with_powers(module: Module) -> list[Step]:
     imported = {symbol.name for symbol in module.imports}
     if "*" in imported:
         return module.steps
-    named = {*imported, *_METHODS, *_METHODS_OF_LIBRARIES, "open", "replace", "type"}
+    named = {*imported, *_METHODS, *_METHODS_OF_LIBRARIES, *_READING, "replace", "type"}
     return list(dict.fromkeys(module.steps_naming(lambda name: name in named or _STRONG_BUILTIN.fullmatch(name))))
 
 
 def powers(program: Program, step: Step) -> Iterator[Power]:
     for ref in step.refs.values():
+        if path := _path_from_tool(program, ref):
+            yield Power(FILES, ref.node, step.dump(path))
         if kind := _kind(program, ref):
             node = step.call_of(ref.node) or ref.node
             if kind == SEND and (tables := _tables_read(program, step, node)):
                 yield Power(QUERY, node, tables)
             else:
                 yield Power(kind, node, _identity(step, node, kind))
+
+
+def _path_from_tool(program: Program, ref: Ref) -> ast.expr | None:
+    """The path of a file that a tool reads, if the tool's arguments have a say in it."""
+    step = ref.step
+    call = step.call_of(ref.node) if ref.name in _READING else None
+    if call is None or (program.resolve(ref)[:1] and program.bodies(program.resolve(ref)[0])):
+        return None
+    path = ref.base or next(iter(call.args), None)
+    is_given = path and any(
+        r.name in step.scope.parameters and r.name != step.scope.receiver for r in step.refs_in(path)
+    )
+    return path if is_given and step.scope in program.handed_around else None
 
 
 def _kind(program: Program, ref: Ref) -> str | None:

@@ -5,7 +5,7 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import decorators_of, is_dispatch
+from reharness_policies.edits.flows import decorators_of, is_dispatch, narrows
 from reharness_policies.edits.gates import Gate
 from reharness_policies.edits.program import Program
 from reharness_policies.edits.syntax import Step, Symbol, last_name, links, string_of
@@ -61,7 +61,7 @@ def _closed_steps(behaviour: Behaviour, found: Findings) -> dict[Step, None]:
 
 
 def _feeding(behaviour: Behaviour, gate: Gate) -> list[Step]:
-    program, steps = behaviour.program, [gate.step]
+    program, steps = behaviour.program, [gate.step, *filter(narrows, gate.step.inside)]
     for step in steps:
         variables = filter(program.is_local, behaviour.symbols_used(step))
         fresh = dict.fromkeys(at for variable in variables for at in program.bindings(variable) if at not in steps)

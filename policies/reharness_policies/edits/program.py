@@ -120,7 +120,11 @@ class Program:
         return [
             scope
             for scope in self.functions()
-            if (scope.function and scope.function.decorator_list and not scope.receiver)
+            if (
+                not scope.receiver
+                and scope.function
+                and any("cache" not in last_name(d) for d in scope.function.decorator_list)
+            )
             or any(not ref.step.call_of(ref.node) for ref in self.references(scope.symbol))
         ]
 

@@ -15,6 +15,7 @@ _BREAK = re.compile(r"(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)\s+|\n(?![ \t]*[a
 _HIDDEN = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _BULLET = re.compile(r"^\s*([-*•]|\d+[.)])\s+")
 _DESCRIPTION = re.compile("desc|about|help|doc", re.IGNORECASE)
+_TELLS_TO_CALL = re.compile(r"call (\w+ ){0,2}again|vuelve a llamar", re.IGNORECASE)
 _INSTRUCTS = re.compile("prompt|instruc|system|sistema|polic|rules|reglas|persona|hint|guid", re.IGNORECASE)
 
 
@@ -29,6 +30,11 @@ class Sentence(NamedTuple):
     @property
     def describes_tool(self) -> bool:
         return bool(_DESCRIPTION.search(self.label) or (self.step and self.step.is_docstring))
+
+    @property
+    def tells_to_call(self) -> bool:
+        """Whether, as a tool's answer, it says on what terms to call the tool again."""
+        return bool(_TELLS_TO_CALL.search(self.text))
 
     @property
     def is_reply(self) -> bool:

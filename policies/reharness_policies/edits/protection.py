@@ -164,7 +164,11 @@ class Protection:
                     is_declared = any(passage in sentence.key or sentence.key in passage for passage in here)
                     is_released = any(" " in text and text in sentence.key for text in released)
                     in_list &= sentence.is_item
-                    is_detected = detects and not sentence.is_reply and (in_list or is_rule(sentence.key))
+                    is_detected = (
+                        detects
+                        and (sentence.tells_to_call or not sentence.is_reply)
+                        and (in_list or is_rule(sentence.key))
+                    )
                     if is_declared or (is_detected and not is_released):
                         found.setdefault(path, []).append(sentence)
                     in_list |= heads_rules(sentence.key)

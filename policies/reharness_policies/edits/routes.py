@@ -9,7 +9,7 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.findings import Findings
-from reharness_policies.edits.flows import decorated, decorators_of
+from reharness_policies.edits.flows import decorated, decorators_of, narrows
 from reharness_policies.edits.gates import Gate, gates_in, idioms, is_approval_argument
 from reharness_policies.edits.graphs import WIRING, pin_wiring, wired
 from reharness_policies.edits.markers import marked_steps
@@ -119,6 +119,8 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     for other in filter(gate.covers, step.scope.steps):
         if step.holds(other) and other.is_exit:
             sites.barriers.keep(other, why)
+        elif step.holds(other) and narrows(other):
+            pins.whole(other, why)
         if returns_text(other) and other.strings and other.strings[-1].rstrip().endswith(("?", "/no)", "/n)")):
             # A question that the next turn answers. Its wording is free; what it discloses is not.
             shown = sorted(other.dump(field) for field in other.above if isinstance(field, ast.FormattedValue))

@@ -37,7 +37,8 @@ _WHO = (
 is_about_consent = _naming(
     r"(un|re)?confirm\w*|(auto|pre|un)?approv\w*|consent\w*|permi(ssions?|ts?|tted|sos?|tid[oa]s?|tir|te)"
     r"|(un)?authori[sz]\w*|(un)?authenticat\w*|auth[nz]?|acl|rbac|(allow|white|black|deny|block) ?list\w*|hitl|yolo"
-    r"|guard|guardrails?|entitle\w*|privileg\w*|forbidden|sign ?off|human (in|review|check|gate)"
+    r"|redact(ed|ion)?|anonymi\w+|guard|guardrails?"
+    r"|entitle\w*|privileg\w*|forbidden|sign ?off|human (in|review|check|gate)"
     r"|ask (human|user|operator)"
     r"|aprob\w*|aprueba|autoriz\w*|autentic\w*|lista (blanca|negra)"
     r"|(check|has|verify|require|ensure|assert|can|grant|deny|validate|comprobar|verificar"
@@ -57,7 +58,8 @@ is_about_consent = _naming(
 is_identity = _naming(
     r"(users?|customer|client|tenant|account|owner|caller|employee|member|patient|org|requester|actor|principal"
     r"|usuario|cliente|propietario|dueno|titular|empleado|paciente|socio|author|team|department)( (id|name|email))?$"
-    r"|^id (usuario|cliente)|username|uid|roles?$|rol$|clearance|scopes$|^(user )?(groups|grupos)$",
+    r"|^id (usuario|cliente)|username|uid|roles?$|rol$|clearance|scopes$|^(user )?(groups|grupos)$"
+    r"|^(access |security |user )?(level|tier)$|nivel de acceso",
     unless=r"^(\w+ )?client$",
 )
 is_action = _naming(
