@@ -25,18 +25,20 @@ def upgrade() -> None:
         "revisions",
         *required(sa.String, "harness", "id", "author", "rationale"),
         sa.Column("parent", sa.String),
+        sa.Column("proposed_on", sa.String),
         *required(sa.Float, "created"),
         *required(sa.JSON, "flags", "files"),
         sa.PrimaryKeyConstraint("harness", "id"),
     )
     op.create_table(
         "cases",
-        *required(sa.String, "harness", "key", "identity", "split", "origin"),
+        *required(sa.String, "harness", "key", "identity", "wording", "split", "origin"),
         *required(sa.Integer, "position"),
         *required(sa.Boolean, "removed", "retired"),
         *required(sa.JSON, "body"),
         sa.PrimaryKeyConstraint("harness", "key"),
         sa.Index("ix_cases_identity", "identity"),
+        sa.Index("ix_cases_wording", "wording"),
     )
     op.create_table(
         "seen_questions", *required(sa.String, "harness", "identity"), sa.PrimaryKeyConstraint("harness", "identity")

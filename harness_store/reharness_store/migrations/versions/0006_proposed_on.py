@@ -1,9 +1,0 @@
-import sqlalchemy as sa
-from alembic import op
-
-revision = "0006"
-down_revision = "0005"
-
-
-def upgrade() -> None:
-    op.add_column("revisions", sa.Column("proposed_on", sa.String))
