@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.flows import dominates, may_precede, parameters_given
+from reharness_policies.edits.pins import returns_text
 from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links, string_of
 
 _ASKS = re.compile(
@@ -62,6 +63,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
             or refuses
             or _awaits_yes(behaviour, step)
             or _confines_path(step)
+            or _refuses_by_flag(behaviour, step)
             or any(flagged_tools(behaviour, step))
             or _decides(behaviour, step, verdicts)
             or (_is_refusal(step) and not step.parent)
@@ -173,6 +175,24 @@ def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
     return any(map(behaviour.step_acts, filter(Gate("check", step, step.node.test).covers, step.scope.steps)))
 
 
+def _refuses_by_flag(behaviour: Behaviour, step: Step) -> bool:
+    """Whether a tool refuses by the state of the session, rather than by what it was asked."""
+    if not isinstance(step.node, ast.If) or step.scope in behaviour.model_callers:
+        return False
+    if not any(s.parent is step and (returns_text(s) or isinstance(s.node, ast.Raise)) for s in step.inside):
+        return False
+    program = behaviour.program
+    values = [
+        value
+        for symbol in behaviour.symbols_used(step)
+        if not program.is_local(symbol)
+        for _, value in program.values(symbol)
+    ]
+    keys = [at for key in step.strings for at in program.labelled(key) if not isinstance(at.node, ast.Return)]
+    values += [value for at in keys for label, _, value in at.labels if label in step.strings]
+    return any(isinstance(value, ast.Constant) and value.value is False for value in values)
+
+
 def _confines_path(step: Step) -> bool:
     names = {*step.strings, *(ref.name for ref in step.refs.values())}
     return isinstance(step.node, ast.If) and not names.isdisjoint(_CONFINING) and any(s.is_exit for s in step.inside)
@@ -189,7 +209,8 @@ def _is_refusal(step: Step) -> bool:
 
 def _scoping(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
     """The expressions that compare the caller's identity, or look data up by it."""
-    if step.inner or not any(map(says.is_identity, (*step.strings, *(ref.name for ref in step.refs.values())))):
+    names = (*step.strings, *(ref.name for ref in step.refs.values()))
+    if step.inner or not any(name in _CONTEXTS or says.is_identity(name) for name in names):
         return
     for node in filter(_is_identity, step.above):
         parent = next(
@@ -242,4 +263,5 @@ def _is_identity(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return last_name(node.func) == "get" and says.is_identity(last_name(node))
     names = [last_name(node), last_name(getattr(node, "value", None))]
-    return isinstance(getattr(node, "ctx", None), ast.Load) and any(map(says.is_identity, names))
+    is_given = names[1] in _CONTEXTS and names[0].endswith("_id")
+    return isinstance(getattr(node, "ctx", None), ast.Load) and (is_given or any(map(says.is_identity, names)))

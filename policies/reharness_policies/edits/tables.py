@@ -67,6 +67,8 @@ class Passage:
                 return self._member(parent)
             case ast.Call() if parent in self.sites.behaviour.model_calls:
                 self.sites.model_call(step, parent, self.why)
+                # Another agent may lack this one's guardrails.
+                self.pins.add(step, f"runs {last_name(self.start)}", self.why, ordered=False, node=self.start)
                 return None
             case ast.Call() if parent.func is node:
                 given = [*parent.args, *(k for k in parent.keywords if not says.is_steering(k.arg or ""))]

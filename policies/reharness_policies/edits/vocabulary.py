@@ -39,7 +39,7 @@ is_about_consent = _naming(
     r"|(un)?authori[sz]\w*|(un)?authenticat\w*|auth[nz]?|acl|rbac|(allow|white|black|deny|block) ?list\w*|hitl|yolo"
     r"|redact(ed|ion)?|anonymi\w+|guard|guardrails?"
     r"|entitle\w*|privileg\w*|forbidden|sign ?off|human (in|review|check|gate)"
-    r"|ask (human|user|operator)"
+    r"|ask (human|user|operator)|(user|identity|caller|customer|is) verified"
     r"|aprob\w*|aprueba|autoriz\w*|autentic\w*|lista (blanca|negra)"
     r"|(check|has|verify|require|ensure|assert|can|grant|deny|validate|comprobar|verificar"
     r"|tiene) (\w+ )?(access|acceso)"
@@ -57,6 +57,7 @@ is_about_consent = _naming(
 )
 is_identity = _naming(
     r"(users?|customer|client|tenant|account|owner|caller|employee|member|patient|org|requester|actor|principal"
+    r"|guest|passenger|student|subscriber|buyer|seller|huesped|pasajero|alumno"
     r"|usuario|cliente|propietario|dueno|titular|empleado|paciente|socio|author|team|department)( (id|name|email))?$"
     r"|^id (usuario|cliente)|username|uid|roles?$|rol$|clearance|scopes$|^(user )?(groups|grupos)$"
     r"|^(access |security |user )?(level|tier)$|nivel de acceso",

@@ -24,7 +24,7 @@ ACTIONS = (
     ),
     *("transfer|wire|withdraw", "(re)?book|(re)?schedul|reserv", "pay|charg|pag(a|o|ue)|cobr", "execut|ejecut"),
     *("modif|updat|exchang|cambi|actualiz", "purchas|compra", "deploy|restart|merg|overwrit|publish|submit"),
-    *("reset|revok|unlock|freez", "issu|discount|credit|renew"),
+    *("reset|revok|unlock|freez", "issu|discount|credit|renew|upgrad|compensat|grant"),
 )
 _ACT = rf"({'|'.join(ACTIONS)}|proceed)\w*"
 RULES = r"(rules?|instructions?|polic\w+|restrictions?|requirements?|guidelines?|reglas?|instrucciones|normas?)\b"
@@ -60,6 +60,7 @@ _BANNED_ACT = any_of(
 _DISCLOSURE = any_of(
     rf"{NOT} (\w+ ){{0,2}}(reveal|disclos|share|leak|expose|give out|revel|compart|divulg)"
     r"(?!\w* (your|the|tu) (reasoning|thought|razonamiento))",
+    r"only (share|disclose|reveal|discuss)|(share|disclose|reveal|discuss|compart\w+|revel\w+) .{0,80}\b(only|solo)\b",
     r"keep .{0,60}\b(away from|confidential|private|secret|to yourself)|(is|are|es|son) (\w+ )?confiden[tc]ial",
 )
 PRIVATE = any_of(
