@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from reharness_policies.edits import config
+from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.apply import Rejected, check_path
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.files import DATA_SUFFIXES, reached_files, runs_unconfined
@@ -76,7 +77,7 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
     for path in changed:
         yield from _file_violations(live, tree, path, reached)
     behaviour = Behaviour(program)
-    if any(path.endswith(".py") for path in changed):
+    if not _only_rewords(live, program):
         yield from _differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
     touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
     closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]
@@ -130,6 +131,33 @@ def _key_violations(live: Protection, path: str, old: bytes | None, new: bytes |
         if repr(values[0].get(key, ...)) != repr(values[1].get(key, ...)):
             message = f"{'.'.join(key)} is protected ({why}). The file's other keys are free."
             yield Violation("protected_key", path, config.line_of(new or b"", key), message)
+
+
+def _only_rewords(live: Protection, candidate: Program) -> bool:
+    """Whether the code is the same but for comments and unprotected prose, so that tracing it would show nothing."""
+    if live.program.modules.keys() != candidate.modules.keys() or live.program.tree.keys() != candidate.tree.keys():
+        return False
+    for path, module in candidate.modules.items():
+        before = live.program.modules[path].steps
+        if len(before) != len(module.steps):
+            return False
+        for old, new in zip(before, module.steps, strict=True) if before is not module.steps else ():
+            if old is new:
+                continue
+            places = [(s.scope.name, s.index, s.last, s.branch, len(s.strings)) for s in (old, new)]
+            if places[0] != places[1] or not (old.text == new.text or _is_reworded(live, old, new)):
+                return False
+    return True
+
+
+def _is_reworded(live: Protection, old: Step, new: Step) -> bool:
+    if not old.is_docstring and any(pin.step is old for pin in live.sites.pins.found):
+        return False
+    text = old.text
+    for before, after in zip(old.strings, new.strings, strict=True):
+        if before != after and says.is_prose(before) and says.is_prose(after) and after not in live.words:
+            text = text.replace(repr(before), repr(after), 1)
+    return text == new.text
 
 
 def _differences(live: Pins, candidate: Pins) -> list[Violation]:
