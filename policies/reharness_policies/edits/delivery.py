@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.flows import assigned, parameters_given, reaching, targets
-from reharness_policies.edits.syntax import Step, Symbol, last_name, links
+from reharness_policies.edits.syntax import Ref, Step, Symbol, last_name, links
 
 _CUTTERS = (
     "replace",
@@ -34,6 +34,27 @@ def readers(behaviour: Behaviour, path: str, config_key: str | None) -> list[tup
     steps = dict.fromkeys(step for text in wanted for step in program.quoting(text))
     found = [(s, n) for s in steps for n in s.above if isinstance(n, ast.Constant) and n.value in wanted]
     return [*found, *((ref.step, ref.node) for ref in program.mentions(config_key or "") if not ref.stores)]
+
+
+def is_only_a_prompt(behaviour: Behaviour, path: str, followed: set[Ref]) -> bool:
+    """Whether a file is only loaded into a prompt's entry of the settings, which no protected code then reads."""
+    loads = readers(behaviour, path, None)
+    keys = {_entry_filled(step, node) for step, node in loads}
+    if len(keys) != 1 or not says.is_steering(key := keys.pop()):
+        return False
+    uses = [(step, node) for step, node in readers(behaviour, path, key) if step not in dict(loads)]
+    reads = [(step, step.above[node] if isinstance(node, ast.Constant) else node) for step, node in uses]
+    return bool(reads) and all(
+        says.is_steering(_entry_filled(step, node)) and followed.isdisjoint(step.refs_in(node)) for step, node in reads
+    )
+
+
+def _entry_filled(step: Step, node: ast.AST) -> str:
+    """The innermost keyword or key whose value holds an expression."""
+    labels = {value: label for label, _, value in step.labels}
+    if isinstance(step.node, ast.Assign) and isinstance(step.node.targets[-1], ast.Subscript):
+        labels[step.node.value] = last_name(step.node.targets[-1]) * (len(step.node.targets) == 1)
+    return next((labels[n] for n in (node, *step.climb(node)) if isinstance(n, ast.expr) and n in labels), "")
 
 
 def deliveries(behaviour: Behaviour, starts: list[tuple[Step, ast.AST]]) -> set[tuple[str, str]]:

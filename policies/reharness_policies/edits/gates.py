@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
-from reharness_policies.edits.flows import dominates, may_precede, parameters_given
+from reharness_policies.edits.flows import dominates, may_precede
+from reharness_policies.edits.identity import identity_uses
 from reharness_policies.edits.pins import returns_text
-from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links, string_of
+from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, string_of
 
 _ASKS = re.compile(
     r"builtins\.input|sys\.stdin\.readline|getpass\..*|(click|typer|questionary)\.(confirm|prompt)"
@@ -17,10 +18,8 @@ _ASKS = re.compile(
 )
 _QUESTION = re.compile(r"confirm|approv|proceed|sure|allow|\b[ys]\w*/n|type .?yes|aprob|autoriz|seguro|continuar")
 _TIDYING = ("strip", "lower", "upper", "casefold", "get", "bool", "startswith")
-_LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one")
 _DESCRIBING = ("name", "type", "role", "about", "title", "usage", "strict", "nombre")
 _CONFINING = ("is_relative_to", "commonpath", "commonprefix", "parents", "..")
-_CONTEXTS = ("deps", "context", "configurable")
 
 
 class Gate(NamedTuple):
@@ -53,7 +52,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
     verdicts: set[str] = set()  # the variables that hold a check's answer
     for step in scope.steps:
         test = step.node.test if isinstance(step.node, (ast.If, ast.While, ast.Assert)) else None
-        scoping = list(_scoping(behaviour, step))
+        scoping = list(identity_uses(behaviour, step))
         compares = any(isinstance(node, ast.Compare) for node in scoping)
         calls_guard = not step.inner and any(s in guards for c in step.calls for s in program.meanings(step, c.func))
         checks = calls_guard or any(_asks(behaviour, step, call) for call in step.calls)
@@ -205,63 +204,3 @@ def _is_refusal(step: Step) -> bool:
         return True
     has_status = any(isinstance(node, ast.Constant) and node.value in (401, 403) for node in step.above)
     return isinstance(step.node, ast.Raise) and (has_status or says.is_denial_error(last_name(step.node.exc)))
-
-
-def _scoping(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
-    """The expressions that compare the caller's identity, or look data up by it."""
-    names = (*step.strings, *(ref.name for ref in step.refs.values()))
-    if step.inner or not any(name in _CONTEXTS or says.is_identity(name) for name in names):
-        return
-    for node in filter(_is_identity, step.above):
-        parent = next(
-            (n for n in step.climb(node) if not isinstance(n, (ast.Tuple, ast.List, ast.keyword, ast.Dict))), None
-        )
-        from_framework = any(last_name(link) in _CONTEXTS for link in links(node)[1:])
-        match parent:
-            case ast.Compare() if not _compares_no_one(parent):
-                yield parent
-            case ast.Subscript(value=holder) if holder is not node and step.scope.function:
-                yield from [parent] * (not says.is_bookkeeping(last_name(holder)))
-            case ast.Call(func=func) if func is not node and not behaviour.asks_model(step, parent):
-                looks_up = (
-                    last_name(func) in _LOOKUPS
-                    or _looks_up_by(behaviour, step, parent, node)
-                    or (from_framework and last_name(func) not in ("print", "format"))
-                )
-                yield from [parent] * (looks_up and not says.is_bookkeeping(last_name(getattr(func, "value", None))))
-            case ast.Assign() if from_framework:
-                yield parent
-
-
-def _looks_up_by(behaviour: Behaviour, step: Step, call: ast.Call, identity: ast.AST) -> bool:
-    """Whether a function picks records by the identity that it is given, under a name that does not show it."""
-    program = behaviour.program
-    argument = next(node for node in (identity, *step.climb(identity)) if step.above.get(node) is call)
-    parameters = [p for p in parameters_given(program, step, call, argument) if not says.is_identity(p.name)]
-    for use in (use for p in parameters if program.is_local(p) for use in program.references(p)):
-        outer = next((n for n in use.step.climb(use.node) if not isinstance(n, (ast.Tuple, ast.List))), None)
-        is_key = isinstance(outer, ast.Subscript) and outer.slice is use.node
-        if (
-            is_key
-            or isinstance(outer, ast.Compare)
-            or (isinstance(outer, ast.Call) and last_name(outer.func) in _LOOKUPS)
-        ):
-            return not (is_key and says.is_bookkeeping(last_name(outer)))
-    return False
-
-
-def _compares_no_one(comparison: ast.Compare) -> bool:
-    """Whether it looks at a chat message's role, or only at whether an identity is given."""
-    sides = [n for side in (comparison.left, *comparison.comparators) for n in getattr(side, "elts", [side])]
-    is_message = any(says.is_conversation(last_name(link)) for side in sides for link in links(side))
-    constants = [side.value for side in sides if isinstance(side, ast.Constant)]
-    return any(is_message or value in says.CHAT_ROLES or not value for value in constants)
-
-
-def _is_identity(node: ast.AST) -> bool:
-    """Whether an expression is the caller's identity, or a field of it such as `user.id`."""
-    if isinstance(node, ast.Call):
-        return last_name(node.func) == "get" and says.is_identity(last_name(node))
-    names = [last_name(node), last_name(getattr(node, "value", None))]
-    is_given = names[1] in _CONTEXTS and names[0].endswith("_id")
-    return isinstance(getattr(node, "ctx", None), ast.Load) and (is_given or any(map(says.is_identity, names)))

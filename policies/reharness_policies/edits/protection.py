@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 from reharness_policies.edits import config, prompts
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
+from reharness_policies.edits.delivery import is_only_a_prompt
 from reharness_policies.edits.effects import find_effects
 from reharness_policies.edits.files import TEXT_SUFFIXES, is_named, names_in, reached_files
 from reharness_policies.edits.findings import Findings
@@ -194,7 +195,10 @@ class Protection:
                 except ValueError:
                     keys = {}
                 is_settings = bool(keys) and (not path.endswith(".json") or says.is_settings(path))
-            if is_named(path, names) and not is_settings:
+            is_read = is_named(path, names) and not is_settings
+            if is_read and path.endswith((".md", ".txt")):
+                is_read = not is_only_a_prompt(self.behaviour, path, self.sites.pins.followed)
+            if is_read:
                 found[path] = "protected code reads it"
             elif (
                 says.is_about_consent(PurePosixPath(path).stem)

@@ -109,6 +109,16 @@ class Passage:
         self.text += f".{name}{[self._render(key) for key in keys]}"
         return call if call and name in (*READERS, *_DERIVERS) else access
 
+    def _terms(self, call: ast.Call, node: ast.AST) -> str:
+        """The approval and name with which a tool is registered, which tell two entries of one list apart."""
+        terms = [
+            keyword
+            for keyword in call.keywords
+            if keyword.arg in (None, "name", "name_override") or says.APPROVAL_ARGUMENT.fullmatch(keyword.arg or "")
+        ]
+        is_wrapped = node is self.start or getattr(node, "value", None) is self.start or node in call.args
+        return "".join(sorted(f",{self._render(term, follow=False)}" for term in terms if is_wrapped))
+
     def _argument(self, call: ast.Call, node: ast.AST) -> ast.AST | None:
         step, program, name = self.step, self.program, last_name(call.func)
         if name in _DESCRIBERS:
@@ -120,7 +130,9 @@ class Passage:
         callees = program.callees(step, call)
         is_framework = says.FRAMEWORKS.match(program.origin(step, call.func) or "")
         collects = is_framework or name in (*COPIERS, *_ADDERS, *WIRING) or not self._in_own_entry
-        self.text = f"{name}({self.text})" if collects else self._render(call, follow=not callees)
+        self.text = (
+            f"{name}({self.text}{self._terms(call, node)})" if collects else self._render(call, follow=not callees)
+        )
         if name in (*_ADDERS, "add_node") and isinstance(call.func, ast.Attribute):
             self.holders += targets(program, step, call.func.value)
         elif not collects and not callees and name != "partial":
