@@ -96,6 +96,7 @@ async def time_tools(client: Client, scale: int) -> None:
         for name, arguments in starts.items():
             await tool("cancel_run", run=(await tool(name, harness="agent", wait_seconds=0, **arguments))["run"])
             await anyio.sleep(1.5)  # until the cancelled run has stopped
+    await finish(client, "run_evaluation", harness="agent", revision=revision)
     request = await tool("request_promotion", harness="agent", revision=revision, rationale="Timed.", wait_seconds=0)
     assert (await finish(client, "get_run", run=request["run"]))["verdict"] == "awaiting_approval"
     await tool("get_run (a promotion)", run=request["run"])
@@ -127,6 +128,7 @@ def time_commands(root: Path, scale: int) -> None:
         ["add", root / "agent"],
         ["init", root / "new"],
         ["doctor"],
+        ["evaluate", "agent"],
         ["approve", "--yes"],
         ["rollback"],
         ["audit"],

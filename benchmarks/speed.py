@@ -83,9 +83,9 @@ def main(python: str) -> None:
     inspect(python, "local", CASES)
     anyio.run(ours, "Reharness, ctx", CTX, 10 * CASES)
     print(f"With {LATENCY * 1e3:.0f} ms of model latency:")
-    anyio.run(ours, "Reharness, ctx", CTX, 16 * AT_ONCE, LATENCY)
-    anyio.run(ours, "Reharness, openai SDK", OPENAI, 16 * AT_ONCE, LATENCY)
-    inspect(python, "none", 16 * AT_ONCE, LATENCY)
+    anyio.run(ours, "Reharness, ctx", CTX, 50 * AT_ONCE, LATENCY)
+    anyio.run(ours, "Reharness, openai SDK", OPENAI, 50 * AT_ONCE, LATENCY)
+    inspect(python, "none", 50 * AT_ONCE, LATENCY)
 
 
 if __name__ == "__main__":

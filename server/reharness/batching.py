@@ -10,11 +10,12 @@ class Batcher(Generic[Item, Result]):
     """Shares one transaction among the tasks that are waiting for it.
 
     `flush` runs in a thread and gives one result for each item. What arrives meanwhile forms the next batch, so
-    a lone item is not delayed. A submitted item is flushed even if its task is cancelled.
+    a lone item is not delayed. A submitted item is flushed even if its task is cancelled. A busy batcher
+    rests between flushes for `rest_seconds`, so that batches grow.
     """
 
-    def __init__(self, flush: Callable[[list[Item]], Sequence[Result]]) -> None:
-        self._flush = flush
+    def __init__(self, flush: Callable[[list[Item]], Sequence[Result]], rest_seconds: float = 0) -> None:
+        self._flush, self._rest_seconds = flush, rest_seconds
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -43,3 +44,5 @@ class Batcher(Generic[Item, Result]):
                 for (_, future), result in zip(batch, results, strict=True):
                     if not future.done():
                         future.set_result(result)
+            if self._rest_seconds and len(self._waiting) + len(batch) > 2:
+                await asyncio.sleep(self._rest_seconds)

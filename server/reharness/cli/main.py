@@ -1,5 +1,6 @@
 """The `reharness` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import gc
 import sys
 from collections.abc import Callable
 
@@ -53,6 +54,7 @@ for panel, commands in PANELS.items():
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # the default collects so often that it slows both start-up and a busy server
     try:
         cli()
     except Exception as error:

@@ -25,6 +25,7 @@ from reharness.traces.recording import save_run_traces
 from reharness_store.results import Result, results_of, save_results
 
 ATTEMPTS = 3
+SAVING_REST_SECONDS = 0.1
 
 Slot = tuple[str, str, int]  # revision, case, repeat
 
@@ -35,7 +36,7 @@ class Bench:
     ) -> None:
         self.gateway = gateway
         self.score = score
-        self.saving = Batcher(self._save)
+        self.saving = Batcher(self._save, SAVING_REST_SECONDS)
         self._run = run
         self._workshop = workshop
         self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
@@ -64,7 +65,8 @@ class Bench:
 
         async with anyio.create_task_group() as tasks:
             queue = iter(wanted)
-            for _ in range(min(len(wanted), self._run.harness.manifest.limits.cases_at_once)):
+            # Twice as many as may run, so that a case which waits to be saved holds up no other.
+            for _ in range(min(len(wanted), 2 * self._run.harness.manifest.limits.cases_at_once)):
                 tasks.start_soon(work, queue)
         if stopped:
             raise stopped[0]

@@ -10,7 +10,7 @@ from reharness_store.database import Store
 from reharness_store.replay import Answer, find_answers, save_answers
 from reharness_store.spending import Total, read_totals, write_totals
 
-BUSY, TICK_SECONDS = 16, 0.004
+BUSY, TICK_SECONDS = 16, 0.005
 
 
 @dataclass(frozen=True)

@@ -68,27 +68,46 @@ def ask(kind: str, **fields: Any) -> Any:
     return reply["value"]
 
 
+def http(method: str, path: bytes, body: bytes, open_line: Callable[[], int]) -> tuple[int, bytes, bytes]:
+    """The status, content type and body of the gateway's reply, whose head is always the same three lines."""
+    line = _take_line(open_line)
+    _write(line, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
+    head, _, start = _read_until(line, lambda data: b"\r\n\r\n" in data).partition(b"\r\n\r\n")
+    status, content_type, length = (field.partition(b" ")[2] for field in head.split(b"\r\n")[:3])
+    rest = _read_until(line, lambda data: len(start) + len(data) >= int(length))
+    _idle.append(line) if job else os.close(line)  # a rehearsal's line is no use to a case
+    return int(status[:3]), content_type, start + rest
+
+
 def finish(**fields: Any) -> None:
     send(_take_line(), {"kind": "end", **fields})
 
 
 def send(line: int, message: dict[str, Any]) -> None:
-    data = _encode(message).encode(errors="replace") + b"\n"
+    _write(line, _encode(message).encode(errors="replace") + b"\n")
+
+
+def _write(line: int, data: bytes) -> None:
     while data:
         data = data[os.write(line, data) :]
 
 
-def _take_line() -> int:
+def _take_line(open_line: Callable[[], int] = new_line) -> int:
     try:
         return _idle.pop()
     except IndexError:
-        return new_line()
+        return open_line()
 
 
 def _receive(line: int) -> Any:
-    parts = [b""]
-    while not parts[-1].endswith(b"\n"):
-        parts.append(os.read(line, 16384))
-        if not parts[-1]:
+    return _decode(_read_until(line, lambda data: data.endswith(b"\n")).decode())[0]
+
+
+def _read_until(line: int, is_whole: Callable[[bytearray], bool]) -> bytes:
+    data = bytearray()
+    while not is_whole(data):
+        part = os.read(line, 16384)
+        if not part:
             os._exit(1)
-    return _decode(b"".join(parts).decode())[0]
+        data += part
+    return bytes(data)

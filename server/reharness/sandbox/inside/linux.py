@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import errno
+import gc
 import os
 import resource
 import signal
@@ -18,6 +19,7 @@ SET_PARENT_DEATH_SIGNAL, SET_SUBREAPER, SET_NO_NEW_PRIVILEGES = 1, 36, 38
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE = 1, 2, 4, 8, 1 << 14
 MAKE_DEVICES = 1 << 6 | 1 << 11
 NEW_LISTENER = 8
+HUGE_PAGE, MADV_COLLAPSE = 2 << 20, 25
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -28,6 +30,12 @@ def landlock_abi() -> int:
 
 def adopt_orphans() -> None:
     _checked(_libc.prctl(SET_SUBREAPER, 1, 0, 0, 0))
+
+
+def gather_heap() -> None:
+    """Huge pages make a large process cheaper to fork and to end. Where the kernel declines, nothing changes."""
+    for region in {id(thing) & -HUGE_PAGE for thing in gc.get_objects()}:
+        _libc.madvise(ctypes.c_void_p(region), ctypes.c_size_t(HUGE_PAGE), MADV_COLLAPSE)
 
 
 class Confinement:

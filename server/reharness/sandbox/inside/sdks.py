@@ -36,6 +36,7 @@ def adapt(module: ModuleType) -> None:
     if name in ("httpx", "httpx2"):
         for client in (module.Client, module.AsyncClient):
             client.send = _to_gateway(client.send)
+        module.HTTPTransport.handle_request = _straight_down_a_line(module, module.HTTPTransport.handle_request)
     elif name == "ssl":
         # No TLS leaves the sandbox, and reading the certificates is most of the cost of building a client.
         for method in ("load_verify_locations", "set_default_verify_paths"):
@@ -53,6 +54,20 @@ def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
         return send(client, request, **options)
 
     return redirected
+
+
+def _straight_down_a_line(httpx: Any, handle: Callable[..., Any]) -> Callable[..., Any]:
+    """A connection pool and an HTTP parser are work for each case, in pages that each fork must copy."""
+
+    def direct(transport: Any, request: Any) -> Any:
+        if (request.url.host, request.url.port) != sockets.GATEWAY:
+            return handle(transport, request)
+        status, content_type, body = channel.http(
+            request.method, request.url.raw_path, request.read(), sockets.open_line
+        )
+        return httpx.Response(status, headers=[(b"Content-Type", content_type)], stream=httpx.ByteStream(body))
+
+    return direct
 
 
 def rehearse(words: set[str]) -> None:
@@ -76,7 +91,7 @@ def rehearse(words: set[str]) -> None:
     ends: list[socket.socket] = []
     sockets.open_line = lambda: _canned_line(ends)
     try:
-        for play in plays * 3:
+        for play in plays * 9:  # until the interpreter has specialised the code, which writes to it
             with contextlib.suppress(Exception):  # another version of an SDK only starts colder
                 _perform(play())
     finally:
@@ -98,7 +113,7 @@ def _perform(result: Any) -> None:
 def _canned_line(ends: list[socket.socket]) -> int:
     ours, theirs = socket.socketpair()
     body = json.dumps(REPLY)
-    head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: {len(body)}"
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close"
     os.write(ours.fileno(), f"{head}\r\n\r\n{body}".encode())
     ends.append(ours)
     return theirs.detach()

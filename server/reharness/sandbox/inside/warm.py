@@ -43,6 +43,8 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
     revision.preload(settings["libraries"] or [])
     channel.send(control.fileno(), {})
     gc.collect()
+    if sys.platform == "linux":
+        linux.gather_heap()
     gc.freeze()  # a collection in a case would otherwise copy every page
     _fork_cases(control, confinement, revision, settings)
 
