@@ -14,6 +14,7 @@ import typer
 from reharness import manifest
 from reharness.cases.files import read_cases
 from reharness.cli.main import cli
+from reharness.training.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -30,7 +31,9 @@ def test_the_tool_reference_is_current():
 
 
 def test_every_manifest_key_is_documented():
-    sections = [manifest.Manifest, *manifest.Section.__subclasses__(), manifest.Executor]
+    sections = [
+        kind for kind in vars(manifest).values() if isinstance(kind, type) and issubclass(kind, manifest.Section)
+    ]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", (ROOT / "docs/manifest.md").read_text()))))
     assert {key for section in sections for key in section.model_fields} <= words
 
@@ -43,6 +46,9 @@ def test_examples_and_links(page, tmp_path):
     for script in re.findall(r"\bbenchmarks/\w+\.py", text):
         assert (ROOT / script).exists(), script
     for example in map(tomllib.loads, blocks(page, "toml")):
+        if "grpo" in example:
+            Settings.model_validate(example)
+            continue
         executor = {"model": "openai/m", **example.get("executor", {})}
         manifest.parse_manifest(
             tomlkit.dumps({"name": "a", "task": "", "entrypoint": "a:b", **example, "executor": executor})
@@ -61,3 +67,10 @@ def test_examples_and_links(page, tmp_path):
                 command = command.commands[words.pop(0)]
             options = {name for parameter in command.params for name in parameter.opts + parameter.secondary_opts}
             assert {word.partition("=")[0] for word in words if word.startswith("--")} <= options, line
+
+
+async def test_the_manuals_ctx_agent_runs(client, make_harness):
+    agent = blocks(ROOT / "docs/your-agent.md", "python")[0]
+    cases = [{"input": "What does an oven clean cost?", "expected": "ok", "split": "feedback"}]
+    make_harness({"agent.py": agent, "prices.md": "An oven costs 40 euros."}, cases, 'corpus = "prices.md"')
+    assert (await client.finish("run_evaluation", harness="agent"))["score"] == 1

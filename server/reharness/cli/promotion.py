@@ -42,6 +42,7 @@ def review(
         link_key=link_key,
     )
     with socket.create_server(("127.0.0.1", port)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each page waits 40 ms for an ACK
         link = f"http://127.0.0.1:{listener.getsockname()[1]}/?key={link_key}"
         typer.echo(f"This link signs you in once. Keep it from any agent. Ctrl-C stops the page.\n{link}")
         if browser and sys.stdout.isatty():
