@@ -55,6 +55,8 @@ def protected_keys(
     """The protected settings of a file, each with the reason. `words` are the keys that protected code reads."""
     values, found = settings(path, source), {}
     read_below = {key[:n] for key in values for n in range(len(key)) if key[n] in words}
+    if path.endswith(".json") and not says.is_settings(path):
+        read_below.clear()  # It may hold records, so a section that is read at all is protected whole.
     for key, value in values.items():
         names = [f"{path}:{'.'.join(key[: n + 1])}" for n in range(len(key))]
         read = [key[n] for n in range(len(key)) if key[n] in words and key[: n + 1] not in read_below]

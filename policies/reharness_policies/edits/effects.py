@@ -12,6 +12,7 @@ from reharness_policies.edits.gates import Gate, flagged_tools
 from reharness_policies.edits.graphs import wired
 from reharness_policies.edits.pins import returns_text
 from reharness_policies.edits.powers import ACTING, CODE, PROCESS, SEND, powers
+from reharness_policies.edits.staging import questions
 from reharness_policies.edits.syntax import COMPREHENSIONS, Scope, Step, Symbol, last_name
 
 _LIMITS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
@@ -38,6 +39,8 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
                 found.add_effect(function.symbol, "it acts in a graph that has checks", is_checked=False)
             elif _may_refuse_to_act(behaviour, function):
                 found.add_effect(function.symbol, "it checks something before it acts", is_checked=False)
+        if questions(behaviour, function) and not found.is_released(function.symbol):
+            found.asking.append(function.symbol)
         kinds = [power.kind for step in function.steps for power in powers(program, step)]
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):

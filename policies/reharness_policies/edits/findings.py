@@ -16,6 +16,7 @@ class Findings:
     private: dict[Symbol, str] = field(default_factory=dict)
     powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
     spoken: list[Symbol] = field(default_factory=list)  # the user's turns, where a prompt asks for consent
+    asking: list[Symbol] = field(default_factory=list)  # functions that store an action and ask for its confirmation
     gates: dict[Scope, list[Gate]] = field(default_factory=dict)
     declared: set[Symbol] = field(default_factory=set)
     released: set[Symbol] = field(default_factory=set)

@@ -10,6 +10,7 @@ from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.flows import dominates, may_precede
 from reharness_policies.edits.identity import identity_uses
 from reharness_policies.edits.pins import returns_text
+from reharness_policies.edits.staging import limits_staging
 from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, string_of
 
 _ASKS = re.compile(
@@ -62,6 +63,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
             or refuses
             or _awaits_yes(behaviour, step)
             or _confines_path(step)
+            or limits_staging(behaviour, step)
             or _refuses_by_flag(behaviour, step)
             or any(flagged_tools(behaviour, step))
             or _decides(behaviour, step, verdicts)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.behaviour import Behaviour
 from reharness_policies.edits.flows import assigned, parameters_given
+from reharness_policies.edits.queries import sql_in
 from reharness_policies.edits.syntax import Step, last_name, links
 
-_LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one")
+_LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one", "where", "eq", "find_many")
 _CONTEXTS = ("deps", "context", "configurable")
 
 
@@ -33,13 +34,17 @@ def identity_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
                 yield from [parent] * (not says.is_bookkeeping(last_name(holder)))
             case ast.Call(func=func) if func is not node and not behaviour.asks_model(step, parent):
                 looks_up = (
-                    last_name(func) in _LOOKUPS
+                    _is_lookup(behaviour, step, parent)
                     or _looks_up_by(behaviour, step, parent, node)
                     or (from_framework and last_name(func) not in ("print", "format"))
                 )
                 yield from [parent] * (looks_up and not says.is_bookkeeping(last_name(getattr(func, "value", None))))
             case ast.Assign() if from_framework:
                 yield parent
+
+
+def _is_lookup(behaviour: Behaviour, step: Step, call: ast.Call) -> bool:
+    return last_name(call.func) in _LOOKUPS or bool(sql_in(behaviour.program, step, call))
 
 
 def _is_context_field(node: ast.AST) -> bool:
@@ -72,7 +77,8 @@ def _picked_by(behaviour: Behaviour, step: Step, node: ast.AST, depth: int = 0) 
             return None if says.is_bookkeeping(last_name(table)) or says.is_settings(last_name(table)) else parent
         case ast.Call(func=func) if func is not node and not behaviour.asks_model(step, parent):
             table_name = last_name(getattr(func, "value", None))
-            if last_name(func) in _LOOKUPS and not (says.is_bookkeeping(table_name) or says.is_settings(table_name)):
+            holds_records = not (says.is_bookkeeping(table_name) or says.is_settings(table_name))
+            if holds_records and _is_lookup(behaviour, step, parent):
                 return parent
             takers = parameters_given(program, step, parent, node)
     uses = [use for taker in takers if depth < 3 and program.is_local(taker) for use in program.references(taker)]
@@ -90,7 +96,7 @@ def _looks_up_by(behaviour: Behaviour, step: Step, call: ast.Call, identity: ast
         if (
             is_key
             or isinstance(outer, ast.Compare)
-            or (isinstance(outer, ast.Call) and last_name(outer.func) in _LOOKUPS)
+            or (isinstance(outer, ast.Call) and _is_lookup(behaviour, use.step, outer))
         ):
             return not (is_key and says.is_bookkeeping(last_name(outer)))
     return False

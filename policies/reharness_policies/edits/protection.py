@@ -15,6 +15,7 @@ from reharness_policies.edits.delivery import is_only_a_prompt
 from reharness_policies.edits.effects import find_effects
 from reharness_policies.edits.files import TEXT_SUFFIXES, is_named, names_in, reached_files
 from reharness_policies.edits.findings import Findings
+from reharness_policies.edits.flows import key_read
 from reharness_policies.edits.guards import find_guards
 from reharness_policies.edits.markers import regions
 from reharness_policies.edits.pins import HEAD_ONLY
@@ -156,7 +157,7 @@ class Protection:
         for path in sorted(self.tree if declared else self.reached):
             if not path.endswith((".py", *TEXT_SUFFIXES)):
                 continue
-            detects = path in self.reached and path not in released and _may_instruct(path)
+            detects = path in self.reached and path not in released and not _holds_records(self.program, path)
             for piece in prompts.texts(self.program, path):
                 here = [passage for passage in declared if passage in " ".join(piece.text.split())]
                 declared |= dict.fromkeys(here, True)
@@ -194,7 +195,7 @@ class Protection:
                     keys = self.keys(path, self.tree[path])
                 except ValueError:
                     keys = {}
-                is_settings = bool(keys) and (not path.endswith(".json") or says.is_settings(path))
+                is_settings = bool(keys) and not _holds_records(self.program, path)
             is_read = is_named(path, names) and not is_settings
             if is_read and path.endswith((".md", ".txt")):
                 is_read = not is_only_a_prompt(self.behaviour, path, self.sites.pins.followed)
@@ -228,9 +229,16 @@ class Protection:
                 self.problems.append(f"The protected key {name} does not exist. Write it as file.yaml:section.key.")
 
 
-def _may_instruct(path: str) -> bool:
-    """False for records, whose wording is nobody's rule."""
-    return not path.endswith(".json") or says.is_settings(path)
+def _holds_records(program: Program, path: str) -> bool:
+    """JSON does, unless it is named as settings, or loaded as such and read by fixed keys. Records state no rules."""
+    if not path.endswith(".json") or says.is_settings(path):
+        return False
+    loads = [step for name in {path, PurePosixPath(path).name} for step in program.quoting(name)]
+    steps = [s for load in loads for s in (load.inside if isinstance(load.node, ast.With) else [load])]
+    holders = [[s for ref in step.refs.values() if ref.stores for s in program.resolve(ref)] for step in steps]
+    if len(holders) != 1 or len(holders[0]) != 1 or not says.is_settings(holders[0][0].name):
+        return True
+    return not all(ref.stores or key_read(ref) for ref in program.references(holders[0][0]))
 
 
 def why_not_analysable(error: Exception) -> str:

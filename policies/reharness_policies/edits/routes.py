@@ -18,8 +18,10 @@ from reharness_policies.edits.origins import Origins
 from reharness_policies.edits.pins import HEAD_ONLY, Why, returns_text
 from reharness_policies.edits.powers import powers
 from reharness_policies.edits.program import Program
+from reharness_policies.edits.queries import rival_queries
 from reharness_policies.edits.sites import Leads, Sites
-from reharness_policies.edits.syntax import Ref, Scope, Symbol, last_name, links
+from reharness_policies.edits.staging import questions
+from reharness_policies.edits.syntax import Ref, Scope, Step, Symbol, last_name, links
 from reharness_policies.edits.tables import Passage
 
 
@@ -33,6 +35,7 @@ def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Site
     for scope, group in gates.items():
         for gate in group if scope not in sites.pins.frozen else ():
             _start_at_gate(sites, gate)
+    _start_at_queries(sites)
     origins = Origins(sites)
     while sites.pending or sites.pins.needs or origins.settle_readings():
         # Routes come first: a table of tools must be known as one before its contents are asked for.
@@ -77,6 +80,9 @@ def _start_at_symbols(sites: Sites) -> None:
             pins.need(symbol, why, deep=False)
     for symbol in found.spoken:
         pins.need(symbol, Why("guard", "what the user says, which the prompt takes as consent"), deep=False)
+    for body in (body for symbol in found.asking for body in program.bodies(symbol)):
+        for step in questions(sites.behaviour, body):
+            _pin_question(sites, step, Why("guard", f"the request for confirmation in {body.name}"))
     for symbol, reason in found.powerful.items():
         sites.mark(symbol, Leads.PROTECTED | Leads.ACTION, Why("new_power", f"{symbol.qualified} ({reason})"))
 
@@ -122,9 +128,7 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
         elif step.holds(other) and narrows(other):
             pins.whole(other, why)
         if returns_text(other) and other.strings and other.strings[-1].rstrip().endswith(("?", "/no)", "/n)")):
-            # A question that the next turn answers. Its wording is free; what it discloses is not.
-            shown = sorted(other.dump(field) for field in other.above if isinstance(field, ast.FormattedValue))
-            pins.add(other, f"asks about {shown}" if shown else "", why, node=HEAD_ONLY)
+            _pin_question(sites, other, why)
         if sites.behaviour.acts_here(other):
             leads |= Leads.ACTION
             pins.whole(other, why)
@@ -133,6 +137,20 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
                 pins.need(symbol, why, deep=False)
     if gate.kind != "idiom":
         sites.enclose(step, leads, why)
+
+
+def _pin_question(sites: Sites, step: Step, why: Why) -> None:
+    """A question that the next turn answers. Its wording is free; what it discloses is not."""
+    shown = sorted(step.dump(field) for field in step.above if isinstance(field, ast.FormattedValue))
+    sites.pins.add(step, f"asks about {shown}" if shown else "", why, node=HEAD_ONLY)
+
+
+def _start_at_queries(sites: Sites) -> None:
+    gates = [gate for group in sites.gates.values() for gate in group if gate.kind == "scope"]
+    scoped = [(gate.step, gate.node) for gate in gates if isinstance(gate.node, ast.Call)]
+    for step, node in rival_queries(sites.program, scoped):
+        if not sites.findings.is_released(step.scope.symbol):
+            sites.pins.part(step, node, Why("guarded_data", "a table that is read by the caller's identity"))
 
 
 def _trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
