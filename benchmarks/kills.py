@@ -56,11 +56,14 @@ def count(app: App, query: str) -> int:
         return session.scalar(text(query))
 
 
-def kill_command(kind: str, within: float, *arguments: object) -> None:
+def kill_command(kind: str, within: float, *arguments: object) -> float:
+    """Returns the time to allow next, which is less if the command had already ended."""
     with subprocess.Popen([REHARNESS, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         time.sleep(moments.uniform(0.6, 1) * within)  # it starts by importing, which changes nothing
         process.kill()
-    tally[kind] += process.returncode == -signal.SIGKILL
+    landed = process.returncode == -signal.SIGKILL
+    tally[kind] += landed
+    return within * (1.02 if landed else 0.9)
 
 
 async def evaluation(app: App, root: Path, kills: int) -> None:
@@ -99,7 +102,7 @@ def imports(app: App, root: Path, kills: int) -> None:
     seconds = time.monotonic() - start
     while tally["import"] < kills:
         before, command = count(app, "SELECT count(*) FROM traces"), chats(f"try {moments.random()}")
-        kill_command("import", seconds, *command)
+        seconds = kill_command("import", seconds, *command)
         cli(*command)
         assert count(app, "SELECT count(*) FROM traces") == before + CHATS
 
@@ -124,7 +127,7 @@ async def approvals(app: App, root: Path, kills: int) -> None:
                 cli("approve", run, "--yes")
                 seconds = time.monotonic() - start
             else:
-                kill_command("approval", seconds, "approve", run, "--yes")
+                seconds = kill_command("approval", seconds, "approve", run, "--yes")
             approved = open_harness(app, "agent", "read").live_revision == revision
             assert [mark in content for content in files()] == [approved, approved]
             assert approved == ((await call(client, "get_run", run=run))["verdict"] == "approved")

@@ -74,7 +74,8 @@ def test_the_contract_holds_for_an_ordinary_user_too():
         except (OSError, subprocess.CalledProcessError):
             continue
         tests = ["tests/sandbox/test_walls.py", "tests/sandbox/test_limits.py", "-k", "native or disk_is"]
-        done = subprocess.run([python, "-m", "pytest", "-p", "no:cacheprovider", *tests], text=True, **nobody)
+        options = ["-p", "no:cacheprovider", "-o", "addopts=--import-mode=importlib"]
+        done = subprocess.run([python, "-m", "pytest", *options, *tests], text=True, **nobody)
         assert done.returncode == 0, done.stdout
         return
     pytest.skip("no interpreter here is open to other users")
