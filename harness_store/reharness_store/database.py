@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from sqlalchemy import URL, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
-from sqlmodel import Session, create_engine
+from sqlmodel import Session, SQLModel, create_engine
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 WRITE_LOCK = 0x52454841  # the PostgreSQL advisory lock that writers queue on
 NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
 
 Name = TypeVar("Name", str, int)
+Row = TypeVar("Row", bound=SQLModel)
 
 
 class StoreError(Exception):
@@ -33,6 +34,11 @@ class Store:
             raise StoreError("PostgreSQL needs the extra `postgres`. Install reharness with it.") from None
         except (ArgumentError, ValueError):  # their text may quote the password
             raise StoreError("Write the database's URL as postgresql://USER@HOST/DATABASE.") from None
+        self._advice = (
+            f"Free some space if the disk of {url.database} is full"
+            if self.is_sqlite
+            else "Check that the database is reachable and that its disk is not full"
+        )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         # SQLite's own wait polls and is unfair, so the threads of one process queue here first.
@@ -49,8 +55,8 @@ class Store:
             if type(error) not in (OperationalError, DatabaseError):
                 raise
             raise StoreError(
-                f"The store cannot be used: {error.orig}. What was acknowledged is kept. Check that its disk has "
-                "space (`reharness prune` frees some) and that the database is reachable, then try again."
+                f"The store cannot be used: {error.orig}. What was acknowledged is kept. {self._advice}, then try "
+                "again. Once it works, `reharness prune` makes it smaller."
             ) from error
 
     @contextmanager
@@ -82,6 +88,16 @@ class Store:
         with self.write() as session:
             settings.attributes["connection"] = session.connection()
             command.upgrade(settings, "head")
+
+
+def could_be_id(text: str) -> bool:
+    """A caller may send a NUL or half a character, on which a database fails where it should find nothing."""
+    return text.isprintable()
+
+
+def find(session: Session, table: type[Row], *key: str) -> Row | None:
+    """The row under a key that came from outside."""
+    return session.get(table, key) if all(map(could_be_id, key)) else None
 
 
 def in_batches(names: Iterable[Name]) -> Iterator[list[Name]]:

@@ -10,7 +10,7 @@ from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, s
 
 from reharness_store import trace_search
 from reharness_store.cases import CaseRow
-from reharness_store.database import in_batches
+from reharness_store.database import could_be_id, in_batches
 from reharness_store.results import ResultRow
 from reharness_store.trace_search import SEARCH, Phrase
 
@@ -154,7 +154,8 @@ def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
 
 
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
-    return {entry.id: entry for chunk in in_batches(ids) for entry in _where(session, col(TraceRow.id).in_(chunk))}
+    chunks = in_batches(filter(could_be_id, ids))
+    return {entry.id: entry for chunk in chunks for entry in _where(session, col(TraceRow.id).in_(chunk))}
 
 
 def case_behind(session: Session, entry: Entry) -> CaseRow | None:

@@ -1,3 +1,4 @@
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,20 @@ class RunInterrupted(ReharnessError):
 
 class WorkerLost(RunInterrupted):
     """The machine that was running a case has gone. The case can be run again."""
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explanation_of(error: BaseException) -> str | None:
+    """What to tell the caller. None for an unforeseen error, whose text may quote a hidden case."""
+    from reharness_store.database import StoreError
+
+    if isinstance(error, OSError) and is_full_disk(error):
+        disk = f"The disk of {error.filename}" if error.filename else "A disk"
+        return f"{disk} is full. Free some space, then try again."
+    return str(error) if isinstance(error, ReharnessError | StoreError) else None
 
 
 @contextmanager

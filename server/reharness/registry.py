@@ -20,6 +20,7 @@ from reharness_policies.access import Scope
 from reharness_policies.edits import analyse
 from reharness_store import audit
 from reharness_store.cases import copy_cases
+from reharness_store.database import find
 from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in
 from reharness_store.revisions import save_revision
 from reharness_store.runs import cancel_running
@@ -89,7 +90,7 @@ def _reopen(app: App, name: str, folder: Path) -> Harness:
 
 def _row(app: App, name: str) -> HarnessRow:
     with app.store.read() as session:
-        row = session.get(HarnessRow, name) if app.caller.sees(name) and name.isprintable() else None
+        row = find(session, HarnessRow, name) if app.caller.sees(name) else None
     if row is None:
         advice = "Run `reharness list`" if app.caller.operator else "Call `list_harnesses`"
         raise ReharnessError(f"No harness is named {name!r:.80}. {advice} for the names.")

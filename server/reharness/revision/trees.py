@@ -8,7 +8,7 @@ from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.manifest import Manifest
 from reharness_policies.rules import Tree
-from reharness_store.database import Store
+from reharness_store.database import Store, find
 from reharness_store.revisions import RevisionRow, ancestry, load_tree
 
 if TYPE_CHECKING:
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
     with app.store.read() as session:
-        name = revision or harness.live_revision
-        row = session.get(RevisionRow, (harness.name, name)) if name.isprintable() else None
+        row = find(session, RevisionRow, harness.name, revision or harness.live_revision)
     if row is None:
         raise ReharnessError(f"`{harness.name}` has no revision {revision!r:.80}. Call `get_harness` for its history.")
     return row

@@ -12,6 +12,7 @@ from reharness.arguments import RunId
 from reharness.errors import ReharnessError
 from reharness.gateway.budget import run_scope, spent
 from reharness_store import audit
+from reharness_store.database import find
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import RunRow, status_of
 
@@ -91,7 +92,7 @@ def cancel_run(app: App, run: RunId) -> str:
 
 def find_run(app: App, run: str) -> RunRow:
     with app.store.read() as session:
-        row = session.get(RunRow, run) if run.isprintable() else None
+        row = find(session, RunRow, run)
     if row is None or not app.caller.sees(row.harness):
         raise ReharnessError(f"No run {run!r:.80}. `get_harness` lists a harness's latest runs.")
     return row
