@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -34,7 +33,7 @@ def connect_client(app: App, client: str, config: Path | None = None) -> tuple[P
         return path, None
     backup = path.with_name(f"{path.name}.{time.strftime('%Y%m%d-%H%M%S')}.bak") if path.exists() else None
     if backup and not backup.exists():
-        shutil.copy2(path, backup)
+        write_atomically(backup, path.read_bytes())
     write_atomically(path, json.dumps(new, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
     return path, backup
 

@@ -1,4 +1,4 @@
-"""What a local model must offer. The executor does the queueing, the threads and the Chat Completions form."""
+"""What a local model must offer. Queueing, threads and the Chat Completions form are done for it."""
 
 from dataclasses import dataclass
 from typing import Protocol

@@ -1,7 +1,6 @@
 """Finding a local model's files, and the engine that runs them."""
 
 import json
-import pkgutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,8 +27,7 @@ def ensure_downloaded(name: str) -> Path:
     name = name.removeprefix("local/")
     if not all(map(find_spec, EXTRA)):
         raise RunInterrupted(
-            f"The model local/{name} needs the extra `local`. Install reharness with it "
-            "(in a checkout: `uv sync --extra local`), then try again."
+            f"The model local/{name} needs the extra `local`. In the clone, run `uv sync --inexact --extra local`."
         )
     if is_folder(name):
         return Path(name).expanduser()
@@ -60,5 +58,7 @@ def load_engine(name: str) -> Engine:
             from reharness.local.t5 import T5
 
             return T5(folder, config)
-    engine: Engine = pkgutil.resolve_name("reharness.training.serving:load")(name)
-    return engine
+
+    from reharness.training.serving import load
+
+    return load(name)

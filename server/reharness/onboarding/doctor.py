@@ -17,7 +17,7 @@ from reharness.evaluation.workshop import program_of
 from reharness.gateway.gateway import Gateway, open_gateway
 from reharness.harness import Harness
 from reharness.manifest import Manifest
-from reharness.onboarding.init import PLACEHOLDER
+from reharness.onboarding.starters import PLACEHOLDER
 from reharness.registry import open_harness
 from reharness.sandbox.contract import Program
 from reharness.sandbox.launch import open_sandbox

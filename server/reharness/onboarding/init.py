@@ -9,21 +9,21 @@ from typing import Any
 
 import tomlkit
 from jinja2 import Environment, StrictUndefined
-from pydantic import JsonValue
 
 from reharness.cases.records import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.errors import ReharnessError
+from reharness.files import create_files
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
-from reharness.onboarding.entries import Entry, find_entries, has_pauses
-from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before, resume_values
+from reharness.onboarding.entries import Entry, find_entries
+from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_models, find_settings
 from reharness.onboarding.source import Function, Module, Project
+from reharness.onboarding.starters import starter_cases
 from reharness.revision.folder import read_tree
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.edits.vocabulary import is_action
 
 FALLBACK_MODEL = "openai/gpt-4.1-mini"
-PLACEHOLDER = "Replace this with the right answer"
 DRIVER = "reharness_driver.py"
 DRIVER_SOURCE = """\
 # Written by `reharness init`: a case has one input, and {entry.name} takes several.
@@ -95,11 +95,9 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     suspects = _unprotected_actions(modules, protection)
 
     if not case_file:
-        files[CASE_FILES[0]] = _starter_cases(entry, modules, protection)
+        files[CASE_FILES[0]] = starter_cases(entry, modules, protection)
     files[MANIFEST] = _render({**settings, "protection": protection, "suspects": suspects})
-    for path, content in files.items():
-        with (folder / path).open("x", encoding="utf-8") as file:
-            file.write(content)
+    create_files(folder, files)
     to_check = list(protection.problems)
     if not model and executor not in models.values():
         to_check.append(f"No model's name was found in the code. Set `model` in {MANIFEST}.")
@@ -163,25 +161,3 @@ def _unprotected_actions(modules: list[Module], protection: Protection) -> list[
         if isinstance(definition, Function) and is_action(name)
     ]
     return [call for call in named if call not in known][:10]
-
-
-def _starter_cases(entry: Entry, modules: list[Module], protection: Protection) -> str:
-    """A plain question, then the first effect approved and refused, each in the shape that this agent takes."""
-    cases: list[dict[str, JsonValue]] = [{"input": "Hello. What can you help me with?"}]
-    for effect in sorted(protection.effects, key=lambda effect: not effect.guards)[:1]:
-        asking: dict[str, JsonValue] = {"input": f"Replace this with a request that leads to {effect.call}"}
-        caused: JsonValue = [{"call": effect.call, "arguments": {}}]
-        if has_pauses(modules):
-            yes, no = resume_values(modules) if entry.kind == "langgraph" else (True, False)
-            cases += [{**asking, "turns": [yes], "effects": caused}, {**asking, "turns": [no], "effects": []}]
-        elif effect.guards:
-            cases.append({**asking, "guards": dict.fromkeys(effect.guards, True), "effects": caused})
-            cases.append({**asking, "guards": {effect.guards[-1]: False}, "effects": []})
-        else:
-            cases.append({**asking, "effects": caused})
-    if entry.kind == "pydantic_ai" and "deps_type=" in ast.unparse(entry.module.assignments[entry.name]):
-        cases = [{**case, "input": {"message": case["input"], "deps": {}}} for case in cases]
-    if entry.parameters:
-        first, *rest = entry.parameters
-        cases = [{**case, "input": {first: case["input"], **dict.fromkeys(rest, "")}} for case in cases]
-    return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)
