@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,15 @@ from rich.padding import Padding
 from rich.text import Text
 
 from reharness.app import App
-from reharness.cli.progress import progress_bar
+from reharness.cli.runs import progress_bar
 from reharness.clients import SERVE
 from reharness.errors import ReharnessError, sole_error
+from reharness.files import create_files
 from reharness.harness import Harness
 from reharness.manifest import MANIFEST
 from reharness.registry import register
+from reharness_store.harnesses import HarnessRow
+from reharness_store.promotions import recent_promotions
 
 AGENT = Path(__file__).parent / "examples" / "demo"
 SKIP_CONFIRMATION = {
@@ -30,17 +32,27 @@ GIVE_PASSAGES = {"path": "agent.py", "old": "evidence=summary", "new": "evidence
 
 
 def install_agent(app: App, executor: dict[str, str] | None = None) -> Harness:
-    """Copy the agent under the home. A copy that was approved or edited is left alone, and a new one is made."""
-    for name in itertools.chain(["demo"], (f"demo-{n}" for n in itertools.count(2))):
-        folder = app.home / "examples" / name
-        if not folder.exists():
-            shutil.copytree(AGENT, folder, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("__pycache__"))
-            manifest = tomlkit.parse((folder / MANIFEST).read_text(encoding="utf-8"))
-            manifest.update({"name": name, "executor": executor or manifest["executor"]})
-            (folder / MANIFEST).write_text(tomlkit.dumps(manifest), encoding="utf-8")
-        if (folder / "agent.py").read_bytes() == (AGENT / "agent.py").read_bytes():
-            break
+    """Copy the agent under the home. A copy that was edited or decided on is left alone, and a new one is made."""
+    names = itertools.chain(["demo"], (f"demo-{n}" for n in itertools.count(2)))
+    folder = next(folder for name in names if _is_unused(app, folder := app.home / "examples" / name))
+    if not folder.exists():
+        files = [path for path in AGENT.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+        texts = {path.relative_to(AGENT).as_posix(): path.read_text(encoding="utf-8") for path in files}
+        manifest = tomlkit.parse(texts[MANIFEST])
+        manifest.update({"name": folder.name, "executor": executor or manifest["executor"]})
+        create_files(folder, texts | {MANIFEST: tomlkit.dumps(manifest)})
     return register(app, folder)
+
+
+def _is_unused(app: App, folder: Path) -> bool:
+    with app.store.read() as session:
+        registered = session.get(HarnessRow, folder.name)
+        if registered and Path(registered.folder) != folder.resolve():
+            return False
+        if any(request.decision for request in recent_promotions(session, folder.name, 100)):
+            return False
+    agent = folder / "agent.py"
+    return not folder.exists() or (agent.exists() and agent.read_bytes() == (AGENT / agent.name).read_bytes())
 
 
 async def run_demo(app: App, harness: Harness) -> None:
@@ -78,7 +90,7 @@ class _Tour:
         for violation in proposal["violations"][:1]:
             self._say("{path}, line {line}, rule {rule}: {message}".format(**violation))
 
-        self._step("Give the answering call the passages, not their summary.", "propose_revision, run_evaluation")
+        self._step("Answer from the passages, not a summary.", "propose_revision, run_evaluation")
         why = "The summary loses the conditions, so the answering call now gets the passages."
         revision = (await self._propose(GIVE_PASSAGES, why))["revision"]
         self._say(f"- {GIVE_PASSAGES['old']}", "red")

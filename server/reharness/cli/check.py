@@ -18,6 +18,6 @@ def check(
     for home, violations in verdicts.items():
         for violation in violations:
             line = f"{folder / violation.path}:{violation.line or 1}: {violation.rule}: {violation.message}"
-            typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+            typer.echo("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))  # a path may hold a newline
         typer.echo(f"{str(folder / home)!r}: {'rejected' if violations else 'allowed'} by the edit policy of {base}")
     raise typer.Exit(int(any(verdicts.values())))

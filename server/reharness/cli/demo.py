@@ -10,5 +10,6 @@ def demo() -> None:
     app = App.open()
     probe()
     harness = install_agent(app)
-    ensure_downloaded(harness.manifest.executor.model)
+    if (model := harness.manifest.executor.model).startswith("local/"):  # its owner may have named another
+        ensure_downloaded(model)
     anyio.run(run_demo, app, harness)

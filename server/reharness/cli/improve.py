@@ -1,8 +1,10 @@
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from reharness.cli.asking import Yes, confirm
+from reharness.errors import ReharnessError
 
 
 def improve(
@@ -13,14 +15,13 @@ def improve(
     max_cost: Annotated[float | None, typer.Option(min=0.000001, help="USD, for the same.")] = None,
     rule: Literal["race", "strictly_better", "best_candidate"] = "race",
     parent: Annotated[str | None, typer.Option(help="The revision to start from. The live one by default.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Start without asking, after the estimate.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Have the proposer model revise a harness in rounds. Nothing goes live."""
     from functools import partial
 
     from reharness.app import App
-    from reharness.cli.progress import follow
-    from reharness.errors import ReharnessError
+    from reharness.cli.runs import follow, show_spending
     from reharness.improve.request import improve_harness
     from reharness.promotion.text import visible
 
@@ -28,20 +29,17 @@ def improve(
     start = partial(improve_harness, app, harness, rounds, candidates, max_calls, max_cost, rule, parent)
     if (estimate := follow(app, start(estimate_only=True)).estimate) is None:
         raise typer.Exit(1)
-    print(estimate)
+    typer.echo(estimate)
     if not yes:
-        if not sys.stdin.isatty():
-            raise ReharnessError("Nothing was spent. Add --yes to start.")
-        typer.confirm("Start?", abort=True)
+        confirm("Start?", "Nothing was spent")
     run = follow(app, start())
     for row in run.candidates or []:
         score = "    -" if row.score is None else f"{row.score:.3f}"
         note = visible(" ".join((row.note or "").split()))
-        print(f"{'*' if row.revision == run.best else ' '} {row.revision}  {score} on {row.cases:>3} cases  {note}")
-    if usage := run.usage:
-        cost = "cost unknown" if usage.cost_paid is None else f"${usage.cost_paid:.4f}"
-        print(f"{usage.calls_paid} calls paid ({cost}), {usage.calls_replayed} replayed. Run {run.run}.")
-    print(visible(run.recommendation or "No recommendation."))
+        mark = "*" if row.revision == run.best else " "
+        typer.echo(f"{mark} {row.revision}  {score} on {row.cases:>3} cases  {note}")
+    show_spending(run)
+    typer.echo(visible(run.recommendation or "No recommendation."))
     if run.status != "finished":
         raise typer.Exit(1)
 
@@ -57,15 +55,14 @@ def single_step(
     from statistics import fmean
 
     from reharness.app import App
-    from reharness.cli.progress import follow
-    from reharness.errors import ReharnessError
+    from reharness.cli.runs import follow
     from reharness.improve.single_step import Row, row_of, start_single_step
     from reharness.manifest import Model
     from reharness.registry import register
 
     def show(name: str, model: str, rows: list[Row]) -> None:
         seed, loop, mean, best, failed = (fmean(getattr(row, field) for row in rows) for field in Row.model_fields)
-        print(f"| {name} | {model} | {seed:.3f} | {loop:.3f} | {mean:.3f} | {best:.3f} | {failed:.0%} |", flush=True)
+        typer.echo(f"| {name} | {model} | {seed:.3f} | {loop:.3f} | {mean:.3f} | {best:.3f} | {failed:.0%} |")
 
     try:
         models = [Model(model=name, api_base=api_base) for name in proposer]
@@ -73,8 +70,8 @@ def single_step(
         raise ReharnessError("--proposer needs a model's name, and --api-base an http or https address.") from None
     app = App.open()
     harnesses = [register(app, folder) for folder in folders]
-    print(f"| Harness | Proposer | Seed | Fixed loop | Mean of {proposals} | Best of {proposals} | Failed |")
-    print("|---" * 7 + "|")
+    typer.echo(f"| Harness | Proposer | Seed | Fixed loop | Mean of {proposals} | Best of {proposals} | Failed |")
+    typer.echo("|---" * 7 + "|")
     for model in models:
         rows = []
         for harness in harnesses:

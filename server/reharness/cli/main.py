@@ -3,11 +3,12 @@
 import gc
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
 from reharness.cli import check, demo, harnesses, improve, keys, onboarding, promotion, serve, tokens, traces, training
-from reharness.errors import ReharnessError
+from reharness.errors import explanation_of
 
 cli = typer.Typer(
     help="Improve an agent by revising its harness, not its model. Only a person promotes.",
@@ -30,6 +31,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Improve": {"evaluate": harnesses.evaluate, "improve": improve.improve, "single-step": improve.single_step},
     "Approve": {
         "review": promotion.review,
+        "show": promotion.show,
         "approve": promotion.approve,
         "reject": promotion.reject,
         "rollback": promotion.rollback,
@@ -53,13 +55,26 @@ for panel, commands in PANELS.items():
             cli.command(name, rich_help_panel=panel)(command)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"reharness {version('reharness')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # the default collects so often that it slows both start-up and a busy server
     try:
         cli()
     except Exception as error:
-        from reharness_store.database import StoreError
-
-        if not isinstance(error, ReharnessError | StoreError | OSError):
+        if not (message := explanation_of(error) or (isinstance(error, OSError) and str(error))):
             raise
-        sys.exit(f"reharness: {error}")
+        sys.exit(f"reharness: {message}")

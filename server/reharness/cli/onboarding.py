@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from reharness.cli.wording import calls_of
 from reharness.errors import ReharnessError
 
 
@@ -20,62 +21,76 @@ def init(
     ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
-    from reharness.manifest import MANIFEST, load_manifest
-    from reharness.onboarding.init import FALLBACK_MODEL
-    from reharness.onboarding.init import init as write_manifest
     from reharness.promotion.text import visible
 
+    if template and (entrypoint or api_base):
+        raise ReharnessError("A template takes no --entrypoint or --api-base. Set `api_base` in its harness.toml.")
+    if (data and template != "qa") or (family and template != "gym"):
+        raise ReharnessError("--data belongs to --template qa, and --family to --template gym.")
     if template:
-        from reharness.templates import write_template
-
-        if entrypoint or api_base:
-            raise ReharnessError(f"A template takes no --entrypoint or --api-base. Set `api_base` in its {MANIFEST}.")
-        write_template(template, folder, data, model or FALLBACK_MODEL, family)
-        if not (folder / MANIFEST).exists():
-            families, place = len(list(folder.glob(f"*/{MANIFEST}"))), shlex.quote(str(folder))
-            print(f"Wrote {families} harnesses in {folder}, one for each family. Next, one of:")
-            print(f"  reharness single-step {place}/* --proposer MODEL\n  reharness add {place}/FAMILY")
-            return
-        manifest = load_manifest(folder)
-        lines = [f"Wrote the {template} harness to {folder}, with the model {manifest.executor.model}.", "Next:"]
-    elif data or family:
-        raise ReharnessError("--data and --family belong to --template.")
+        lines = _from_template(folder, template, data, family, model)
     else:
-        draft = write_manifest(folder, entrypoint, model, api_base)
-        manifest, protection = draft.manifest, draft.protection
-        lines = [
-            f"Wrote {', '.join(draft.written)} in {folder}.",
-            f"  entry point: {manifest.entrypoint}",
-            f"  model: {manifest.executor.model}",
-            f"  interpreter: {manifest.sandbox.python or 'that of Reharness, as no virtual environment was found'}",
-            f"  guards: {', '.join(guard.call for guard in protection.guards) or 'none found'}",
-            f"  effects: {', '.join(effect.call for effect in protection.effects) or 'none found'}",
-            *(f"Check: {doubt}" for doubt in draft.to_check),
-            f"Next: read {MANIFEST}, put your own cases in {manifest.cases}, then run",
-        ]
-    commands = [f"add {shlex.quote(str(folder))}", f"doctor {manifest.name}", f"evaluate {manifest.name}"]
-    print(visible("\n".join([*lines, *(f"  reharness {command}" for command in commands)])))
+        lines = _from_agent(folder, entrypoint, model, api_base)
+    typer.echo(visible("\n".join(lines)))
+
+
+def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_base: str | None) -> list[str]:
+    from reharness.onboarding.init import init as write_manifest
+
+    draft = write_manifest(folder, entrypoint, model, api_base)
+    manifest = draft.manifest
+    return [
+        f"Wrote {', '.join(draft.written)} in {folder}.",
+        f"  entry point: {manifest.entrypoint}",
+        f"  model: {manifest.executor.model}",
+        f"  interpreter: {manifest.sandbox.python or 'that of Reharness, as no virtual environment was found'}",
+        f"  guards: {calls_of(draft.protection.guards)}",
+        f"  effects: {calls_of(draft.protection.effects)}",
+        *(f"Check: {doubt}" for doubt in draft.to_check),
+        f"Next: read harness.toml, put your own cases in {manifest.cases}, then run",
+        *_first_commands(folder, manifest.name),
+    ]
+
+
+def _from_template(folder: Path, template: str, data: Path | None, family: str | None, model: str | None) -> list[str]:
+    from reharness.manifest import MANIFEST, load_manifest
+    from reharness.onboarding.init import FALLBACK_MODEL
+    from reharness.templates import write_template
+
+    write_template(template, folder, data, model or FALLBACK_MODEL, family)
+    if (folder / MANIFEST).exists():
+        manifest = load_manifest(folder)
+        written = f"Wrote the {template} harness to {folder}, with the model {manifest.executor.model}."
+        return [written, "Next:", *_first_commands(folder, manifest.name)]
+    families, place = len(list(folder.glob(f"*/{MANIFEST}"))), shlex.quote(str(folder))
+    return [
+        f"Wrote {families} harnesses in {folder}, one for each family. Next, one of:",
+        f"  reharness single-step {place}/* --proposer MODEL",
+        f"  reharness add {place}/FAMILY",
+    ]
+
+
+def _first_commands(folder: Path, name: str) -> list[str]:
+    return [f"  reharness add {shlex.quote(str(folder))}", f"  reharness doctor {name}", f"  reharness evaluate {name}"]
 
 
 def doctor(harness: Annotated[str | None, typer.Argument(help="Every registered one by default.")] = None) -> None:
     """Test the sandbox, each model and one case of each harness, and say what to mend. Costs a few model calls."""
     import anyio
-    from sqlmodel import select
 
     from reharness.app import App
     from reharness.onboarding.doctor import examine
     from reharness.promotion.text import visible
-    from reharness_store.harnesses import HarnessRow
+    from reharness.registry import visible_harnesses
 
     app = App.open()
-    with app.store.read() as session:
-        names = [harness] if harness else sorted(session.exec(select(HarnessRow.name)))
+    names = [harness] if harness else visible_harnesses(app)
 
     async def report() -> int:
         faults = 0
         async for finding in examine(app, names):
             text = textwrap.indent(visible(f"{finding.subject}: {finding.message}"), " " * 7).lstrip()
-            print(f"{finding.status:<7}{text}", flush=True)
+            typer.echo(f"{finding.status:<7}{text}")
             faults += finding.status == "fault"
         return faults
 

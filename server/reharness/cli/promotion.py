@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reharness.cli.asking import Yes, confirm
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ def review(
 ) -> None:
     """Open the page where a person approves, rejects and rolls back."""
     import secrets
-    import socket
     import threading
     import webbrowser
 
     import uvicorn
 
     from reharness.app import App
+    from reharness.cli.listening import serve_until_stopped
     from reharness.review.app import LOOPBACK, review_app
     from reharness.team.tokens import caller_of, find_token
 
@@ -41,45 +42,51 @@ def review(
         hosts=[*LOOPBACK, allow_host] if allow_host else LOOPBACK,
         link_key=link_key,
     )
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each page waits 40 ms for an ACK
-        link = f"http://127.0.0.1:{listener.getsockname()[1]}/?key={link_key}"
+
+    def announce(address: str) -> None:
+        link = f"{address}/?key={link_key}"
         typer.echo(f"This link signs you in once. Keep it from any agent. Ctrl-C stops the page.\n{link}")
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-        uvicorn.Server(uvicorn.Config(page, log_level="warning", access_log=False)).run([listener])
+
+    serve_until_stopped(uvicorn.Config(page, "127.0.0.1", port, log_level="warning", access_log=False), announce)
+
+
+def show(request: Request = None) -> None:
+    """Show a request's evidence and diff, and decide nothing."""
+    from reharness.app import App
+    from reharness.promotion.dossier import dossier_of
+
+    dossier = dossier_of(App.open(), request)
+    _show(dossier)
+    name = dossier.request.id
+    typer.echo(_hindrance(dossier) or f"Next: reharness approve {name}, or reharness reject {name}")
 
 
 def approve(
     request: Request = None,
     override: Annotated[str, typer.Option(metavar="REASON", help="Approve an inconclusive request.")] = "",
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Show a request's evidence and diff, ask, and write the revision to the harness folder."""
-    import anyio
-
     from reharness.app import App
+    from reharness.cli.runs import follow
     from reharness.promotion import decisions
     from reharness.promotion.dossier import dossier_of
-    from reharness.runs.worker import run_to_end
 
     app = App.open()
     dossier = dossier_of(app, request)
     name = dossier.request.id
     if override and dossier.obstacle and dossier.obstacle.overridable and not dossier.evidence.is_measured():
         typer.echo("This request was never measured. Running its cases before you decide.")
-        run = anyio.run(run_to_end, app, decisions.measure_anyway(app, name))
-        if run.status != "finished":
-            raise ReharnessError(f"The run is {run.status}. {run.message}")
+        if follow(app, decisions.measure_anyway(app, name)).status != "finished":
+            raise typer.Exit(1)
         dossier = dossier_of(app, name)
     _show(dossier)
-    if (obstacle := dossier.obstacle) and not (obstacle.overridable and override):
-        advice = ' To approve it all the same, add --override "your reason".' if obstacle.overridable else ""
-        raise ReharnessError(obstacle.message + advice)
+    if dossier.obstacle and not (dossier.obstacle.overridable and override):
+        raise ReharnessError(_hindrance(dossier))
     if not yes:
-        if not sys.stdin.isatty():
-            raise ReharnessError("Nothing was approved: there is no terminal to ask in. In a script, add --yes.")
-        typer.confirm("Approve this exact change?", abort=True)
+        confirm("Approve this exact change?", "Nothing was approved")
     typer.echo(decisions.approve(app, name, override))
     typer.echo(f"To undo it: reharness rollback {dossier.request.harness}")
 
@@ -137,3 +144,10 @@ def _show(dossier: "Dossier") -> None:
     from reharness.promotion.terminal import render
 
     Console(highlight=False).print(render(dossier))
+
+
+def _hindrance(dossier: "Dossier") -> str:
+    if not (obstacle := dossier.obstacle):
+        return ""
+    command = f'reharness approve {dossier.request.id} --override "your reason"'
+    return obstacle.message + (f" To approve it all the same: {command}" if obstacle.overridable else "")

@@ -7,42 +7,59 @@ import typer
 
 from reharness.errors import ReharnessError
 
+HOST, PORT = "127.0.0.1", 8791
 PemFile = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A PEM file, for HTTPS.")]
 
 
 def serve(
     http: Annotated[bool, typer.Option("--http", help="Serve /mcp and /v1/traces to holders of tokens.")] = False,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 8791,
-    host: Annotated[str, typer.Option(help="Any but a loopback address needs HTTPS.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = PORT,
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs HTTPS.")] = HOST,
     tls_cert: PemFile = None,
     tls_key: PemFile = None,
 ) -> None:
     """Run the MCP server, on standard input and output unless --http is given."""
-    from reharness.app import App
     from reharness.logs import log_to_stderr
 
     log_to_stderr()
-    if not http:
-        from reharness.tools.server import ReharnessServer
+    if http:
+        _serve_http(host, port, tls_cert, tls_key)
+    elif (host, port) != (HOST, PORT) or tls_cert or tls_key:
+        raise ReharnessError("--host, --port, --tls-cert and --tls-key need --http.")
+    else:
+        _serve_stdio()
 
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # or a print could reach the client
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads standard input
-        return ReharnessServer(App.open()).run()
-    if host not in ("127.0.0.1", "localhost", "::1") and not tls_cert:
+
+def _serve_stdio() -> None:
+    from reharness.app import App
+    from reharness.tools.server import ReharnessServer
+
+    if sys.stdin.isatty():
+        typer.echo("Waiting for an MCP client on standard input. `reharness connect` sets one up.", err=True)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # or a print could reach the client
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads standard input
+    ReharnessServer(App.open()).run()
+
+
+def _serve_http(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
+    if tls_key and not tls_cert:
+        raise ReharnessError("--tls-key needs --tls-cert.")
+    if host not in (HOST, "localhost", "::1") and not tls_cert:
         raise ReharnessError(
             f"On {host}, tokens would cross the network in the clear. Give --tls-cert and --tls-key, or stay on "
-            "127.0.0.1 behind a proxy that speaks HTTPS."
+            f"{HOST} behind a proxy that speaks HTTPS."
         )
 
     import uvicorn
 
+    from reharness.app import App
+    from reharness.cli.listening import serve_until_stopped
     from reharness.team.http import http_app
 
-    print(f"Serving {'https' if tls_cert else 'http'}://{host}:{port}/mcp", flush=True)
-    return uvicorn.run(
+    config = uvicorn.Config(
         http_app(App.open()),
-        host=host,
-        port=port,
+        host,
+        port,
         ssl_certfile=tls_cert,
         ssl_keyfile=tls_key,
         ws="none",
@@ -50,6 +67,7 @@ def serve(
         timeout_keep_alive=120,  # past the idle time of clients and proxies, which would meet a closed connection
         timeout_graceful_shutdown=5,
     )
+    serve_until_stopped(config, lambda address: typer.echo(f"Serving {address}/mcp"))
 
 
 def connect(
@@ -61,6 +79,6 @@ def connect(
     from reharness.clients import connect_client
 
     path, backup = connect_client(App.open(), client, config)
-    print(f"Wrote {path}." + (f" The old file is {backup.name}." if backup else ""))
-    print("Restart the client, and ask it to list your harnesses.")
-    print("It will not see your shell's keys: store one with `reharness key set PROVIDER`.")
+    typer.echo(f"Wrote {path}." + (f" The old file is {backup.name}." if backup else ""))
+    typer.echo("Restart the client, and ask it to list your harnesses.")
+    typer.echo("It will not see your shell's keys: store one with `reharness key set PROVIDER`.")

@@ -1,5 +1,4 @@
 import math
-import sys
 import time
 from typing import Annotated
 
@@ -41,8 +40,8 @@ def create(
         cost_per_day=cost_per_day,
         requests_per_minute=requests_per_minute,
     )
-    print(secret)
-    print("Keep it safe: it cannot be shown again.", file=sys.stderr)
+    typer.echo(secret)
+    typer.echo("Keep it safe: it cannot be shown again.", err=True)
 
 
 @token.command("list")
@@ -63,7 +62,7 @@ def list_tokens() -> None:
                 *(f"{cap} {unit}" for unit, cap in caps.items() if cap is not None),
                 time.strftime("until %Y-%m-%d %H:%M UTC", time.gmtime(row.expires)) if row.expires else "no expiry",
             ]
-            print("  ".join(columns))
+            typer.echo("  ".join(columns))
 
 
 @token.command()
@@ -73,4 +72,4 @@ def revoke(name: str) -> None:
     from reharness.team.tokens import revoke_token
 
     revoke_token(App.open(), name)
-    print(f"Revoked {name}.")
+    typer.echo(f"Revoked {name}.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reharness.cli.wording import by_split
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -72,9 +73,7 @@ def cases_from_traces(
     splits, left_out = to_cases.cases_from_traces(
         app, open_harness(app, harness, "propose"), expected, recorded_answers
     )
-    typer.echo(
-        "Cases: " + ", ".join(f"{splits[split]} {split}" for split in ("feedback", "selection", "heldout")) + "."
-    )
+    typer.echo(f"Cases: {by_split(splits)}.")
     for reason, count in left_out.most_common():
         typer.echo(f"Left out {count}: {reason}.")
     if not splits and not answers and not recorded_answers:

@@ -1,8 +1,9 @@
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from reharness.errors import ReharnessError, RunInterrupted
 
 train = typer.Typer(help="Train a proposer. Needs the extra `train`.", no_args_is_help=True)
 
@@ -21,16 +22,15 @@ def export(
 ) -> None:
     """Write the successful revisions as training data: masked, with no selection or held-out case."""
     from reharness.app import App
-    from reharness.errors import ReharnessError
     from reharness.training.export import Filter, export_history
 
     done = export_history(App.open(), out, harnesses or (), Filter(min_gain, min_score, author))
     for reason, count in done.left_out.most_common():
-        print(f"Left out {count}: {reason}.")
+        typer.echo(f"Left out {count}: {reason}.")
     if not done.sft:
         raise ReharnessError("No revision qualifies. Propose some and compare them with their parents first.")
-    print(f"Wrote {len(done.sft)} SFT examples and {len(done.preferences)} preference pairs to {out}.")
-    print(f"Next: reharness train sft {out} --out ADAPTER")
+    typer.echo(f"Wrote {len(done.sft)} SFT examples and {len(done.preferences)} preference pairs to {out}.")
+    typer.echo(f"Next: reharness train sft {out} --out ADAPTER")
 
 
 @train.command()
@@ -63,7 +63,6 @@ def grpo(
 ) -> None:
     """Reward a LoRA adapter by what its revisions score. It spends executor calls within each harness's limits."""
     from reharness.app import App
-    from reharness.errors import RunInterrupted
     from reharness.training.grpo import train_grpo
     from reharness.training.settings import load_settings
     from reharness.training.trainer import Output
@@ -86,7 +85,6 @@ def evaluate(
     """Compare proposers on unseen harnesses, beside the seed and the fixed baseline."""
     from reharness.app import App
     from reharness.cli.improve import single_step
-    from reharness.errors import ReharnessError
     from reharness.registry import open_harness
     from reharness.training.models import resolved
     from reharness.training.settings import record_of
@@ -105,7 +103,7 @@ def evaluate(
 
 def show_step(point: dict[str, float], steps: int) -> None:
     figures = "  ".join(f"{name} {value:.3f}" for name, value in point.items() if name != "step")
-    print(f"step {point['step']}/{steps}  {figures}", file=sys.stderr, flush=True)
+    typer.echo(f"step {point['step']}/{steps}  {figures}", err=True)
 
 
 def _finish(out: Path, name: str, values: list[float]) -> None:
@@ -115,5 +113,5 @@ def _finish(out: Path, name: str, values: list[float]) -> None:
     if means := [fmean(values[start : start + width]) for start in range(0, len(values), width)]:
         low, high = min(means), max(means)
         bars = "".join("▁▂▃▄▅▆▇█"[round(7 * (mean - low) / (high - low or 1))] for mean in means)
-        print(f"{name} {means[0]:.3f} {bars} {means[-1]:.3f}  ({out / 'curve.csv'})")
-    print(f'To use it, in harness.toml:\n[proposer]\nmodel = "local/{out.resolve().as_posix()}"')
+        typer.echo(f"{name} {means[0]:.3f} {bars} {means[-1]:.3f}  ({out / 'curve.csv'})")
+    typer.echo(f'To use it, in harness.toml:\n[proposer]\nmodel = "local/{out.resolve().as_posix()}"')

@@ -1,6 +1,7 @@
-import sys
+"""Runs in the terminal."""
 
 import anyio
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -21,5 +22,11 @@ def follow(app: App, run: str) -> RunView:
         task = bar.add_task("Running", total=None)
         view = anyio.run(run_to_end, app, run, lambda view: bar.update(task, completed=view.done, total=view.total))
     if view.status != "finished":
-        print(f"The run is {view.status}. {view.message or ''}", file=sys.stderr)
+        typer.echo(f"The run is {view.status}. {view.message or ''}", err=True)
     return view
+
+
+def show_spending(run: RunView) -> None:
+    if usage := run.usage:
+        cost = "cost unknown" if usage.cost_paid is None else f"${usage.cost_paid:.4f}"
+        typer.echo(f"{usage.calls_paid} calls paid ({cost}), {usage.calls_replayed} replayed. Run {run.run}.")

@@ -1,0 +1,60 @@
+"""What a newcomer meets at the command line."""
+
+import socket
+from importlib.metadata import version
+
+import pytest
+
+from reharness.demo import install_agent
+from reharness.promotion.decisions import reject
+from reharness.registry import open_harness
+from tests.promotion.support import judged
+from tests.support import one_call
+from tests.support.client import run_cli
+
+
+def test_the_version_is_shown():
+    assert run_cli("--version").stdout == f"reharness {version('reharness')}\n"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "advice"),
+    [("awaiting_approval", "Next: reharness approve"), ("inconclusive", "--override"), ("refused", "nobody can")],
+)
+def test_show_gives_the_evidence_and_decides_nothing(app, make_harness, verdict, advice):
+    harness = make_harness(one_call.FILES, one_call.cases(1))
+    request = judged(app, harness, {"notes.txt": "Be brief.\n"}, verdict)
+    shown = run_cli("show", request.id)
+    assert shown.returncode == 0, shown.stderr
+    assert all(words in shown.stdout for words in ("+ Be brief.", "No breach in 12 cases.", advice))
+    assert open_harness(app, "agent", "read").live_revision == harness.live_revision
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("serve --port 0", "need --http"),
+        ("serve --http --port 0 --tls-key {file}", "needs --tls-cert"),
+        ("serve --http --port 0 --tls-cert {file}", "PEM files"),
+        ("serve --http --port {taken}", "another --port"),
+        ("review --port {taken}", "another --port"),
+        ("init {file}.new --template gym --family ab --data {file}", "--data belongs to --template qa"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_before_anything_starts(tmp_path, arguments, cause):
+    (tmp_path / "file").write_text("nothing")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        words = (word.format(file=tmp_path / "file", taken=taken.getsockname()[1]) for word in arguments.split())
+        done = run_cli(*words, timeout=60)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr
+
+
+def test_the_demo_takes_a_fresh_copy_where_the_old_one_could_not_play(app, make_harness):
+    make_harness(one_call.FILES, name="demo")
+    (app.home / "examples" / "demo-2").mkdir(parents=True)  # as a full disk leaves it
+    harness = install_agent(app)
+    request = judged(app, harness, {"notes.txt": ""})
+    assert (harness.name, install_agent(app).name) == ("demo-3", "demo-3")
+    reject(app, request.id)
+    assert install_agent(app).name == "demo-4"
