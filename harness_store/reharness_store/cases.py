@@ -1,7 +1,9 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlmodel import JSON, Field, Session, SQLModel, col, func, select, update
+from sqlalchemy import ColumnElement
+from sqlalchemy.orm import aliased
+from sqlmodel import JSON, Field, Session, SQLModel, col, exists, func, insert, or_, select
 
 from reharness_store.database import in_batches
 
@@ -20,7 +22,6 @@ class CaseRow(SQLModel, table=True):
     position: int
     body: dict[str, Any] = Field(sa_type=JSON)
     removed: bool = False  # no longer in the case file
-    retired: bool = False  # hidden, but a client has seen its twin
 
 
 class SeenRow(SQLModel, table=True):
@@ -29,7 +30,7 @@ class SeenRow(SQLModel, table=True):
     __tablename__ = "seen_questions"
 
     harness: str = Field(primary_key=True)
-    identity: str = Field(primary_key=True)
+    identity: str = Field(primary_key=True, index=True)
 
 
 def seen_identities(session: Session, harness: str) -> set[str]:
@@ -37,21 +38,29 @@ def seen_identities(session: Session, harness: str) -> set[str]:
 
 
 def mark_seen(session: Session, harness: str, identities: Iterable[str]) -> None:
-    """Also retires their hidden twins."""
     for names in in_batches(identities):
         known = select(SeenRow.identity).where(SeenRow.harness == harness, col(SeenRow.identity).in_(names))
-        if fresh := set(names) - set(session.exec(known)):
-            session.add_all(SeenRow(harness=harness, identity=identity) for identity in fresh)
-            for name in (col(CaseRow.identity), col(CaseRow.wording)):
-                twins = update(CaseRow).where(col(CaseRow.harness) == harness, name.in_(fresh))
-                session.exec(twins.where(col(CaseRow.split) != "feedback").values(retired=True))
+        session.add_all(SeenRow(harness=harness, identity=name) for name in set(names) - set(session.exec(known)))
+
+
+def exposures(session: Session, identities: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each split that these questions have had in any harness. To have been seen counts as feedback."""
+    for names in in_batches(identities):
+        yield from session.exec(select(CaseRow.identity, CaseRow.split).where(col(CaseRow.identity).in_(names)))
+        seen = session.exec(select(SeenRow.identity).where(col(SeenRow.identity).in_(names)))
+        yield from ((identity, "feedback") for identity in seen)
+
+
+def insert_cases(session: Session, rows: Sequence[dict[str, Any]]) -> None:
+    """From plain columns, since building an object for each row would take most of the time."""
+    if rows:
+        session.connection().execute(insert(CaseRow), rows)
 
 
 def copy_cases(session: Session, source: str, target: str) -> None:
-    """Give a harness that has no cases yet those of another, with what has been seen of them."""
+    """Give a harness that has no cases yet those of another."""
     if not count_rows(session, target):
         session.add_all(CaseRow.model_validate(row, update={"harness": target}) for row in all_cases(session, source))
-    mark_seen(session, target, seen_identities(session, source))
 
 
 def count_rows(session: Session, harness: str) -> int:
@@ -72,11 +81,27 @@ def all_cases(session: Session, harness: str) -> list[CaseRow]:
 
 
 def active_cases(session: Session, harness: str, split: str) -> list[CaseRow]:
-    query = select(CaseRow).where(CaseRow.harness == harness, CaseRow.split == split)
-    return list(session.exec(query.where(~col(CaseRow.removed), ~col(CaseRow.retired)).order_by(col(CaseRow.position))))
+    return _current(session, harness, CaseRow.split == split, ~_is_retired())
+
+
+def retired_cases(session: Session, harness: str) -> list[CaseRow]:
+    return _current(session, harness, _is_retired())
 
 
 def count_cases(session: Session, harness: str) -> dict[str, int]:
     """Retired cases still count, or a client could test whether a question is among the hidden ones."""
     query = select(CaseRow.split, func.count()).where(CaseRow.harness == harness, ~col(CaseRow.removed))
     return dict(session.exec(query.group_by(CaseRow.split)).all())
+
+
+def _current(session: Session, harness: str, *conditions: Any) -> list[CaseRow]:
+    query = select(CaseRow).where(CaseRow.harness == harness, ~col(CaseRow.removed), *conditions)
+    return list(session.exec(query.order_by(col(CaseRow.position))))
+
+
+def _is_retired() -> ColumnElement[bool]:
+    """Hidden, but a client has seen its question, or some harness has had it in a more exposed split."""
+    twin, split = aliased(CaseRow), col(CaseRow.split)
+    more_exposed = (col(twin.split) == "feedback") | ((col(twin.split) == "selection") & (split == "heldout"))
+    seen = (exists().where(col(SeenRow.identity) == name) for name in (CaseRow.identity, CaseRow.wording))
+    return (split != "feedback") & or_(*seen, exists().where(col(twin.identity) == CaseRow.identity, more_exposed))

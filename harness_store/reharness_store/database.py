@@ -2,16 +2,17 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock
-from sqlalchemy import URL, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlmodel import Session, SQLModel, create_engine
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+FORMATS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 WRITE_LOCK = 0x52454841  # the PostgreSQL advisory lock that writers queue on
 NAMES_AT_ONCE = 5000  # under either database's limit on the parameters of a statement
 
@@ -52,6 +53,8 @@ class Store:
             with Session(self.engine, expire_on_commit=False) as session:
                 yield session
         except DatabaseError as error:
+            with suppress(DatabaseError), self.engine.connect() as connection:
+                _format_of(connection)  # a newer version may have changed the tables since this process opened them
             if type(error) not in (OperationalError, DatabaseError):
                 raise
             raise StoreError(
@@ -72,14 +75,9 @@ class Store:
         self.engine.dispose()
 
     def _migrate(self) -> None:
-        known = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
         with self.read() as session:
-            versioned = inspect(session.connection()).has_table("alembic_version")
-            version = session.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
-        if version == known[-1]:
-            return
-        if version is not None and version not in known:
-            raise StoreError(f"A newer Reharness wrote this store (format {version}). Upgrade Reharness to open it.")
+            if _format_of(session.connection()) == FORMATS[-1]:
+                return
 
         from alembic import command, config
 
@@ -103,6 +101,16 @@ def find(session: Session, table: type[Row], *key: str) -> Row | None:
 def in_batches(names: Iterable[Name]) -> Iterator[list[Name]]:
     ordered = sorted(set(names))
     return (ordered[start : start + NAMES_AT_ONCE] for start in range(0, len(ordered), NAMES_AT_ONCE))
+
+
+def _format_of(connection: Connection) -> str | None:
+    """None for an empty database."""
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if version not in (None, *FORMATS):
+        raise StoreError(f"A newer Reharness wrote this store (format {version}). Upgrade Reharness, and restart it.")
+    return version
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

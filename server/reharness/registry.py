@@ -9,7 +9,7 @@ from filelock import FileLock
 from reharness.app import App
 from reharness.cases.splits import store_file_cases
 from reharness.corpus import open_search
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, is_full_disk
 from reharness.harness import Harness
 from reharness.hashing import digest
 from reharness.manifest import MANIFEST, Manifest, load_manifest
@@ -112,6 +112,8 @@ def _read_folder(app: App, name: str, folder: Path) -> Harness:
             if row is None or (row.fingerprint, row.folder) != (stamp, str(folder)):
                 row = _store_folder(app, folder, manifest, stamp)
         except OSError as error:
+            if is_full_disk(error):
+                raise
             raise ReharnessError(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
     return Harness.model_validate(row)
 
@@ -127,7 +129,7 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
     with app.store.write() as session:
         old = session.get(HarnessRow, manifest.name)
         before = _hashes(old) if old else {}
-        if old is None:  # a new name must not deal the folder's cases out afresh
+        if old is None:  # renamed, it keeps the cases that came from clients and traces
             for former in harnesses_in(session, str(folder)):
                 copy_cases(session, former, manifest.name)
         live = save_revision(

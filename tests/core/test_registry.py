@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from reharness.app import App
 from reharness.cases.model import SPLITS, Case
-from reharness.cases.splits import add_cases, expose, load_cases, store_file_cases
+from reharness.cases.splits import add_cases, expose, load_cases, load_retired, store_file_cases
 from reharness.errors import ReharnessError
-from reharness.registry import open_harness, register
+from reharness.registry import open_harness, register, unregister
 from reharness.revision.trees import find_revision, tree_of
 from reharness_store.cases import active_cases, count_cases
 from tests.support import one_call
@@ -111,6 +111,32 @@ def test_a_hidden_message_is_recognised_without_its_fields_and_turns(app, make_h
     harness = make_harness(one_call.FILES, cases)
     expose(app, harness, [Case(id="", input=text).identity() for text in (shared, "where is order 1?")])
     assert [case.id for case in load_cases(app, harness, "heldout")] == ["0", "2"]
+
+
+@pytest.mark.both_stores
+def test_another_name_and_folder_do_not_deal_the_cases_out_afresh(app, make_harness):
+    def splits(count, name):
+        harness = make_harness(one_call.FILES, [{"input": f"q{n}", "expected": "ok"} for n in range(count)], name=name)
+        return {case.input: split for split in SPLITS for case in load_cases(app, harness, split)}
+
+    splits(12, "agent")
+    before = splits(40, "agent")
+    seen = next(question for question, split in before.items() if split == "heldout")
+    expose(app, open_harness(app, "agent", "read"), [Case(id="", input=seen).identity()])
+    unregister(app, "agent")
+    assert splits(40, "other") == before | {seen: "feedback"}
+
+
+@pytest.mark.both_stores
+def test_a_case_is_retired_where_any_harness_exposes_it_more(app, make_harness):
+    def named(name, *splits):
+        cases = [{"id": str(n), "input": f"q{n}", "expected": name, "split": split} for n, split in enumerate(splits)]
+        return make_harness(one_call.FILES, cases, name=name)
+
+    one = named("one", "feedback", "selection", "heldout", "heldout", "selection")
+    other = named("other", "heldout", "heldout", "heldout", "feedback", "selection")
+    assert [[case.id for case in load_retired(app, harness)] for harness in (one, other)] == [["3"], ["0", "1"]]
+    assert [[case.id for case in load_cases(app, other, split)] for split in SPLITS] == [["3"], ["4"], ["2"]]
 
 
 def test_a_question_never_becomes_less_exposed():

@@ -1,6 +1,5 @@
 import importlib
 import pkgutil
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +11,10 @@ from sqlmodel import SQLModel
 
 import reharness_store
 from reharness.app import App
+from reharness.cases.model import Case
+from reharness.cases.splits import store_file_cases
 from reharness_store import audit
+from reharness_store.cases import active_cases, mark_seen
 from reharness_store.database import StoreError
 from reharness_store.revisions import load_tree, save_revision
 
@@ -66,16 +68,24 @@ def test_a_store_of_a_newer_version_is_refused(app):
         App.open()
 
 
-def test_a_full_disk_says_what_to_do_and_loses_nothing(app):
-    if not app.store.is_sqlite:
-        pytest.skip("fills an SQLite file")
+def test_a_server_whose_store_was_upgraded_under_it_says_so(app):
     with app.store.write() as session:
-        audit.record(session, "a", "wrote", "h")
-    with pytest.raises(StoreError, match=r"disk is full.*reharness prune"), app.store.write() as session:
-        session.exec(text("PRAGMA max_page_count = 1"))
-        save_revision(session, "h", {"big": bytes(1 << 20)}, parent=None, author="a", rationale="r")
-    with sqlite3.connect(app.home / "reharness.db") as connection:
-        assert connection.execute("SELECT (SELECT count(*) FROM audit), count(*) FROM revisions").fetchone() == (1, 0)
+        session.exec(text("UPDATE alembic_version SET version_num = '9999'"))
+        session.exec(text("ALTER TABLE audit RENAME TO log"))
+    with pytest.raises(StoreError, match="Upgrade Reharness"), app.store.read() as session:
+        audit.recent_entries(session, 1)
+
+
+def test_a_case_that_was_retired_by_a_flag_stays_retired(app):
+    with app.store.write() as session:  # back to format 5
+        store_file_cases(session, "h", [Case(id=name, input=name, split="heldout") for name in ("seen", "unseen")])
+        mark_seen(session, "h", [Case(id="", input="seen").identity()])
+        session.exec(text("DROP INDEX ix_seen_questions_identity"))
+        session.exec(text("ALTER TABLE cases ADD COLUMN retired BOOLEAN NOT NULL DEFAULT FALSE"))
+        session.exec(text("UPDATE alembic_version SET version_num = '0005'"))
+    App.open().store.close()
+    with app.store.read() as session:
+        assert [row.body["id"] for row in active_cases(session, "h", "heldout")] == ["unseen"]
 
 
 def test_a_url_that_cannot_be_read_is_not_quoted(monkeypatch):

@@ -127,6 +127,13 @@ async def test_a_broken_must_pass_case_refuses(client, make_harness, split):
     assert "must-pass" in run["reason"]
 
 
+async def test_guessing_a_hidden_must_pass_case_does_not_get_round_it(client, make_harness):
+    vital = {"id": "vital", "input": "vital 101", "expected": "unknown", "must_pass": True, "split": "heldout"}
+    make_harness({"agent.py": AGENT}, [*cases(8), vital])
+    await client.call("add_case", harness="agent", input="vital 101", expected="fee 101")
+    assert "must-pass" in (await ask(client, THINK))["reason"]
+
+
 async def test_a_copied_answer_is_flagged_and_not_promotable(app, client, make_harness):
     seen = {"id": "seen", "input": "What does booking ZX81 cost? 1", "expected": "42 EUR", "split": "feedback"}
     make_harness({"agent.py": AGENT}, [*cases(6), seen])

@@ -1,5 +1,5 @@
 import json
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
@@ -38,9 +38,12 @@ class Case(BaseModel):
     effects: list[ExpectedEffect] | None = None  # an empty list expects none
     tools: list[ToolAnswer] = []
 
+    def body(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"split"}, exclude_defaults=True)
+
     def key(self) -> str:
         """Changes with anything that could change the case's score."""
-        return digest(self.model_dump(exclude={"split"}, exclude_defaults=True))[:32]
+        return digest(self.body())[:32]
 
     def identity(self) -> str:
         """The same for duplicates: cases that ask the same, whatever the letter case and spacing."""

@@ -1,8 +1,8 @@
-"""Which split each case is in. A question can become more exposed, and never less."""
+"""Which split each case is in. A question can become more exposed, and never less, under any harness's name."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from sqlmodel import Session
 
@@ -27,6 +27,12 @@ def load_cases(app: App, harness: Harness, split: Split) -> list[Case]:
         return [case_of(row) for row in store.active_cases(session, harness.name, split)]
 
 
+def load_retired(app: App, harness: Harness) -> list[Case]:
+    """Hidden cases that no longer count in a score, because their question has been exposed."""
+    with app.store.read() as session:
+        return [case_of(row) for row in store.retired_cases(session, harness.name)]
+
+
 def require_cases(app: App, harness: Harness, *splits: str) -> None:
     with app.store.read() as session:
         counts = store.count_cases(session, harness.name)
@@ -45,14 +51,17 @@ def store_file_cases(session: Session, harness: str, cases: Sequence[Case]) -> s
 
 
 def add_cases(app: App, harness: Harness, cases: Sequence[Case], origin: Literal["client", "operator"]) -> list[Case]:
+    """Return them, each with the split that it was given."""
     with app.store.write() as session:
         if origin == "client":
-            added = [_add_for_client(session, harness.name, case) for case in cases]
+            splits = ["feedback"] * len(cases)
+            for case in cases:
+                _add_for_client(session, harness.name, case)
         else:
-            added = _place(session, harness.name, cases, origin)
+            splits = _place(session, harness.name, cases, origin)
         session.get_one(HarnessRow, harness.name).cases_hash = _hash(session, harness.name)
         audit.record(session, app.caller.name, "cases_added", harness.name, count=len(cases))
-        return [case_of(row) for row in added]
+    return [case.model_copy(update={"split": split}) for case, split in zip(cases, splits, strict=True)]
 
 
 def expose(app: App, harness: Harness, identities: Iterable[str]) -> None:
@@ -66,38 +75,39 @@ def _hash(session: Session, harness: str) -> str:
     return digest(store.keys_and_splits(session, harness))
 
 
-def _add_for_client(session: Session, harness: str, case: Case) -> CaseRow:
+def _add_for_client(session: Session, harness: str, case: Case) -> None:
     """It replaces the client's earlier version, and never shares a row with the owner's, which may be hidden."""
     key, identity = f"{case.key()}-client", case.identity()
     store.mark_seen(session, harness, [identity])
     for row in store.cases_asking(session, harness, identity):
         if row.origin == "client" and row.body["id"] == case.id:
             row.removed = row.key != key
-    place = {"identity": identity, "split": "feedback", "origin": "client"}
-    return session.get(CaseRow, (harness, key)) or _new_row(
-        session, case, harness=harness, key=key, position=store.count_rows(session, harness), **place
-    )
+    if not session.get(CaseRow, (harness, key)):
+        place = {"identity": identity, "split": "feedback", "position": store.count_rows(session, harness)}
+        session.add(CaseRow(harness=harness, key=key, origin="client", body=case.body(), **place))
 
 
-def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -> list[CaseRow]:
-    rows, seen = {row.key: row for row in store.all_cases(session, harness)}, store.seen_identities(session, harness)
-    keys, identities = [case.key() for case in cases], [case.identity() for case in cases]
-    splits = _assign(rows.values(), cases, identities, seen)
-    wordings = _wordings(dict(zip(identities, cases, strict=True)))
-    for case, key, identity in zip(cases, keys, identities, strict=True):
-        if key not in rows:
-            place = {"identity": identity, "split": splits[identity], "origin": origin, "position": len(rows)}
-            rows[key] = _new_row(session, case, harness=harness, key=key, wording=wordings[identity], **place)
-        elif rows[key].removed:
-            rows[key].removed, rows[key].origin = False, origin
-    given = set(keys)
-    for row in rows.values():
+def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -> list[str]:
+    """Store the owner's cases, and return the split of each."""
+    rows = store.all_cases(session, harness)
+    by_key, identities = {case.key(): case for case in cases}, [case.identity() for case in cases]
+    splits = _assign(session, rows, cases, identities)
+    for row in rows:
         if row.origin != "client":
             row.split = splits[row.identity]
-            row.retired = row.split != "feedback" and (row.identity in seen or row.wording in seen)
-        if row.origin == origin == "file":
-            row.removed = row.key not in given
-    return [rows[key] for key in keys]
+        if by_key.pop(row.key, None):
+            if row.removed:
+                row.removed, row.origin = False, origin
+        elif row.origin == origin == "file":
+            row.removed = True
+    wordings = _wordings(dict(zip(identities, cases, strict=True)))
+    new_rows = []
+    for position, (key, case) in enumerate(by_key.items(), len(rows)):
+        identity = case.identity()
+        place = {"identity": identity, "wording": wordings[identity], "split": splits[identity], "position": position}
+        new_rows.append({"harness": harness, "key": key, "origin": origin, "body": case.body(), **place})
+    store.insert_cases(session, new_rows)
+    return [splits[identity] for identity in identities]
 
 
 def _wordings(cases: dict[str, Case]) -> dict[str, str]:
@@ -109,22 +119,19 @@ def _wordings(cases: dict[str, Case]) -> dict[str, str]:
     return {name: text and identity_of(text, []) for name, text in telling.items()}
 
 
-def _new_row(session: Session, case: Case, **columns: Any) -> CaseRow:
-    row = CaseRow(body=case.model_dump(exclude={"split"}, exclude_defaults=True), **columns)
-    session.add(row)
-    return row
-
-
-def _assign(rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str], seen: set[str]) -> dict[str, str]:
-    """The most exposed split that each question was ever given. New ones fill the split that is furthest behind."""
-    given: list[tuple[str, str | None]] = [(row.identity, row.split) for row in rows if row.origin != "client"]
-    given += zip(identities, (case.split for case in cases), strict=True)
-    splits: dict[str, str] = {}
-    for split in SPLITS:
-        splits |= {identity: split for identity, named in given if named == split and identity not in splits}
+def _assign(session: Session, rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str]) -> dict[str, str]:
+    """A question has the most exposed split that this harness ever gave it, or else the one it has elsewhere.
+    New ones fill the split that is furthest behind."""
+    given = [(row.identity, row.split) for row in rows if row.origin != "client"]
+    given += [(identity, case.split) for identity, case in zip(identities, cases, strict=True) if case.split]
+    splits = _most_exposed(given)
+    splits |= _most_exposed(list(store.exposures(session, set(identities) - splits.keys())))
     sizes = Counter(splits.values())
     for identity in sorted(set(identities) - splits.keys()):  # by hash, so a file's order cannot bias a split
-        behind = min(SPLITS, key=lambda split: sizes[split] / SHARES[split])
-        splits[identity] = "feedback" if identity in seen else behind
+        splits[identity] = min(SPLITS, key=lambda split: sizes[split] / SHARES[split])
         sizes[splits[identity]] += 1
     return splits
+
+
+def _most_exposed(given: Sequence[tuple[str, str]]) -> dict[str, str]:
+    return {identity: split for split in reversed(SPLITS) for identity, named in given if named == split}

@@ -172,7 +172,7 @@ def rollback(app: App, name: str | None, reason: str = "", only: str | None = No
             return f"Revision {request.revision} is not in the folder, so nothing was written.{unmerged}"
         subject = f"Roll back {request.harness} to revision {request.live[:8]}"
         message = "\n\n".join(filter(None, [subject, note, _trailers(app, request, "Rolled-back-by")]))
-        return _write(app, harness, request, "rolled_back", note, message)
+        return f"Rolled back request {request.id}. " + _write(app, harness, request, "rolled_back", note, message)
 
 
 def _write(app: App, harness: Harness, request: PromotionRow, decision: str, note: str, message: str) -> str:

@@ -23,8 +23,12 @@ def what_changed(request: PromotionRow, harness: Harness) -> str | None:
     return " and ".join(name for name, (then, now) in then_and_now.items() if then != now) or None
 
 
-def standing_of(app: App, request: PromotionRow) -> tuple[str, str]:
-    """The verdict and its reason, in words that the requester may read."""
+def standing_of(app: App, request_id: str) -> tuple[str, str] | None:
+    """The verdict and its reason, in words that the requester may read, once there is one."""
+    with app.store.read() as session:
+        request = session.get_one(PromotionRow, request_id)
+    if request.verdict is None:
+        return None
     try:
         harness = open_harness(app.acting_as(Caller(app.caller.name)), request.harness, "read")
     except ReharnessError:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 
 from reharness.cases.model import SPLITS, Case
+from reharness.cases.splits import load_retired
 from reharness.evaluation.bench import Bench, open_bench
 from reharness.promotion.evidence import Change, ChangedCase, Contender, Evidence
 from reharness.promotion.yardsticks import baseline_revision, fixed_answers, resampled
@@ -25,6 +26,9 @@ async def hold_trial(run: Running, request: PromotionRow, level: float, earlier:
     splits = {split: {case.key(): case for case in await run.cases(split)} for split in SPLITS}
     heldout = splits["heldout"]
     others = splits["feedback"] | splits["selection"]
+    # A client must not get past a must-pass case by guessing its question.
+    retired = await asyncio.to_thread(load_retired, run.app, run.harness)
+    others |= {case.key(): case for case in retired if case.must_pass}
     # Outside the held-out split, a case is run only where a gate would read its result.
     must_pass = {key: case for key, case in others.items() if case.must_pass}
     evidence = Evidence()

@@ -19,14 +19,13 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from reharness.app import App
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, explanation_of
 from reharness.promotion import decisions
 from reharness.promotion.text import visible
 from reharness.review import pages
 from reharness.review.sessions import COOKIE, Authenticate, Session, Sessions, matches
 from reharness.runs.worker import open_worker
 from reharness_policies.promotion.gates import amount
-from reharness_store.database import StoreError
 
 HERE = Path(__file__).parent
 LOOPBACK = ("127.0.0.1", "localhost")
@@ -91,8 +90,10 @@ def review_app(
                 return _page("problem", 403, message="This form did not come from the review page.", **frame)
             try:
                 return await handler(app.acting_as(caller), session, request, form)
-            except (ReharnessError, StoreError) as error:
-                return _page("problem", 409, message=str(error), **frame)
+            except Exception as error:
+                if message := explanation_of(error):
+                    return _page("problem", 409, message=message, **frame)
+                raise
 
         return Route("/s/{session}" + path, endpoint, methods=[method])
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, is_full_disk
 from reharness.hashing import digest
 from reharness.revision.commits import commit_to_head, require_committed
 from reharness_store import audit
@@ -37,7 +37,8 @@ def check_out(app: App, journal: CheckoutRow) -> str:
     try:
         _replace(folder, old, new)
     except OSError as error:
-        raise ReharnessError(f"Could not write to {folder}: {error}. Mend that and try again.") from None
+        advice = "Free some space" if is_full_disk(error) else "Mend that"
+        raise ReharnessError(f"Could not write to {folder}: {error}. {advice} and try again.") from None
     finally:
         outcome = _settle(app, journal)
     return outcome
@@ -106,7 +107,7 @@ def _commit(folder: Path, files: Files, message: str | None) -> str:
         return ""
     try:
         return f" as commit {commit_to_head(folder, files, message)[:10]}"
-    except ReharnessError as error:
+    except (ReharnessError, OSError) as error:
         return f", but you need to commit that yourself. {str(error).rstrip('.')}"
 
 

@@ -11,7 +11,7 @@ from reharness.paging import ROOM, fitting
 from reharness.promotion.text import visible
 from reharness.registry import open_harness
 from reharness.revision.folder import unkeepable
-from reharness.revision.trees import builds_on_live, find_revision, protection_of, tree_of
+from reharness.revision.trees import find_revision, protection_of, require_live_base, tree_of
 from reharness.traces.text import fit
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
 from reharness_policies.rules import Violation
@@ -46,11 +46,7 @@ def propose_revision(
         raise ReharnessError("Give either `edits` or `patch`.")
     rationale = visible(rationale.replace("\r\n", "\n"))
     base = find_revision(app, opened, parent).id
-    if not builds_on_live(app, opened, base):
-        raise ReharnessError(
-            f"The harness is now at `{opened.live_revision}`, which `{base}` does not build on. "
-            "Call `get_harness`, then propose against the live revision."
-        )
+    require_live_base(app, opened, base)
     base_tree, reserved = tree_of(app, opened, base), opened.manifest.reserved()
     try:
         tree = apply_patch(base_tree, patch, reserved) if patch else apply_edits(base_tree, edits, reserved)

@@ -1,18 +1,15 @@
 """Stored revisions, and what the policy protects in the live one."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from reharness.app import App
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.manifest import Manifest
+from reharness_policies.edits import Protection, analyse
 from reharness_policies.rules import Tree
 from reharness_store.database import Store, find
 from reharness_store.revisions import RevisionRow, ancestry, load_tree
-
-if TYPE_CHECKING:
-    from reharness_policies.edits import Protection
 
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
@@ -34,6 +31,14 @@ def builds_on_live(app: App, harness: Harness, revision: str) -> bool:
     return False
 
 
+def require_live_base(app: App, harness: Harness, revision: str) -> None:
+    if not builds_on_live(app, harness, revision):
+        raise ReharnessError(
+            f"The harness is now at `{harness.live_revision}`, which `{revision}` does not build on. "
+            "Call `get_harness`, then `propose_revision` against the live revision."
+        )
+
+
 def tree_of(app: App, harness: Harness, revision: str | None) -> Tree:
     return _tree(app.store, harness.name, find_revision(app, harness, revision).id)
 
@@ -47,7 +52,7 @@ def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
     return {path: content for path, content in _tree(app.store, harness.name, row.id).items() if path not in withdrawn}
 
 
-def protection_of(app: App, harness: Harness, revision: str | None = None) -> "Protection":
+def protection_of(app: App, harness: Harness, revision: str | None = None) -> Protection:
     return _protection(app.store, harness.name, revision or harness.live_revision, harness.manifest.model_dump_json())
 
 
@@ -58,7 +63,5 @@ def _tree(store: Store, harness: str, revision: str) -> Tree:
 
 
 @lru_cache(maxsize=16)
-def _protection(store: Store, harness: str, revision: str, manifest: str) -> "Protection":
-    from reharness_policies.edits import analyse
-
+def _protection(store: Store, harness: str, revision: str, manifest: str) -> Protection:
     return analyse(_tree(store, harness, revision), Manifest.model_validate_json(manifest).rules())

@@ -5,6 +5,6 @@ JOBS = {
     "comparison": "reharness.improve.compare:compare",
     "improvement": "reharness.improve.loop:improve",
     "single_step": "reharness.improve.single_step:single_step",
-    "promotion": "reharness.promotion.request:judge_request",
+    "promotion": "reharness.promotion.job:judge_request",
     "training": "reharness.training.measuring:job",
 }

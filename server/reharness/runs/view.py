@@ -11,6 +11,7 @@ from reharness.app import App
 from reharness.arguments import RunId
 from reharness.errors import ReharnessError
 from reharness.gateway.budget import run_scope, spent
+from reharness.promotion.standing import standing_of
 from reharness_store import audit
 from reharness_store.database import find
 from reharness_store.results import Totals, totals_of
@@ -102,10 +103,8 @@ def view_run(app: App, run: str) -> RunView:
     row = find_run(app, run)
     fields: dict[str, Any] = {key: row.parameters.get(key) for key in ("revision", "split")}
     if row.kind == "promotion":
-        from reharness.promotion.request import verdict_of
-
         # No figure and no progress: even a count of calls would tell about held-out cases.
-        fields["verdict"], fields["reason"] = verdict_of(app, run) or (None, None)
+        fields["verdict"], fields["reason"] = standing_of(app, row.parameters["request"]) or (None, None)
     else:
         with app.store.read() as session:
             totals = totals_of(session, run, fields["revision"] if row.kind == "evaluation" else None)
@@ -125,7 +124,7 @@ def _usage(app: App, run: str, totals: Totals) -> Usage:
         cost_paid=paid.cost,
         calls_replayed=totals.replayed,
         calls_without_replay=totals.calls,
-        cost_without_replay=totals.cost,
+        cost_without_replay=totals.cost and round(totals.cost, 9),
         seconds_per_case=round(totals.seconds / totals.done, 3) if totals.done else None,
     )
 

@@ -1,10 +1,11 @@
 """Takes runs under a lease and executes them. A dead process's lease expires, and the next one resumes."""
 
 import logging
+import math
 import pkgutil
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -12,7 +13,7 @@ from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from reharness.app import App
-from reharness.errors import ReharnessError, RunInterrupted, sole_error
+from reharness.errors import RunInterrupted, explanation_of, is_full_disk, sole_error
 from reharness.runs.jobs import JOBS
 from reharness.runs.running import LeaseLost, Running
 from reharness.runs.view import RunView, cancel_run, view_run, wait_for
@@ -33,12 +34,26 @@ class Worker:
         self._app = app
         self._tasks = tasks
         self._taken: set[str] = set()
+        self._unsaved: dict[str, StoreError] = {}  # runs that could not even store how they ended
         self._room = anyio.Semaphore(RUNS_AT_ONCE)
 
     def take(self, run: str) -> None:
         if run not in self._taken:
             self._taken.add(run)
             self._tasks.start_soon(self._attempt, run)
+
+    async def follow(self, app: App, run: str, seconds: float, report: Callable[[RunView], Awaitable[None]]) -> RunView:
+        """Take the run if it is free, and wait for it as `app`'s caller. A store that holds it up is reported."""
+
+        async def check(view: RunView) -> None:
+            if error := self._unsaved.get(run):
+                raise StoreError(f"{error} Run {run} will go on from its last saved case.")
+            await report(view)
+
+        self._unsaved.pop(run, None)
+        self.take(run)
+        await wait_for(app, run, seconds, check)
+        return await to_thread.run_sync(view_run, app, run)
 
     async def resume_abandoned(self, only: str | None) -> None:
         def abandoned() -> list[str]:
@@ -65,6 +80,8 @@ class Worker:
                     await _execute(running)
         except LeaseLost:
             pass
+        except StoreError as error:
+            self._unsaved[run] = error
         except Exception:
             log.exception("Run %s could not be saved. It will be resumed.", run)
         finally:
@@ -98,11 +115,9 @@ async def _keep_lease(run: Running) -> None:
 def _ending(run: Running, error: Exception) -> tuple[str, str]:
     if isinstance(error, LeaseLost):
         raise error
-    if isinstance(error, RunInterrupted | StoreError):
-        return "incomplete", str(error)
-    if isinstance(error, ReharnessError):
-        return "failed", str(error)
-    # The text of an unforeseen error may hold a hidden case.
+    if message := explanation_of(error):
+        resumable = isinstance(error, RunInterrupted | StoreError) or is_full_disk(error)
+        return "incomplete" if resumable else "failed", message
     log.error("Run %s failed.", run.id, exc_info=error)
     cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
     return "failed", f"Reharness itself failed ({cause}). Ask the operator to look for {run.id} in the server's log."
@@ -125,10 +140,9 @@ async def run_to_end(app: App, run: str, on_progress: Callable[[RunView], object
             on_progress(view)
 
     try:
-        async with open_worker(app, only=run) as worker:
-            worker.take(run)
-            await wait_for(app, run, float("inf"), report)
+        with sole_error():
+            async with open_worker(app, only=run) as worker:
+                return await worker.follow(app, run, math.inf, report)
     except anyio.get_cancelled_exc_class():
         cancel_run(app, run)
         raise
-    return view_run(app, run)

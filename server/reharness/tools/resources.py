@@ -11,7 +11,7 @@ from mcp.types import Completion, CompletionArgument, CompletionContext, Resourc
 from pydantic import BaseModel
 
 from reharness.app import App
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, explanation_of
 from reharness.overview import get_harness
 from reharness.registry import stored_harness, visible_harnesses
 from reharness.revision.trees import readable_tree
@@ -30,8 +30,10 @@ def add_resources(server: MCPServer[Any], current_app: Callable[[], App]) -> Non
     def read(operation: Callable[[App], BaseModel | str]) -> str:
         try:
             result = operation(current_app())
-        except (ReharnessError, StoreError) as error:
-            raise ResourceNotFoundError(str(error)) from None
+        except Exception as error:
+            if message := explanation_of(error):
+                raise ResourceNotFoundError(message) from None
+            raise
         return result if isinstance(result, str) else result.model_dump_json(exclude_none=True)
 
     @server.resource("reharness://harnesses/{harness}", mime_type=JSON)

@@ -10,14 +10,13 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, Resource, TextContent, Tool
 
 from reharness.app import App
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, explanation_of
 from reharness.runs.view import RunView
 from reharness.runs.worker import Worker, open_worker
 from reharness.tools.catalog import TOOLS
 from reharness.tools.guidance import INSTRUCTIONS, explain_answer, improve_agent
 from reharness.tools.resources import add_resources, harness_resources
 from reharness_policies.access import Caller
-from reharness_store.database import StoreError
 
 MAX_RESULT_CHARACTERS = 24_000
 LOCAL_CLIENT = Caller("local client")
@@ -72,9 +71,9 @@ class ReharnessServer(MCPServer[Worker]):
             result = await TOOLS[name].call(
                 self.current_app(), context.request_context.lifespan_context, arguments, report
             )
-        except (ReharnessError, StoreError) as error:
-            return _error(str(error))
-        except Exception:
+        except Exception as error:
+            if message := explanation_of(error):
+                return _error(message)
             log.exception("Tool %s failed.", name)
             return _error(f"`{name}` failed inside Reharness. Ask the operator to read the server's log.")
         # Some clients show only the text and some only the structure, so each is complete.

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from reharness.app import App
 from reharness.errors import ReharnessError
-from reharness.runs.view import RunView, view_run, wait_for
+from reharness.runs.view import RunView
 from reharness.runs.worker import Worker
 from reharness.tools.schemas import flat_schema
 
@@ -67,9 +67,7 @@ class OperationTool:
         result: Any = await (call() if inspect.iscoroutinefunction(call) else to_thread.run_sync(call))
         if not self._returns_run:
             return result  # type: ignore[no-any-return]
-        worker.take(result)
-        await wait_for(app, result, wait_seconds, report)
-        return await to_thread.run_sync(view_run, app, result)
+        return await worker.follow(app, result, wait_seconds, report)
 
     def _parse(self, arguments: dict[str, Any]) -> BaseModel:
         properties = self.definition.input_schema["properties"]

@@ -1,0 +1,104 @@
+"""The run behind a request: the free checks, paying from the error budget, the trial and the verdict."""
+
+import asyncio
+
+from reharness.cases.model import SPLITS
+from reharness.promotion.evidence import Evidence
+from reharness.promotion.trial import hold_trial
+from reharness.promotion.webhook import announce
+from reharness.promotion.yardsticks import baseline_revision
+from reharness.revision.trees import protection_of, tree_of
+from reharness.runs.running import Running
+from reharness_policies.edits import judge
+from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
+from reharness_policies.promotion.gates import Gate, Kind, policy_gate, size_gate, verdict_from
+from reharness_store import audit
+from reharness_store.promotions import PromotionRow, looks_at
+from reharness_store.results import has_breached
+
+PASSED = "It passed every gate. A person decides next, with `reharness review` or `reharness approve`."
+REASONS: dict[Kind, str] = {
+    "policy": "It breaks the edit policy against the live revision. Call `propose_revision` again from the live one.",
+    "effects": "It breached an effect contract or lost a protected passage. Propose a revision that keeps them.",
+    "must_pass": "It breaks a must-pass case. Propose a revision that keeps them all.",
+    "size": "There are too few held-out cases for any result to pass. A gain of 10 points needs about "
+    "{needed}. Ask the operator to add cases, or to override this verdict.",
+    "gain": "The held-out cases do not show what was claimed. Find a larger gain on `selection` before asking again.",
+    "saving": "The held-out cases do not show that it is cheaper.",
+    "copied": "It copies answers from feedback cases and shows no gain on others. Propose a general fix.",
+    "limits": "It is not shown to stay within the operator's limits on cost or latency.",
+    "baseline": "It does not match one of the operator's fixed baseline flows.",
+}
+
+
+async def judge_request(run: Running) -> None:
+    """The job of a promotion's run. With the parameter `anyway`, too few cases do not keep it from measuring."""
+    anyway = bool(run.parameters.get("anyway"))
+    request = await asyncio.to_thread(_take_up, run)
+    if _is_open(request, anyway):
+        identities = {case.identity() for case in await run.cases("heldout")}
+        gates = await asyncio.to_thread(_free_checks, run, request)
+        level = None
+        if verdict_from(gates)[0] != "refused":
+            level, enough = await asyncio.to_thread(_spend, run, identities, anyway)
+            if not enough:
+                gates.append(size_gate(len(identities), level))
+        if level is not None and (enough or anyway):
+            evidence = await hold_trial(run, request, level, gates)
+        else:
+            evidence = Evidence(gates=gates)
+        request = await asyncio.to_thread(_conclude, run, evidence, level)
+    if request.verdict == "awaiting_approval" and request.run == run.id and not run.state.get("announced"):
+        await announce(run.app, run.harness, request)
+        run.state["announced"] = True
+        await run.checkpoint()
+
+
+def _is_open(request: PromotionRow, anyway: bool) -> bool:
+    unmeasured = request.verdict == "inconclusive" and not Evidence.model_validate(request.evidence).is_measured()
+    return request.verdict is None or (anyway and unmeasured)
+
+
+def _take_up(run: Running) -> PromotionRow:
+    with run.app.store.write() as session:
+        request = session.get_one(PromotionRow, run.parameters["request"])
+        if _is_open(request, bool(run.parameters.get("anyway"))):
+            request.run = run.id
+        return request
+
+
+def _free_checks(run: Running, request: PromotionRow) -> list[Gate]:
+    for name in run.harness.manifest.promotion.baselines:
+        baseline_revision(run, name)  # a mistake in the manifest should cost nothing
+    tree = tree_of(run.app, run.harness, request.revision)
+    gates = [policy_gate(judge(protection_of(run.app, run.harness), tree))]
+    with run.app.store.read() as session:
+        if has_breached(session, request.harness, request.revision, SPLITS):
+            gates.append(Gate("effects", "failed", "Effect contracts", "Breached in an earlier run."))
+    return gates
+
+
+def _spend(run: Running, identities: set[str], anyway: bool) -> tuple[float, bool]:
+    """The request's level, and whether there are cases enough. It is paid once, before any case is run."""
+    with run.app.store.write() as session:
+        request = session.get_one(PromotionRow, run.parameters["request"])
+        rows = looks_at(session, identities)
+        level = request.level or next_level([row.looks for row in rows])
+        enough = could_pass(len(identities), level)
+        if request.level is None and (enough or anyway):
+            request.level = level
+            for row in rows:
+                row.looks += 1
+            session.add_all(rows)
+        return level, enough
+
+
+def _conclude(run: Running, evidence: Evidence, level: float | None) -> PromotionRow:
+    verdict, obstacle = verdict_from(evidence.gates)
+    reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level)) if obstacle else PASSED
+    with run.app.store.write() as session:
+        request = session.get_one(PromotionRow, run.parameters["request"])
+        if _is_open(request, bool(run.parameters.get("anyway"))):
+            request.verdict, request.reason, request.evidence = verdict, reason, evidence.model_dump(mode="json")
+            audit.record(session, "reharness", "promotion_judged", request.harness, request=request.id, verdict=verdict)
+        return request
