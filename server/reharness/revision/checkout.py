@@ -18,6 +18,7 @@ from reharness.errors import ReharnessError, is_full_disk
 from reharness.hashing import digest
 from reharness.revision.commits import commit_to_head, require_committed
 from reharness_store import audit
+from reharness_store.database import StoreError
 from reharness_store.harnesses import HarnessRow
 from reharness_store.promotions import CheckoutRow, PromotionRow
 from reharness_store.revisions import RevisionRow, load_tree
@@ -89,6 +90,14 @@ def _settle(app: App, journal: CheckoutRow) -> str:
     else:
         _replace(folder, written, {path: old[path] for path in written})
         outcome = "The files were put back."
+    try:
+        _close(app, journal, complete, outcome)
+    except StoreError as error:
+        raise StoreError(f"{outcome} The next command records that, since this one could not. {error}") from error
+    return outcome
+
+
+def _close(app: App, journal: CheckoutRow, complete: bool, outcome: str) -> None:
     with app.store.write() as session:
         session.delete(session.get_one(CheckoutRow, journal.harness))
         harness = session.get_one(HarnessRow, journal.harness)
@@ -99,7 +108,6 @@ def _settle(app: App, journal: CheckoutRow) -> str:
                 harness.live_revision = journal.new
         else:
             audit.record(session, journal.decider, "checkout_undone", journal.harness, request=journal.request)
-    return outcome
 
 
 def _commit(folder: Path, files: Files, message: str | None) -> str:
