@@ -6,8 +6,9 @@ from importlib.metadata import version
 import pytest
 
 from reharness.demo import install_agent
+from reharness.onboarding.init import init
 from reharness.promotion.decisions import reject
-from reharness.registry import open_harness
+from reharness.registry import open_harness, register
 from tests.promotion.support import judged
 from tests.support import one_call
 from tests.support.client import run_cli
@@ -58,3 +59,13 @@ def test_the_demo_takes_a_fresh_copy_where_the_old_one_could_not_play(app, make_
     assert (harness.name, install_agent(app).name) == ("demo-3", "demo-3")
     reject(app, request.id)
     assert install_agent(app).name == "demo-4"
+
+
+@pytest.mark.parametrize("parameters", ["question, user, ctx", "ctx, question", "question, *, ctx, tone=None"])
+async def test_the_driver_that_init_writes_passes_ctx_on(app, client, model, tmp_path, parameters):
+    folder = tmp_path / "agent"
+    folder.mkdir()
+    (folder / "bot.py").write_text(f"def answer({parameters}):\n    return ctx.llm(question)\n")
+    init(folder, api_base=model.url)
+    run = await client.finish("run_evaluation", harness=register(app, folder).name)
+    assert (run["errors"], model.prompts) == (0, ["Hello. What can you help me with?"])

@@ -108,8 +108,9 @@ def _required(function: Function) -> list[str]:
 
 
 def _several(function: Function) -> tuple[str, ...]:
-    required = _required(function)
-    return tuple(required) if required[1:] not in ([], ["ctx"]) else ()
+    required, args = _required(function), function.args
+    by_name = [name.arg for name, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if not default]
+    return (*required, *by_name) if by_name or required[1:] not in ([], ["ctx"]) else ()
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:

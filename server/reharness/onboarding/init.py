@@ -30,8 +30,8 @@ DRIVER_SOURCE = """\
 from {entry.module.name} import {entry.name} as agent
 
 
-def answer(request):
-    return agent(**request)
+def answer(request{takes}):
+    return agent(**request{passes})
 """
 CASE_FILES = [f"cases{suffix}" for suffix in JSON_SUFFIXES + CSV_SUFFIXES]
 
@@ -63,7 +63,8 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     if entry.parameters:
         driver = Module(PurePosixPath(entry.module.path).with_name(DRIVER).as_posix(), entry.module.syntax)
         _refuse_to_overwrite(folder / driver.path)
-        files[driver.path] = DRIVER_SOURCE.format(entry=entry)
+        takes, passes = (", ctx", ", ctx=ctx") if "ctx" in entry.parameters else ("", "")
+        files[driver.path] = DRIVER_SOURCE.format(entry=entry, takes=takes, passes=passes)
     purpose = (ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0]
     from_subfolder = entry.kind != "script" and project.neighbours(entry.module)
     settings = {

@@ -30,6 +30,6 @@ def starter_cases(entry: Entry, modules: list[Module], protection: Protection) -
     if entry.kind == "pydantic_ai" and "deps_type=" in ast.unparse(entry.module.assignments[entry.name]):
         cases = [{**case, "input": {"message": case["input"], "deps": {}}} for case in cases]
     if entry.parameters:
-        first, *rest = entry.parameters
+        first, *rest = (name for name in entry.parameters if name != "ctx")
         cases = [{**case, "input": {first: case["input"], **dict.fromkeys(rest, "")}} for case in cases]
     return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)
