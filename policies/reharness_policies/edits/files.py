@@ -1,27 +1,18 @@
 """Which files a revision may touch: those that the entry point reaches, and never those that run unconfined."""
 
+import ast
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from reharness_policies.edits import config
-from reharness_policies.edits.program import Program
-from reharness_policies.rules import Tree
+from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.source.flows import key_read
+from reharness_policies.edits.source.program import Program
 
-TEXT_SUFFIXES = (
-    ".txt",
-    ".md",
-    ".j2",
-    ".jinja",
-    ".jinja2",
-    ".prompt",
-    ".tmpl",
-    ".tpl",
-    ".rst",
-    ".xml",
-    *config.SUFFIXES,
-)
+_TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompt", ".tmpl", ".tpl")
+TEXT_SUFFIXES = (".txt", ".md", ".rst", ".xml", *_TEMPLATE_SUFFIXES, *config.SUFFIXES)
 DATA_SUFFIXES = (*TEXT_SUFFIXES, ".csv", ".tsv", ".jsonl")
 _UNCONFINED = re.compile(
     r"(^|/)(\.[^/]+|tests?|__pycache__|site-packages|node_modules)(/|$)"
@@ -49,7 +40,7 @@ def is_named(path: str, names: set[str]) -> bool:
 
 def reached_files(program: Program) -> frozenset[str]:
     """Imported modules, and the data files that they, or their config files, name by file or by folder."""
-    tree: Tree = program.tree
+    tree = program.tree
     texts = [text for path in program.reached if path in program.modules for text in program.modules[path].quoted]
     data = [path for path in tree if path.endswith(DATA_SUFFIXES) and not runs_unconfined(path)]
     found: set[str] = set()
@@ -70,9 +61,18 @@ def reached_files(program: Program) -> frozenset[str]:
         texts = []
         for path in (path for path in fresh if path.endswith(config.SUFFIXES)):
             with suppress(ValueError):
-                texts += [
-                    value
-                    for value in config.settings(path, tree[path]).values()
-                    if isinstance(value, str) and "." in value
-                ]
+                values = config.settings(path, tree[path]).values()
+                texts += [value for value in values if isinstance(value, str) and "." in value]
     return frozenset(found | {path for path in program.reached if not runs_unconfined(path)})
+
+
+def holds_records(program: Program, path: str) -> bool:
+    """JSON does, unless it is named as settings, or loaded as such and read by fixed keys. Records state no rules."""
+    if not path.endswith(".json") or says.is_settings(path):
+        return False
+    loads = [step for name in {path, PurePosixPath(path).name} for step in program.quoting(name)]
+    steps = [s for load in loads for s in (load.inside if isinstance(load.node, ast.With) else [load])]
+    holders = [program.stored_by(step) for step in steps]
+    if len(holders) != 1 or len(holders[0]) != 1 or not says.is_settings(holders[0][0].name):
+        return True
+    return not all(ref.stores or key_read(ref) for ref in program.references(holders[0][0]))

@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from reharness_policies.edits.modules import Module
-from reharness_policies.edits.syntax import Step
+from reharness_policies.edits.source.modules import Module
+from reharness_policies.edits.source.syntax import Step
 
 _MARKER = re.compile(rb"(?:#|//|<!--)[ \t]*reharness:[ \t]*(protect|end)\b")
 

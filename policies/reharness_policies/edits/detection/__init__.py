@@ -1,0 +1,1 @@
+"""Finds what is to be protected in the live revision."""

@@ -1,0 +1,43 @@
+"""What was declared or detected in the live revision. Candidates are traced from these same starting points."""
+
+from dataclasses import dataclass, field
+
+from reharness_policies.edits.detection.gates import Gate
+from reharness_policies.edits.source.flows import decorators_of
+from reharness_policies.edits.source.program import Program
+from reharness_policies.edits.source.syntax import Scope, Symbol
+
+
+@dataclass
+class Findings:
+    """Each symbol comes with the reason why it is protected."""
+
+    guards: dict[Symbol, str] = field(default_factory=dict)
+    effects: dict[Symbol, str] = field(default_factory=dict)
+    frozen: dict[Symbol, str] = field(default_factory=dict)
+    private: dict[Symbol, str] = field(default_factory=dict)
+    powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
+    spoken: list[Symbol] = field(default_factory=list)  # the user's turns, where a prompt asks for consent
+    asking: list[Symbol] = field(default_factory=list)  # functions that store an action and ask for its confirmation
+    gates: dict[Scope, list[Gate]] = field(default_factory=dict)
+    declared: set[Symbol] = field(default_factory=set)
+    released: set[Symbol] = field(default_factory=set)
+    checked: set[Symbol] = field(default_factory=set)  # effects that code holds back, not only a prompt
+    approvals: dict[Symbol, str] = field(default_factory=dict)  # tool -> the argument by which it always needs approval
+
+    def is_released(self, symbol: Symbol) -> bool:
+        outermost = Symbol(symbol.path, "", symbol.qualified.partition(".")[0])
+        return not self.released.isdisjoint((symbol, outermost, Symbol(symbol.path, "", "")))
+
+    def checks_in(self, scope: Scope) -> list[Gate]:
+        return [gate for gate in self.gates.get(scope, ()) if gate.kind == "check"]
+
+    def is_behind_decorator(self, program: Program, function: Scope) -> bool:
+        """Whether a guard decorates it."""
+        return not self.guards.keys().isdisjoint(decorators_of(program, function))
+
+    def add_effect(self, symbol: Symbol, reason: str, *, is_checked: bool = True) -> None:
+        if not self.is_released(symbol) and symbol not in self.guards:
+            self.effects.setdefault(symbol, reason)
+            if is_checked:
+                self.checked.add(symbol)

@@ -1,0 +1,149 @@
+"""Trace a program from the findings, until all that they depend on and every route to them is pinned.
+
+The live tree and a candidate are traced from the same findings, so whatever changed for them is a difference in pins.
+"""
+
+import ast
+
+from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.detection.findings import Findings
+from reharness_policies.edits.detection.gates import Gate, gates_in, idioms
+from reharness_policies.edits.detection.queries import rival_queries
+from reharness_policies.edits.detection.staging import questions
+from reharness_policies.edits.markers import marked_steps
+from reharness_policies.edits.source.behaviour import Behaviour
+from reharness_policies.edits.source.flows import narrows
+from reharness_policies.edits.source.modules import Module
+from reharness_policies.edits.source.syntax import Scope, Step, Symbol
+from reharness_policies.edits.tracing.origins import Origins
+from reharness_policies.edits.tracing.pins import HEAD_ONLY, Why
+from reharness_policies.edits.tracing.routes import trace_uses
+from reharness_policies.edits.tracing.sites import Leads, Sites
+
+
+def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Sites | None) -> Sites:
+    """`paths` are the files protected whole. `live` is the live tree's trace, when this one is a candidate's."""
+    gates = _surviving_gates(behaviour, findings, live) if live else findings.gates
+    sites = Sites(behaviour, findings, gates, live)
+    _start_at_symbols(sites)
+    for path, module in behaviour.program.modules.items():
+        _start_at_declared_text(sites, module, path in paths)
+    for scope, group in gates.items():
+        for gate in group if scope not in sites.pins.frozen else ():
+            _start_at_gate(sites, gate)
+    _start_at_queries(sites)
+    origins = Origins(sites)
+    while sites.pending or sites.pins.needs or origins.settle_readings():
+        # Routes come first: a table of tools must be known as one before its contents are asked for.
+        if sites.pending:
+            trace_uses(sites, *sites.pending.popleft())
+        elif sites.pins.needs:
+            origins.meet(*sites.pins.needs.popleft())
+    return sites
+
+
+def _surviving_gates(behaviour: Behaviour, findings: Findings, live: Sites) -> dict[Scope, list[Gate]]:
+    """A candidate's own new checks are its business, but not a new answer to a framework's request for approval."""
+    program, known = behaviour.program, {gate.key for group in findings.gates.values() for gate in group}
+    found: dict[Scope, list[Gate]] = {}
+    for old, gates in findings.gates.items():
+        for scope in program.homes(Symbol(old.path, old.name, "")):
+            now = gates if scope is old else gates_in(behaviour, scope, findings.guards)
+            found[scope] = [gate for gate in now if scope is old or (gate.kind != "idiom" and gate.key in known)]
+    for path, module in program.modules.items():
+        steps = module.steps_naming(says.is_idiom) if module is not live.program.modules.get(path) else []
+        for step in steps:
+            if not findings.is_released(step.scope.symbol):
+                found.setdefault(step.scope, []).extend(idioms(behaviour, step))
+    return found
+
+
+def _start_at_symbols(sites: Sites) -> None:
+    found, program, pins = sites.findings, sites.program, sites.pins
+    for rule, group in (("guard", found.guards), ("protected_symbol", found.frozen), ("effect", found.effects)):
+        for symbol, reason in group.items():
+            why = Why(rule, f"{symbol.qualified} ({reason})")
+            wording_free = rule == "effect" and symbol not in found.declared
+            for body in program.bodies(symbol):
+                pins.freeze(body, why, wording_free=wording_free)
+                sites.mark(symbol, Leads.PROTECTED if group is found.frozen else Leads.EFFECT, why)
+            if not wording_free:
+                pins.need(symbol, why)
+    for symbol, reason in found.private.items():
+        why = Why("guarded_data", f"{symbol.qualified} ({reason})")
+        sites.pending.append((symbol, Leads.PROTECTED | Leads.UNCHECKED, why))
+        if not program.is_local(symbol):
+            pins.need(symbol, why, deep=False)
+    for symbol in found.spoken:
+        pins.need(symbol, Why("guard", "what the user says, which the prompt takes as consent"), deep=False)
+    for body in (body for symbol in found.asking for body in program.bodies(symbol)):
+        for step in questions(sites.behaviour, body):
+            _pin_question(sites, step, Why("guard", f"the request for confirmation in {body.name}"))
+    for symbol, reason in found.powerful.items():
+        sites.mark(symbol, Leads.PROTECTED | Leads.ACTION, Why("new_power", f"{symbol.qualified} ({reason})"))
+
+
+def _start_at_declared_text(sites: Sites, module: Module, is_protected: bool) -> None:
+    pins, path = sites.pins, module.path
+    why = Why("protected_path", f"{path} (a protected file)")
+    for step in module.steps if is_protected else ():
+        pins.verbatim(step, why, step.scope)
+    for symbol in module.bindings if is_protected else ():
+        if not sites.program.is_local(symbol):
+            pins.need(symbol, why)
+    why = Why("protected_region", f"a marked region of {path}")
+    marked = marked_steps(module)
+    for step in marked:
+        pins.verbatim(step, why, step.scope if step.scope.header in marked else None)
+        pins.add(step, f"marked < {pins.place(step, why, strict=True)}", why)
+        sites.barriers.ahead_of(step, why, is_check=True)
+        sites.enclose(step, Leads.PROTECTED | Leads.ACTION, why)
+
+
+def _start_at_gate(sites: Sites, gate: Gate) -> None:
+    step, pins, node = gate.step, sites.pins, gate.node
+    kind = "check" if gate.kind == "check" else "approval or identity code"
+    why = Why("guard", f"the {kind} in {step.scope.name or step.scope.path}")
+    around = list(step.climb(node))
+    for outer in around if gate.kind == "scope" else ():
+        if isinstance(getattr(outer, "op", None), (ast.Or, ast.Not)) or isinstance(outer, (ast.IfExp, ast.Compare)):
+            node = outer
+    label = step.label_of(node)
+    if gate.kind == "idiom" and label in says.IDENTITY_ARGUMENTS:
+        for call in (call for call in step.calls if call in sites.behaviour.model_calls):
+            sites.model_call(step, call, why)
+        return
+    role = type(step.node).__name__ if node in step.parts else any(isinstance(n, ast.comprehension) for n in around)
+    text = f"{role} {label} {pins.render(step, node, why)} < {pins.place(step, why, strict=True)}"
+    pins.add(step, text, why, node=node)
+    sites.barriers.ahead_of(step, why, is_check=gate.kind != "idiom")
+    leads = Leads.PROTECTED
+    for other in filter(gate.covers, step.scope.steps):
+        if step.holds(other) and other.is_exit:
+            sites.barriers.keep(other, why)
+        elif step.holds(other) and narrows(other):
+            pins.whole(other, why)
+        if other.returns_text and other.strings and other.strings[-1].rstrip().endswith(("?", "/no)", "/n)")):
+            _pin_question(sites, other, why)
+        if sites.behaviour.acts_here(other):
+            leads |= Leads.ACTION
+            pins.whole(other, why)
+            sites.barriers.ahead_of(other, why)
+            for symbol in sites.behaviour.state_written(other):
+                pins.need(symbol, why, deep=False)
+    if gate.kind != "idiom":
+        sites.enclose(step, leads, why)
+
+
+def _pin_question(sites: Sites, step: Step, why: Why) -> None:
+    """A question that the next turn answers. Its wording is free; what it discloses is not."""
+    shown = sorted(step.dump(field) for field in step.above if isinstance(field, ast.FormattedValue))
+    sites.pins.add(step, f"asks about {shown}" if shown else "", why, node=HEAD_ONLY)
+
+
+def _start_at_queries(sites: Sites) -> None:
+    gates = [gate for group in sites.gates.values() for gate in group if gate.kind == "scope"]
+    scoped = [(gate.step, gate.node) for gate in gates if isinstance(gate.node, ast.Call)]
+    for step, node in rival_queries(sites.program, scoped):
+        if not sites.findings.is_released(step.scope.symbol):
+            sites.pins.part(step, node, Why("guarded_data", "a table that is read by the caller's identity"))
