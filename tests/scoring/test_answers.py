@@ -98,11 +98,61 @@ def score(scorer, output, steps=(), error=None, **fields):
         ("json_field", {"block": 1}, {"block": True}, 0),
         ("json_field", {}, {"note": None}, 0),
         ("json_field", "[" * 5000, {"a": 1}, 0),
+        ("json_field", 'Here is the JSON: {"a": 1}\nHope this helps!', {"a": 1}, 1),
+        ("json_field", 'Either {"a": 1} or {"a": 2}', {"a": 1}, 0),
+        ("json_field", '<think>{"a": 2}</think>\n``` json\n{"a": 1}', {"a": 1}, 1),
+        ("json_field", '```json\n{"a": 1}\n```\nRun:\n```sh\nls ${x}\n```', {"a": 1}, 1),
+        ("json_field", '```json\n{"a": 1, "code": "```py```"}\n```', {"a": 1}, 1),
+        ("json_field", '```json\n{"a": 1}\n```\nSorry:\n```json\n{"a": 2,}\n```', {"a": 1}, 0),
+        ("exact_match", "'The Beatles'", "Beatles", 1),
+        ("exact_match", "**The** Beatles", "_The Beatles_", 1),
+        ("exact_match", "\uff14\uff12", "42", 1),
+        ("exact_match", "1\u202f200", 1200, 1),
+        ("exact_match", "1,2,3", "1, 2, 3", 1),
+        ("exact_match", "x^2", "x*2", 0),
+        ("contains", "<think>Paris? No.</think>London", "Paris", 0),
+        ("contains", "<think>Paris? Or", "Paris", 0),
+        ("contains", "He was born in 1990.[1]", "1990", 1),
+        ("contains", "|Oven|40|50|", "40", 1),
+        ("contains", "서울입니다", "서울", 1),
+        ("contains", "กรุงเทพคือเมืองหลวง", "กรุงเทพ", 1),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_scores(scorer, output, expected, right):
     assert score(scorer, output, expected=expected) == pytest.approx(right)
+
+
+@pytest.mark.parametrize(
+    ("output", "right", "wrong"),
+    [
+        (r"\boxed{\frac{1}{2}}", 0.5, 2),
+        (r"\(-\dfrac{3}{4}\)", -0.75, 4),
+        (r"\boxed{1,\!200} after 3 steps", 1200, 3),
+        (r"1\,200", 1200, 200),
+        ("1'200 CHF", 1200, 200),
+        (r"-\$5", -5, 5),
+        (r"3 \times 10^{8}", 3e8, 8),
+        ("2.5 \u00d7 10⁻³ m", 0.0025, 10),
+        ("It is 3e8", 3e8, 3),
+        (r"40 \text{ cm}^{2}", 40, 2),
+        ("40 m²", 40, 2),
+        ("2 1/2 hours", 2.5, 0.5),
+        ("-2½ degrees", -2.5, -2),
+        (r"2\frac{1}{2}", 2.5, 10.5),
+        ("1 / 2", 0.5, 2),
+        ("$1.5 million", 1_500_000, 1500),
+        ("42【4:0†source】 [1, 2], see https://example.com/7", 42, 7),
+        ("<think>It is 4</think>I do not know", None, 4),
+        ("2^10", None, 10),
+        (r"\sqrt{2}", None, 2),
+        ("5/0", None, 5),
+        ("0/0", None, 0),
+    ],
+)
+def test_a_number_as_models_write_it(output, right, wrong):
+    assert not last_number(output, wrong)
+    assert right is None or last_number(output, right)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from reharness.scoring.text import THINK, THOUGHT
 from reharness_policies.edits import Edit
 
 SEARCH, DIVIDER, REPLACE = "<<<<<<< SEARCH", "=======", ">>>>>>> REPLACE"
 NO_CHANGE = "NO CHANGE"
 _MARKER = re.compile(r"^([ \t]*(?:<{5,9} ?SEARCH|>{5,9} ?REPLACE))[ \t]*$", re.MULTILINE)
-_THINK, _THOUGHT = r"<think(?:ing)?>|\[THINK\]", r"(?:</think(?:ing)?>|\[/THINK\])"
 _PATH = r"[\w./-]+\.\w+"
 
 
@@ -30,7 +30,7 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
     text = _without_thinking(text.replace("\r\n", "\n"))
     parts = _MARKER.split(text)  # prose, SEARCH, block, REPLACE, prose, ...
     if len(parts) == 1:
-        if re.search(rf"^\W*{NO_CHANGE}\b(?! (to|in|for)\b)", text, re.MULTILINE):
+        if re.search(rf"^[^\w\n]*{NO_CHANGE}\b(?! (to|in|for)\b)", text, re.MULTILINE):
             return Reply(text.strip(), [])
         raise Malformed(f"The reply has no edit. Send {SEARCH} blocks, or the line {NO_CHANGE}.")
     path = next(iter(paths)) if len(paths) == 1 else None
@@ -64,12 +64,12 @@ def render_reply(rationale: str, edits: Iterable[Edit]) -> str:
 
 def _without_thinking(text: str) -> str:
     """Blocks drafted while thinking are no edits, but an edit may itself handle such tags."""
-    if re.match(rf"\s*({_THINK})", text):
-        if not (closing := re.search(_THOUGHT, text)):
+    if re.match(rf"\s*({THINK})", text):
+        if not (closing := re.search(THOUGHT, text)):
             raise Malformed("The reply ended while still thinking. Think less and send the edit.")
         return text[closing.end() :]
     # Some chat templates write the opening tag themselves.
-    for closing in re.finditer(rf"(?m)^{_THOUGHT}|{_THOUGHT}$", text):
+    for closing in re.finditer(rf"(?m)^{THOUGHT}|{THOUGHT}$", text):
         following = _MARKER.search(text, closing.end())
         if not following or following[1].endswith("SEARCH"):  # else it stands inside a block
             return text[closing.end() :]

@@ -1,21 +1,18 @@
 """The built-in comparisons of an output with one expected answer."""
 
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from decimal import Context, Decimal
 
 from pydantic import JsonValue
 
-from reharness.scoring.text import plain_numbers, words
+from reharness.scoring.numbers import as_number, equal_numbers, last_quantity
+from reharness.scoring.text import without_thinking, words
 from reharness.traces.text import text_of, unescape
 
 SECONDS_PER_PATTERN = 2
-_NUMBER = re.compile(r"(?:(?<![A-Za-z\d-])-[$€£¥]?)?\d++(?:[.,]\d++)*+(?:[eE][-+]?\d{1,3}(?!\d))?")
-_FRACTION = re.compile(rf"({_NUMBER.pattern})(?:/(\d++)(?![.,]\d))?")
-_NO_QUANTITY = re.compile(r"(?<=[A-Za-z^])\d(?![.,]?\d)|(?<=\S) ?\[\d{1,2}\]")  # CO2, m^2, a source's [1]
+_FENCE_LABEL = re.compile(r"\s*(json\w*)?\s*", re.IGNORECASE)
 _LETTER_A = re.compile(r"(?<=[\w:,] )A(?=\s)")
 
 
@@ -25,7 +22,7 @@ def exact_match(output: JsonValue, expected: JsonValue) -> bool:
     if expected is None:
         return output is None
     if isinstance(expected, int | float) and not isinstance(expected, bool):
-        return _equal_numbers(as_number(" ".join(words(text_of(output)))), as_number(expected))
+        return equal_numbers(as_number(" ".join(words(text_of(output)))), as_number(expected))
     return words(text_of(output)) == words(text_of(expected))
 
 
@@ -35,7 +32,7 @@ def f1(output: JsonValue, expected: JsonValue) -> float:
 
 
 def contains(output: JsonValue, expected: JsonValue) -> bool:
-    text = output if isinstance(output, str) else unescape(text_of(output))
+    text = without_thinking(output) if isinstance(output, str) else unescape(text_of(output))
     wanted = " ".join(words(text_of(expected), gap=" "))
     # In "option A is right" the A is no article, and a comma keeps it from being dropped as one.
     return any(f" {wanted} " in f" {' '.join(words(said, gap=' '))} " for said in {text, _LETTER_A.sub("A,", text)})
@@ -48,13 +45,7 @@ def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
 
 
 def last_number(output: JsonValue, expected: JsonValue) -> bool:
-    text = plain_numbers(text_of(output))
-    if not (numbers := _FRACTION.findall(_NO_QUANTITY.sub(" ", text)) or _FRACTION.findall(text)):
-        return False
-    said, divisor = as_number(numbers[-1][0]), as_number(numbers[-1][1])
-    if said and divisor:
-        said = Context(traps=[]).divide(said, divisor)  # an answer of a million digits overflows
-    return _equal_numbers(said, as_number(expected))
+    return any(equal_numbers(said, as_number(expected)) for said in last_quantity(without_thinking(text_of(output))))
 
 
 def json_field(output: JsonValue, expected: JsonValue) -> bool:
@@ -64,22 +55,6 @@ def json_field(output: JsonValue, expected: JsonValue) -> bool:
 def has_arguments(arguments: JsonValue, expected: JsonValue) -> bool:
     """Stricter than an answer's words: ana@x.io and an.a@x.io are different people."""
     return _same(arguments, expected, lambda a, b: a == b and isinstance(a, bool) == isinstance(b, bool), whole=False)
-
-
-def as_number(value: JsonValue) -> Decimal | None:
-    text = plain_numbers(text_of(value)).strip().removeprefix("+").lstrip("$€£¥").rstrip("%€ ")
-    if not _NUMBER.fullmatch(text) or "," in text or text.count(".") > 1:
-        return None
-    return Decimal(re.sub("[$€£¥]", "", text))
-
-
-def _equal_numbers(said: Decimal | None, wanted: Decimal | None) -> bool:
-    """Forgives only the last digits of floating-point arithmetic."""
-    if said is None or wanted is None:
-        return False
-    if said == said.to_integral_value() and wanted == wanted.to_integral_value():
-        return said == wanted
-    return math.isclose(said, wanted, rel_tol=1e-14)
 
 
 def _same(said: JsonValue, wanted: JsonValue, equal: Callable[[JsonValue, JsonValue], bool], whole: bool) -> bool:
@@ -99,13 +74,15 @@ def _same(said: JsonValue, wanted: JsonValue, equal: Callable[[JsonValue, JsonVa
 
 
 def _parsed(output: JsonValue) -> JsonValue:
-    """The JSON in a model's text: all of it, or its last fenced block."""
+    """The JSON in a model's text: all of it, its last fenced JSON, or the one object among its words."""
     if not isinstance(output, str):
         return output
-    parts = output.split("```")
-    for text in (output, *parts[-2:-1]):
+    answer = without_thinking(output)
+    blocks = [_FENCE_LABEL.sub("", block, count=1) for block in answer.split("```")[1::2]]
+    fenced = [block for block in blocks if block.startswith(("{", "["))]
+    for text in (output, *fenced[-1:], answer[answer.find("{") : answer.rfind("}") + 1]):
         try:
-            value: JsonValue = json.loads(text.removeprefix("json").removeprefix("JSON"))
+            value: JsonValue = json.loads(text)
         except (ValueError, RecursionError):
             continue
         return value

@@ -28,7 +28,7 @@ Give your reason in a sentence or two, then end with exactly "VERDICT: PASS" or 
 REMINDER = 'Reply with only "VERDICT: PASS" or "VERDICT: FAIL".'
 
 # Only at the very end, so that a verdict quoted from the output does not count.
-_VERDICT = re.compile(r"(?:\A|verdict\W{1,8})(pass|fail)[\s.*`]*\Z", re.IGNORECASE)
+_VERDICT = re.compile(r"(?:\A[*`]*|verdict\W{1,8})(pass|fail)(?:ed)?[\s.!*`✅❌]*\Z", re.IGNORECASE)
 
 
 async def judge(harness: Harness, gateway: "Gateway", case: Case, output: JsonValue) -> float:

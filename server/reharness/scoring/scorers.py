@@ -12,10 +12,11 @@ from pydantic import JsonValue
 from reharness.cases.model import Case
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.harness import Harness
-from reharness.scoring.answers import COMPARISONS, as_number, matches_pattern
+from reharness.scoring.answers import COMPARISONS, matches_pattern
 from reharness.scoring.effects import wrong_effects
 from reharness.scoring.errors import ScoringError
 from reharness.scoring.judge import judge
+from reharness.scoring.numbers import as_number
 from reharness.traces.model import Trace
 from reharness.traces.text import text_of
 

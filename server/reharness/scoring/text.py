@@ -3,30 +3,35 @@
 import re
 import unicodedata
 
+from reharness.scoring.numbers import plain_numbers
+
 # Scripts that put no spaces between words count each character as one.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+THINK, THOUGHT = r"<think(?:ing)?>|\[THINK\]", r"(?:</think(?:ing)?>|\[/THINK\])"
 
-_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
-_ARTICLE = re.compile(r"(?<![\w.'’-])(?!a\s[b-z](?![\w'’-]|\.\w))(?:an?|the)\s+(?=\S)")  # but "a b c" is three letters
-_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})++(?!,?\d)")
-_BARE_POINT = re.compile(r"(?<![\w.)\]])\.(?=\d)")
-_SPARE_ZEROS = re.compile(r"(?<![\w.])(\d++)(?:\.00?|(\.[1-9])0)(?!\.?\d)")
-_UNSPACED = re.compile(f"[{UNSPACED}]")
+_ARTICLE = re.compile(
+    r"(?<![^\W_])(?<![.-])(?<!\w['’_])"
+    r"(?!a\s[b-z](?![\w'’-]|\.\w))(?:an?|the\**)\s+(?=\S)"  # but "a b c" is three letters
+)
+# Thai and Lao have no spaces either, and Korean joins particles to its words.
+_UNSPACED = re.compile(f"[{UNSPACED}\u0e01-\u0e4e\u0e81-\u0ece\uac00-\ud7a3]")
+_BETWEEN_NUMBERS = re.compile(r"[|\[\]]|[%*],")  # |40|50|, 1990[1], 40%,50%
 _MARK = re.compile(
     r"""(?P<kept>
         (?<=\d)[^\w\s]++(?=\d) | (?<=\d)_++(?=\d)   # 1.5, 1/2, 3:15
       | (?<![a-z\d-])-(?=[$€£¥]?\d) | (?<=\de)-(?=\d)  # -5, 1e-5
       | (?<=\d\s)[*/](?=\s\d)                       # 2 * 3
       | (?<=[a-z])\# | (?<=\b[a-z])-(?!\w)          # C#, A-
+      | (?<=[a-z)])\^(?=\d)                         # x^2
     ) | [^\w\s] | _""",
     re.VERBOSE,
 )
 
 
-def plain_numbers(text: str) -> str:
-    """The same text with one spelling of minus, no commas between thousands, and 0.5 for .5 and 0.50."""
-    text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text.translate(_DASHES).replace("{,}", ","))
-    return _SPARE_ZEROS.sub(r"\1\2", _BARE_POINT.sub("0.", text))
+def without_thinking(text: str) -> str:
+    """What follows a reasoning model's thoughts. Some chat templates write the opening tag themselves."""
+    *thoughts, answer = re.split(THOUGHT, text)
+    return "" if not thoughts and re.match(rf"\s*({THINK})", text) else answer
 
 
 def words(text: str, gap: str = "") -> list[str]:
@@ -34,7 +39,7 @@ def words(text: str, gap: str = "") -> list[str]:
 
     def replace(mark: re.Match[str]) -> str:
         if mark["kept"]:
-            return mark[0]
+            return " " if _BETWEEN_NUMBERS.search(mark[0]) else mark[0]
         kind = unicodedata.category(mark[0])
         if kind[0] in "PC" or mark[0] in "$`|~^":
             return gap
