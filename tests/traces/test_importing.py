@@ -13,6 +13,8 @@ from reharness.errors import ReharnessError
 from reharness.traces.importing import import_file, pull_langfuse
 from reharness.traces.ingest import Stored
 from reharness.traces.listing import list_traces
+from reharness.traces.readers.answers import read_answers
+from reharness.traces.readers.files import BATCH_BYTES, read_batches
 from reharness.traces.reading import get_trace
 from tests.support.client import run_cli
 from tests.traces.builders import chat, exchange, ingest, otlp, span
@@ -60,6 +62,63 @@ def test_a_file_as_people_save_it(app, tmp_path, name, content):
 def test_loose_messages_are_one_transcript(app, tmp_path, content):
     load(app, tmp_path / "chat.json", content)
     assert [(row.input, row.output) for row in list_traces(app, "agent").traces] == [("Café open?", "Yes")]
+
+
+def test_a_databases_rows_are_one_transcript_for_each_conversation(app, tmp_path):
+    said = [("a", "user", "Open?"), ("b", "user", "Parking?"), ("a", "assistant", "Yes"), ("b", "assistant", "No")]
+    rows = [dict(zip(("session_id", "role", "content"), row, strict=True)) for row in said]
+    load(app, tmp_path / "rows.json", json.dumps(rows))
+    found = {row.conversation: (row.input, row.output) for row in list_traces(app, "agent").traces}
+    assert found == {"a": ("Open?", "Yes"), "b": ("Parking?", "No")}
+
+
+@pytest.mark.parametrize("reply", [{"response": {"choices": [{"message": MESSAGES[1]}]}}, {"completion": "Yes"}])
+def test_a_log_of_requests_has_its_replies(app, tmp_path, reply):
+    load(app, tmp_path / "log.jsonl", json.dumps({"messages": MESSAGES[:1], **reply}))
+    assert [(row.input, row.output, row.calls) for row in list_traces(app, "agent").traces] == [
+        ("Café open?", "Yes", 1)
+    ]
+
+
+@pytest.mark.parametrize("start", ["2025-06-15 15:06:40", 1_750_000_000, 1_750_000_000_000])
+def test_a_time_in_any_unit(app, start):
+    ingest(app, {"id": "r", "run_type": "chain", "inputs": {"input": "Hi"}, "start_time": start})
+    assert list_traces(app, "agent").traces[0].time == "2025-06-15T15:06:40Z"
+
+
+def test_large_records_are_not_all_held_at_once(tmp_path):
+    line = json.dumps([{"role": "user", "content": "x" * (BATCH_BYTES // 2)}])
+    (tmp_path / "a.jsonl").write_text("\n".join([line] * 5))
+    assert [len(batch) for batch in read_batches(tmp_path / "a.jsonl")] == [2, 2, 1]
+
+
+def test_what_came_before_the_damage_is_kept(app, tmp_path):
+    content = json.dumps(DOCUMENTS[0], indent=2) + json.dumps(DOCUMENTS[1], indent=2)[:200]
+    (problem,) = load(app, tmp_path / "a.json", content).problems
+    assert "not valid JSON" in problem
+    assert inputs(app) == ["Café open?"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", '\ufeffAnswers, June\r\n\r\nTrace ID;Input;Answer\r\nt1;Hi;007\r\nt2;;"[""a"", ""b""]"\r\n'),
+        ("a.jsonl", '{"trace": "t1", "expected": "007"}\n{"traceId": "t2", "Expected": ["a", "b"]}'),
+    ],
+)
+def test_answers_are_read_as_in_a_case_file(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert read_answers(tmp_path / name, "exact_match") == {"t1": "007", "t2": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("t1,40", "trace,expected"), ("trace,expected\nt1,", "row 2: it needs"), ("trace,expected\nt,1\nt,2", "another")],
+)
+def test_a_mistake_in_the_answers_is_named(tmp_path, content, cause):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(ReharnessError, match=cause):
+        read_answers(tmp_path / "a.csv", "exact_match")
 
 
 @pytest.mark.parametrize(

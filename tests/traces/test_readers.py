@@ -282,6 +282,24 @@ def test_the_order_of_arrival_changes_nothing_whatever_the_parents(parents, rand
     assert 1 <= len(in_order.steps) <= len(spans)
 
 
-def test_a_transcript_whose_speakers_cannot_be_told_is_refused():
-    (problem,) = read_value([{"role": "customer", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}], "line 1")
-    assert "'customer' is unknown" in str(problem)
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [
+        ({"role": "customer", "content": "Hi"}, "'customer' is unknown"),
+        ({"from": "clerk", "value": "Hi"}, "'clerk' is unknown"),
+        ({"sender": "bot", "content": "Hi"}, "has no `role`"),
+        ("Hi", "has no `role`"),
+    ],
+)
+def test_a_transcript_whose_speakers_cannot_be_told_is_refused(odd, cause):
+    (problem,) = read_value([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}, odd], "")
+    assert cause in str(problem)
+
+
+def test_a_missing_score_is_none_and_a_word_is_named():
+    said = {"conversations": [{"from": "human", "value": "Hi"}, {"from": "bot", "value": "Yes?"}]}
+    for missing in (float("nan"), ""):
+        (record,) = records_of(said | {"score": missing})
+        assert (record.trace.score, record.trace.output) == (None, "Yes?")
+    (problem,) = read_value(said | {"score": "n/a"}, "")
+    assert "'n/a' for a score" in str(problem)

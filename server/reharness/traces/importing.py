@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +16,23 @@ from reharness.errors import ReharnessError
 from reharness.hashing import digest
 from reharness.registry import stored_harness
 from reharness.traces.ingest import Stored, catch_up, store_records
-from reharness.traces.readers.files import read_file
+from reharness.traces.readers.files import read_batches
 from reharness.traces.readers.langfuse import read_observation
 from reharness.traces.readers.values import Problem, attempt
 
-BATCH = 500  # records to a transaction
 OVERLAP_SECONDS = 3600  # Langfuse shows an observation some minutes after it ends, and filters by its start
 ATTEMPTS = 5
 
 
 def import_file(app: App, harness: str, path: Path, stored: Stored) -> None:
     stored_harness(app, harness, "ingest")
-    records = read_file(path)
-    while True:
-        batch, fault = [], None
-        try:
-            for record in islice(records, BATCH):
-                batch.append(record)
-        except ReharnessError as error:
-            fault = str(error)
-        stored.problems += [f"{path}, {record}" for record in batch if isinstance(record, Problem)]
-        stored.problems += [fault] if fault else []
-        store_records(app, harness, [record for record in batch if not isinstance(record, Problem)], stored)
-        if len(batch) < BATCH:
-            return catch_up(app, harness)
+    try:
+        for batch in read_batches(path):
+            stored.problems += [f"{path}, {record}" for record in batch if isinstance(record, Problem)]
+            store_records(app, harness, [record for record in batch if not isinstance(record, Problem)], stored)
+    except ReharnessError as error:
+        stored.problems.append(str(error))
+    catch_up(app, harness)
 
 
 async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str], since: float | None) -> Stored:

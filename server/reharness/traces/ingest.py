@@ -20,7 +20,8 @@ from reharness_store import traces as store
 from reharness_store.traces import Entry
 
 MAX_SPANS = 20_000  # in one trace
-SMALL_TRACE = 16
+SMALL_TRACE = 16  # spans
+LONG_TRACE = 1000
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
                 ]
                 # Reading a long trace again for each late span would be quadratic, so most wait for a reader.
                 ended = any(isinstance(record, Span) and record.parent is None for record in new.values())
-                if ended or total <= SMALL_TRACE or total >= 2 * entry.spans:
+                if total <= (LONG_TRACE if ended else SMALL_TRACE) or total >= 2 * entry.spans:
                     due.append((entry, list(new.values())))
                 else:
                     deferred.append(entry.number)

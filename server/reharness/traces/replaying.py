@@ -126,7 +126,7 @@ def _lost_text(flow: Flow, index: int) -> str:
     if restored := "\n".join(texts or [text for _, text in flow.dropped(index)]):
         return restored
     raise ReharnessError(
-        "This call was given all that was fetched, so nothing can be restored. Try `edits` or `model`."
+        "The trace records nothing fetched that this call lacked, so nothing can be restored. Try `edits` or `model`."
     )
 
 

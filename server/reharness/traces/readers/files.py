@@ -3,7 +3,8 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
@@ -18,23 +19,43 @@ from reharness.traces.spans import Span
 
 Record = Span | Transcript | Problem
 MAX_DOCUMENT_BYTES = 256 << 20  # of one JSON value; a file with one on each line has no limit
+BATCH_RECORDS, BATCH_BYTES = 500, 8 << 20
 FORMATS = "OTLP JSON, a Langfuse or LangSmith export, or a chat transcript"
 
 
-def read_file(path: Path) -> Iterator[Record]:
-    if path.suffix.lower() in (".csv", ".parquet", ".xlsx"):
+def read_batches(path: Path) -> Iterator[list[Record]]:
+    """Batches of a bounded size. Where the rest of the file cannot be read, it raises after giving all before that."""
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
         raise ReharnessError(f"{path} is a table, and traces are read from JSON or JSONL. Export it in one of those.")
+    batch, start, fault = [], 0, None
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            # Messages that stand loose in a file are one transcript.
-            for loose, values in groupby(_values(file, path), key=lambda item: is_message(item[1])):
-                if loose:
-                    places, messages = zip(*values, strict=True)
-                    values = iter([(places[0], list(messages))])
-                for place, value in values:
-                    yield from [value] if isinstance(value, Problem) else read_value(value, place)
+            for place, value in _with_loose_messages_joined(_values(file, path)):
+                for record in [value] if isinstance(value, Problem) else read_value(value, place):
+                    batch.append(record)
+                    if len(batch) == BATCH_RECORDS or file.tell() - start > BATCH_BYTES:
+                        yield batch
+                        batch, start = [], file.tell()
     except (OSError, EOFError, zlib.error) as error:
-        raise ReharnessError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+        fault = ReharnessError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.")
+    except ReharnessError as error:
+        fault = error
+    yield batch
+    if fault:
+        raise fault
+
+
+def _with_loose_messages_joined(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Messages that stand loose are one transcript or, as a database's rows, one for each conversation."""
+    for loose, group in groupby(values, key=lambda item: is_message(item[1])):
+        if not loose:
+            yield from group
+            continue
+        conversations = defaultdict(list)
+        for place, message in group:
+            conversations[transcripts.conversation_of(message)].append((place, message))
+        for name, rows in conversations.items():
+            yield rows[0][0], {"messages": [row[1] for row in rows]} | ({"conversation_id": name} if name else {})
 
 
 def read_value(value: Any, place: str) -> Iterator[Record]:
@@ -102,9 +123,10 @@ def _values(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[tuple[str, 
     whole = value_on(*opening)
     second = next(head, None)
     if not isinstance(whole, Problem) and second is None:
-        yield from (
-            ((f"item {n}", v) for n, v in enumerate(whole, 1)) if isinstance(whole, list) else [("line 1", whole)]
-        )
+        if isinstance(whole, list):
+            yield from ((f"item {number}", item) for number, item in enumerate(whole, 1))
+        else:
+            yield f"line {opening[0]}", whole
     elif not isinstance(whole, Problem) or (second and len(opening[1]) > 8 and isinstance(value_on(*second), dict)):
         yield from ((f"line {number}", value_on(number, line)) for number, line in lines())
     else:

@@ -11,6 +11,7 @@ from reharness.traces.text import text_of
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     **{"human": "user", "ai": "assistant", "model": "assistant", "gpt": "assistant", "function": "tool"},
+    **{"bot": "assistant", "ipython": "tool", "observation": "tool"},
 }
 CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _REASONS = ("finish_reason", "finishReason", "stop_reason", "reason")

@@ -1,25 +1,37 @@
 """Plain chat transcripts: each assistant message is a call that was given all the messages before it."""
 
+from typing import Any
+
 from reharness.hashing import digest
 from reharness.traces.ingest import Transcript
-from reharness.traces.model import Step, ToolCall, Trace
+from reharness.traces.model import Message, Step, ToolCall, Trace
 from reharness.traces.readers.messages import ROLES, messages_in, model_call
-from reharness.traces.readers.values import Json, amount, first
+from reharness.traces.readers.values import Json, amount, first, parsed
 from reharness.traces.text import text_of
 
 KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")
+REPLIES = ("response", "completion")  # a log of requests holds the reply beside the messages
+CONVERSATION = [name + id for name in ("conversation", "session", "thread", "chat") for id in ("_id", "Id")]
+ROLE_KEYS = ("role", "from", "type", "lc")
 MAX_MESSAGES = 5000
 
 
-def messages_of(record: Json) -> object:
+def messages_of(record: Json) -> Any:
     return next((record[key] for key in KEYS if isinstance(record.get(key), list)), None)
+
+
+def conversation_of(record: Json) -> str | None:
+    return text_of(first(record, *CONVERSATION)) or None
 
 
 def read_transcript(record: Json) -> Transcript:
     """Only what the agent saw is read. A benchmark's own fields, such as tau-bench's `info`, hold its answers."""
     messages = messages_in(record.get("system"), "system") + messages_in(messages_of(record), "user")
+    if messages and messages[-1].role != "assistant":
+        messages += messages_in(parsed(first(record, *REPLIES)), "assistant")
     if not 0 < len(messages) <= MAX_MESSAGES:
         raise ValueError(f"it has {len(messages):,} messages, and a transcript holds 1 to {MAX_MESSAGES:,}")
+    _check_roles(messages_of(record), messages)
     tools = model_call("", None, None, record.get("tools")).tools
     trace = Trace(
         expected=record.get("expected"),
@@ -29,8 +41,8 @@ def read_transcript(record: Json) -> Transcript:
     waiting: list[ToolCall] = []
     for number, message in enumerate(messages):
         if message.role == "assistant":
-            step = Step(kind="llm", name=text_of(record.get("model")), tools=tools, output=message.content)
-            step.messages, step.tool_calls = messages[:number], message.tool_calls
+            step = Step(kind="llm", name=text_of(record.get("model")), output=message.content)
+            step.messages, step.tools, step.tool_calls = messages[:number], tools, message.tool_calls
             trace.steps.append(step)
             trace.output = message.content or trace.output
             waiting = list(message.tool_calls)
@@ -45,8 +57,15 @@ def read_transcript(record: Json) -> Transcript:
             trace.input = message.content
         elif message.role == "user":
             trace.steps.append(Step(kind="user", output=message.content))
-    unknown = sorted({message.role for message in messages} - ROLES.keys())
-    if unknown and (trace.input is None or not any(step.kind == "llm" for step in trace.steps)):
-        raise ValueError(f"the role {unknown[0]!r:.40} is unknown. Call the speakers `user` and `assistant`")
-    conversation = text_of(first(record, "conversation_id", "session_id", "thread_id"))
-    return Transcript(digest(record), trace, conversation or None)
+    return Transcript(digest(record), trace, conversation_of(record))
+
+
+def _check_roles(written: list[Any], messages: list[Message]) -> None:
+    """A speaker who is taken for another would put replies among the questions, or lose them."""
+    records = [item for item in written if isinstance(item, dict)]
+    speakers = {str(item["from"]).strip().lower() for item in records if "from" in item and "role" not in item}
+    if unknown := (speakers | {message.role for message in messages}) - ROLES.keys():
+        raise ValueError(f"the role {min(unknown)!r:.40} is unknown. Call the speakers `user` and `assistant`")
+    named = sum(isinstance(item, list) for item in written) + sum(bool(item.keys() & ROLE_KEYS) for item in records)
+    if len(written) > max(1, named):
+        raise ValueError("a message has no `role`. Give each one `role` and `content`")

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 Json = dict[str, Any]
 Value = TypeVar("Value")
+LATEST = 10**11  # in seconds since 1970
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 
 
@@ -68,26 +69,32 @@ def identifier(value: Any, what: str) -> str:
 
 
 def count(value: Any) -> int:
-    if not 0 <= (number := int(float(value or 0))) < 10**10:
+    if not 0 <= (number := int(amount(value) or 0)) < 10**10:
         raise ValueError(f"{number} is not a count of tokens")
     return number
 
 
 def amount(value: Any) -> float | None:
-    if value is not None and not math.isfinite(float(value)):
-        raise ValueError(f"{value} is not a finite number")
-    return None if value is None else float(value)
+    """pandas writes NaN for a value that is missing, and a spreadsheet an empty text."""
+    try:
+        number = math.nan if value in (None, "") else float(value)
+    except (TypeError, ValueError):
+        number = math.inf
+    if math.isinf(number):
+        raise ValueError(f"it has {value!r:.40} for a score, a cost or a count of tokens. Write a number, or null")
+    return None if math.isnan(number) else number
 
 
 def moment(value: Any) -> float:
-    """Unix time, from an ISO time (UTC unless it says otherwise) or from a number of milliseconds."""
+    """Unix time, from an ISO time (UTC unless it says otherwise) or from a number of seconds or milliseconds."""
     if isinstance(value, str) and value:
         time = datetime.fromisoformat(value)
         return checked_time(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
-    return checked_time((value or 0) / 1000)
+    number = value or 0
+    return checked_time(number if number < LATEST else number / 1000)  # fewer milliseconds would be before 1974
 
 
 def checked_time(seconds: float) -> float:
-    if not 0 <= seconds < 10**11:
+    if not 0 <= seconds < LATEST:
         raise ValueError("its time is before 1970 or after the year 5000")
     return seconds
