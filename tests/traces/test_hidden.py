@@ -91,6 +91,35 @@ async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, 
     assert len(hidden_cases(app, harness)) == 8
 
 
+async def test_a_trace_that_was_seen_and_pruned_never_becomes_a_hidden_case(app, harness, client):
+    turns = [exchange(f"t{n} {turn}", "answer", 10 * n + turn, f"chat{n}") for n in range(4) for turn in (1, 2)]
+    for trace in [ingest(app, turn) for turn in turns][1::2]:
+        await client.call("get_trace", trace=trace)
+    prune(app, time.time())
+    for turn in turns:
+        ingest(app, turn)
+    assert cases_from_traces(app, harness, {}, recorded_answers=True) == ({"feedback": 4}, {})
+
+
+def test_a_pruned_hidden_trace_spoils_no_other_case(app, harness):
+    first = [ingest(app, exchange(f"first {n}", "ok", n)) for n in range(1, 5)]
+    cases_from_traces(app, harness, {}, recorded_answers=True)
+    prune(app, time.time())
+    ingest(app, otlp(*(span(n, chat(f"later {n}", f"ok {n}"), trace=f"{n:032x}") for n in range(5, 255))))
+    hidden = hidden_cases(app, harness)[0].id
+    splits, left_out = cases_from_traces(app, harness, {hidden: "better"}, recorded_answers=True)
+    assert (splits.total(), left_out["its traces were pruned (import them again)"]) == (250, 1)
+    later = [case for case in hidden_cases(app, harness) if case.id not in first]
+    assert later and all(case.expected == case.input.replace("later", "ok") for case in later)
+
+
+def test_a_recorded_answer_is_not_expected_of_a_later_turn(app, harness):
+    said = [("user", "Hi"), ("assistant", "Hello"), ("user", "My fee?"), ("assistant", "40"), ("user", "Thanks")]
+    ingest(app, [{"role": role, "content": content} for role, content in said])
+    cases_from_traces(app, harness, {}, recorded_answers=True)
+    assert [(c.input, c.turns, c.expected) for c in load_cases(app, harness, "feedback")] == [("Hi", ["My fee?"], "40")]
+
+
 async def test_a_case_from_a_conversation_has_the_real_input(app, harness, client):
     ingest(app, exchange("I am nina@example.com", "Hello", 1, "chat"))
     trace = ingest(app, exchange("What is my fee?", "Free", 2, "chat"))

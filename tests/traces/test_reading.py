@@ -133,25 +133,34 @@ async def test_no_route_shows_or_confirms_a_masked_value(app, client, model):
     assert not re.search("4111 |nina|hunter22", "".join(client.seen + model.prompts))
 
 
+@pytest.mark.both_stores
 def test_pruning_keeps_what_is_new_or_in_use(app, harness):
     traces = [Trace(input="fee " + "text " * 20_000)]
     _, (old, *_) = record_run(app, traces * 21)
     _, (running,) = record_run(app, traces, status="running")
-    awaiting, (held_out,) = record_run(app, traces, split="heldout", kind="promotion")
+    requests = [  # the first three were approved, or still can be
+        {"live": harness.live_revision, "verdict": "awaiting_approval"},
+        {"live": harness.live_revision, "verdict": "inconclusive"},
+        {"live": "earlier", "verdict": "awaiting_approval", "decision": "approved"},
+        {"live": "earlier", "verdict": "awaiting_approval"},
+        {"live": harness.live_revision, "verdict": "refused"},
+    ]
+    _, held_out = record_run(app, traces * len(requests), split="heldout", kind="promotion")
     ingest(app, exchange("fee", "ok"))
     with app.store.write() as session:
-        names = dict.fromkeys(["id", "revision", "manifest_hash", "cases_hash", "goal", "requester", "rationale"], "x")
-        request = {"live": harness.live_revision, "run": awaiting, "verdict": "awaiting_approval"}
-        session.add(PromotionRow(harness="agent", **request, **names))
+        names = dict.fromkeys(["revision", "manifest_hash", "cases_hash", "goal", "requester", "rationale"], "x")
+        for trace, request in zip(held_out, requests, strict=True):
+            changed = [{"id": "c", "split": "heldout", "must_pass": False, "kind": "fixed", "traces": [None, trace]}]
+            session.add(PromotionRow(id=trace, harness="agent", evidence={"changed": changed}, **request, **names))
         save_answers(session, {"key": Answer(b"{}", 0)})
     moment = time.time()
     _, (new,) = record_run(app, traces)
 
     pruned = prune(app, moment)
     shrink(app)
-    assert (pruned.traces, pruned.in_use, pruned.answers) == (22, 2, 1)
+    assert (pruned.traces, pruned.in_use, pruned.answers) == (24, 4, 1)
     assert found(app) == found(app, query="fee") == [new, running]
-    assert load_trace(app, held_out) == traces[0]
+    assert [load_trace(app, trace) for trace in held_out[:3]] == traces * 3
     with pytest.raises(ReharnessError, match="pruned"):
         load_trace(app, old)
     if app.store.is_sqlite:

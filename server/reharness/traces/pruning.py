@@ -1,15 +1,18 @@
-"""Deleting old traces and replay data. Results, cases, revisions and the audit log stay."""
+"""Deleting old traces and replay data. Results, cases, revisions, a promotion's evidence and the audit log stay."""
 
 from dataclasses import dataclass
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, or_, select
 
 from reharness.app import App
+from reharness.promotion.evidence import Evidence
 from reharness_store import audit, replay, trace_search
 from reharness_store import traces as store
+from reharness_store.cases import mark_seen
 from reharness_store.harnesses import HarnessRow
-from reharness_store.promotions import undecided_promotions
+from reharness_store.promotions import PromotionRow
 from reharness_store.runs import RunRow
+from reharness_store.traces import Entry
 
 BATCH = 1000  # to a transaction, so that other writers are not kept waiting
 
@@ -24,19 +27,19 @@ class Pruned:
 def prune(app: App, before: float) -> Pruned:
     """Delete what was stored before a Unix time."""
     pruned, last = Pruned(), 0
+    # A run that starts later has only newer traces, and one that ends meanwhile may leave evidence.
+    with app.store.write() as session:
+        running = set(session.exec(select(RunRow.id).where(RunRow.status == "running")))
+        evidence = _evidence(session)
     while True:
         with app.store.write() as session:
             entries = store.entries_stored_before(session, before, last, BATCH)
             if not entries:
                 break
-            last, in_use = entries[-1].number, _runs_in_use(session)
-            old = [entry for entry in entries if entry.run not in in_use]
+            old = [entry for entry in entries if entry.run not in running and entry.id not in evidence]
             pruned.in_use += len(entries) - len(old)
-            pruned.traces += len(store.part_names(session, [entry.number for entry in old]))
-            store.delete_parts(session, [entry.number for entry in old])
-            # The empty row of a hidden case's trace stays, or importing it again would show it.
-            store.delete_entries(session, [entry.number for entry in old if entry.run or not entry.hidden])
-            store.set_flags(session, [entry.number for entry in old if entry.stale], stale=False)
+            pruned.traces += _delete(session, old)
+            last = entries[-1].number
     with app.store.write() as session:
         pruned.answers = replay.prune(session, before)
         trace_search.compact(session)
@@ -54,9 +57,22 @@ def shrink(app: App) -> None:
             session.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _runs_in_use(session: Session) -> set[str]:
-    runs = set(session.exec(select(RunRow.id).where(RunRow.status == "running")))
-    for name, live in session.exec(select(HarnessRow.name, HarnessRow.live_revision)).all():
-        requests = undecided_promotions(session, name, live)
-        runs |= {request.run for request in requests if request.run and request.verdict != "inconclusive"}
-    return runs
+def _delete(session: Session, entries: list[Entry]) -> int:
+    """Returns how many still had their content."""
+    numbers = [entry.number for entry in entries]
+    count = len(store.part_names(session, numbers))
+    store.delete_parts(session, numbers)
+    # Imported again, a hidden case's trace must stay hidden, and one that was seen must not become a hidden case.
+    store.delete_entries(session, [entry.number for entry in entries if entry.run or not entry.hidden])
+    store.set_flags(session, [entry.number for entry in entries if entry.stale], stale=False)
+    for harness in {entry.harness for entry in entries if entry.seen}:
+        mark_seen(session, harness, [entry.id for entry in entries if entry.seen and entry.harness == harness])
+    return count
+
+
+def _evidence(session: Session) -> set[str | None]:
+    """The traces that the review page shows for requests that were approved, or still can be by an override."""
+    is_open = (col(PromotionRow.live) == HarnessRow.live_revision) & (col(PromotionRow.verdict) != "refused")
+    query = select(PromotionRow.evidence).join(HarnessRow, col(HarnessRow.name) == PromotionRow.harness)
+    found = session.exec(query.where(or_(is_open, PromotionRow.decision == "approved")))
+    return {trace for body in found for case in Evidence.model_validate(body).changed for trace in case.traces}

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, JsonValue
@@ -25,10 +26,11 @@ from reharness.traces.recording import load_traces
 from reharness.traces.text import text_of
 from reharness.traces.visibility import TraceId, open_trace, reveal
 from reharness_store import traces as store
-from reharness_store.cases import CaseRow, all_cases
+from reharness_store.cases import CaseRow, all_cases, seen_identities
 from reharness_store.traces import Entry
 
 MAX_CASE_CHARACTERS = 100_000
+STEPS_AT_ONCE = 200  # a query for each trace is slow, and one for all takes their whole size in memory
 NO_INPUT = "its input was not recorded"
 
 
@@ -79,51 +81,82 @@ def cases_from_traces(
     `answers` holds expected answers by our trace id or the source's. They replace those of an earlier call.
     """
     catch_up(app, harness.name)
-    conversations: dict[object, list[Entry]] = defaultdict(list)
     with app.store.read() as session:
         imported = {entry.id: entry for entry in store.imported_entries(session, harness.name)}
-        existing = _rows_from_traces(session, harness.name).keys()
-    for entry in sorted(imported.values(), key=_order):
-        conversations[entry.conversation or entry.number].append(entry)
-    ids = {given: given if given in imported else trace_id_of(harness.name, given) for given in answers}
-    if unknown := [given for given, ours in ids.items() if ours not in imported]:
-        raise ReharnessError(
-            f"{len(unknown)} answers name no imported trace of `{harness.name}`, such as {unknown[0]!r:.80}. "
-            "Import those traces, or correct the ids. No case was made."
-        )
-    answers = {ids[given]: answer for given, answer in answers.items()}
+        existing = set(_rows_from_traces(session, harness.name))
+    answers = _by_our_ids(answers, imported, harness.name)
 
-    made, left_out = [], Counter[str]()
-    for entries in conversations.values():
-        traces = [entry.id for entry in entries]
+    wanted, made, left_out = [], [], Counter[str]()
+    for entries in _conversations(imported.values()):
+        is_case = any(entry.hidden or entry.id in existing for entry in entries)
+        if is_case and not any(entry.id in answers for entry in entries):
+            left_out["it is already a case"] += 1
+        else:
+            wanted.append(entries)
+    for entries, traces in _with_traces(app, wanted):
         try:
-            if not answers.keys() & traces and (existing & traces or any(entry.hidden for entry in entries)):
-                raise ReharnessError("it is already a case")
-            made.append((_case_of(app, harness, entries, answers, recorded_answers), traces))
+            made.append((_case_of(harness, entries, traces, answers, recorded_answers), entries))
         except ReharnessError as error:
             left_out[str(error)] += 1
+    return _save(app, harness, made), left_out
 
+
+def _by_our_ids(answers: Mapping[str, JsonValue], imported: Container[str], harness: str) -> dict[str, JsonValue]:
+    ids = {given: given if given in imported else trace_id_of(harness, given) for given in answers}
+    if unknown := [given for given, ours in ids.items() if ours not in imported]:
+        raise ReharnessError(
+            f"{len(unknown)} answers name no imported trace of `{harness}`, such as {unknown[0]!r:.80}. "
+            "Import those traces, or correct the ids. No case was made."
+        )
+    return {ids[given]: answer for given, answer in answers.items()}
+
+
+def _conversations(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
+    conversations: dict[object, list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=_order):
+        conversations[entry.conversation or entry.number].append(entry)
+    return conversations.values()
+
+
+def _with_traces(app: App, conversations: Sequence[list[Entry]]) -> Iterator[tuple[list[Entry], list[Trace]]]:
+    """Each conversation with its traces, or with none if some were pruned."""
+    batch, steps = [], 0
+    for number, entries in enumerate(conversations, 1):
+        batch.append(entries)
+        steps += sum(1 + max(entry.calls, entry.spans) for entry in entries)
+        if steps >= STEPS_AT_ONCE or number == len(conversations):
+            with app.store.read() as session:
+                kept = store.part_names(session, [entry.number for entries in batch for entry in entries])
+                whole = [entries if all(entry.number in kept for entry in entries) else [] for entries in batch]
+                traces = iter(load_traces(session, [entry for entries in whole for entry in entries]))
+            yield from ((entries, list(islice(traces, len(read)))) for entries, read in zip(batch, whole, strict=True))
+            batch, steps = [], 0
+
+
+def _save(app: App, harness: Harness, made: Sequence[tuple[Case, list[Entry]]]) -> Counter[str]:
+    """Add the cases, and hide the traces of those that are hidden."""
+    cases, members = [], []
     # From here on, showing any of a case's traces retires the case, even if this process dies before it hides them.
-    cases = []
     with app.store.write() as session:
-        current = store.entries_by_id(session, [trace for _, traces in made for trace in traces])
-        earlier = _rows_from_traces(session, harness.name)
-        for case, traces in made:
-            for row in (earlier[trace] for trace in traces if trace in earlier):
+        current = store.entries_by_id(session, [entry.id for _, entries in made for entry in entries])
+        earlier, seen = _rows_from_traces(session, harness.name), seen_identities(session, harness.name)
+        for case, entries in made:
+            for row in (earlier[entry.id] for entry in entries if entry.id in earlier):
                 row.removed = row.key != case.key()
-            members = [current[trace] for trace in traces if trace in current]
-            store.add_identity(session, members, case.identity())
-            cases.append(case.model_copy(update={"split": "feedback"}) if any(e.seen for e in members) else case)
+            members.append([current[entry.id] for entry in entries if entry.id in current])
+            store.add_identity(session, members[-1], case.identity())
+            was_seen = any(current.get(entry.id, entry).seen or entry.id in seen for entry in entries)
+            cases.append(case.model_copy(update={"split": "feedback"}) if was_seen else case)
     added = add_cases(app, harness, cases, "operator")
 
     hidden, shown = list[Entry](), list[Entry]()
-    for case, (_, traces) in zip(added, made, strict=True):
-        (shown if case.split == "feedback" else hidden).extend(current[trace] for trace in traces if trace in current)
+    for case, entries in zip(added, members, strict=True):
+        (shown if case.split == "feedback" else hidden).extend(entries)
     with app.store.write() as session:
         store.hide(session, harness.name, hidden)
         store.set_flags(session, [entry.number for entry in shown], seen=True)
     expose(app, harness, {identity for entry in shown for identity in entry.identities.split()})
-    return Counter(str(case.split) for case in added), left_out
+    return Counter(str(case.split) for case in added)
 
 
 def _rows_from_traces(session: Session, harness: str) -> dict[str, CaseRow]:
@@ -132,24 +165,37 @@ def _rows_from_traces(session: Session, harness: str) -> dict[str, CaseRow]:
 
 
 def _case_of(
-    app: App, harness: Harness, entries: list[Entry], answers: Mapping[str, JsonValue], recorded_answers: bool
+    harness: Harness,
+    entries: Sequence[Entry],
+    traces: Sequence[Trace],
+    answers: Mapping[str, JsonValue],
+    recorded_answers: bool,
 ) -> Case:
+    if not traces:
+        raise ReharnessError("its traces were pruned (import them again)")
     # A case is scored on its last reply, so it ends with the last trace that has an answer.
     length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
-    with app.store.read() as session:
-        traces = load_traces(session, entries[:length])
-    case, last = _case_from(traces, harness), traces[-1]
-    if case is None:
-        raise ReharnessError(NO_INPUT)
+    *before, last = traces[:length]
     expected = answers.get(entries[length - 1].id, last.expected)
     if expected is None and recorded_answers and not has_failed(last):
-        expected = last.output
+        expected, last = last.output, _up_to_its_output(last)
+    if (case := _case_from([*before, last], harness)) is None:
+        raise ReharnessError(NO_INPUT)
     case = case.model_copy(update={"id": entries[0].id, "expected": expected})
     try:
         check_scorable(case, harness.manifest.scorer)
     except ReharnessError:
         raise ReharnessError("it has no expected answer that the scorer can use") from None
     return case
+
+
+def _up_to_its_output(trace: Trace) -> Trace:
+    """A transcript often ends with a word of thanks, to which the recorded output is no answer."""
+    replies = [number for number, step in enumerate(trace.steps, 1) if step.kind == "llm" and step.output]
+    if not replies:
+        return trace
+    after = [step for step in trace.steps[replies[-1] :] if step.kind != "user"]
+    return trace.model_copy(update={"steps": trace.steps[: replies[-1]] + after})
 
 
 def _case_up_to(app: App, harness: Harness, trace_id: str) -> Case:
@@ -174,7 +220,7 @@ def _case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
     asked: list[JsonValue] = []
     for trace in traces:
         own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
-        asked = own if len(own) > len(asked) and own[: len(asked)] == asked else asked + own
+        asked += own[len(asked) :] if len(own) > len(asked) and own[: len(asked)] == asked else own
     if not asked:
         return None
     tools = [answer for trace in traces for answer in _tool_answers(trace, harness.manifest.sandbox.tools)]
