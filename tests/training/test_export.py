@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reharness.errors import ReharnessError
@@ -13,8 +13,10 @@ from reharness.training.export import Filter, export_history
 from reharness.training.measuring import measure
 from reharness.training.replies import reply_for
 from reharness.training.rewards import reward_replies
+from reharness.training.secrecy import HiddenQuestions
 from reharness.training.settings import load_settings
 from reharness_policies.edits import Edit, apply_edits
+from reharness_store.cases import CaseRow
 from tests.support.client import run_cli
 
 MEND = ("agent.py", "question[:3]", "question")
@@ -78,6 +80,16 @@ def test_a_hidden_case_that_the_owner_pasted_is_not_exported(app, echo, tmp_path
     done = export_history(app, tmp_path / "data")
     assert ["quotes a hidden case" in reason for reason in done.left_out] == [True, True]
     assert not (tmp_path / "data").exists()
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.lists(st.text("ab ", min_size=20, max_size=30).filter(str.strip), min_size=1, max_size=4), st.text("ab "))
+def test_a_hidden_question_is_found_wherever_it_stands(questions, around):
+    hidden = HiddenQuestions(CaseRow(split="heldout", body={"input": question}) for question in questions)
+    assert all(hidden.quoted_in(around + question.upper() + around) for question in questions)
+    assert not hidden.quoted_in("something else")
+    shared = [CaseRow(split=split, body={"input": questions[0]}) for split in ("heldout", "feedback")]
+    assert not HiddenQuestions(shared).quoted_in(questions[0])
 
 
 def test_a_lead_on_a_few_cases_teaches_nothing(app, echo, tmp_path):

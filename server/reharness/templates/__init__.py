@@ -10,14 +10,16 @@ from reharness.templates.qa import write_qa_harness
 __all__ = ["baseline_tree", "write_template"]
 
 
-def write_template(name: str, folder: Path, data: Path | None, model: str, family: str | None = None) -> None:
+def write_template(
+    name: str, folder: Path, data: Path | None, model: str, family: str | None = None, api_base: str | None = None
+) -> None:
     if name == "gym":
         if family is None:
             raise ReharnessError("The gym template needs --family: one such as leg_counting, or unseen21 or all26.")
-        write_gym_harness(folder, family, model)
+        write_gym_harness(folder, family, model, api_base=api_base)
     elif name != "qa":
         raise ReharnessError(f"There is no template {name!r}. Choose qa or gym.")
     elif data is None:
         raise ReharnessError("The qa template needs --data: a HotpotQA, MuSiQue or 2WikiMultihopQA file.")
     else:
-        write_qa_harness(folder, data, model)
+        write_qa_harness(folder, data, model, api_base=api_base)

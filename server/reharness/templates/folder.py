@@ -10,6 +10,7 @@ import tomlkit
 
 from reharness.cases.model import SPLITS, Case
 from reharness.errors import ReharnessError
+from reharness.files import create_files
 from reharness.manifest import MANIFEST
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -19,6 +20,10 @@ Sizes = tuple[int, int, int]  # of the feedback, selection and held-out splits
 
 def json_lines(rows: Iterable[object]) -> str:
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def executor_table(model: str, api_base: str | None) -> dict[str, str]:
+    return {"model": model} | ({"api_base": api_base} if api_base else {})
 
 
 def split_in_order(cases: Sequence[Case], sizes: Sizes) -> list[Case]:
@@ -39,6 +44,4 @@ def write_folder(
     }
     if taken := [path for path in files if (folder / path).exists()]:
         raise ReharnessError(f"{folder} already has {', '.join(taken)}. Name a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, text in files.items():
-        (folder / path).write_text(text, encoding="utf-8")
+    create_files(folder, files)

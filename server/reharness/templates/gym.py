@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reharness.cases.model import Case
 from reharness.errors import ReharnessError
-from reharness.templates.folder import EXAMPLES, Sizes, split_in_order, write_folder
+from reharness.templates.folder import EXAMPLES, Sizes, executor_table, split_in_order, write_folder
 
 UNSEEN_21 = (
     *("arc_1d", "basic_arithmetic", "caesar_cipher", "circuit_logic", "complex_arithmetic", "count_primes"),
@@ -39,7 +39,7 @@ def write_gym_harness(
     settings = {
         "task": f"Solve a Reasoning Gym problem of the family {family}.",
         "scorer": "scorer.py:score",
-        "executor": {"model": model} | ({"api_base": api_base} if api_base else {}),
+        "executor": executor_table(model, api_base),
         "limits": {"seconds_per_case": 300},
         "promotion": {"baselines": ["python_loop"]},
     }
@@ -55,7 +55,9 @@ def _generate(family: str, count: int, seed: int) -> list[Case]:
         from reasoning_gym.dataset import ProceduralDataset
         from reasoning_gym.factory import DATASETS, create_dataset
     except ModuleNotFoundError:
-        raise ReharnessError("The gym template needs an extra: pip install 'reharness[gym]'.") from None
+        raise ReharnessError(
+            "The gym template needs the extra `gym`. In the clone, run `uv sync --inexact --extra gym`."
+        ) from None
     families = [name for name in DATASETS if name != "composite"]
     if family not in families:
         close = difflib.get_close_matches(family, families) or ["leg_counting"]

@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 from reharness.errors import ReharnessError
-from reharness.templates.folder import Sizes, json_lines, split_in_order, write_folder
+from reharness.templates.folder import Sizes, executor_table, json_lines, split_in_order, write_folder
 from reharness.templates.questions import read_questions
 
 TASK = "Answer a multi-hop question in a few words, from the passages that ctx.search finds."
@@ -34,7 +34,7 @@ def write_qa_harness(
         "task": TASK,
         "scorer": "exact_match",
         "corpus": "corpus.jsonl",
-        "executor": {"model": model} | ({"api_base": api_base} if api_base else {}),
+        "executor": executor_table(model, api_base),
         "limits": {"calls_per_case": 12},
     }
     corpus = json_lines({"title": title, "text": text} for title, text in paragraphs)

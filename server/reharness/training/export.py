@@ -1,6 +1,5 @@
 """The store's history as training data, in TRL's conversational formats."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,17 +10,19 @@ from sqlmodel import col, select
 
 from reharness.app import App
 from reharness.errors import ReharnessError
+from reharness.files import create_files
 from reharness.harness import Harness
 from reharness.improve.proposer import shown_files
-from reharness.jsonvalues import strings_in
 from reharness.registry import stored_harness
 from reharness.revision.trees import tree_of
+from reharness.templates.folder import json_lines
 from reharness.traces.masking import mask
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
 from reharness.training.episodes import prompt_for
 from reharness.training.history import AUTHOR, NOT_PROPOSED, History
 from reharness.training.replies import reply_for
+from reharness.training.secrecy import HiddenQuestions
 from reharness_policies.rewards import is_success
 from reharness_store.cases import all_cases
 from reharness_store.harnesses import harness_names
@@ -30,7 +31,7 @@ from reharness_store.revisions import RevisionRow
 from reharness_store.runs import RunRow
 
 FEEDBACK_CASES = 25
-SHORTEST_QUOTE = 20  # characters. A shorter question turns up in other texts by chance.
+FILES = ("sft.jsonl", "preferences.jsonl")
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,7 @@ class Export:
 
 def export_history(app: App, folder: Path, harnesses: Sequence[str] = (), wanted: Filter = Filter()) -> Export:
     """Write sft.jsonl and preferences.jsonl. It calls no model."""
-    paths = [folder / "sft.jsonl", folder / "preferences.jsonl"]
-    if taken := [path.name for path in paths if path.exists()]:
+    if taken := [name for name in FILES if (folder / name).exists()]:
         raise ReharnessError(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
     with app.store.read() as session:
         names = dict.fromkeys(harnesses or harness_names(session))
@@ -61,9 +61,7 @@ def export_history(app: App, folder: Path, harnesses: Sequence[str] = (), wanted
     for name in names:
         _HarnessExport(app, stored_harness(app, name, "read"), wanted, export).add_all()
     if export.sft:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, rows in zip(paths, (export.sft, export.preferences), strict=True):
-            path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        create_files(folder, dict(zip(FILES, map(json_lines, (export.sft, export.preferences)), strict=True)))
     return export
 
 
@@ -72,14 +70,7 @@ class _HarnessExport:
         self.app, self.harness, self.wanted, self.export = app, harness, wanted, export
         self.history = History(app, harness)
         with app.store.read() as session:
-            cases = all_cases(session, harness.name)
-        texts: dict[bool, set[str]] = {True: set(), False: set()}
-        for case in cases:
-            asked = strings_in([case.body["input"], case.body.get("turns")])
-            texts[case.split == "feedback"].update(_plain(text) for text in asked if len(text) >= SHORTEST_QUOTE)
-        # What a feedback case says too is no secret.
-        public = "\n".join(texts[True])
-        self.hidden = [text for text in texts[False] if text not in public]
+            self.hidden = HiddenQuestions(all_cases(session, harness.name))
 
     def add_all(self) -> None:
         families = defaultdict(list)
@@ -98,7 +89,7 @@ class _HarnessExport:
             return
         files = shown_files(self.app, self.harness, parent)
         prompt = prompt_for(self.app, self.harness, parent, traces, int(parent, 16)) if files else []
-        if not prompt or any(self._quotes_hidden(turn["content"]) for turn in prompt):
+        if not prompt or any(self.hidden.quoted_in(turn["content"]) for turn in prompt):
             self.export.left_out["its prompt quotes a hidden case, or shows no file"] += len(gains)
             return
         replies = {row.id: reply for row in children if (reply := self._reply(row, parent, files))}
@@ -133,12 +124,9 @@ class _HarnessExport:
     def _reply(self, row: RevisionRow, parent: str, files: dict[str, str]) -> list[dict[str, str]] | None:
         before, after = (tree_of(self.app, self.harness, revision) for revision in (parent, row.id))
         text = reply_for(before, after, row.rationale, files)
-        return None if text is None or self._quotes_hidden(text) else [{"role": "assistant", "content": mask(text)}]
-
-    def _quotes_hidden(self, text: str) -> bool:
-        """The owner can read every case, and may have pasted one into a prompt or a rationale."""
-        plain = _plain(text)
-        return any(question in plain for question in self.hidden)
+        if text is None or self.hidden.quoted_in(text):
+            return None
+        return [{"role": "assistant", "content": mask(text)}]
 
     def _feedback(self, parent: str) -> list[Trace]:
         """The parent's latest trace of each feedback case."""
@@ -156,7 +144,3 @@ class _HarnessExport:
             if len(traces) == FEEDBACK_CASES:
                 break
         return traces
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())

@@ -10,7 +10,9 @@ from reharness.errors import ReharnessError
 
 def require_extra() -> None:
     if not all(map(find_spec, ("torch", "peft", "trl"))):
-        raise ReharnessError("Training and trained adapters need an extra: pip install 'reharness[train]'.")
+        raise ReharnessError(
+            "Training and trained adapters need the extra `train`. In the clone, run `uv sync --inexact --extra train`."
+        )
     # TRL reports each run. The hub's client reads the variable once, and may have been imported already.
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import constants
