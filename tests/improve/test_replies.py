@@ -90,6 +90,13 @@ def test_feedback_is_masked_and_cannot_leave_its_data_block():
     assert "ana@example.com" not in prompt and "a1B2" not in prompt
 
 
+def test_the_proposer_is_told_why_a_right_answer_failed():
+    expected = {"answer": "done", "metadata": {"grid": "x" * 500}}
+    trace = Trace(output="done", expected=expected, score=0, wrong_effects="The agent caused refund().")
+    (failure,) = report_of([trace]).failures
+    assert (failure.expected, failure.steps) == ("done", ["The agent caused refund()."])
+
+
 def test_each_cause_gets_a_candidate_before_any_gets_two():
     targets = aims(["evidence_lost", "misread", "crashed"], 8)
     assert [cause for cause, _ in targets[:4]] == ["evidence_lost", "misread", "crashed", "evidence_lost"]

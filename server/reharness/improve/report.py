@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from pydantic import JsonValue
-
 from reharness.diagnosis.causes import cause_of, has_failed
 from reharness.improve.prompt import Failure, Report
-from reharness.traces.masking import mask
+from reharness.traces.masking import preview
 from reharness.traces.model import Step, Trace
-from reharness.traces.text import clip, results_of, text_of
+from reharness.traces.text import answer_in, results_of
 
 FAILURES = 8
 
@@ -30,17 +28,15 @@ def report_of(traces: Sequence[Trace], *, failures: int = FAILURES, steps: int =
 def _failure(cause: str, trace: Trace, steps: int) -> Failure:
     lines = [_step(step) for step in trace.steps[max(len(trace.steps) - steps, 0) :]]
     if steps and trace.evidence:
-        lines.append(f"needed: {_excerpt(' | '.join(trace.evidence), 400)}")
-    output = f"error: {trace.error}" if trace.error else trace.output
-    return Failure(_excerpt(trace.input, 800), _excerpt(output, 300), _excerpt(trace.expected, 300), cause, lines)
+        lines.append(f"needed: {preview(' | '.join(trace.evidence), 400)}")
+    if trace.wrong_effects:
+        lines.append(preview(trace.wrong_effects, 400))
+    output, expected = f"error: {trace.error}" if trace.error else trace.output, answer_in(trace.expected)
+    return Failure(preview(trace.input, 800), preview(output, 300), preview(expected, 300), cause, lines)
 
 
 def _step(step: Step) -> str:
     given = step.messages[-1].content if step.messages else step.input
     gave = step.error or " | ".join(results_of(step))
-    name = step.kind if step.kind in ("llm", "retrieval", "python") else f"{step.kind} {step.name[:80]}"
-    return f"{name}: {_excerpt(given, 300)} -> {_excerpt(gave, 300)}"
-
-
-def _excerpt(value: JsonValue, size: int) -> str:
-    return clip(mask(text_of(value)), size)  # masked first: half of a secret would not be recognised
+    name = step.kind if step.kind in ("llm", "retrieval", "python") else f"{step.kind} {preview(step.name, 80)}"
+    return f"{name}: {preview(given, 300)} -> {preview(gave, 300)}"
