@@ -1,76 +1,29 @@
-"""Turning traces into cases: one for a client, or all of them for the operator."""
+"""The operator's way to make a case of every imported conversation."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import JsonValue
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.arguments import HarnessName
-from reharness.cases.model import Case, ToolAnswer
-from reharness.cases.splits import add_cases, case_of, expose
+from reharness.cases.model import Case
+from reharness.cases.splits import add_cases, expose
 from reharness.diagnosis.causes import has_failed
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
-from reharness.hashing import digest
-from reharness.registry import open_harness
 from reharness.scoring.scorers import check_scorable
-from reharness.traces.ingest import asked_in, catch_up, trace_id_of
+from reharness.traces.adding import add_case as add_case
+from reharness.traces.conversations import NO_INPUT, case_from, in_order
+from reharness.traces.ingest import catch_up, trace_id_of
 from reharness.traces.model import Trace
-from reharness.traces.readers.values import parsed
 from reharness.traces.recording import load_traces
-from reharness.traces.text import text_of
-from reharness.traces.visibility import TraceId, open_trace, reveal
 from reharness_store import traces as store
 from reharness_store.cases import CaseRow, all_cases, seen_identities
 from reharness_store.traces import Entry
 
-MAX_CASE_CHARACTERS = 100_000
 STEPS_AT_ONCE = 200  # a query for each trace is slow, and one for all takes their whole size in memory
-NO_INPUT = "its input was not recorded"
-
-
-class AddedCase(BaseModel):
-    case: str
-    split: Literal["feedback"] = "feedback"
-    turns: int = Field(description="What the customer says after the input")
-    next_step: str = "Call run_evaluation to measure it with the other feedback cases."
-
-
-def add_case(
-    app: App,
-    harness: HarnessName,
-    expected: Annotated[Any, Field(description="The right answer, in the form that the scorer reads")],
-    trace: Annotated[TraceId | None, Field(description="The trace whose input the case asks")] = None,
-    input: Annotated[Any, Field(description="The agent's input, in place of `trace`: text or any JSON")] = None,
-    evidence: Annotated[
-        list[Annotated[str, Field(max_length=4000)]] | None,
-        Field(description="Texts that the answer needs, for diagnose to follow", max_length=20),
-    ] = None,
-) -> AddedCase:
-    """Add a feedback case, from a trace or from an input, so that a failure is measured from now on.
-
-    A run's trace brings its case's turns, scripted guards, tool answers and expected effects. An imported one
-    brings the customer's turns up to and including its own, and the answers of the tools that it recorded. The stored
-    input is used, not the masked text that you see. A case that you add is never a selection or held-out case, and
-    it makes a promotion that awaits approval stale. It costs nothing. Next, call run_evaluation.
-    """
-    if (trace is None) == (input is None):
-        raise ReharnessError("Call add_case with either `trace` or `input`.")
-    if len(text_of([input, expected])) > MAX_CASE_CHARACTERS:
-        raise ReharnessError(f"`input` and `expected` are over the limit of {MAX_CASE_CHARACTERS:,} characters.")
-    target = open_harness(app, harness, "propose")
-    case = Case(id="", input=input) if trace is None else _case_up_to(app, target, trace)
-    # Named after the trace, since a hash of its text would let a guess at a masked value be checked.
-    fields = {"id": f"added-{trace or digest(input)[:12]}", "expected": expected, "evidence": evidence or case.evidence}
-    case = case.model_copy(update=fields | {"split": None, "must_pass": False})
-    check_scorable(case, target.manifest.scorer)
-    add_cases(app, target, [case], "client")
-    return AddedCase(case=case.id, turns=len(case.turns))
 
 
 def cases_from_traces(
@@ -113,7 +66,7 @@ def _by_our_ids(answers: Mapping[str, JsonValue], imported: Container[str], harn
 
 def _conversations(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
     conversations: dict[object, list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=_order):
+    for entry in sorted(entries, key=in_order):
         conversations[entry.conversation or entry.number].append(entry)
     return conversations.values()
 
@@ -179,7 +132,7 @@ def _case_of(
     expected = answers.get(entries[length - 1].id, last.expected)
     if expected is None and recorded_answers and not has_failed(last):
         expected, last = last.output, _up_to_its_output(last)
-    if (case := _case_from([*before, last], harness)) is None:
+    if (case := case_from([*before, last], harness)) is None:
         raise ReharnessError(NO_INPUT)
     case = case.model_copy(update={"id": entries[0].id, "expected": expected})
     try:
@@ -196,47 +149,3 @@ def _up_to_its_output(trace: Trace) -> Trace:
         return trace
     after = [step for step in trace.steps[replies[-1] :] if step.kind != "user"]
     return trace.model_copy(update={"steps": trace.steps[: replies[-1]] + after})
-
-
-def _case_up_to(app: App, harness: Harness, trace_id: str) -> Case:
-    """The case that a run's trace came from, or else the conversation up to the end of this trace."""
-    entry, trace = open_trace(app, trace_id, "propose")
-    if entry.harness != harness.name:
-        raise ReharnessError(f"That trace belongs to `{entry.harness}`. Call add_case with that harness.")
-    with app.store.read() as session:
-        if entry.run and (row := store.case_behind(session, entry)):
-            return case_of(row)
-        others = store.conversation_entries(session, harness.name, [entry.conversation] if entry.conversation else [])
-    earlier = reveal(app, sorted((e for e in others if not e.hidden and _order(e) < _order(entry)), key=_order))
-    with app.store.read() as session:
-        case = _case_from([*load_traces(session, earlier), trace], harness)
-    if case is None:
-        raise ReharnessError(f"This trace cannot be a case, as {NO_INPUT}. Call add_case with `input`.")
-    return case
-
-
-def _case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
-    """A trace holds either its own turn, or all the turns so far."""
-    asked: list[JsonValue] = []
-    for trace in traces:
-        own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
-        asked += own[len(asked) :] if len(own) > len(asked) and own[: len(asked)] == asked else own
-    if not asked:
-        return None
-    tools = [answer for trace in traces for answer in _tool_answers(trace, harness.manifest.sandbox.tools)]
-    return Case(id="", input=asked[0], turns=asked[1:], evidence=traces[-1].evidence, tools=tools)
-
-
-def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:
-    """What production's tools answered, for those that cannot run in the sandbox. A trace has only their last names."""
-    names = {re.split("[:.]", call)[-1] for call in listed}
-    for step in trace.steps:
-        if step.kind in ("tool", "retrieval") and step.name in names and step.error is None:
-            arguments = parsed(step.input)
-            yield ToolAnswer(
-                call=step.name, arguments=arguments if isinstance(arguments, dict) else {}, result=step.output
-            )
-
-
-def _order(entry: Entry) -> tuple[float, int]:
-    return entry.time, entry.number
