@@ -62,6 +62,12 @@ def last_feedback_run(session: Session, harness: str, revision: str, manifest_ha
     return session.exec(query.order_by(col(RunRow.created).desc()).limit(1)).first()
 
 
+def has_lapsed(session: Session, run: str) -> bool:
+    """Its holder has neither renewed the lease nor given it up."""
+    status, until = session.exec(select(RunRow.status, RunRow.lease_until).where(RunRow.id == run)).one()
+    return status == "running" and 0 < until < time.time()
+
+
 def take_lease(session: Session, run: str, holder: str, seconds: float) -> RunRow | None:
     row = session.get(RunRow, run)
     if row is None or row.status != "running" or row.lease_until > time.time():

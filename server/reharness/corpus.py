@@ -54,10 +54,11 @@ class Index:
 def open_search(tree: Tree, manifest: Manifest) -> Search:
     """The index is built in a thread at the first search, and shared by all revisions with the same documents."""
     files = corpus_files(tree, manifest)
+    threads = anyio.CapacityLimiter(4)  # cases that wait for the index would take all those that tools run on
 
     async def search(query: str, k: int) -> list[str]:
         try:
-            return await anyio.to_thread.run_sync(lambda: index_of(files).search(query, k))
+            return await anyio.to_thread.run_sync(lambda: index_of(files).search(query, k), limiter=threads)
         except ReharnessError as error:
             raise RunInterrupted(str(error)) from None
 

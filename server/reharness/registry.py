@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from reharness.app import App
 from reharness.cases.splits import store_file_cases
-from reharness.corpus import open_search
+from reharness.corpus import corpus_files
 from reharness.errors import ReharnessError, is_full_disk
 from reharness.harness import Harness
 from reharness.hashing import digest
@@ -121,7 +121,7 @@ def _read_folder(app: App, name: str, folder: Path) -> Harness:
 def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> HarnessRow:
     cases = cases_in(folder, manifest)
     tree = read_tree(folder, manifest, cases)
-    open_search(tree, manifest)  # refuses a corpus that is not there
+    corpus_files(tree, manifest)  # refuses a corpus that is not there
     if problems := analyse(tree, manifest.rules()).problems:
         raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
     scorers = [(folder / path).read_bytes() for path, kind in manifest.reserved().items() if kind == "scorer"]

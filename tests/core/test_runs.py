@@ -83,6 +83,33 @@ async def test_two_servers_on_one_store_run_each_case_once(app, make_harness, mo
     assert (runs, run["score"], run["done"], len(model.prompts)) == (set(), 1, 20, 20)
 
 
+async def test_a_run_stays_with_its_server_through_a_sleep_and_busy_threads(app, make_harness, model):
+    make_harness(one_call.FILES, one_call.cases(3))
+    released, _ = stall_after(model, 1)
+
+    def lease():
+        with app.store.read() as session:
+            return session.get_one(RunRow, run).lease_until
+
+    async with connect(app) as one, connect(app) as other:
+        run = (await one.call("run_evaluation", harness="agent", wait_seconds=0))["run"]
+        await wait_until_done(one, run, 1)
+        threads, before = anyio.to_thread.current_default_thread_limiter(), lease()
+        total, threads.total_tokens = threads.total_tokens, 1
+        async with threads:
+            with anyio.move_on_after(30):
+                while lease() == before:
+                    await anyio.sleep(0.05)
+        threads.total_tokens = total
+        assert lease() > before
+
+        with app.store.write() as session:
+            session.get_one(RunRow, run).lease_until = 1  # as when both wake up, and the other looks first
+        await other.call("get_run", run=run, wait_seconds=2.5)
+        released.set()
+        assert ((await other.finish("get_run", run=run))["score"], len(model.prompts)) == (1, 3)
+
+
 async def test_a_killed_servers_run_is_resumed_on_the_same_cases(app, make_harness, model, tmp_path):
     harness = make_harness(one_call.FILES, one_call.cases(10))
     released, answered = stall_after(model, 4)

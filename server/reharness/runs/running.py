@@ -1,7 +1,7 @@
 from copy import deepcopy
 from typing import Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from sqlmodel import Session
 
 from reharness.app import App
@@ -29,6 +29,7 @@ class Running:
         self.state = row.state
         self._report = row.report
         self._holder = holder
+        self._thread = CapacityLimiter(1)  # a lease must not lapse while the shared threads are busy
 
     def hold(self, session: Session, **values: Any) -> None:
         """Update the run's row, and fail the transaction unless the run is still ours."""
@@ -40,7 +41,7 @@ class Running:
             with self.app.store.write() as session:
                 self.hold(session, **values)
 
-        await to_thread.run_sync(write)
+        await to_thread.run_sync(write, limiter=self._thread)
 
     async def checkpoint(self) -> None:
         await self.save(state=deepcopy(self.state))

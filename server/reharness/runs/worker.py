@@ -19,7 +19,7 @@ from reharness.runs.running import LeaseLost, Running
 from reharness.runs.view import RunView, cancel_run, view_run, wait_for
 from reharness.traces.text import storable
 from reharness_store.database import StoreError
-from reharness_store.runs import take_lease, unheld_runs
+from reharness_store.runs import has_lapsed, take_lease, unheld_runs
 
 LEASE_SECONDS = 10
 BEAT_SECONDS = 1
@@ -68,6 +68,10 @@ class Worker:
             await anyio.sleep(BEAT_SECONDS)
 
     async def _attempt(self, run: str) -> None:
+        def lapsed() -> bool:
+            with self._app.store.write() as session:  # waits out a long writer, which held up the renewal too
+                return has_lapsed(session, run)
+
         def claim() -> Running | None:
             holder = secrets.token_hex(8)
             with self._app.store.write() as session:
@@ -76,6 +80,8 @@ class Worker:
 
         try:
             async with self._room:
+                if await to_thread.run_sync(lapsed):
+                    await anyio.sleep(2 * BEAT_SECONDS)  # after a laptop's sleep, a holder that is alive renews now
                 if running := await to_thread.run_sync(claim):
                     await _execute(running)
         except LeaseLost:
