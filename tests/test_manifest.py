@@ -74,3 +74,8 @@ def test_a_manifest_comes_back_as_written(task, limits):
 def test_a_manifest_saved_on_windows_is_the_same(tmp_path):
     (tmp_path / "harness.toml").write_bytes(MANIFEST.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_manifest(tmp_path) == parse_manifest(MANIFEST)
+
+
+def test_an_amount_too_large_to_reckon_with_is_refused():
+    with pytest.raises(ReharnessError, match=r"cost_per_day: .*less than"):
+        parse_manifest(MANIFEST.replace("calls_per_run = 100", "cost_per_day = 1e308"))

@@ -37,7 +37,7 @@ Scorer = Annotated[
 FilePath = Annotated[str, _spelt(r"[^\0]+", "write a path, relative to this folder")]
 Url = Annotated[str, _spelt(r"https?://\S+", "write a URL that starts with http:// or https://")]
 Count = Annotated[int, Field(gt=0, le=10**9, strict=True)]
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+Amount = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False, strict=True)]
 Seconds = Annotated[Amount, Field(gt=0)]
 
 

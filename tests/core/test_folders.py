@@ -39,6 +39,12 @@ def test_a_name_that_is_not_utf8_is_named(app, write_harness, tmp_path):
         register(app, folder.rename(tmp_path / os.fsdecode(b"caf\xe9")))
 
 
+def test_folders_nested_without_end_are_refused(app, write_harness):
+    (folder := write_harness(one_call.FILES)).joinpath(*"a" * 129).mkdir(parents=True)
+    with pytest.raises(ReharnessError, match="over 128 folders deep"):
+        register(app, folder)
+
+
 def test_gitignore_is_read_as_git_reads_it(app, write_harness):
     ignores = "build\\\n!\n[z-a]\n*.txt\nlib/\n"
     files = dict.fromkeys(["prompt.txt", "out.txt", "lib/kept.py", "lib/other.py"], "")

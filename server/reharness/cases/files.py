@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from reharness.errors import ReharnessError
 from reharness.scoring.scorers import check_scorable
 
 MAX_FILE_BYTES = 256 << 20
+MAX_CASES = 200_000
 MAX_DEPTH = 64
 MAX_MISTAKES = 10
 
@@ -29,12 +31,14 @@ def read_cases(path: Path, scorer: str) -> list[Case]:
         records, fields_of = csv_records(text, path.name, known_columns), partial(fields_of_row, scorer=scorer)
     else:
         records, fields_of = json_records(text, path.name), fields_of_object
+    if len(found := list(islice(records, MAX_CASES + 1))) > MAX_CASES:
+        raise ReharnessError(f"{path.name} has over {MAX_CASES:,} cases. Keep a sample of them.")
 
     cases: list[Case] = []
     mistakes: list[str] = []
     place_of: dict[str, str] = {}
     unnamed: Counter[str] = Counter()
-    for place, record in records:
+    for place, record in found:
         try:
             case = _case_of(fields_of(record), unnamed)
             check_scorable(case, scorer)

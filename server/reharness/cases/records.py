@@ -34,6 +34,7 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """Values one after another, as in JSONL. A list gives its items, and so does `{"cases": [...]}`."""
     line, start, end = 1, 0, 0
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        is_first = not end
         line, start = line + text.count("\n", start, space.end()), space.end()
         try:
             value, end = _DECODER.raw_decode(text, start)
@@ -46,10 +47,22 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
             raise ReharnessError(f"{name}, line {line}: {error}.") from None
         if isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value:
             value = value["cases"]
+        elif is_first and name.lower().endswith(".json") and _holds_columns(value) and not text[end:].strip():
+            raise ReharnessError(
+                f'{name} seems to hold columns. Save a list of objects (orient="records" in pandas), even of one.'
+            )
         if isinstance(value, list):
             yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
         else:
             yield f"line {line}", value
+
+
+def _holds_columns(value: Any) -> bool:
+    """How a data frame is saved by default, which would otherwise pass for one record."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if not all(isinstance(c, list) or (isinstance(c, dict) and all(map(str.isdigit, c))) for c in columns):
+        return False
+    return len(columns) > 1 and len({len(column) for column in columns}) == 1
 
 
 def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -> Iterator[tuple[str, dict[str, str]]]:

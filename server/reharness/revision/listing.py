@@ -17,6 +17,7 @@ from reharness.hashing import digest
 from reharness.manifest import MANIFEST, Manifest, load_manifest
 
 MAX_FILES = 20_000
+MAX_DEPTH = 128
 NEVER = GitIgnoreSpec.from_lines(
     """
     .git .hg .svn __pycache__ *.pyc node_modules .*_cache .tox *.egg-info .ds_store .reharness *~ .*.sw? *.bak *.orig
@@ -35,6 +36,8 @@ def list_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
     aside = _identities(folder, [*manifest.reserved(), *manifest.sandbox.data])
 
     def walk(directory: str, prefix: str, ignores: Ignores) -> Iterator[tuple[str, os.stat_result]]:
+        if prefix.count("/") > MAX_DEPTH:
+            raise ReharnessError(f"{folder / prefix[:80]}... is over {MAX_DEPTH} folders deep. List it in .gitignore.")
         ignores = _with_ignore_file(ignores, Path(directory), prefix)
         for entry in list(os.scandir(directory)):
             path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
