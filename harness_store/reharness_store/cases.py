@@ -16,7 +16,7 @@ class CaseRow(SQLModel, table=True):
     harness: str = Field(primary_key=True)
     key: str = Field(primary_key=True)  # the hash of its content
     identity: str = Field(index=True)  # shared by duplicates
-    wording: str = Field(default="", index=True)  # the identity of its own words alone, as a trace would hold them
+    wording: str = ""  # the identity of its own words alone, as a trace would hold them
     split: str
     origin: str  # "file", "client" or "operator"
     position: int

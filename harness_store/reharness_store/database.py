@@ -35,11 +35,6 @@ class Store:
             raise StoreError("PostgreSQL needs the extra `postgres`. Install reharness with it.") from None
         except (ArgumentError, ValueError):  # their text may quote the password
             raise StoreError("Write the database's URL as postgresql://USER@HOST/DATABASE.") from None
-        self._advice = (
-            f"Free some space if the disk of {url.database} is full"
-            if self.is_sqlite
-            else "Check that the database is reachable and that its disk is not full"
-        )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         # SQLite's own wait polls and is unfair, so the threads of one process queue here first.
@@ -57,10 +52,7 @@ class Store:
                 _format_of(connection)  # a newer version may have changed the tables since this process opened them
             if type(error) not in (OperationalError, DatabaseError):
                 raise
-            raise StoreError(
-                f"The store cannot be used: {error.orig}. What was acknowledged is kept. {self._advice}, then try "
-                "again. Once it works, `reharness prune` makes it smaller."
-            ) from error
+            raise StoreError(f"The store cannot be used: {error.orig}. {self._advice(error)}") from error
 
     @contextmanager
     def write(self) -> Iterator[Session]:
@@ -73,6 +65,17 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _advice(self, error: DatabaseError) -> str:
+        file = self.engine.url.database
+        if not self.is_sqlite:
+            return "Nothing acknowledged is lost. Check that the database is reachable and has space, then try again."
+        if not isinstance(error, OperationalError):
+            return f"{file} is damaged. Restore it from a backup, or move it away to start with an empty store."
+        return (
+            f"Nothing acknowledged is lost. Free some space if the disk of {file} is full, then try again. "
+            "Once it works, `reharness prune` makes the store smaller."
+        )
 
     def _migrate(self) -> None:
         with self.read() as session:

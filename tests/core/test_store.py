@@ -81,11 +81,19 @@ def test_a_case_that_was_retired_by_a_flag_stays_retired(app):
         store_file_cases(session, "h", [Case(id=name, input=name, split="heldout") for name in ("seen", "unseen")])
         mark_seen(session, "h", [Case(id="", input="seen").identity()])
         session.exec(text("DROP INDEX ix_seen_questions_identity"))
+        session.exec(text("CREATE INDEX ix_cases_wording ON cases (wording)"))
         session.exec(text("ALTER TABLE cases ADD COLUMN retired BOOLEAN NOT NULL DEFAULT FALSE"))
         session.exec(text("UPDATE alembic_version SET version_num = '0005'"))
     App.open().store.close()
     with app.store.read() as session:
         assert [row.body["id"] for row in active_cases(session, "h", "heldout")] == ["unseen"]
+
+
+def test_a_damaged_file_is_not_blamed_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.delenv("REHARNESS_DATABASE_URL", raising=False)
+    (tmp_path / "reharness.db").write_text("not a database" * 100)
+    with pytest.raises(StoreError, match=r"reharness\.db is damaged\. Restore"):
+        App.open(tmp_path)
 
 
 def test_a_url_that_cannot_be_read_is_not_quoted(monkeypatch):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from sqlmodel import Session
 
@@ -83,7 +83,11 @@ def _add_for_client(session: Session, harness: str, case: Case) -> None:
         if row.origin == "client" and row.body["id"] == case.id:
             row.removed = row.key != key
     if not session.get(CaseRow, (harness, key)):
-        place = {"identity": identity, "split": "feedback", "position": store.count_rows(session, harness)}
+        place: dict[str, Any] = {
+            "identity": identity,
+            "split": "feedback",
+            "position": store.count_rows(session, harness),
+        }
         session.add(CaseRow(harness=harness, key=key, origin="client", body=case.body(), **place))
 
 
