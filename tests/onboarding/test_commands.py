@@ -1,11 +1,13 @@
 """What a newcomer meets at the command line."""
 
+import json
 import socket
 from importlib.metadata import version
 
 import pytest
 
 from reharness.demo import install_agent
+from reharness.manifest import load_manifest
 from reharness.onboarding.init import init
 from reharness.promotion.decisions import reject
 from reharness.registry import open_harness, register
@@ -69,3 +71,12 @@ async def test_the_driver_that_init_writes_passes_ctx_on(app, client, model, tmp
     init(folder, api_base=model.url)
     run = await client.finish("run_evaluation", harness=register(app, folder).name)
     assert (run["errors"], model.prompts) == (0, ["Hello. What can you help me with?"])
+
+
+def test_a_template_can_use_a_server_of_your_own(model, tmp_path):
+    row = {"answer": "Ild", "context": [["Tern", ["It ends in Ild."]]], "supporting_facts": [["Tern", 0]]}
+    (tmp_path / "data").write_text(json.dumps([{**row, "question": f"Where? {n}"} for n in range(5)]))
+    start = ["init", "qa", "--template", "qa", "--data", "data", "--api-base"]
+    assert "--api-base" in run_cli(*start, "no address", cwd=tmp_path).stderr
+    assert run_cli(*start, model.url, cwd=tmp_path).returncode == 0
+    assert load_manifest(tmp_path / "qa").executor.api_base == model.url

@@ -3,8 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from reharness.cli.asking import Yes, confirm
-from reharness.errors import ReharnessError
+from reharness.cli.options import Yes, confirm, model_of
 
 
 def improve(
@@ -57,17 +56,13 @@ def single_step(
     from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.improve.single_step import Row, row_of, start_single_step
-    from reharness.manifest import Model
     from reharness.registry import register
 
     def show(name: str, model: str, rows: list[Row]) -> None:
         seed, loop, mean, best, failed = (fmean(getattr(row, field) for row in rows) for field in Row.model_fields)
         typer.echo(f"| {name} | {model} | {seed:.3f} | {loop:.3f} | {mean:.3f} | {best:.3f} | {failed:.0%} |")
 
-    try:
-        models = [Model(model=name, api_base=api_base) for name in proposer]
-    except ValueError:
-        raise ReharnessError("--proposer needs a model's name, and --api-base an http or https address.") from None
+    models = [model_of(name, api_base) for name in proposer]
     app = App.open()
     harnesses = [register(app, folder) for folder in folders]
     typer.echo(f"| Harness | Proposer | Seed | Fixed loop | Mean of {proposals} | Best of {proposals} | Failed |")

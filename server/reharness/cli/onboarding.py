@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from reharness.cli.options import model_of
 from reharness.cli.wording import calls_of
 from reharness.errors import ReharnessError
 
@@ -23,12 +24,12 @@ def init(
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
     from reharness.promotion.text import visible
 
-    if template and (entrypoint or api_base):
-        raise ReharnessError("A template takes no --entrypoint or --api-base. Set `api_base` in its harness.toml.")
+    if template and entrypoint:
+        raise ReharnessError("A template has its own entry point. Leave out --entrypoint.")
     if (data and template != "qa") or (family and template != "gym"):
         raise ReharnessError("--data belongs to --template qa, and --family to --template gym.")
     if template:
-        lines = _from_template(folder, template, data, family, model)
+        lines = _from_template(folder, template, data, family, model, api_base)
     else:
         lines = _from_agent(folder, entrypoint, model, api_base)
     typer.echo(visible("\n".join(lines)))
@@ -52,12 +53,15 @@ def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_bas
     ]
 
 
-def _from_template(folder: Path, template: str, data: Path | None, family: str | None, model: str | None) -> list[str]:
+def _from_template(
+    folder: Path, template: str, data: Path | None, family: str | None, model: str | None, api_base: str | None
+) -> list[str]:
     from reharness.manifest import MANIFEST, load_manifest
     from reharness.onboarding.init import FALLBACK_MODEL
     from reharness.templates import write_template
 
-    write_template(template, folder, data, model or FALLBACK_MODEL, family)
+    executor = model_of(model or FALLBACK_MODEL, api_base)
+    write_template(template, folder, data, executor.model, family, executor.api_base)
     if (folder / MANIFEST).exists():
         manifest = load_manifest(folder)
         written = f"Wrote the {template} harness to {folder}, with the model {manifest.executor.model}."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reharness.cli.asking import Yes, confirm
+from reharness.cli.options import Yes, confirm
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:

@@ -10,8 +10,6 @@ from reharness.cli.wording import by_split
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
-    from pydantic import JsonValue
-
     from reharness.traces.ingest import Stored
 
 HarnessOption = Annotated[str, typer.Option(help="The harness that the traces belong to.")]
@@ -67,12 +65,12 @@ def cases_from_traces(
     from reharness.app import App
     from reharness.registry import open_harness
     from reharness.traces import to_cases
+    from reharness.traces.readers.answers import read_answers
 
     app = App.open()
-    expected = _read_answers(answers) if answers else {}
-    splits, left_out = to_cases.cases_from_traces(
-        app, open_harness(app, harness, "propose"), expected, recorded_answers
-    )
+    opened = open_harness(app, harness, "propose")
+    expected = read_answers(answers, opened.manifest.scorer) if answers else {}
+    splits, left_out = to_cases.cases_from_traces(app, opened, expected, recorded_answers)
     typer.echo(f"Cases: {by_split(splits)}.")
     for reason, count in left_out.most_common():
         typer.echo(f"Left out {count}: {reason}.")
@@ -105,26 +103,3 @@ def _report(stored: "Stored") -> None:
     if stored.problems:
         lines = [f"{len(stored.problems)} could not be read, and the rest is kept:", *stored.problems[:PROBLEMS_SHOWN]]
         raise ReharnessError("\n".join(lines))
-
-
-def _read_answers(path: Path) -> "dict[str, JsonValue]":
-    from reharness.cases.records import CSV_SUFFIXES, csv_records, json_records
-
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
-    if path.suffix.lower() in CSV_SUFFIXES:
-        records = csv_records(
-            text, str(path), lambda row: len({"trace", "expected"} & {c.strip().lower() for c in row})
-        )
-    else:
-        records = json_records(text, str(path))
-    answers: dict[str, JsonValue] = {}
-    for place, record in records:
-        fields = {key.lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
-        if not fields.keys() >= {"trace", "expected"}:
-            raise ReharnessError(f"{path}, {place}: it needs `trace` and `expected`.")
-        if answers.setdefault(str(fields["trace"]), fields["expected"]) != fields["expected"]:
-            raise ReharnessError(f"{path}, {place}: this trace has another answer further up. Keep one.")
-    return answers

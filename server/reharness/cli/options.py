@@ -1,9 +1,14 @@
+"""Options that several commands take."""
+
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reharness.errors import ReharnessError
+
+if TYPE_CHECKING:
+    from reharness.manifest import Model
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
@@ -13,3 +18,12 @@ def confirm(question: str, otherwise: str) -> None:
     if not sys.stdin.isatty():
         raise ReharnessError(f"{otherwise}: there is no terminal to ask in. In a script, add --yes.")
     typer.confirm(question, abort=True)
+
+
+def model_of(name: str, api_base: str | None) -> "Model":
+    from reharness.manifest import Model
+
+    try:
+        return Model(model=name, api_base=api_base)
+    except ValueError:
+        raise ReharnessError("A model needs a name, and --api-base an http or https address.") from None
