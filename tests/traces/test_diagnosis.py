@@ -195,3 +195,12 @@ async def test_a_real_run_is_diagnosed_and_a_replay_confirms_it(make_harness, mo
     assert len((await client.call("list_traces", harness="agent", run=run, cause="evidence_lost"))["traces"]) == 4
     replay = await client.call("replay_step", trace=group["examples"][0]["trace"], restore_evidence=True)
     assert (replay["old"]["matches_expected"], replay["new"]["matches_expected"]) == (False, True)
+
+
+def test_evidence_is_followed_through_a_conversation_that_is_then_cut():
+    said = [Message(role="user", content=text) for text in ("Hello", "The fee is forty euros", "Thanks", "How much?")]
+    histories = [said[:1], said[:2], said[:3], said[2:3], said[2:]]
+    steps = [Step(kind="llm", messages=messages, output="Hmm") for messages in histories]
+    flow = Flow(Trace(output="Hmm", evidence=["The fee is forty euros"], steps=steps))
+    assert [len(messages) for messages in flow.added] == [1, 1, 1, 1, 1]
+    assert [(trail.appeared, trail.last_held, trail.reached) for trail in flow.trails] == [(1, 2, False)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reharness.diagnosis.matching import Text
-from reharness.traces.model import Trace
+from reharness.traces.model import Message, Trace
 from reharness.traces.text import answer_in, message_text, results_of, text_of
 
 _VERDICTS = {" yes ", " no ", " true ", " false "}  # answers that no passage spells out
@@ -42,6 +42,20 @@ class Flow:
 
     def given(self, number: int) -> list[Text]:
         return [self.text(message_text(message)) for message in self.trace.steps[number].messages]
+
+    @cached_property
+    def added(self) -> list[list[Message]]:
+        """Each step's messages, less those of the call before where it repeats them all, as a conversation does."""
+        added, previous = [], list[Message]()
+        for step in self.trace.steps:
+            added.append(
+                step.messages[len(previous) :] if step.messages[: len(previous)] == previous else step.messages
+            )
+            previous = step.messages or previous
+        return added
+
+    def newly_given(self, number: int) -> list[Text]:
+        return [self.text(message_text(message)) for message in self.added[number]]
 
     def was_recorded(self, number: int) -> bool:
         """With content capture off, a call has no messages, or only their roles."""
@@ -113,7 +127,9 @@ class Flow:
         for number, step in enumerate(self.trace.steps[:call]):
             if step.kind in ("retrieval", "tool") and not step.error:
                 yield from ((number, text) for text in self.gave(number))
-            yield from ((number, self.text(message.content)) for message in step.messages if message.role == "tool")
+            yield from (
+                (number, self.text(message.content)) for message in self.added[number] if message.role == "tool"
+            )
 
     def _follow(self, evidence: Text, final: int) -> Trail:
         answer = next((answer for answer in self.answers if evidence.quotes(answer)), None)
@@ -125,7 +141,13 @@ class Flow:
                     verdicts[id(text)] = text.conveys(evidence, answer)
             return any(verdicts[id(text)] for text in texts)
 
-        holders = [n for n in range(final) if holds(self.given(n)) or holds(self.gave(n))]
+        holders, was_given = [], False
+        for number, step in enumerate(self.trace.steps[:final]):
+            if step.messages:
+                repeats = len(self.added[number]) < len(step.messages)
+                was_given = (repeats and was_given) or holds(self.newly_given(number))
+            if (step.messages and was_given) or holds(self.gave(number)):
+                holders.append(number)
         if holds(self.given(final)) or (answer and self._relayed(answer, holders, final)):
             return Trail(evidence.text, bool(answer), holders[0] if holders else final, None, True)
         if not holders:
@@ -139,4 +161,5 @@ class Flow:
         if self.question.quotes(answer):
             return False
         replies = (reply for n in holders if self.trace.steps[n].kind == "llm" for reply in self.gave(n))
-        return any(r.quotes(answer) and any(given.quotes(r) for given in self.given(final)) for r in replies)
+        texts = self.given(final)
+        return any(reply.quotes(answer) and any(text.quotes(reply) for text in texts) for reply in replies)

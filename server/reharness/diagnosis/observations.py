@@ -49,7 +49,7 @@ def _arithmetic(flow: Flow) -> Iterator[Observation]:
     steps = flow.trace.steps
     if flow.final is None or any(step.kind == "python" for step in steps):
         return
-    computed = {number for text in {t for n in flow.calls for t in flow.given(n)} for number in _numbers(text)}
+    computed = {number for text in {t for n in flow.calls for t in flow.newly_given(n)} for number in _numbers(text)}
     for number in flow.calls:
         reply = text_of(steps[number].output)
         if _WORKED_SUM.search(reply) and _numbers(flow.text(reply)) - computed:
@@ -81,7 +81,7 @@ def _worked_out(results: set[float], operands: set[float]) -> str | None:
 def _unused_tools(flow: Flow) -> Iterator[Observation]:
     steps = flow.trace.steps
     used = {call.name for step in steps for call in step.tool_calls}
-    used |= {call.name for step in steps for message in step.messages for call in message.tool_calls}
+    used |= {call.name for messages in flow.added for message in messages for call in message.tool_calls}
     offered = {name: number for number in reversed(flow.calls) for name in _offered(steps[number])}
     if unused := sorted(offered.keys() - used):
         yield Observation("tool_never_used", min(offered[name] for name in unused), ", ".join(unused))
