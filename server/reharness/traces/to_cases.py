@@ -14,7 +14,6 @@ from reharness.diagnosis.causes import has_failed
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
 from reharness.scoring.scorers import check_scorable
-from reharness.traces.adding import add_case as add_case
 from reharness.traces.conversations import NO_INPUT, case_from, in_order
 from reharness.traces.ingest import catch_up, trace_id_of
 from reharness.traces.model import Trace
