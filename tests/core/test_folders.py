@@ -111,3 +111,20 @@ async def test_a_removed_harness_is_gone_but_its_exposure_is_remembered(app, cli
     assert run_cli("remove", "agent").returncode == 0
     assert (await client.call("list_harnesses"))["harnesses"] == []
     assert load_cases(app, make_harness(one_call.FILES, one_call.cases(2, "heldout")), "heldout") == []
+
+
+async def test_an_edit_that_would_pass_for_a_copy_of_the_cases_is_rejected(client, make_harness):
+    agent = (
+        "from pathlib import Path\n\n\ndef answer(q, ctx):\n    return ctx.llm(Path('shots.yaml').read_text() + q)\n"
+    )
+    make_harness(
+        {"agent.py": agent, "shots.yaml": "shots:\n"}, one_call.cases(12) + one_call.cases(12, "heldout", "hid den one")
+    )
+
+    async def quoting(prefix, count):
+        shots = "".join(f"  - q: {prefix} {n}\n" for n in range(count))
+        return await client.propose("agent", ("shots.yaml", "shots:\n", f"shots:\n{shots}"))
+
+    assert [violation["rule"] for violation in (await quoting("question number", 5))["violations"]] == ["case_copy"]
+    assert (await quoting("question number", 4))["status"] == "accepted"
+    assert (await quoting("hid den one", 5))["status"] == "accepted"  # a rejection would confirm a guess

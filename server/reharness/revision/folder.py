@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from reharness.cases.files import read_cases
 from reharness.cases.model import Case
 from reharness.errors import ReharnessError
+from reharness.harness import Harness
 from reharness.jsonvalues import strings_in
 from reharness.manifest import Manifest
 from reharness.revision.listing import list_files, would_list
@@ -93,12 +94,18 @@ def require_utf8(path: Path) -> None:
         raise ReharnessError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.") from None
 
 
-def unkeepable(folder: Path, manifest: Manifest, live: Tree, candidate: Tree) -> Iterator[Violation]:
+def unkeepable(harness: Harness, live: Tree, candidate: Tree, feedback: Sequence[Case]) -> Iterator[Violation]:
     """What would be measured and approved, and then be missing from the live tree or stop its registration."""
+    questions = Questions(feedback)  # with hidden cases, a rejection would confirm a guess at one
     for path, content in candidate.items():
-        if path not in live and not would_list(folder, manifest, path):
+        if content == live.get(path):
+            continue
+        if path not in live and not would_list(harness.folder, harness.manifest, path):
             yield Violation("ignored_path", path, 0, "The folder ignores this path. Give the file another name.")
-        elif content != live.get(path) and (line := _line_of_key(content)):
+        elif not _is_corpus(path, harness.manifest) and questions.are_listed_in(path, content):
+            message = "It quotes so many cases that it would be left out as a copy of the case file. Quote fewer."
+            yield Violation("case_copy", path, 0, message)
+        elif line := _line_of_key(content):
             yield Violation("key", path, line, "This looks like a key, and a harness holds none. Remove it.")
 
 

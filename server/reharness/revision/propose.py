@@ -48,14 +48,14 @@ def propose_revision(
     base = find_revision(app, opened, parent).id
     require_live_base(app, opened, base)
     base_tree, reserved = tree_of(app, opened, base), opened.manifest.reserved()
+    live, feedback = tree_of(app, opened, None), load_cases(app, opened, "feedback")
     try:
         tree = apply_patch(base_tree, patch, reserved) if patch else apply_edits(base_tree, edits, reserved)
     except Rejected as rejection:
         violations = rejection.violations
     else:
         # Against the live revision, not the parent, so that a chain of small edits gains nothing.
-        violations = judge(protection_of(app, opened), tree)
-        violations = violations or list(unkeepable(opened.folder, opened.manifest, tree_of(app, opened, None), tree))
+        violations = judge(protection_of(app, opened), tree) or list(unkeepable(opened, live, tree, feedback))
     if violations:
         shown = _shortened(violations)
         with app.store.write() as session:
@@ -65,8 +65,7 @@ def propose_revision(
         advice = f"Nothing was stored. Mend each violation and call `propose_revision` again.{unshown}"
         return Proposal(status="rejected", violations=shown, next=advice)
 
-    answers = [(case.input, case.expected) for case in load_cases(app, opened, "feedback")]
-    flags = _shortened(copied_answers(tree_of(app, opened, None), tree, answers))
+    flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
     with app.store.write() as session:
         origin = {"parent": base, "rationale": rationale}
         row = save_revision(session, harness, tree, author=app.caller.name, **origin)
