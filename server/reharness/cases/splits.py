@@ -94,7 +94,8 @@ def _add_for_client(session: Session, harness: str, case: Case) -> None:
 def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -> list[str]:
     """Store the owner's cases, and return the split of each."""
     rows = store.all_cases(session, harness)
-    by_key, identities = {case.key(): case for case in cases}, [case.identity() for case in cases]
+    identities = [case.identity() for case in cases]
+    by_key = {case.key(): (case, identity) for case, identity in zip(cases, identities, strict=True)}
     splits = _assign(session, rows, cases, identities)
     for row in rows:
         if row.origin != "client":
@@ -106,8 +107,7 @@ def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -
             row.removed = True
     wordings = _wordings(dict(zip(identities, cases, strict=True)))
     new_rows = []
-    for position, (key, case) in enumerate(by_key.items(), len(rows)):
-        identity = case.identity()
+    for position, (key, (case, identity)) in enumerate(by_key.items(), len(rows)):
         place = {"identity": identity, "wording": wordings[identity], "split": splits[identity], "position": position}
         new_rows.append({"harness": harness, "key": key, "origin": origin, "body": case.body(), **place})
     store.insert_cases(session, new_rows)

@@ -10,10 +10,10 @@ from reharness.promotion.request import request_promotion
 from reharness.revision.propose import propose_revision
 from reharness.runs.view import cancel_run, get_run
 from reharness.tools.tool import OperationTool
+from reharness.traces.adding import add_case
 from reharness.traces.listing import list_traces
 from reharness.traces.reading import get_trace
 from reharness.traces.replaying import replay_step
-from reharness.traces.to_cases import add_case
 
 READS = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
