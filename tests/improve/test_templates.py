@@ -67,7 +67,7 @@ def test_every_form_gives_the_same_question(tmp_path, form, save):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("{}\nquestion,answer", "line 2: not JSON"),
+        ("{}\nquestion,answer", "line 2: this is not valid JSON"),
         ('{"question": "Why?"}', "question 1: not a HotpotQA"),
         ('{"question": "Why?", "context": []}', "test files have no answers"),
         (json.dumps(ROWS["columns"] | {"answer": None}), "test files have no answers"),

@@ -64,6 +64,12 @@ def test_loose_messages_are_one_transcript(app, tmp_path, content):
     assert [(row.input, row.output) for row in list_traces(app, "agent").traces] == [("Café open?", "Yes")]
 
 
+def test_an_indented_record_of_two_lists_is_no_table(app, tmp_path):
+    run = {"id": "r", "run_type": "chain", "inputs": {"input": "Hi"}}
+    load(app, tmp_path / "batch.json", json.dumps({"post": [run], "patch": [run]}, indent=2))
+    assert inputs(app) == ["Hi"]
+
+
 def test_a_databases_rows_are_one_transcript_for_each_conversation(app, tmp_path):
     said = [("a", "user", "Open?"), ("b", "user", "Parking?"), ("a", "assistant", "Yes"), ("b", "assistant", "No")]
     rows = [dict(zip(("session_id", "role", "content"), row, strict=True)) for row in said]

@@ -1,6 +1,5 @@
 """Read HotpotQA, 2WikiMultihopQA and MuSiQue, in their official forms and two common reshapings."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter
 
 from reharness.cases.model import Case
+from reharness.cases.records import json_records
 from reharness.errors import ReharnessError
 
 MAX_BYTES = 1 << 30
-FORMS = "Save the questions as one JSON array, or as JSON Lines, in UTF-8."
 # A text in place of a list would be read letter by letter.
 _texts = TypeAdapter(list[str], config=ConfigDict(coerce_numbers_to_str=True)).validate_python
 
@@ -55,18 +54,8 @@ def _rows(path: Path) -> list[Any]:
     except OSError as error:
         raise ReharnessError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8 text. {FORMS}") from None
-    rows: list[Any] = []
-    is_array = text.lstrip().startswith("[")
-    for number, part in enumerate([text] if is_array else text.split("\n")):
-        try:
-            if part.strip():
-                rows.append(json.loads(part))
-        except json.JSONDecodeError as error:
-            raise ReharnessError(f"{path}, line {number + error.lineno}: not JSON ({error.msg}). {FORMS}") from None
-        except RecursionError:
-            raise ReharnessError(f"{path} is nested too deeply.") from None
-    return list(rows[0]) if is_array else rows
+        raise ReharnessError(f"{path} is not UTF-8 text. Save it as JSON or JSONL in UTF-8.") from None
+    return [row for _, row in json_records(text, str(path))]
 
 
 def _question(row: Any, text: str, answers: list[str], evidence: list[str], paragraphs: list[Any]) -> Question:

@@ -123,10 +123,7 @@ def _values(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[tuple[str, 
     whole = value_on(*opening)
     second = next(head, None)
     if not isinstance(whole, Problem) and second is None:
-        if isinstance(whole, list):
-            yield from ((f"item {number}", item) for number, item in enumerate(whole, 1))
-        else:
-            yield f"line {opening[0]}", whole
+        yield from _items(opening[0], whole)
     elif not isinstance(whole, Problem) or (second and len(opening[1]) > 8 and isinstance(value_on(*second), dict)):
         yield from ((f"line {number}", value_on(number, line)) for number, line in lines())
     else:
@@ -135,7 +132,15 @@ def _values(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[tuple[str, 
             text = _bounded(file.read(MAX_DOCUMENT_BYTES + 1), path).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
-        yield from json_records(text, str(path))
+        # Several indented values, or a damaged one, take the slower reader that names a line.
+        whole = attempt("", json.loads, text)
+        yield from json_records(text, str(path)) if isinstance(whole, Problem) else _items(opening[0], whole)
+
+
+def _items(line: int, whole: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(whole, list):
+        return ((f"item {number}", item) for number, item in enumerate(whole, 1))
+    return [(f"line {line}", whole)]
 
 
 def _bounded(data: bytes, path: Path) -> bytes:
