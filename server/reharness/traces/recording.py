@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 from sqlmodel import Session
 
 from reharness.app import App
@@ -21,10 +21,11 @@ PREVIEW = 120
 
 
 class Packed(BaseModel):
-    """Each call of a conversation repeats the messages of the one before. They are stored once."""
+    """Each call of a conversation repeats the messages and tools of the one before. They are stored once."""
 
     trace: Trace
     repeated: list[int]
+    same_tools: set[int] = set()
 
 
 def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tuple[Result, Trace]]) -> None:
@@ -77,14 +78,19 @@ def summarise(entry: Entry, trace: Trace, packed: Packed) -> str:
 
 
 def pack(trace: Trace) -> Packed:
-    steps, repeated = [], []
+    steps, repeated, same_tools = [], [], set()
     previous: list[Message] = []
-    for step in trace.steps:
+    tools: list[JsonValue] = []
+    for index, step in enumerate(trace.steps):
         count = len(previous) if step.messages[: len(previous)] == previous else 0
-        steps.append(step.model_copy(update={"messages": step.messages[count:]}) if count else step)
+        shorter: dict[str, object] = {"messages": step.messages[count:]} if count else {}
+        if tools and step.tools == tools:
+            shorter["tools"] = []
+            same_tools.add(index)
+        steps.append(step.model_copy(update=shorter) if shorter else step)
         repeated.append(count)
-        previous = step.messages or previous
-    return Packed(trace=trace.model_copy(update={"steps": steps}) if any(repeated) else trace, repeated=repeated)
+        previous, tools = step.messages or previous, step.tools or tools
+    return Packed(trace=trace.model_copy(update={"steps": steps}), repeated=repeated, same_tools=same_tools)
 
 
 def encode(model: BaseModel) -> bytes:
@@ -97,7 +103,10 @@ def encode(model: BaseModel) -> bytes:
 def _unpack(body: bytes) -> Trace:
     packed = Packed.model_validate(json.loads(body))
     previous: list[Message] = []
-    for step, count in zip(packed.trace.steps, packed.repeated, strict=True):
+    tools: list[JsonValue] = []
+    for index, (step, count) in enumerate(zip(packed.trace.steps, packed.repeated, strict=True)):
         step.messages[:0] = previous[:count]
-        previous = step.messages or previous
+        if index in packed.same_tools:
+            step.tools = tools
+        previous, tools = step.messages or previous, step.tools or tools
     return packed.trace

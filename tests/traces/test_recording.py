@@ -1,0 +1,20 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reharness.traces.model import Message, Step, Trace
+from reharness.traces.recording import _unpack, encode, pack
+
+MESSAGES = st.lists(st.builds(Message, role=st.just("user"), content=st.sampled_from("ab")), max_size=3)
+TOOLS = st.lists(st.sampled_from([{"name": "find"}, {"name": "book"}]), max_size=2)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.builds(Step, kind=st.just("llm"), name=st.just("m"), messages=MESSAGES, tools=TOOLS), max_size=6))
+def test_a_stored_trace_reads_back_whole(steps):
+    trace = Trace(input="q", steps=steps)
+    assert _unpack(encode(pack(trace))) == trace
+
+
+def test_the_tools_of_a_conversation_are_stored_once():
+    steps = [Step(kind="llm", name="m", tools=[{"name": "find_booking"}]) for _ in range(50)]
+    assert encode(pack(Trace(input="q", steps=steps))).count(b"find_booking") == 1
