@@ -2,11 +2,11 @@
 
 import os
 import re
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from reharness.errors import ReharnessError, RunInterrupted
+from reharness.files import write_atomically
 
 PROVIDER = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 KEY = re.compile(r"[!-~]{1,8192}")
@@ -42,6 +42,7 @@ def store_key(home: Path, provider: str, secret: str) -> Path:
     folder = home / "keys"
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".", delete=False) as file:  # created with mode 0600
-        file.write(secret)
-    return Path(file.name).replace(folder / provider)
+    path = folder / provider
+    write_atomically(path, secret.encode())
+    path.chmod(0o600)
+    return path
