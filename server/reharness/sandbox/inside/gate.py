@@ -55,6 +55,8 @@ class Gate:
             if self._warm_children == 1:
                 return PROCEED
         members = len(process_groups(os.getpid()).get(group, ()))
+        if caller == self._warm_pid:
+            self._warm_children = members  # a program that an import ran has ended, and must not cost each case a count
         return PROCEED if members < self._processes + (caller == self._warm_pid) else errno.EAGAIN
 
     def _restart_after_handler(self, ticket: int, caller: int, action: int) -> None:
