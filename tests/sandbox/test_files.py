@@ -57,3 +57,22 @@ async def test_a_library_that_looks_for_a_dotenv_file_finds_none_and_tiktoken_ne
     async with agent(FILES, folder=tmp_path) as run:
         assert (await run(f"import dotenv; dotenv.load_dotenv('{tmp_path}/.env')")).output is False
         assert (await run("import tiktoken; len(tiktoken.get_encoding('p50k_base').encode('a b'))")).output == 2
+
+
+async def test_a_folder_serves_again_only_if_its_case_left_it_as_it_was():
+    look = "[os.getcwd(), sorted(os.listdir()), open('state.json').read()]"
+    changes = (
+        "Path('left').touch()",
+        "os.remove('state.json')",
+        "Path('state.json').write_text('2')",
+        "os.rename('state.json', 'x'), os.system('echo 2 > state.json && rm x && touch -r agent.py .')",
+    )
+    async with agent(FILES) as run:
+        seen = [(await run(look)).output for _ in range(20)]
+        assert len({folder for folder, *_ in seen}) < 10
+        spoilt = set()
+        for change in changes * 3:
+            spoilt.add((await run(f"{change}; os.getcwd()")).output)
+            folder, *content = (await run(look)).output
+            assert folder not in spoilt and content == [["agent.py", "docs", "state.json"], "1"]
+        assert len(spoilt) == 3 * len(changes)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -348,10 +349,10 @@ async def test_cleaning_up_follows_no_link(tmp_path):
         path.parent.mkdir(parents=True)
         path.touch(0o400)
     scratch = Scratch(tmp_path / "root", 1 << 20)
-    folder = Path(scratch.create())
-    folder.rmdir()
+    folder = Path(await scratch.take())
+    shutil.rmtree(folder)
     folder.symlink_to(tmp_path / "live")
-    await scratch.remove(str(folder))
+    await scratch.give_back(str(folder), os.getpid())
     assert (tmp_path / "live/agent.py").stat().st_mode & 0o777 == 0o400
 
 

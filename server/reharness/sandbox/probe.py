@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from reharness.errors import ReharnessError
+from reharness.manifest import Limits
 from reharness.sandbox.backends import Backend, this_machine
 from reharness.sandbox.confined import NoHost, confine
 from reharness.sandbox.contract import Job, Program
@@ -33,7 +34,8 @@ def wait_for(work: Coroutine[object, object, T]) -> T:
 async def prove(backend: Backend, python: Path | None) -> None:
     if (backend, python) in _proven:
         return
-    program = Program({"selftest.py": (INSIDE / "selftest.py").read_bytes()}, "selftest:run", python=python)
+    tree = {"selftest.py": (INSIDE / "selftest.py").read_bytes()}
+    program = Program(tree, "selftest:run", Limits(disk_mb=1), python)
     async with confine(program, backend) as sandbox:
         file = sandbox.root / "private"
         file.touch()

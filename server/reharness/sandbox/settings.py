@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Backend, Seatbelt
 from reharness.sandbox.contract import Program
+from reharness.sandbox.scratch import furnish
 from reharness.sandbox.view import View, tokenizers
 
 MB = 1 << 20
@@ -43,8 +44,7 @@ def lay_out(
 ) -> dict[str, object]:
     """With `libraries`, the warm process loads only those, and each case imports the revision."""
     tree, scratch = root / "tree", root / "scratch"
-    for folder in (tree, scratch / "warm"):
-        folder.mkdir(parents=True)
+    tree.mkdir()
     for name, content in program.tree.items():
         if not _stays_inside(name):
             raise ReharnessError(f"The revision has a file outside its folder: {name}")
@@ -53,6 +53,7 @@ def lay_out(
     for name, source in sorted(program.data.items()):
         if _stays_inside(name):
             _link(tree / name, source.resolve())
+    furnish(scratch / "warm", tree)
     source_code = b"\n".join(content for name, content in program.tree.items() if name.endswith(".py"))
     words = [word for word in ("await", "responses", *SDKS) if re.search(rf"\b{word}\b".encode(), source_code)]
     if isinstance(backend, Seatbelt):  # its warm process is not confined, so the revision cannot choose what it loads
@@ -63,7 +64,6 @@ def lay_out(
         "tree": str(tree),
         "scratch": str(scratch),
         "warm_scratch": str(scratch / "warm"),
-        "links": [entry.name for entry in tree.iterdir()],
         "roots": [str(tree / folder) for folder in view.roots],
         "path": view.path,
         "entrypoint": program.entrypoint,

@@ -21,13 +21,13 @@ from pydantic_core import to_json
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import Host, Job, Outcome, Program
-from reharness.sandbox.inside.host import erase
+from reharness.sandbox.inside.host import erase, signal_group
 from reharness.sandbox.messages import Answerer
 from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.settings import ENVIRONMENT, MB, lay_out
 from reharness.sandbox.supervisor import Supervisor, hand_over
 from reharness.sandbox.view import INSIDE, View
-from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched, signal_group
+from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched
 
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
 STARTS_AT_ONCE = 8
@@ -47,7 +47,7 @@ class WarmProcess:
         self._program, self._keeper, self._control = program, keeper, control
         self._scratch = Scratch(root, program.limits.disk_mb * MB)
         self._watchdog = Watchdog(keeper.pid, program.limits)
-        self._watchdog.case_folders = self._scratch.in_use
+        self._watchdog.case_folders = self._scratch
         self._failure: Outcome | None = None
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
 
@@ -89,11 +89,12 @@ class WarmProcess:
             return None
 
     async def run(self, job: Job, host: Host, python: Callable[[str], Awaitable[str]]) -> Outcome:
+        self._scratch.require_room()
         if self._failure:
             return self._failure
         await self._watchdog.has_room.wait()
         async with self._starts:
-            scratch = self._scratch.create()
+            scratch = await self._scratch.take()
             pid, door, line = await self._fork(scratch.rpartition("/")[2])
         answerer = Answerer(self._program, job, host, python)
         supervisor = Supervisor(door, answerer, host)
@@ -108,7 +109,8 @@ class WarmProcess:
             del self._watchdog.groups[pid]
             with anyio.CancelScope(shield=True), door:
                 await supervisor.close()
-                overfull = await self._scratch.remove(scratch)
+                overfull = await self._scratch.give_back(scratch, pid)
+        self._scratch.require_room()
         if outcome.error == NO_ANSWER and self._has_gone():  # it took the case with it
             if not self._failure:
                 raise RunInterrupted(LOST)

@@ -2,27 +2,20 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from reharness.manifest import Limits
 from reharness.sandbox.contract import Outcome
-from reharness.sandbox.inside.host import process_groups
+from reharness.sandbox.inside.host import process_groups, signal_group
 from reharness.sandbox.settings import MB
 from reharness.sandbox.usage import HAS_PROC, TICK, Usage, exceeds_disk, free_memory, measure, own_memory
 
 STALL = 5 * TICK
 MAX_THREADS = 1024
 NO_ANSWER = "The agent's process ended without an answer: a crash in native code, a signal or os._exit."
-
-
-def signal_group(group: int, number: int) -> None:
-    for target in (-group, group):  # only on Linux is the first process bound to stay in its group
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(target, number)
 
 
 @dataclass
@@ -45,7 +38,7 @@ class Watched:
 class Watchdog:
     def __init__(self, session: int, limits: Limits, free: Callable[[], int] = free_memory) -> None:
         self.groups: dict[int, Watched] = {}
-        self.case_folders: set[str] = set()  # they lie within the warm process's, and are not charged to it
+        self.case_folders: Container[str] = ()  # they lie within the warm process's, and are not charged to it
         self.warm_pid = 0
         self.starting = 0  # cases whose group is not known yet
         self.has_room = asyncio.Event()

@@ -22,14 +22,13 @@ from typing import Any, Callable
 MAX_COPY = 16 << 20  # a larger file stays read-only, since every case would pay for its copy
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 tree = _scratch = ""
-_links: list[str] = []
 _granted_in_tmp: list[str] = []
 _copying = _thread.allocate_lock()
 
 
 def install(settings: dict[str, Any]) -> None:
-    global tree, _links, _granted_in_tmp
-    tree, _links, _granted_in_tmp = settings["tree"], settings["links"], settings["in_tmp"]
+    global tree, _granted_in_tmp
+    tree, _granted_in_tmp = settings["tree"], settings["in_tmp"]
     places = {
         **dict.fromkeys(("stat", "lstat"), _inspected),
         **dict.fromkeys(("access", "chdir", "chmod", "listdir"), _read),
@@ -45,8 +44,6 @@ def move_in(scratch: str) -> None:
     global _scratch
     _scratch = scratch
     posix.chdir(scratch)
-    for name in _links:
-        posix.symlink(f"{tree}/{name}", name)
     os.environ["HOME"] = os.environ["TMPDIR"] = scratch
     if "tempfile" in sys.modules:
         vars(sys.modules["tempfile"])["tempdir"] = scratch

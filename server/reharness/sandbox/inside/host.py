@@ -24,6 +24,16 @@ def process_groups(session: int) -> dict[int, list[int]]:
     return groups
 
 
+def signal_group(group: int, number: int) -> bool:
+    """Tells whether any process was there."""
+    found = False
+    for target in (-group, group):  # only on Linux is the first process bound to stay in its group
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(target, number)
+            found = True
+    return found
+
+
 def reap() -> None:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
