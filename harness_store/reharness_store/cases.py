@@ -100,8 +100,8 @@ def _current(session: Session, harness: str, *conditions: Any) -> list[CaseRow]:
 
 
 def _is_retired() -> ColumnElement[bool]:
-    """Hidden, but a client has seen its question, or some harness has had it in a more exposed split."""
+    """Hidden, but a client has seen its question. Or held out, but some harness has had it in another split."""
     twin, split = aliased(CaseRow), col(CaseRow.split)
-    more_exposed = (col(twin.split) == "feedback") | ((col(twin.split) == "selection") & (split == "heldout"))
     seen = (exists().where(col(SeenRow.identity) == name) for name in (CaseRow.identity, CaseRow.wording))
-    return (split != "feedback") & or_(*seen, exists().where(col(twin.identity) == CaseRow.identity, more_exposed))
+    used = exists().where(col(twin.identity) == CaseRow.identity, col(twin.split) != "heldout")
+    return ((split != "feedback") & or_(*seen)) | ((split == "heldout") & used)

@@ -128,12 +128,12 @@ def test_another_name_and_folder_do_not_deal_the_cases_out_afresh(app, make_harn
 
 
 @pytest.mark.both_stores
-def test_a_case_is_retired_where_any_harness_exposes_it_more(app, make_harness):
+def test_a_question_is_not_held_out_once_any_harness_has_used_it(app, make_harness):
     def named(name, *splits):
         cases = [{"id": str(n), "input": f"q{n}", "expected": name, "split": split} for n, split in enumerate(splits)]
         return make_harness(one_call.FILES, cases, name=name)
 
-    one = named("one", "feedback", "selection", "heldout", "heldout", "selection")
+    one = named("one", "feedback", "selection", "heldout", "heldout", "feedback")
     other = named("other", "heldout", "heldout", "heldout", "feedback", "selection")
     assert [[case.id for case in load_retired(app, harness)] for harness in (one, other)] == [["3"], ["0", "1"]]
     assert [[case.id for case in load_cases(app, other, split)] for split in SPLITS] == [["3"], ["4"], ["2"]]
