@@ -7,22 +7,19 @@ from reharness.app import App
 from reharness.cases.model import SPLITS
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
+from reharness.promotion.delivery import approval_message, branch_of, deliver, rollback_message
 from reharness.promotion.evidence import Evidence
 from reharness.promotion.standing import what_changed
 from reharness.promotion.text import visible
 from reharness.registry import folder_lock, open_harness, stored_harness, visible_harnesses
 from reharness.revision.checkout import (
     changed_files,
-    check_out,
     edited_since,
     finish_interrupted,
     record_decision,
-    require_unedited,
 )
-from reharness.revision.commits import commit_to_branch, is_tracked, require_committed
 from reharness.runs.start import start_run
 from reharness_store.promotions import (
-    CheckoutRow,
     PromotionRow,
     last_approved,
     promotions_named,
@@ -89,7 +86,7 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
     if changed := what_changed(request, harness):
         return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
     if harness.manifest.promotion.branch and latest and latest.live == request.live:
-        return Obstacle(f"The branch {_branch(latest, 'approved')} was approved first. Merge it, or roll it back.")
+        return Obstacle(f"The branch {branch_of(latest, 'approved')} was approved first. Merge it, or roll it back.")
     if request.verdict is None:
         return Obstacle("This request has no verdict yet: its run has not finished.")
     if app.caller.name in (request.requester, f"operator:{request.requester}"):
@@ -127,8 +124,8 @@ def approve(app: App, name: str, reason: str = "") -> str:
             raise ReharnessError(f"{obstacle.message} To approve it all the same, give a reason for the override.")
         if not Evidence.model_validate(request.evidence).is_measured():
             raise ReharnessError("Its effect contracts have not been tested yet. Have it measured first.")
-        message = _approval_message(app, request, note, overridden=obstacle is not None)
-        return _write(app, harness, request, "approved", note, message)
+        message = approval_message(app, request, note, overridden=obstacle is not None)
+        return deliver(app, harness, request, "approved", note, message)
 
 
 def reject(app: App, name: str | None, reason: str = "") -> str:
@@ -167,66 +164,11 @@ def rollback(app: App, name: str | None, reason: str = "", only: str | None = No
             with app.store.write() as session:
                 record_decision(session, request.id, "rolled_back", app.caller.name, note)
             unmerged = (
-                f" Delete the branch {_branch(request, 'approved')}." if harness.manifest.promotion.branch else ""
+                f" Delete the branch {branch_of(request, 'approved')}." if harness.manifest.promotion.branch else ""
             )
             return f"Revision {request.revision} is not in the folder, so nothing was written.{unmerged}"
-        subject = f"Roll back {request.harness} to revision {request.live[:8]}"
-        message = "\n\n".join(filter(None, [subject, note, _trailers(app, request, "Rolled-back-by")]))
-        return f"Rolled back request {request.id}. " + _write(app, harness, request, "rolled_back", note, message)
-
-
-def _write(app: App, harness: Harness, request: PromotionRow, decision: str, note: str, message: str) -> str:
-    old, new = (request.live, request.revision) if decision == "approved" else (request.revision, request.live)
-    tracked = is_tracked(harness.folder)
-    if not harness.manifest.promotion.branch:
-        journal = CheckoutRow(
-            harness=harness.name,
-            folder=str(harness.folder),
-            request=request.id,
-            old=old,
-            new=new,
-            decision=decision,
-            decider=app.caller.name,
-            note=note,
-            commit_message=message if tracked else None,
-        )
-        return check_out(app, journal)
-    if not tracked:
-        raise ReharnessError(f"The manifest asks for a branch, but git tracks nothing in {harness.folder}.")
-    before, files = changed_files(app, harness.name, old, new)
-    require_unedited(harness.folder, before)
-    require_committed(harness.folder, files)
-    branch = _branch(request, decision)
-    commit_to_branch(harness.folder, files, message, branch)
-    outcome = f"Committed to the branch {branch}. It takes effect when you merge that."
-    with app.store.write() as session:
-        record_decision(session, request.id, decision, app.caller.name, note, outcome)
-    return outcome
-
-
-def _branch(request: PromotionRow, decision: str) -> str:
-    return f"reharness/{'promote' if decision == 'approved' else 'roll-back'}-{request.id}"
-
-
-def _approval_message(app: App, request: PromotionRow, note: str, overridden: bool) -> str:
-    """Figures but no warnings, since those may quote a case."""
-    evidence = Evidence.model_validate(request.evidence)
-    paragraphs = [
-        f"Promote revision {request.revision[:8]} of {request.harness}",
-        "\n".join(f"> {line}" for line in visible(request.rationale).splitlines()),
-        "\n".join(f"- {gate.title} ({gate.status}): {gate.evidence}" for gate in evidence.gates),
-        "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.contenders),
-        note and f"{'Override' if overridden else 'Note'}: {note}",
-        _trailers(app, request, "Approved-by"),
-    ]
-    return "\n\n".join(filter(None, paragraphs))
-
-
-def _trailers(app: App, request: PromotionRow, role: str) -> str:
-    return (
-        f"Reharness-Request: {request.id}\nReharness-Revision: {request.revision}\n"
-        f"Requested-by: {request.requester}\n{role}: {app.caller.name}\n"
-    )
+        message = rollback_message(app, request, note)
+        return f"Rolled back request {request.id}. " + deliver(app, harness, request, "rolled_back", note, message)
 
 
 def _note(text: str) -> str:
