@@ -5,19 +5,26 @@ import socket
 from importlib.metadata import version
 
 import pytest
+from typer.testing import CliRunner
 
+from reharness.cli.main import cli
 from reharness.demo import install_agent
+from reharness.errors import ReharnessError
 from reharness.manifest import load_manifest
 from reharness.onboarding.init import init
 from reharness.promotion.decisions import reject
 from reharness.registry import open_harness, register
 from tests.promotion.support import judged
 from tests.support import one_call
-from tests.support.client import run_cli
+
+
+def invoke(*arguments):
+    """In this process, which spares each test a start-up."""
+    return CliRunner().invoke(cli, list(map(str, arguments)))
 
 
 def test_the_version_is_shown():
-    assert run_cli("--version").stdout == f"reharness {version('reharness')}\n"
+    assert invoke("--version").stdout == f"reharness {version('reharness')}\n"
 
 
 @pytest.mark.parametrize(
@@ -27,8 +34,8 @@ def test_the_version_is_shown():
 def test_show_gives_the_evidence_and_decides_nothing(app, make_harness, verdict, advice):
     harness = make_harness(one_call.FILES, one_call.cases(1))
     request = judged(app, harness, {"notes.txt": "Be brief.\n"}, verdict)
-    shown = run_cli("show", request.id)
-    assert shown.returncode == 0, shown.stderr
+    shown = invoke("show", request.id)
+    assert shown.exit_code == 0, shown.stderr
     assert all(words in shown.stdout for words in ("+ Be brief.", "No breach in 12 cases.", advice))
     assert open_harness(app, "agent", "read").live_revision == harness.live_revision
 
@@ -48,9 +55,9 @@ def test_options_that_cannot_work_are_refused_before_anything_starts(tmp_path, a
     (tmp_path / "file").write_text("nothing")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         words = (word.format(file=tmp_path / "file", taken=taken.getsockname()[1]) for word in arguments.split())
-        done = run_cli(*words, timeout=60)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert cause in done.stderr
+        done = invoke(*words)
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert isinstance(done.exception, ReharnessError) and cause in str(done.exception)
 
 
 def test_the_demo_takes_a_fresh_copy_where_the_old_one_could_not_play(app, make_harness):
@@ -76,7 +83,18 @@ async def test_the_driver_that_init_writes_passes_ctx_on(app, client, model, tmp
 def test_a_template_can_use_a_server_of_your_own(model, tmp_path):
     row = {"answer": "Ild", "context": [["Tern", ["It ends in Ild."]]], "supporting_facts": [["Tern", 0]]}
     (tmp_path / "data").write_text(json.dumps([{**row, "question": f"Where? {n}"} for n in range(5)]))
-    start = ["init", "qa", "--template", "qa", "--data", "data", "--api-base"]
-    assert "--api-base" in run_cli(*start, "no address", cwd=tmp_path).stderr
-    assert run_cli(*start, model.url, cwd=tmp_path).returncode == 0
+    start = ["init", tmp_path / "qa", "--template", "qa", "--data", tmp_path / "data", "--api-base"]
+    assert "--api-base" in str(invoke(*start, "no address").exception)
+    assert invoke(*start, model.url).exit_code == 0
     assert load_manifest(tmp_path / "qa").executor.api_base == model.url
+
+
+def test_add_says_that_cases_are_retired(make_harness, write_harness):
+    make_harness(one_call.FILES, one_call.cases(2), name="other")
+    added = invoke("add", write_harness(one_call.FILES, one_call.cases(3, "heldout")))
+    assert "retired: 2 hidden cases" in added.stdout
+
+
+@pytest.mark.parametrize("cap", ["nan", "1e308"])
+def test_a_tokens_budget_is_an_ordinary_number(cap):
+    assert invoke("token", "create", "bot", "--all-harnesses", "--cost-per-day", cap).exit_code == 2

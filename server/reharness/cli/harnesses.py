@@ -9,6 +9,7 @@ from reharness.cli.wording import by_split, calls_of
 def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.toml.")] = Path()) -> None:
     """Register a harness. Later edits to the folder are picked up by themselves."""
     from reharness.app import App
+    from reharness.cases.splits import load_retired
     from reharness.registry import register
     from reharness.revision.listing import list_files
     from reharness.revision.trees import protection_of, tree_of
@@ -24,6 +25,8 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
     if copies := sorted(list_files(harness.folder, harness.manifest).keys() - tree.keys()):
         typer.echo(f"  left out as copies of the cases: {', '.join(copies)}")
     typer.echo(f"  cases: {by_split(cases)}")
+    if retired := load_retired(app, harness):
+        typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")
     typer.echo(f"  guards: {calls_of(protection.guards)}")
     typer.echo(f"  effects: {calls_of(protection.effects)}")
     typer.echo(f"Next: reharness doctor {harness.name}, then reharness evaluate {harness.name}")

@@ -1,4 +1,3 @@
-import math
 import time
 from typing import Annotated
 
@@ -18,7 +17,7 @@ def create(
     approver: Annotated[bool, typer.Option("--approver", help="For the review page. It cannot call tools.")] = False,
     days: Annotated[float | None, typer.Option(min=0, max=36_500, help="Days until it expires.")] = None,
     calls_per_day: Annotated[int | None, typer.Option(min=0, max=10**9, help="Its budget in model calls.")] = None,
-    cost_per_day: Annotated[float | None, typer.Option(min=0, help="Its budget in USD.")] = None,
+    cost_per_day: Annotated[float | None, typer.Option(min=0, max=10**9, help="Its budget in USD.")] = None,
     requests_per_minute: Annotated[int, typer.Option(min=1, max=10**9)] = 1200,
 ) -> None:
     """Create a token and print it, this once."""
@@ -27,8 +26,6 @@ def create(
 
     if bool(harness) == all_harnesses:
         raise ReharnessError("Say what the token may see: --harness NAME, or --all-harnesses.")
-    if not math.isfinite((days or 0) + (cost_per_day or 0)):
-        raise ReharnessError("--days and --cost-per-day take ordinary numbers.")
     secret = create_token(
         App.open(),
         name,

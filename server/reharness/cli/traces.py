@@ -81,7 +81,7 @@ def cases_from_traces(
 def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it was stored.")]) -> None:
     """Delete old traces and replay data. Scores, cases and the audit log stay.
 
-    The traces of a running run, and of a promotion that awaits approval, are kept.
+    The traces of a running run, and the evidence of a promotion that is approved or still can be, are kept.
     """
     from reharness.app import App
     from reharness.traces import pruning
