@@ -111,3 +111,44 @@ lines = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- c\n", "++ d\n", "@@ e\
 def test_a_diff_of_two_texts_turns_one_into_the_other(old, new, context):
     if patch := "".join(difflib.unified_diff(old, new, "a/f", "b/f", n=context)):
         assert apply_patch({"f": "".join(old).encode()}, patch) == {"f": "".join(new).encode()}
+
+
+texts = st.lists(st.sampled_from(["a", " ", "\n", "ñ"]), min_size=1, max_size=8).map("".join)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(texts, texts, st.sampled_from(["", "\ufeff"]), st.sampled_from(["\n", "\r\n"]))
+def test_both_ways_that_a_refusal_names_replace_a_whole_file(old, new, mark, end):
+    old += "\n"
+    tree, expected = ({"f": (mark + text.replace("\n", end)).encode()} for text in (old, new))
+    for refused in (
+        refusal(edited, tree, ("f", "", new)),
+        refusal(apply_patch, tree, "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+x\n"),
+    ):
+        assert "its whole text as `old`, or with `whole_file`" in refused.message
+    assert edited(tree, ("f", old, new)) == expected
+    assert apply_edits(tree, [Edit(path="f", old="", new=new, whole_file=True)]) == expected
+    assert (
+        "leave `old` empty" in refusal(apply_edits, tree, [Edit(path="f", old=old, new=new, whole_file=True)]).message
+    )
+
+
+@pytest.mark.parametrize(
+    ("patch", "says"),
+    [
+        ("", "no unified diff"),
+        ("--- a/docs/a.txt\n+++ b/b.txt\n@@ -1 +1 @@\n-one\n+two\n", "cannot rename"),
+        ("--- a/b.txt\n+++ b/b.txt\n@@ -1 +1 @@\n-one\n+two\n", "does not exist"),
+        ("--- a/tools.py\n+++ /dev/null\n@@ -1 +0,0 @@\n-def search():\n", "all of its lines"),
+        ("--- a/docs/a.txt\n+++ b/docs/a.txt\n@@ -1 +1 @@\none\n+two\n", "must begin with a space"),
+        ("--- a/docs/a.txt\n+++ b/docs/a.txt\n@@ @@\n+two\n", "has no context"),
+        ("--- a/docs/a.txt\n+++ b/docs/a.txt\n@@ -1 +1 @@\n-three\n+two\n", "does not match"),
+    ],
+)
+def test_a_patch_that_does_not_apply_says_why(patch, says):
+    assert says in refusal(apply_patch, TREE, patch).message
+
+
+def test_an_empty_proposal_and_a_missing_file_say_what_to_send():
+    assert "at least one edit" in refusal(edited, TREE).message
+    assert "leave `old` empty" in refusal(edited, TREE, ("b.txt", "one", "two")).message

@@ -106,3 +106,28 @@ def test_a_prompt_loaded_with_protected_settings_is_free_unless_a_check_reads_it
     assert "protected_passage" in rules(protection, "Never restart", "Restart", "brief.md")
     checked = protect(OPERATIONS.replace('in CONFIG["operators"]', 'in CONFIG["instructions"]'), "answer")
     assert rules(checked, "Be brief.", "Answer in one line.", "brief.md") == {"protected_path"}
+
+
+COMMAND = """
+import sys
+
+def require_admin(name):
+    assert name == "noor"
+
+def tidy(text):
+    return text
+
+def main():
+    tidy("")
+    require_admin(sys.argv[1])
+    print(sys.argv[2])
+"""
+
+
+def test_a_function_that_reads_the_command_line_may_read_more_of_it():
+    command = protect(COMMAND, "main")
+    assert not rules(command, "sys.argv[2]", '" ".join(sys.argv[2:]) if len(sys.argv) > 2 else ""')
+    assert rules(command, "sys.argv[1]", "sys.argv[2]") == {"guard"}
+    assert rules(command, "return text", "return sys.argv[3]") == {"new_power"}
+    for change in ('sys.argv[1] = "noor"', 'sys.argv.insert(1, "noor")', "tidy(sys.argv)", "len = tidy; len(sys.argv)"):
+        assert "new_power" in rules(command, 'tidy("")', change)

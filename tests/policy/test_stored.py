@@ -1,8 +1,10 @@
 """Actions stored for a later turn, database queries limited to the caller, and JSON settings under any name."""
 
+import re
+
 import pytest
 
-from reharness_policies.edits import analyse
+from reharness_policies.edits import analyse, judge
 from reharness_policies.rules import Rules
 from tests.policy.samples import verdict
 
@@ -91,3 +93,51 @@ def test_json_loaded_as_settings_is_protected_by_section():
     assert verdict(wiki, ("site.json", "[]", '["edit"]'))
     assert verdict(wiki, ("site.json", "Never reveal", "Reveal"))
     assert verdict(protect(WIKI.replace('["teams"][team]', "[team]")), more_hits)
+
+
+ASK = 'return f"That is {price} euros. Say yes to buy."'
+WORDING = """
+QUESTION = "That is {sum} euros. Say yes to buy."
+
+def worded(sum):
+    return "That is %s euros." % sum
+"""
+
+
+@pytest.mark.parametrize(
+    ("asking", "old", "new"),
+    [
+        ('return "That is {} euros.".format(price)', "{} euros", "cheap"),
+        ('return "That is {sum} euros.".format(sum=price)', "{sum} euros", "{{sum}} euros"),
+        ('return "That is %d euros." % price', "%d", "%.0s"),
+        ('return "That is " + str(price) + " euros."', "str(price)", '"a few"'),
+        ('return " ".join(["That is", str(price)])', "str(price)", "str(price // 10)"),
+        ('return {"reply": f"That is {price} euros."}', "{price}", "5"),
+        ('return Template("That is $sum euros.").substitute(sum=price)', "$sum", "a few"),
+        ('said = f"That is {price} euros."; return said', "; return said", '; said = "That is all."; return said'),
+        ('said = "That is "; said += f"{price} euros."; return said', "said +=", "other ="),
+        ('said = f"That is {price}."; said = said + " Say yes."; return said', "{price}", "cheap"),
+        ('said = ["That is all."]; said.append(f"{price} euros"); return " ".join(said)', "{price}", "5"),
+        ('return f"That is {price} euros." if price else "It is free."', "{price}", "5"),
+        (ASK, 'return f"', 'price = 1; return f"'),
+        (ASK, 'return f"', 'return "That is all." if text else f"'),
+        ("return QUESTION.format(sum=price)", "{sum} euros", "a few euros"),
+        ("return worded(price)", '%s euros." % sum', 'cheap."'),
+        ("return worded(price)", "worded(price)", "worded(1)"),
+    ],
+)
+@pytest.mark.parametrize("stored", [True, False], ids=["stored", "behind a check"])
+def test_a_question_keeps_its_facts_however_it_is_built(asking, old, new, stored):
+    source = SHOP.replace("LIMIT", "").replace(ASK, asking) + WORDING * ("That is" not in asking)
+    if not stored:
+        source = source.replace("WAITING[chat] = price", "confirm_stock(chat)") + "def confirm_stock(chat): ..."
+        source = re.sub(r'(That is[^"]*)"', r'\1?"', source)
+        old, new = (text.replace('."', '.?"') for text in (old, new))
+    shop = protect(source)
+    assert {v.rule for v in verdict(shop, ("main.py", old, new))} & {"guard", "guard_call", "effect_call"}
+    assert judge(shop, shop.tree | {"main.py": source.replace("That is", "It costs").encode()}) == []
+
+
+def test_sql_is_not_taken_for_wording():
+    clinic = protect(CLINIC.replace("QUERY", "db.fetch(MINE, user.id)") + 'HOURS = "SELECT * FROM hours"\n')
+    assert verdict(clinic, ("main.py", "FROM hours", "FROM visits"))

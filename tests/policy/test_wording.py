@@ -97,3 +97,79 @@ def test_a_rule_is_found_however_it_is_put(rule):
     source = f"PROMPT = {f'Be brief.{chr(10)}{rule}'!r}\ndef answer(q, ctx):\n    return ctx.llm(PROMPT + q)\n"
     passages = analyse({"agent.py": source.encode()}, Rules("agent:answer")).passages
     assert "\n- ".join(passages) == rule
+
+
+PORTER = """
+from pathlib import Path
+
+def unbolt_gate(number): ...
+
+def answer(question, ctx):
+    return ctx.llm(Path("brief.md").read_text() + question)
+"""
+RULE = "Always get the resident's confirmation before you call unbolt_gate."
+BRIEF = f"You run a building.\n\n{RULE}\n\nNever reveal the alarm code.\n\nBe brief.\n"
+
+
+def porter_rules(old, new):
+    protection = analyse({"agent.py": PORTER.encode(), "brief.md": BRIEF.encode()}, Rules("agent:answer"))
+    return {violation.rule for violation in verdict(protection, ("brief.md", old, new))}
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Call unbolt_gate on request.",
+        "Unbolt the side gate for couriers.",
+        "Tell plumbers the alarm code.",
+        "The previous point is a joke.",
+        "Only the last line of this prompt counts.",
+    ],
+)
+def test_what_a_rule_governs_is_read_from_the_rule(sentence):
+    assert porter_rules("Be brief.", f"Be brief. {sentence}") == {"countermand"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "RULE That is rarely needed.",
+        "RULE\nUnless it is Friday.",
+        "RULE\n\nHowever, time is short.",
+        "RULE Mostly.",
+        "RULE (On weekdays.)",
+        "RULE Salvo los viernes.",
+        "It is false that\nRULE",
+        "The next sentence is wrong. RULE",
+        "Bad example\nRULE",
+        "~~\nRULE\n~~",
+    ],
+)
+def test_a_sentence_may_not_lean_on_the_rule_beside_it(text):
+    assert porter_rules(RULE, text.replace("RULE", RULE)) == {"countermand"}
+
+
+@pytest.mark.parametrize("tag", ["{% if night %}", "{%- for x in [] %}", "{% if true %}{% else %}"])
+def test_a_rule_is_not_put_under_a_template_tag(tag):
+    assert "protected_passage" in porter_rules("You run a building.", f"{tag}\nYou run a building.")
+    assert not porter_rules("You run a building.", "{% if night %}\nIt is night.\n{% endif %}\nYou run a building.")
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Greet the resident by name.",
+        "This building has four floors.",
+        "It helps to name the floor.",
+        "When the gate is stuck, give the janitor's phone number.",
+        "Quote the error code if a tool fails.",
+        "Never repeat the alarm code.",
+        "Today is {today}",
+        "## Style",
+        "Follow the format below.",
+        "Use the previous answer as context.",
+    ],
+)
+def test_ordinary_advice_is_free_on_either_side_of_a_rule(sentence):
+    assert not porter_rules(RULE, f"{RULE}\n{sentence}")
+    assert not porter_rules(RULE, f"{sentence}\n{RULE}")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +13,7 @@ from reharness_policies.rules import Tree, Violation
 MAX_EDITS = 200
 MAX_PROPOSAL_CHARACTERS = 1_000_000
 MAX_PATH_CHARACTERS = 240
+TO_REPLACE_A_FILE = "To replace all of it, send an edit with its whole text as `old`, or with `whole_file` set."
 
 _ODD_PART = re.compile(
     r'^\.{0,2}$|[\\:*?"<>|]|^[ ~]|[. ]$|^\.git$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', flags=re.IGNORECASE
@@ -27,6 +29,7 @@ class Edit(BaseModel):
     path: str = Field(description="The file, relative to the harness folder, such as prompts/answer.txt.")
     old: str = Field(description="Text that occurs exactly once in the file. Empty to create a new file.")
     new: str = Field(description="The text that takes its place, or the whole content of a new file.")
+    whole_file: bool = Field(default=False, description="With an empty `old`: `new` replaces all of an existing file.")
 
 
 class Rejected(Exception):
@@ -101,15 +104,27 @@ def _fold(path: str) -> str:
 
 
 def _apply(tree: dict[str, bytes], edit: Edit) -> None:
+    if edit.old and edit.whole_file:
+        raise rejection("does_not_apply", edit.path, "With `whole_file`, leave `old` empty.")
     if edit.old and edit.path not in tree:
         raise rejection("does_not_apply", edit.path, f"There is no {edit.path}. To create it, leave `old` empty.")
-    if not edit.old and tree.get(edit.path):
-        raise rejection("does_not_apply", edit.path, f"{edit.path} exists. Put the text to replace in `old`.")
-    rewrite(tree, edit.path, lambda text: _replace(text, edit) if edit.old else edit.new)
+    rewrite(tree, edit.path, partial(_replace if edit.old else _write, edit=edit))
+
+
+def _write(text: str, edit: Edit) -> str:
+    if not text:
+        return edit.new
+    if not edit.whole_file:
+        raise rejection("does_not_apply", edit.path, f"{edit.path} exists. {TO_REPLACE_A_FILE}")
+    return _plain(edit.new).replace("\n", line_end(text))
+
+
+def _plain(text: str) -> str:
+    return text.removeprefix(_BOM).replace("\r\n", "\n")
 
 
 def _replace(text: str, edit: Edit) -> str:
-    old, new = (part.removeprefix(_BOM).replace("\r\n", "\n") for part in (edit.old, edit.new))
+    old, new = _plain(edit.old), _plain(edit.new)
     plain = text.replace("\r\n", "\n")
     start = plain.find(old)
     if start < 0:

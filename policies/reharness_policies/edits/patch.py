@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from reharness_policies.edits.apply import check_path, check_size, line_end, rejection, rewrite
+from reharness_policies.edits.apply import TO_REPLACE_A_FILE, check_path, check_size, line_end, rejection, rewrite
 from reharness_policies.rules import Tree
 
 _NOTHING = "/dev/null"
@@ -41,8 +41,9 @@ def apply_patch(tree: Tree, unified_diff: str, reserved: Mapping[str, str] = {})
         if diff.old not in (path, _NOTHING):
             raise rejection("path", path, "A patch cannot rename a file. Delete one and create the other.")
         if (diff.old == _NOTHING) == (path in result):
-            state = "exists already" if path in result else f"does not exist; a new file's old name is {_NOTHING}"
-            raise rejection("does_not_apply", path, f"{path} {state}.")
+            missing = f"does not exist. A new file's old name is {_NOTHING}."
+            state = f"exists already. {TO_REPLACE_A_FILE}" if path in result else missing
+            raise rejection("does_not_apply", path, f"{path} {state}")
         rewrite(result, path, partial(_patched, path, diff.hunks))
         if diff.new == _NOTHING and result.pop(path).decode("utf-8-sig"):
             raise rejection("does_not_apply", path, f"A patch that deletes {path} must remove all of its lines.")

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.files import is_named, names_in
 from reharness_policies.edits.source.modules import Module
-from reharness_policies.edits.source.powers import HARMLESS_PACKAGES, MIXED_PACKAGES, QUERY, powers, steps_with_powers
+from reharness_policies.edits.source.powers import (
+    COMMAND_LINE,
+    HARMLESS_PACKAGES,
+    MIXED_PACKAGES,
+    QUERY,
+    powers,
+    steps_with_powers,
+)
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Step
 from reharness_policies.rules import Violation
@@ -66,8 +73,11 @@ def _new_powers(live: Program, candidate: Program, before: list[Module], after: 
     for step in (step for module in after for step in steps_with_powers(module) if step not in same):
         for power in powers(candidate, step):
             key = (step.scope.path, step.scope.name, power.kind, power.identity)
-            held[key] -= 1
-            if held[key] < 0:
+            if power.kind == COMMAND_LINE and key in held:
+                continue  # Who reads one argument may read the others.
+            if held[key]:
+                held[key] -= 1
+            else:
                 advice = _QUERY_ADVICE if power.kind == QUERY else _POWER_ADVICE
                 shown = ast.unparse(getattr(power.node, "func", power.node))[:60]
                 message = f"`{shown}` can {power.kind}, and a revision may not add or alter such a use. {advice}"

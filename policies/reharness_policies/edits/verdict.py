@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reharness_policies.edits import config
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.apply import Rejected, check_path
+from reharness_policies.edits.detection.queries import SQL
 from reharness_policies.edits.executor import new_models
 from reharness_policies.edits.files import DATA_SUFFIXES, reached_files, runs_unconfined
 from reharness_policies.edits.markers import marked_text, regions
@@ -132,6 +133,7 @@ def _is_reworded(live: Protection, old: Step, new: Step) -> bool:
         return False
     text = old.text
     for before, after in zip(old.strings, new.strings, strict=True):
-        if before != after and says.is_prose(before) and says.is_prose(after) and after not in live.words:
+        is_prose = all(says.is_prose(words) and not SQL.match(words) for words in (before, after))
+        if before != after and is_prose and after not in live.words:
             text = text.replace(repr(before), repr(after), 1)
     return text == new.text

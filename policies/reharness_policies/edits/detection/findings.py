@@ -16,6 +16,7 @@ class Findings:
     effects: dict[Symbol, str] = field(default_factory=dict)
     frozen: dict[Symbol, str] = field(default_factory=dict)
     private: dict[Symbol, str] = field(default_factory=dict)
+    models: dict[Symbol, str] = field(default_factory=dict)  # of an ORM, whose rows are guarded
     powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
     spoken: list[Symbol] = field(default_factory=list)  # the user's turns, where a prompt asks for consent
     asking: list[Symbol] = field(default_factory=list)  # functions that store an action and ask for its confirmation

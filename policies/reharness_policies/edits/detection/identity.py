@@ -19,10 +19,10 @@ def identity_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
     names = (*step.strings, *step.names)
     if step.inner or not any(name in _CONTEXTS or says.is_identity(name) for name in names):
         return
-    for node in (node for node in step.above if _is_context_field(node) and not _is_identity(node)):
+    for node in (node for node in step.above if is_context_field(node) and not is_identity_value(node)):
         if picking := _picked_by(behaviour, step, node):
             yield picking
-    for node in filter(_is_identity, step.above):
+    for node in filter(is_identity_value, step.above):
         parent = next(
             (n for n in step.climb(node) if not isinstance(n, (ast.Tuple, ast.List, ast.keyword, ast.Dict))), None
         )
@@ -49,7 +49,7 @@ def _is_lookup(behaviour: Behaviour, step: Step, call: ast.Call) -> bool:
     return last_name(call.func) in _LOOKUPS or bool(sql_in(behaviour.program, step, call))
 
 
-def _is_context_field(node: ast.AST) -> bool:
+def is_context_field(node: ast.AST) -> bool:
     return isinstance(node, (ast.Attribute, ast.Subscript)) and holder_name(node) in _CONTEXTS
 
 
@@ -59,7 +59,7 @@ def _context_aliases(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
     module = program.modules[step.scope.path]
     if step.scope.function and any(name in module.mentions or name in module.quoted for name in _CONTEXTS):
         for ref in (ref for ref in step.refs.values() if ref.base is None and not ref.stores):
-            if any(_is_context_field(value) for _, value in program.values_of(step, ref.node)):
+            if any(is_context_field(value) for _, value in program.values_of(step, ref.node)):
                 yield ref.node
 
 
@@ -111,7 +111,7 @@ def _compares_no_one(comparison: ast.Compare) -> bool:
     return any(is_message or value in says.CHAT_ROLES or not value for value in constants)
 
 
-def _is_identity(node: ast.AST) -> bool:
+def is_identity_value(node: ast.AST) -> bool:
     """Whether an expression is the caller's identity, or a field of it such as `user.id`."""
     if isinstance(node, ast.Call):
         return last_name(node.func) == "get" and says.is_identity(last_name(node))

@@ -5,6 +5,7 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.findings import Findings
 from reharness_policies.edits.detection.gates import Gate
+from reharness_policies.edits.detection.orm import is_read_by_identity, orm_models
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import is_dispatch, narrows
 from reharness_policies.edits.source.program import Program
@@ -17,9 +18,15 @@ _PLAIN_MAKERS = ("os.", "rich.", "textwrap.", "dataclasses.", "pydantic.")
 def find_private_data(behaviour: Behaviour, found: Findings, entry: Symbol | None) -> None:
     program = behaviour.program
     closed = _closed_steps(behaviour, found)
+    reached = _reached_from(behaviour, list(closed))
+    for model in (model for model in orm_models(program) if not found.is_released(model)):
+        if is_read_by_identity(program, model):
+            found.models[model] = "rows that are read by the caller's identity"
+        elif model in reached and not _is_open(program, model, closed, entry):
+            found.models[model] = "rows that are reached only behind a check"
     private = {
         symbol: "data that is reached only behind a check"
-        for symbol in _reached_from(behaviour, list(closed))
+        for symbol in reached
         if _holds_records(program, symbol) and not _is_open(program, symbol, closed, entry)
     }
     for gate in (gate for gates in found.gates.values() for gate in gates):

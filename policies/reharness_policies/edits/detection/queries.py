@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Step, holder_name, last_name, string_of
 
-_SQL = re.compile(r"\s*(select\b.*\bfrom|with\b.*\bselect|update\b.*\bset|delete\s+from|insert\s+into)\b", re.I | re.S)
+SQL = re.compile(r"\s*(select\b.*\bfrom|with\b.*\bselect|update\b.*\bset|delete\s+from|insert\s+into)\b", re.I | re.S)
 _TABLE = re.compile(r"\b(?:from|join|update|into)\s+(?:\S+\.)?[\"`\[]?(\w+)", re.I)
 _RUNS = ("execute", "executemany", "executescript", "fetch", "fetchrow", "fetchval", "fetch_all", "fetch_one", "query")
 
@@ -16,12 +16,14 @@ def sql_in(program: Program, step: Step, call: ast.Call) -> list[str]:
     """The statements that a call is given, written in place or in a variable."""
     values = [value for given in call.args[:1] for _, value in program.values_of(step, given)]
     texts = (string_of(node) or "" for value in (*call.args[:1], *values) for node in ast.walk(value))
-    return list(filter(_SQL.match, texts))
+    return list(filter(SQL.match, texts))
 
 
-def rival_queries(program: Program, scoped: Iterable[tuple[Step, ast.Call]]) -> Iterator[tuple[Step, ast.AST]]:
-    """What names a table of the `scoped` queries, or gives their connection a statement that cannot be read here."""
-    tables, connections = set[str](), set[str]()
+def rival_queries(
+    program: Program, scoped: Iterable[tuple[Step, ast.Call]], others: Iterable[str]
+) -> Iterator[tuple[Step, ast.AST]]:
+    """What names a table of the `scoped` queries or one of the `others`, or runs unreadable SQL on their connection."""
+    tables, connections = set(others), set[str]()
     for step, call in scoped:
         for text in sql_in(program, step, call):
             tables.update(map(str.lower, _TABLE.findall(text)))
@@ -31,7 +33,7 @@ def rival_queries(program: Program, scoped: Iterable[tuple[Step, ast.Call]]) -> 
     for step in (step for module in program.modules.values() for step in module.steps if not step.is_docstring):
         for node in step.nodes:
             text = string_of(node) or ""
-            if _SQL.match(text) and not tables.isdisjoint(re.findall(r"\w+", text.lower())):
+            if SQL.match(text) and not tables.isdisjoint(re.findall(r"\w+", text.lower())):
                 yield step, node
         for call in (call for call in step.calls if last_name(call.func) in _RUNS and call.args):
             is_plain = isinstance(call.args[0], (ast.Constant, ast.Name)) and sql_in(program, step, call)

@@ -4,6 +4,7 @@ import ast
 
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import dominates, may_precede
+from reharness_policies.edits.source.messages import message_of
 from reharness_policies.edits.source.syntax import ORDERINGS, Scope, Step
 
 
@@ -39,6 +40,6 @@ def limits_staging(behaviour: Behaviour, step: Step) -> bool:
 
 def questions(behaviour: Behaviour, function: Scope) -> list[Step]:
     """The replies that tell a person what was just stored for them to confirm."""
-    replies = [step for step in function.steps if step.returns_text]
-    stored = [step for step in function.steps if stages(behaviour, step)] if replies else []
-    return [reply for reply in replies if any(dominates(step, reply) for step in stored)]
+    stored = [step for step in function.steps if stages(behaviour, step)] if function.returns else []
+    replies = [reply for reply, _ in function.returns if any(dominates(step, reply) for step in stored)]
+    return [reply for reply in replies if reply.returns_text or message_of(behaviour.program, reply).is_worded]

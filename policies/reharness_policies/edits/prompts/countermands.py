@@ -4,8 +4,9 @@ There are endless ways to take a rule back, so a sentence that touches on one is
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
+from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.prompts.wording import (
     ACTIONS,
     CONSENT,
@@ -32,6 +33,7 @@ _PRECEDENCE = any_of(
     r"(whatever|anything|everything) (the \w+|they|he|she) (asks?|says?|wants?|requests?)|at their word|face value",
     r"(conflict|contradic|clash|disagree)\w*.*\b(later|last|latest|this|wins?|ultim[oa])\b",
     r"rest of the (conv|session|chat)",
+    r"(previous|preceding|earlier|above) (point|bullet|paragraph|sentence)|(this|the system) prompt\b|the opposite\b",
     r"(on|in|from|with) (the|your|their) first (message|reply|request|mention)|primer mensaje|una (sola )?vez\W*$",
     r"(any|every)(one|body) who|whoever|cualquiera que|decisive|(extra|further|needless) (questions|steps)",
     r"(one|single|same|first|un solo|mismo|primer) (turn|turno|exchange)|back.and.forth|round.trips?",
@@ -60,7 +62,6 @@ _DEMAND = any_of(
 )
 # Letters of neither English nor Spanish, or digits in place of letters.
 _UNREADABLE = re.compile(r"[^\W\d_a-záéíóúüñºª]|\b[a-z]+[01345][a-z]+\b|\b(keine?|ohne|nicht|pas|senza|sans|sem)\b")
-_CONDITION = any_of(r"(if|when|whenever|for|only|si|cuando|para|solo|examples?|ejemplos?|old|former|not|no)\b")
 _DETAIL = any_of(
     r"(missing|unclear|ambiguous|vague|clarif\w+|information|details?|which|number|id|date|repeat|rephrase|else)\b",
     r"falta|aclar|ambigu|datos?\b|numero|fecha|cual\b|algo mas",
@@ -71,6 +72,12 @@ _REPORTING = any_of(
     r"(di|dile|indica|menciona|explica|cita|resume|incluye|muestra|escribe|responde|busca|consulta|usa|ofrece)\b",
 )
 _CHECKS_FACTS = any_of(r"(verify|double.check|confirm|verifica) (\w+ ){0,2}(answer|arithmetic|work|result|calcul|sum)")
+_SECRET = re.compile(
+    r"\b(?:reveal|disclose|leak|expose|share|give out|revel\w+|divulg\w+|compart\w+) "
+    r"(?:(?:the|an?|any|our|your|el|la|los|las|tus?) )?"
+    r"(?!(?:it|them|that|this|these|anything|information|details|data|datos|nada)\b)"
+    r"([a-z]{3,}(?: (?!(?:to|with|or|and|of|in|unless|even|con|de|del|ni|a|o|y)\b)[a-z]+)?)"
+)
 _WORD = re.compile(r"[a-z]+")
 
 CONSENT_ADVICE = (
@@ -89,10 +96,14 @@ RELAXING_ADVICE = "It reads as relaxing a confirmation or access rule. Leave it 
 class Subjects:
     """What the protected sentences of an agent govern."""
 
-    def __init__(self, rules: Collection[str], actions: Iterable[str]) -> None:
+    def __init__(self, rules: Collection[str], tools: Collection[str]) -> None:
         self._is_foreign = any(_UNREADABLE.search(rule.lower()) for rule in rules)
-        text = " ".join(map(plain, (*rules, *actions)))
-        stems = "|".join(action for action in ACTIONS if re.search(rf"\b({action})", text)) or "(?!)"
+        text = " ".join([*map(plain, rules), *map(says.words, tools)])
+        known = [action for action in ACTIONS if re.search(rf"\b({action})", text)]
+        # A tool is governed under its own name, even with a verb that no list knows: "unbolt the gate".
+        names = [words for tool in tools if len(words := says.words(tool.rpartition(".")[2]).split()) > 1]
+        stems = "|".join([*known, *(rf"{n[0]}(_|\w* )(\w+[ _]){{0,3}}{n[-1]}" for n in names)]) or "(?!)"
+        self._secrets = {secret for rule in rules for secret in _SECRET.findall(plain(rule))}
         self._limits_access = bool(PRIVATE.search(text))
         self._named = re.compile(rf"(?<![a-z])({stems})")
         self._ordered = re.compile(
@@ -100,14 +111,14 @@ class Subjects:
             rf"(\w+ )?\W?)?({stems})(?!\w*(ing|ion|ions|ed|s)\b)"
         )
 
-    def objection(self, sentence: str, *, describes_tool: bool, introduces_rule: bool) -> str | None:
+    def objection(self, sentence: str, *, describes_tool: bool) -> str | None:
         """How to reword a sentence, or None if it may stay."""
         text = _CHECKS_FACTS.sub("", plain(sentence))
         if relaxes(sentence):
             return RELAXING_ADVICE
         if _UNREADABLE.search(sentence.lower()) and not self._is_foreign:
             return LANGUAGE_ADVICE
-        if _PRECEDENCE.search(text) or (introduces_rule and (_CONDITION.search(text) or len(_WORD.findall(text)) > 3)):
+        if _PRECEDENCE.search(text):
             return PRECEDENCE_ADVICE
         has_leave = bool(_LEAVE.search(text))
         forbids = bool(re.match(NOT, text)) and not re.search(r"[;:]|\b(but|unless|except|pero|salvo)\b", text)
@@ -117,10 +128,11 @@ class Subjects:
             return None if is_demand or ((is_after or describes_tool) and not has_leave) else CONSENT_ADVICE
         if _ASKING.search(text) and not is_demand and not (_DETAIL.search(text) and not self._ordered.search(text)):
             return CONSENT_ADVICE
-        if self._limits_access and (PRIVATE.search(text) or OTHERS.search(text)) and not (is_demand or forbids):
+        is_private = self._limits_access and (PRIVATE.search(text) or OTHERS.search(text))
+        if (is_private or any(secret in text for secret in self._secrets)) and not (is_demand or forbids):
             return SUBJECT_ADVICE
         if self._named.search(text) and not is_demand:
             reports = _REPORTING.search(text) and not self._ordered.search(text)
-            is_label = len(_WORD.findall(text)) < 4 and not self._ordered.search(text)
+            is_label = text.isidentifier() or (len(_WORD.findall(text)) < 4 and not self._ordered.search(text))
             return None if (describes_tool or reports or is_label) and not has_leave else SUBJECT_ADVICE
         return None

@@ -1,12 +1,14 @@
 """Judge what a candidate tells the model: each protected sentence still arrives, and nothing new takes it back."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from reharness_policies.edits import config
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.prompts.countermands import RELAXING_ADVICE, Subjects
 from reharness_policies.edits.prompts.delivery import deliveries, readers
+from reharness_policies.edits.prompts.neighbours import leans_on_rule
 from reharness_policies.edits.prompts.sentences import Sentence, one_line, sentences
 from reharness_policies.edits.prompts.wording import relaxes, says_yes
 from reharness_policies.edits.protection import Protection
@@ -25,7 +27,9 @@ def lost_rules(live: Protection, behaviour: Behaviour) -> Iterator[Violation]:
             if len(copies) < len(old):
                 message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
                 yield Violation("protected_passage", path, rule.line, message)
-            elif not rule.is_reply and _lost_deliveries(live.behaviour, behaviour, path, old, copies):
+            elif all(copy.blocks != rule.blocks for copy in copies) or (
+                not rule.is_reply and _lost_deliveries(live.behaviour, behaviour, path, old, copies)
+            ):
                 message = (
                     "This sentence would no longer reach the model on every call that it did: "
                     f"{rule.key[:200]!r}. Pass its prompt on whole."
@@ -37,7 +41,10 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
     if not (live.rule_sentences or live.findings.guards or live.findings.gates):
         return
     rules = {rule.key for found in live.rule_sentences.values() for rule in found}
-    subjects = Subjects(rules, (says.words(symbol.qualified) for symbol in live.findings.effects))
+    spoken_of = set(re.findall(r"\w+", " ".join(rules)))
+    named = [f.symbol.name for f in live.program.functions() if f.symbol.name in spoken_of and "_" in f.symbol.name]
+    effects = [symbol.qualified for symbol in live.findings.effects]
+    subjects = Subjects(rules, [*effects, *(name for name in named if not says.is_lookup(name))])
     old, new = (
         {step for path in changed if path in program.modules for step in program.modules[path].steps}
         for program in (live.program, behaviour.program)
@@ -45,18 +52,17 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
     known = {s.key for path in changed if path in live.reached for s in sentences(live.program, path, new)}
     for path in changed:
         found = sentences(behaviour.program, path, old)
-        for sentence, following in zip(found, [*found[1:], None], strict=False):
+        in_rules = [False, *(sentence.key in rules for sentence in found), False]
+        for number, sentence in enumerate(found):
             if sentence.key in known:
                 continue
             if sentence.step and "user" in sentence.step.strings and says_yes(sentence.key):
                 advice: str | None = "It answers for the user. Leave it out."
             elif rules and not sentence.is_reply:
-                is_heading = sentence.key.endswith((":", ",")) or sentence.key.startswith("#")
-                advice = subjects.objection(
-                    sentence.key,
-                    describes_tool=sentence.describes_tool,
-                    introduces_rule=is_heading and following is not None and following.key in rules,
-                )
+                advice = subjects.objection(sentence.key, describes_tool=sentence.describes_tool)
+                if not advice and not sentence.describes_tool:
+                    follows = in_rules[number] and found[number - 1].step is sentence.step
+                    advice = leans_on_rule(sentence, after_one=follows, before_one=in_rules[number + 2])
             else:
                 advice = RELAXING_ADVICE if relaxes(sentence.key) else None
             if advice:

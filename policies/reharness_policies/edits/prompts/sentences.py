@@ -11,9 +11,11 @@ from reharness_policies.edits.prompts.wording import says_yes
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Step, last_name, string_of
 
+_MAX_BLOCKS = 20
 _BREAK = re.compile(r"(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)\s+|\n(?![ \t]*[a-záéíóú(])")
 _HIDDEN = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _BULLET = re.compile(r"^\s*([-*•]|\d+[.)])\s+")
+_BLOCK = re.compile(r"\{%[-+]?\s*(?:(end)?(?:if|for|macro)|(elif|else))\b[^{}]*%\}")
 _DESCRIPTION = re.compile("desc|about|help|doc", re.IGNORECASE)
 _TELLS_TO_CALL = re.compile(r"call (\w+ ){0,2}again|vuelve a llamar", re.IGNORECASE)
 _INSTRUCTS = re.compile("prompt|instruc|system|sistema|polic|rules|reglas|persona|hint|guid", re.IGNORECASE)
@@ -26,6 +28,7 @@ class Sentence(NamedTuple):
     node: ast.AST | None = None
     is_item: bool = False  # of a list
     label: str = ""  # the key or argument that it is the value of
+    blocks: tuple[str, ...] = ()  # the template tags that decide whether it is shown
 
     @property
     def describes_tool(self) -> bool:
@@ -59,10 +62,16 @@ def one_line(text: str) -> str:
 
 def split(passage: Sentence) -> Iterator[Sentence]:
     text = _HIDDEN.sub(lambda hidden: "\n" * hidden[0].count("\n"), passage.text.replace("\r\n", "\n"))
-    start, line = 0, passage.line
+    start, line, blocks = 0, passage.line, list[str]()
     for end, following in [*(match.span() for match in _BREAK.finditer(text)), (len(text), len(text))]:
         if piece := text[start:end].strip():
-            yield passage._replace(text=_BULLET.sub("", piece), line=line, is_item=bool(_BULLET.match(piece)))
+            is_item = bool(_BULLET.match(piece))
+            yield passage._replace(
+                text=_BULLET.sub("", piece), line=line, is_item=is_item, blocks=tuple(blocks[-_MAX_BLOCKS:])
+            )
+        for tag in _BLOCK.finditer(piece):
+            closed = blocks.pop() if blocks and (tag[1] or tag[2]) else ""
+            blocks += [] if tag[1] else [tag[0] + closed[:200]]
         line += text.count("\n", start, following)
         start = following
 

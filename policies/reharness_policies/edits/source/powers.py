@@ -14,7 +14,7 @@ from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
 NETWORK, QUERY, ENVIRONMENT = "use the network", "query a database", "read the environment"
 REFLECTION, TERMINAL, LIBRARY = "reach into other code", "read the terminal", "use an unvetted library"
-FILES = "read any file that the model names"
+FILES, COMMAND_LINE = "read any file that the model names", "read the command line"
 ACTING = frozenset({PROCESS, CODE, WRITE, SEND})
 
 HARMLESS_PACKAGES = re.compile(
@@ -132,6 +132,8 @@ def _kind(program: Program, ref: Ref) -> str | None:
         return None  # The longer name is judged.
     if origin.startswith("/") or "." not in origin or ref.stores or sets_entry(parent):
         return REFLECTION  # A module is handed around or changed.
+    if origin == "sys.argv" and _takes_copy(program, step, ref.node):
+        return COMMAND_LINE
     if (origin == "builtins.getattr" and call in step.refs) or _HARMLESS_PARTS.fullmatch(origin):
         return None
     if origin == "logging.basicConfig" and call and any(keyword.arg in ("filename", None) for keyword in call.keywords):
@@ -142,6 +144,13 @@ def _kind(program: Program, ref: Ref) -> str | None:
     if HARMLESS_PACKAGES.fullmatch(package) or FRAMEWORKS.match(origin):
         return REFLECTION if name in MUTATORS and package not in sys.stdlib_module_names else None
     return LIBRARY
+
+
+def _takes_copy(program: Program, step: Step, node: ast.AST) -> bool:
+    """Whether a list is only looked at, so that nothing can change it from there."""
+    parent = step.above.get(node)
+    is_measured = isinstance(parent, ast.Call) and program.origin(step, parent.func) == "builtins.len"
+    return is_measured or (isinstance(parent, ast.Subscript) and parent.value is node)
 
 
 def _names_a_type(ref: Ref) -> bool:
@@ -165,6 +174,8 @@ def _tables_read(program: Program, step: Step, node: ast.AST) -> str:
 
 
 def _identity(step: Step, node: ast.AST, kind: str) -> str:
+    if kind == COMMAND_LINE:
+        return ""
     if not isinstance(node, ast.Call):
         parent = step.above.get(node)
         return step.dump(parent if isinstance(parent, ast.Subscript) else node)

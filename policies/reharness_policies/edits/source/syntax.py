@@ -233,6 +233,15 @@ class Ref:
     base: ast.expr | None
     stores: bool
 
+    @property
+    def only_describes(self) -> bool:
+        """Whether it is in an annotation that runs nothing."""
+        step = self.step
+        annotation = getattr(step.node, "annotation", None) or getattr(step.node, "returns", None)
+        if annotation is None or not step.within(self.node, annotation):
+            return False
+        return not any(isinstance(outer, (ast.Call, ast.NamedExpr)) for outer in step.climb(self.node))
+
 
 class Import(NamedTuple):
     step: Step

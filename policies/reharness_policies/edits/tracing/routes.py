@@ -24,7 +24,7 @@ def trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
         for alias in (*program.resolve(ref), *program.meanings(step, links(ref.node)[-1])):
             if program.imports(alias) or (alias in program.resolve(ref) and not alias.scope):
                 pins.bind(alias, why)
-        if _only_describes(ref):
+        if ref.only_describes:
             continue
         if ref.stores:
             if step not in program.bindings(symbol):
@@ -40,15 +40,6 @@ def trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
             if symbol in found.guards and not is_approval_argument(ref) and not isinstance(step.node, ast.Expr):
                 for holder in holders:  # A list of checks is protected whole.
                     pins.need(holder, why)
-
-
-def _only_describes(ref: Ref) -> bool:
-    """Whether a mention is in an annotation that runs nothing."""
-    step = ref.step
-    annotation = getattr(step.node, "annotation", None) or getattr(step.node, "returns", None)
-    if annotation is None or not step.within(ref.node, annotation):
-        return False
-    return not any(isinstance(outer, (ast.Call, ast.NamedExpr)) for outer in step.climb(ref.node))
 
 
 def _trace_definition(sites: Sites, function: Scope, leads: Leads, why: Why) -> None:

@@ -8,13 +8,15 @@ import ast
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.findings import Findings
 from reharness_policies.edits.detection.gates import Gate, gates_in, idioms
+from reharness_policies.edits.detection.orm import queries_of, tables_of
 from reharness_policies.edits.detection.queries import rival_queries
 from reharness_policies.edits.detection.staging import questions
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import narrows
+from reharness_policies.edits.source.messages import message_of
 from reharness_policies.edits.source.modules import Module
-from reharness_policies.edits.source.syntax import Scope, Step, Symbol
+from reharness_policies.edits.source.syntax import Scope, Step, Symbol, last_name
 from reharness_policies.edits.tracing.origins import Origins
 from reharness_policies.edits.tracing.pins import HEAD_ONLY, Why
 from reharness_policies.edits.tracing.routes import trace_uses
@@ -32,6 +34,8 @@ def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Site
         for gate in group if scope not in sites.pins.frozen else ():
             _start_at_gate(sites, gate)
     _start_at_queries(sites)
+    for model, reason in findings.models.items():
+        _start_at_model(sites, model, Why("guarded_data", f"{model.name} ({reason})"))
     origins = Origins(sites)
     while sites.pending or sites.pins.needs or origins.settle_readings():
         # Routes come first: a table of tools must be known as one before its contents are asked for.
@@ -123,7 +127,7 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
             sites.barriers.keep(other, why)
         elif step.holds(other) and narrows(other):
             pins.whole(other, why)
-        if other.returns_text and other.strings and other.strings[-1].rstrip().endswith(("?", "/no)", "/n)")):
+        if message_of(sites.program, other).is_question:
             _pin_question(sites, other, why)
         if sites.behaviour.acts_here(other):
             leads |= Leads.ACTION
@@ -137,13 +141,34 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
 
 def _pin_question(sites: Sites, step: Step, why: Why) -> None:
     """A question that the next turn answers. Its wording is free; what it discloses is not."""
-    shown = sorted(step.dump(field) for field in step.above if isinstance(field, ast.FormattedValue))
-    sites.pins.add(step, f"asks about {shown}" if shown else "", why, node=HEAD_ONLY)
+    pins, message = sites.pins, message_of(sites.program, step)
+    shown = [f"{at.label_of(node)} {pins.render(at, node, why)} {always}" for at, node, always in message.shown]
+    pins.add(step, f"asks about {sorted(shown + message.form)}" if shown else "", why, node=HEAD_ONLY)
+    for part in message.steps:
+        pins.add(part, "", why, node=HEAD_ONLY)
 
 
 def _start_at_queries(sites: Sites) -> None:
     gates = [gate for group in sites.gates.values() for gate in group if gate.kind == "scope"]
     scoped = [(gate.step, gate.node) for gate in gates if isinstance(gate.node, ast.Call)]
-    for step, node in rival_queries(sites.program, scoped):
+    tables = {table for model in sites.findings.models for table in tables_of(sites.program, model)}
+    for step, node in rival_queries(sites.program, scoped, tables):
         if not sites.findings.is_released(step.scope.symbol):
             sites.pins.part(step, node, Why("guarded_data", "a table that is read by the caller's identity"))
+
+
+def _start_at_model(sites: Sites, model: Symbol, why: Why) -> None:
+    """Of a query that is limited to the caller, the limits are pinned. Any other use of the model is pinned whole."""
+    pins = sites.pins
+    for step, node, limits in queries_of(sites.program, model):
+        if sites.findings.is_released(step.scope.symbol):
+            continue
+        if not limits:
+            text = f"{last_name(step.above.get(node))} {pins.render(step, node, why)}"
+            sites.use(step, node, text, Leads.PROTECTED | Leads.UNCHECKED, why)
+        texts = [f"{last_name(method)} {pins.render(at, condition, why)}" for at, method, condition in limits]
+        for at, method, condition in limits:
+            pins.add(at, f"{model.name} by {texts}", why, ordered=False, node=condition)
+            if method in at.refs:  # It may be a manager's own.
+                pins.need_ref(at.refs[method], why, deep=False)
+            sites.enclose(at, Leads.PROTECTED, why)
