@@ -71,6 +71,15 @@ async def test_what_the_folder_could_not_keep_is_rejected(client, make_harness, 
     assert [violation["rule"] for violation in (await client.propose("agent", *edits))["violations"]] == [rule]
 
 
+async def test_the_rejection_names_the_way_to_replace_a_whole_file(client, make_harness):
+    make_harness(one_call.FILES)
+    text = "def answer(question, ctx):\n    return ctx.llm(question + '?')\n"
+    assert "`whole_file`" in (await client.propose("agent", ("agent.py", "", text)))["violations"][0]["message"]
+    edits = [{"path": "agent.py", "old": "", "new": text, "whole_file": True}]
+    revision = (await client.call("propose_revision", harness="agent", rationale="Ask.", edits=edits))["revision"]
+    assert (await client.call("get_harness", harness="agent", revision=revision, path="agent.py"))["content"] == text
+
+
 async def test_a_revision_of_an_older_live_tree_is_no_parent(client, make_harness):
     harness = make_harness(one_call.FILES)
     revision = (await client.propose("agent", EDIT))["revision"]

@@ -38,8 +38,9 @@ def propose_revision(
     """Store an edit of the harness as a new revision, if the policy allows it. Nothing runs and nothing goes live.
 
     Read the files with `get_harness` first. An edit is {path, old, new}: `old` must match exactly once, and an empty
-    `old` creates the file. Confirmation and permission code, what it depends on, the model, the manifest and the
-    cases cannot be changed. A rejection names each rule, file and line. Next: `run_evaluation` with the revision.
+    `old` creates the file, or with `whole_file` replaces all of one. Confirmation and permission code, what it depends
+    on, the model, the manifest and the cases cannot be changed. A rejection names each rule, file and line. Next:
+    `run_evaluation` with the revision.
     """
     opened = open_harness(app, harness, "propose")
     if bool(edits) == bool(patch):
