@@ -1,6 +1,9 @@
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
+
+BUSY = 4  # items
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,14 +20,15 @@ class Batcher(Generic[Item, Result]):
     def __init__(self, flush: Callable[[list[Item]], Sequence[Result]], rest_seconds: float = 0) -> None:
         self._flush, self._rest_seconds = flush, rest_seconds
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._rested_at = 0.0
         self._draining: asyncio.Task[None] | None = None
 
-    async def submit(self, item: Item) -> Result:
+    def submit(self, item: Item) -> asyncio.Future[Result]:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        return await future
+        return future
 
     async def settle(self) -> None:
         """Wait until all that was submitted has been flushed."""
@@ -33,6 +37,7 @@ class Batcher(Generic[Item, Result]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            await asyncio.sleep(self._rested_at - time.monotonic())
             batch, self._waiting = self._waiting, []
             try:
                 results = await asyncio.to_thread(self._flush, [item for item, _ in batch])
@@ -44,5 +49,5 @@ class Batcher(Generic[Item, Result]):
                 for (_, future), result in zip(batch, results, strict=True):
                     if not future.done():
                         future.set_result(result)
-            if self._rest_seconds and len(self._waiting) + len(batch) > 2:
-                await asyncio.sleep(self._rest_seconds)
+            if len(self._waiting) + len(batch) >= BUSY:
+                self._rested_at = time.monotonic() + self._rest_seconds

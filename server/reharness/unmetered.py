@@ -26,10 +26,10 @@ class _NoLedger(Ledger):
     async def admit(self, claim: Claim) -> Hold:
         return Hold(claim, 0, 0, None)
 
-    async def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
+    def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
         pass
 
-    async def release(self, hold: Hold) -> None:
+    def release(self, hold: Hold) -> None:
         pass
 
 

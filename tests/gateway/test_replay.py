@@ -92,8 +92,10 @@ async def test_a_call_is_saved_though_its_case_has_gone_and_a_queued_one_is_neve
 async def test_pruning_forgets_only_older_answers(app, harness):
     async with open_gateway(app, harness(), "run") as gateway:
         await ask(gateway, "old")
+        await gateway.saved()
         between = time.time()
         await ask(gateway, "new")
+        await gateway.saved()
         with app.store.write() as session:
             assert prune(session, between) == 1
         assert [(await ask(gateway, text)).replayed for text in ("old", "new")] == [False, True]

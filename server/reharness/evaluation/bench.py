@@ -80,6 +80,7 @@ class Bench:
             try:
                 trace = await self._trace(slot, case)
                 result = await self._summarise(slot, case, trace)
+                await self.gateway.saved()
                 self._results[slot] = await self.saving.submit((result, trace))
             finally:
                 self._under_way.pop(slot).set()

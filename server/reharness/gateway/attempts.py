@@ -105,7 +105,7 @@ class Attempts:
             except MALFORMED:
                 raise Unavailable("sent something that is not a model's reply") from None
         except CallRefused as refusal:
-            await ledger.charge(hold, 0)
+            ledger.charge(hold, 0)
             if squeezed and isinstance(refusal, Rejected):
                 raise _out_of_money(hold) from None
             if limit and not self._asked and limit < self._longest and "budget_tokens" in str(refusal):
@@ -117,19 +117,19 @@ class Attempts:
             raise
         except Exception as fault:
             if isinstance(fault, Unavailable) and fault.maybe_billed:
-                await ledger.charge(hold, self._price.cost(None) if self._price else None)
+                ledger.charge(hold, self._price.cost(None) if self._price else None)
             else:
-                await ledger.release(hold)
+                ledger.release(hold)
             raise
         self._provider.last_answer = time.monotonic()
         if limit and fields.get("truncated") and (squeezed or limit < self._longest):
-            await ledger.charge(hold, fields["cost"])
+            ledger.charge(hold, fields["cost"])
             if squeezed:
                 raise _out_of_money(hold)
             self._raise_ceiling(limit)
             return None
         answer = Answer(body, seconds)
-        await ledger.charge(hold, fields["cost"], answer)
+        ledger.charge(hold, fields["cost"], answer)
         return answer
 
     def _raise_ceiling(self, limit: int) -> None:

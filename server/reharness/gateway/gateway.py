@@ -61,7 +61,9 @@ class Gateway:
         allowed = self.harness.manifest.executor.provider_tools
         try:
             call = Call.prepare(self.provider(model), CHAT, {**options, "messages": list(messages)}, allowed)
-            return call.step(*await self.answer(call, None if replay_key is None else f"own {replay_key}"))
+            answer, replayed = await self.answer(call, None if replay_key is None else f"own {replay_key}")
+            await self.saved()
+            return call.step(answer, replayed)
         except Rejected as rejection:
             raise ReharnessError(
                 f"{model.model} rejected the request (HTTP {rejection.status}). It may be too long for that model, "
@@ -69,6 +71,10 @@ class Gateway:
             ) from None
         except CallRefused as refusal:
             raise ReharnessError(str(refusal)) from None
+
+    async def saved(self) -> None:
+        """A case goes on while its answers are being saved. Wait for this before anything relies on them."""
+        await self._ledger.saved()
 
     def provider(self, model: Model) -> Provider:
         name = repr((model.model, model.api_base, model.input_price, model.output_price))

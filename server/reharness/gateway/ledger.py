@@ -10,7 +10,7 @@ from reharness_store.database import Store
 from reharness_store.replay import Answer, find_answers, save_answers
 from reharness_store.spending import Total, read_totals, write_totals
 
-BUSY, TICK_SECONDS = 16, 0.005
+REST_SECONDS = 0.015  # a transaction costs more CPU than a call does
 
 
 @dataclass(frozen=True)
@@ -50,50 +50,51 @@ class Ledger:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush)
+        self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush, REST_SECONDS)
         self._settled = asyncio.Event()
-        self._out = 0  # calls that are reserved and not yet settled
-        self._tick: asyncio.Task[None] | None = None
+        self._last_settlement: asyncio.Future[_Verdict] | None = None
+        self._failure: BaseException | None = None  # of a settlement
         self._open: set[Hold] = set()  # those that hold money
         self._overrun: dict[str, int] = {}  # by model: the most that a call has cost beyond its claim
 
     async def admit(self, claim: Claim) -> Answer | Hold:
-        while True:
+        while not self._failure:
             settled = self._settled
-            verdict = await self._submit(claim)
+            verdict = await self._batcher.submit(claim)
             if isinstance(verdict, BudgetSpent):
                 raise verdict
             if verdict is not None:
                 return verdict
             await settled.wait()
+        raise self._failure
 
-    async def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
+    def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
         """The call was made. An unknown cost keeps all that was reserved."""
-        await self._settle(_Settlement(hold, 1, cost, answer))
+        self._settle(_Settlement(hold, 1, cost, answer))
 
-    async def release(self, hold: Hold) -> None:
+    def release(self, hold: Hold) -> None:
         """The provider did no work."""
-        await self._settle(_Settlement(hold, 0, 0, None))
+        self._settle(_Settlement(hold, 0, 0, None))
+
+    async def saved(self) -> None:
+        """Wait until all that was charged so far is in the store. Raises if any of it could not be saved."""
+        if self._last_settlement:
+            await asyncio.wait([self._last_settlement])
+        if self._failure:
+            raise self._failure
 
     async def close(self) -> None:
         await self._batcher.settle()
 
-    async def _submit(self, item: Claim | _Settlement) -> _Verdict:
-        """While many calls are out, their transactions gather for a moment: each costs more CPU than a call does."""
-        if self._out >= BUSY:
-            if self._tick is None or self._tick.done():
-                self._tick = asyncio.create_task(asyncio.sleep(TICK_SECONDS))
-            await asyncio.shield(self._tick)
-        verdict = await self._batcher.submit(item)
-        self._out += isinstance(verdict, Hold) - isinstance(item, _Settlement)
-        return verdict
+    def _settle(self, settlement: _Settlement) -> None:
+        """The case goes on meanwhile, so its next claim can share the transaction."""
+        self._last_settlement = self._batcher.submit(settlement)
+        self._last_settlement.add_done_callback(self._announce)
 
-    async def _settle(self, settlement: _Settlement) -> None:
-        try:
-            await self._submit(settlement)
-        finally:
-            self._settled.set()
-            self._settled = asyncio.Event()
+    def _announce(self, settlement: asyncio.Future[_Verdict]) -> None:
+        self._failure = settlement.exception() or self._failure
+        self._settled.set()
+        self._settled = asyncio.Event()
 
     def _flush(self, items: list[Claim | _Settlement]) -> list[_Verdict]:
         claims = [item for item in items if isinstance(item, Claim)]
