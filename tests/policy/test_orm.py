@@ -57,6 +57,7 @@ DJANGO_QUERIES = {
         ("filter(owner=me)", "all()"),
         (".filter(owner", ".exclude(owner"),
         ("owner=me", "owner=word"),
+        ("rows = Order.objects", "TOOLS['all'] = Order.objects; rows = TOOLS['all']"),
         ("owner=me)", "owner=me) | Order.objects.all()"),
     ],
     "rows = Order.objects.filter(customer__pk=me).order_by('day')": [("customer__pk=me", "pk=word")],
@@ -108,6 +109,8 @@ NEW_READS = {
     ALCHEMY: [
         "db.query(Order).all()",
         "db.query(Order.address).filter(Order.id == word).all()",
+        "db.query(Order.total > 5).all()",
+        "db.query(Product).add_columns(Order.address).filter(word)",
         "db.get(Order, word)",
         "db.query(Product).first().sales",
         "db.fetch('SELECT * FROM orders')",
@@ -174,6 +177,8 @@ def test_an_early_exit_cannot_return_the_rows_before_their_filter():
 
 def test_a_wrongly_guarded_model_can_be_released():
     shop = protect(DJANGO, "rows = Order.objects.filter(author=word)", released=("shop.models:Order",))
+    assert not rules(shop, '"nothing"', "str(Order.objects.count())")
+    shop = protect(DJANGO, "rows = Order.objects.filter(owner=me)", released=("agent:catalogue",))
     assert not rules(shop, '"nothing"', "str(Order.objects.count())")
 
 

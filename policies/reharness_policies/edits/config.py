@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -39,8 +40,9 @@ def _flatten(key: Key, value: object) -> Iterator[tuple[Key, object]]:
             yield from _flatten((*key, str(name)), inner)
     elif isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value):
         names = [str(item.get("name", n) if isinstance(item, dict) else n) for n, item in enumerate(value)]
+        counts = Counter(names)
         for number, (name, item) in enumerate(zip(names, value, strict=True)):
-            yield from _flatten((*key, name if names.count(name) == 1 else str(number)), item)
+            yield from _flatten((*key, name if counts[name] == 1 else str(number)), item)
     else:
         yield key, value
 

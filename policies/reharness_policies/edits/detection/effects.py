@@ -109,9 +109,11 @@ def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) 
 def _table_of(behaviour: Behaviour, symbol: Symbol) -> tuple[list[Step], list[Scope]]:
     """The steps that put functions into a table, and the functions that a decorator puts there."""
     program = behaviour.program
-    kinds = (*COLLECTIONS, *COMPREHENSIONS, ast.Subscript, ast.Name)
+    kinds = (*COLLECTIONS, *COMPREHENSIONS, ast.Subscript, ast.Name, ast.Lambda)
     steps = [
-        at for at, v in program.values(symbol) if isinstance(v, kinds) or last_name(getattr(v, "func", v)) == "get"
+        at
+        for at, value in program.values(symbol)
+        if isinstance(value, kinds) or last_name(getattr(value, "func", value)) in ("get", "partial")
     ]
     functions: list[Scope] = []
     for ref in program.references(symbol) if steps and not program.is_local(symbol) else ():

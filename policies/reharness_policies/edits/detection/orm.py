@@ -95,10 +95,11 @@ def _reads_no_rows(ref: Ref) -> bool:
     step, member = ref.step, ref.step.above.get(ref.node)
     if not isinstance(member, ast.Attribute) or member.attr in (*_MANAGERS, "query") or step.call_of(member):
         return ref.only_describes
-    calls = [last_name(outer.func) for outer in step.climb(member) if isinstance(outer, ast.Call)]
-    nearest = next((name for name in calls if _TAKE_COLUMNS.fullmatch(name) or _TAKE_A_MODEL.fullmatch(name)), "")
-    is_compared = isinstance(step.above.get(member), ast.Compare)
-    return member.attr[0].isupper() or is_compared or bool(_TAKE_COLUMNS.fullmatch(nearest))
+    calls = [outer for outer in step.climb(member) if isinstance(outer, ast.Call)]
+    takers = [last_name(call) for call in calls if not step.within(member, call.func)]
+    taker = next((name for name in takers if name not in ("and_", "or_", "desc", "asc", "append")), "")
+    is_condition = not taker and isinstance(step.above.get(member), ast.Compare)
+    return member.attr[0].isupper() or is_condition or bool(_TAKE_COLUMNS.fullmatch(taker))
 
 
 def _relations(program: Program, model: Symbol) -> list[str]:

@@ -98,9 +98,11 @@ def _reached_from(behaviour: Behaviour, pending: list[Step]) -> list[Symbol]:
 
 
 def _holds_records(program: Program, symbol: Symbol) -> bool:
-    if program.is_local(symbol) or says.is_settings(symbol.name) or says.is_bookkeeping(symbol.name):
+    if program.is_local(symbol) or says.is_settings(symbol.name):
         return False
     for step, value in program.values(symbol):
+        if says.is_bookkeeping(symbol.name) and not any(map(says.is_prose, step.strings)):
+            return False  # A log or a cache starts with no text in it, unlike a table of notes.
         uncalled = [s for ref in step.refs_in(value) if not step.call_of(ref.node) for s in program.resolve(ref)]
         if any(body.function for named in uncalled for body in program.bodies(named)):
             return False  # A table of tools.

@@ -59,10 +59,8 @@ class Behaviour:
                 pending += [step.scope for step, _ in calls_of(self.program, scope.symbol)]
         return found
 
-    def asks_model(self, step: Step, node: ast.AST) -> bool:
-        if not isinstance(node, ast.Call):
-            return False
-        return node in self.model_calls or any(c in self.model_callers for c in self.program.callees(step, node))
+    def asks_model(self, step: Step, call: ast.Call) -> bool:
+        return call in self.model_calls or not self.model_callers.isdisjoint(self.program.callees(step, call))
 
     def step_asks_model(self, step: Step) -> bool:
         return any(self.asks_model(step, call) for call in step.calls)
