@@ -1,6 +1,9 @@
 """Unchanged HTTP clients reach the gateway, though the kernel allows no socket."""
 
-from tests.sandbox.support import StubHost, agent
+import asyncio
+
+from reharness.sandbox.contract import Reply
+from tests.sandbox.support import StubHost, agent, output_of
 
 CLIENTS = """
     import os, urllib.request
@@ -45,3 +48,29 @@ async def test_every_client_reaches_the_host_and_nothing_else():
             assert "hi" in str(host.requests[0][2]["messages"])
         for call in ("urllib.request.urlopen('https://models.invalid')", "httpx.get('https://models.invalid')"):
             assert "no network, so models.invalid is out of reach" in (await run(call)).error
+
+
+class Echo(StubHost):
+    """Answers with the request. "slow" is answered only once another request has come."""
+
+    def __init__(self):
+        super().__init__()
+        self.other = asyncio.Event()
+
+    async def http(self, method, path, body):
+        await self.other.wait() if body == b"slow" else self.other.set()
+        return Reply(200, "text/plain", body)
+
+
+async def test_async_calls_get_their_own_replies_in_a_crowd_and_after_one_is_cancelled():
+    code = """
+        import asyncio, contextlib, os, httpx
+
+        async def answer(_):
+            client = httpx.AsyncClient(base_url=os.environ["OPENAI_BASE_URL"])
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(client.post("/embeddings", content="slow"), 0.01)
+            replies = await asyncio.gather(*(client.post("/embeddings", content=str(n)) for n in range(300)))
+            return [int(reply.text) for reply in replies]
+    """
+    assert await output_of(code, host=Echo()) == list(range(300))

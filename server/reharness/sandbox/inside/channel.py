@@ -68,10 +68,15 @@ def ask(kind: str, **fields: Any) -> Any:
     return reply["value"]
 
 
-def http(method: str, path: bytes, body: bytes, open_line: Callable[[], int]) -> tuple[int, bytes, bytes]:
-    """The status, content type and body of the gateway's reply, whose head is always the same three lines."""
+def send_http(method: str, path: bytes, body: bytes, open_line: Callable[[], int]) -> int:
+    """Returns the line on which the reply will come."""
     line = _take_line(open_line)
     _write(line, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
+    return line
+
+
+def receive_http(line: int) -> tuple[int, bytes, bytes]:
+    """The status, content type and body of the gateway's reply, whose head is always the same three lines."""
     head, _, start = _read_until(line, lambda data: b"\r\n\r\n" in data).partition(b"\r\n\r\n")
     status, content_type, length = (field.partition(b" ")[2] for field in head.split(b"\r\n")[:3])
     rest = _read_until(line, lambda data: len(start) + len(data) >= int(length))

@@ -11,7 +11,7 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import conversation, files, repeatable, sdks, sockets
+from . import conversation, files, rehearsal, repeatable, sockets, transport
 from .loader import Loader
 from .values import describe
 
@@ -60,7 +60,7 @@ class Revision:
                 elif (top := name.partition(".")[0]) not in ours and not self._in_namespace(top):
                     importlib.import_module(name)
         sys.path[:] = path
-        sdks.rehearse(self._words)
+        rehearsal.rehearse(self._words)
 
     def run(self, job: dict[str, Any]) -> None:
         try:
@@ -112,7 +112,7 @@ class Revision:
 
 
 def _adapt(module: ModuleType) -> None:
-    for part in (files, repeatable, sdks):
+    for part in (files, repeatable, transport):
         part.adapt(module)
 
 

@@ -1,4 +1,4 @@
-"""Fits model SDKs to the sandbox, and has them do their one-time work before the fork."""
+"""Has model SDKs do their one-time work before the fork."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ import json
 import os
 import socket
 import sys
-from types import ModuleType
 from typing import Any, Callable
 
 from . import channel, sockets
 
-MODEL_PATHS = ("/chat/completions", "/responses", "/v1/messages", "/embeddings")
 HELLO: Any = [{"role": "user", "content": "Hello"}]
 TEXT = {"type": "output_text", "text": "Hello", "annotations": []}
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
@@ -29,45 +27,6 @@ REPLY = {
     "content": [{"type": "text", "text": "Hello"}, {"type": "tool_use", "id": "c", "name": "f", "input": {}}],
     "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2, "input_tokens": 1, "output_tokens": 1},
 }
-
-
-def adapt(module: ModuleType) -> None:
-    name = module.__name__
-    if name in ("httpx", "httpx2"):
-        for client in (module.Client, module.AsyncClient):
-            client.send = _to_gateway(client.send)
-        module.HTTPTransport.handle_request = _straight_down_a_line(module, module.HTTPTransport.handle_request)
-    elif name == "ssl":
-        # No TLS leaves the sandbox, and reading the certificates is most of the cost of building a client.
-        for method in ("load_verify_locations", "set_default_verify_paths"):
-            setattr(module.SSLContext, method, lambda *args, **kwargs: None)
-
-
-def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
-    def redirected(client: Any, request: Any, **options: Any) -> Any:
-        url = request.url
-        if url.port != sockets.GATEWAY[1] and request.method == "POST":
-            for path in filter(url.path.endswith, MODEL_PATHS):
-                host, port = sockets.GATEWAY
-                request.url = type(url)(f"http://{host}:{port}/v1{path.removeprefix('/v1')}")
-        request.extensions.pop("timeout", None)  # a call may queue at the gateway; the case has a clock of its own
-        return send(client, request, **options)
-
-    return redirected
-
-
-def _straight_down_a_line(httpx: Any, handle: Callable[..., Any]) -> Callable[..., Any]:
-    """A connection pool and an HTTP parser are work for each case, in pages that each fork must copy."""
-
-    def direct(transport: Any, request: Any) -> Any:
-        if (request.url.host, request.url.port) != sockets.GATEWAY:
-            return handle(transport, request)
-        status, content_type, body = channel.http(
-            request.method, request.url.raw_path, request.read(), sockets.open_line
-        )
-        return httpx.Response(status, headers=[(b"Content-Type", content_type)], stream=httpx.ByteStream(body))
-
-    return direct
 
 
 def rehearse(words: set[str]) -> None:
