@@ -10,8 +10,9 @@ from reharness.diagnosis.evidence import Flow
 from reharness.diagnosis.observations import observe
 from reharness.traces.ingest import Transcript
 from reharness.traces.masking import mask_trace
+from reharness.traces.packing import pack
 from reharness.traces.readers.files import read_value
-from reharness.traces.recording import decode_spans, encode, pack, summarise
+from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
 from reharness_store.traces import Entry
 from tests.traces.builders import TRACE_ID, chat, otlp, records_of, span, tool, trace_of

@@ -13,7 +13,8 @@ from reharness.cases.model import identity_of
 from reharness.hashing import digest
 from reharness.traces.masking import mask
 from reharness.traces.model import Trace
-from reharness.traces.recording import decode_spans, encode, pack, summarise
+from reharness.traces.packing import pack
+from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
 from reharness.traces.text import storable
 from reharness_store import traces as store

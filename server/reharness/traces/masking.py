@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 from pydantic import JsonValue
 
 from reharness.traces.model import Message, Step, ToolCall, Trace
+from reharness.traces.packing import pack, unpack
 from reharness.traces.text import clip, text_of
 
 Value = TypeVar("Value", bound=JsonValue)
@@ -117,20 +118,20 @@ def mask_trace(trace: Trace) -> Trace:
     def calls(holder: Message | Step) -> list[ToolCall]:
         return [ToolCall(id=c.id, name=masked(c.name), arguments=masked(c.arguments)) for c in holder.tool_calls]
 
-    messages = {id(message): message for step in trace.steps for message in step.messages}
-    copies = {
-        key: message.model_copy(update={"content": masked(message.content), "tool_calls": calls(message)})
-        for key, message in messages.items()
-    }
+    def message(real: Message) -> Message:
+        return real.model_copy(update={"content": masked(real.content), "tool_calls": calls(real)})
+
+    packed = pack(trace)
     steps = [
         step.model_copy(
             update={name: masked(getattr(step, name)) for name in ("name", "tools", "input", "output", "error")}
-            | {"messages": [copies[id(message)] for message in step.messages], "tool_calls": calls(step)}
+            | {"messages": list(map(message, step.messages)), "tool_calls": calls(step)}
         )
-        for step in trace.steps
+        for step in packed.trace.steps
     ]
     fields = ("input", "output", "expected", "evidence", "error", "wrong_effects", "breaches")
-    return trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
+    packed.trace = trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
+    return unpack(packed)
 
 
 def _has_any(text: str, telltales: Iterable[str]) -> bool:

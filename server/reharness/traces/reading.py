@@ -13,7 +13,7 @@ from reharness.paging import ROOM, fitting, sent_size
 from reharness.traces.listing import iso_time
 from reharness.traces.masking import mask_trace
 from reharness.traces.model import Step, Trace
-from reharness.traces.recording import pack
+from reharness.traces.packing import pack
 from reharness.traces.text import answer_in, clip, fit, message_text, results_of, text_of
 from reharness.traces.visibility import UNTRUSTED, TraceId, open_trace
 from reharness_store.trace_search import WORD, pattern_of

@@ -4,28 +4,21 @@ import json
 import time
 from collections.abc import Sequence
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 from sqlmodel import Session
 
 from reharness.app import App
 from reharness.diagnosis.causes import cause_of, has_failed
 from reharness.errors import ReharnessError
 from reharness.traces.masking import mask
-from reharness.traces.model import Message, Trace
+from reharness.traces.model import Trace
+from reharness.traces.packing import Packed, pack, unpack
 from reharness.traces.spans import Span, assemble
 from reharness.traces.text import clip, message_text, results_of, storable, text_of, unescape
 from reharness_store.results import Result
 from reharness_store.traces import Entry, entries_by_id, next_number, parts_of, save_entries, save_parts
 
 PREVIEW = 120
-
-
-class Packed(BaseModel):
-    """Each call of a conversation repeats the messages and tools of the one before. They are stored once."""
-
-    trace: Trace
-    repeated: list[int]
-    same_tools: set[int] = set()
 
 
 def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tuple[Result, Trace]]) -> None:
@@ -52,7 +45,7 @@ def load_traces(session: Session, entries: Sequence[Entry]) -> list[Trace]:
     parts = parts_of(session, [entry.number for entry in entries])
     if len(parts) < len(entries):
         raise ReharnessError("A trace was pruned while it was being read. Try again.")
-    return [assemble(decode_spans(parts[e.number])) if e.spans else _unpack(parts[e.number][0]) for e in entries]
+    return [assemble(decode_spans(parts[e.number])) if e.spans else _decode(parts[e.number][0]) for e in entries]
 
 
 def decode_spans(bodies: list[bytes]) -> list[Span]:
@@ -77,22 +70,6 @@ def summarise(entry: Entry, trace: Trace, packed: Packed) -> str:
     return storable(unescape("\n".join(masked.values())))
 
 
-def pack(trace: Trace) -> Packed:
-    steps, repeated, same_tools = [], [], set()
-    previous: list[Message] = []
-    tools: list[JsonValue] = []
-    for index, step in enumerate(trace.steps):
-        count = len(previous) if step.messages[: len(previous)] == previous else 0
-        shorter: dict[str, object] = {"messages": step.messages[count:]} if count else {}
-        if tools and step.tools == tools:
-            shorter["tools"] = []
-            same_tools.add(index)
-        steps.append(step.model_copy(update=shorter) if shorter else step)
-        repeated.append(count)
-        previous, tools = step.messages or previous, step.tools or tools
-    return Packed(trace=trace.model_copy(update={"steps": steps}), repeated=repeated, same_tools=same_tools)
-
-
 def encode(model: BaseModel) -> bytes:
     try:
         return model.__pydantic_serializer__.to_json(model, exclude_defaults=True)
@@ -100,13 +77,5 @@ def encode(model: BaseModel) -> bytes:
         return json.dumps(model.model_dump(exclude_defaults=True), ensure_ascii=False).encode(errors="replace")
 
 
-def _unpack(body: bytes) -> Trace:
-    packed = Packed.model_validate(json.loads(body))
-    previous: list[Message] = []
-    tools: list[JsonValue] = []
-    for index, (step, count) in enumerate(zip(packed.trace.steps, packed.repeated, strict=True)):
-        step.messages[:0] = previous[:count]
-        if index in packed.same_tools:
-            step.tools = tools
-        previous, tools = step.messages or previous, step.tools or tools
-    return packed.trace
+def _decode(body: bytes) -> Trace:
+    return unpack(Packed.model_validate(json.loads(body)))

@@ -2,7 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reharness.traces.model import Message, Step, Trace
-from reharness.traces.recording import _unpack, encode, pack
+from reharness.traces.packing import Packed, pack, unpack
+from reharness.traces.recording import encode
 
 MESSAGES = st.lists(st.builds(Message, role=st.just("user"), content=st.sampled_from("ab")), max_size=3)
 TOOLS = st.lists(st.sampled_from([{"name": "find"}, {"name": "book"}]), max_size=2)
@@ -12,7 +13,7 @@ TOOLS = st.lists(st.sampled_from([{"name": "find"}, {"name": "book"}]), max_size
 @given(st.lists(st.builds(Step, kind=st.just("llm"), name=st.just("m"), messages=MESSAGES, tools=TOOLS), max_size=6))
 def test_a_stored_trace_reads_back_whole(steps):
     trace = Trace(input="q", steps=steps)
-    assert _unpack(encode(pack(trace))) == trace
+    assert unpack(Packed.model_validate_json(encode(pack(trace)))) == trace
 
 
 def test_the_tools_of_a_conversation_are_stored_once():

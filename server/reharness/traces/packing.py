@@ -1,0 +1,39 @@
+"""Each call of a conversation repeats the messages and tools of the one before. Packed, a trace has them once."""
+
+from pydantic import BaseModel, JsonValue
+
+from reharness.traces.model import Message, Trace
+
+
+class Packed(BaseModel):
+    trace: Trace
+    repeated: list[int]  # for each step, how many messages it shares with the call before
+    same_tools: set[int] = set()
+
+
+def pack(trace: Trace) -> Packed:
+    steps, repeated, same_tools = [], [], set()
+    previous: list[Message] = []
+    tools: list[JsonValue] = []
+    for index, step in enumerate(trace.steps):
+        count = len(previous) if step.messages[: len(previous)] == previous else 0
+        shorter: dict[str, object] = {"messages": step.messages[count:]} if count else {}
+        if tools and step.tools == tools:
+            shorter["tools"] = []
+            same_tools.add(index)
+        steps.append(step.model_copy(update=shorter) if shorter else step)
+        repeated.append(count)
+        previous, tools = step.messages or previous, step.tools or tools
+    return Packed(trace=trace.model_copy(update={"steps": steps}), repeated=repeated, same_tools=same_tools)
+
+
+def unpack(packed: Packed) -> Trace:
+    """Fills in the steps of `packed` itself."""
+    previous: list[Message] = []
+    tools: list[JsonValue] = []
+    for index, (step, count) in enumerate(zip(packed.trace.steps, packed.repeated, strict=True)):
+        step.messages = previous[:count] + step.messages
+        if index in packed.same_tools:
+            step.tools = tools
+        previous, tools = step.messages or previous, step.tools or tools
+    return packed.trace
