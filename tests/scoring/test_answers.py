@@ -110,6 +110,8 @@ def score(scorer, output, steps=(), error=None, **fields):
         ("exact_match", "1\u202f200", 1200, 1),
         ("exact_match", "1,2,3", "1, 2, 3", 1),
         ("exact_match", "x^2", "x*2", 0),
+        ("exact_match", "2x-y", "2xy", 0),
+        ("exact_match", "X-ray", "xray", 1),
         ("contains", "<think>Paris? No.</think>London", "Paris", 0),
         ("contains", "<think>Paris? Or", "Paris", 0),
         ("contains", "He was born in 1990.[1]", "1990", 1),
