@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -257,11 +258,19 @@ class Program(Layout):
             names = [symbol.name]
             for name in names:
                 names += sorted(self._aliases.get(name, set()).difference(names))
-            refs = [ref for module in self.modules.values() for name in names for ref in module.mentions.get(name, ())]
+            refs = [ref for name in names for ref in self.mentions(name)]
         return [ref for ref in refs if symbol in self.resolve(ref)]
 
     def mentions(self, name: str) -> list[Ref]:
-        return [ref for module in self.modules.values() for ref in module.mentions.get(name, ())]
+        return self._mentions.get(name, [])
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[Ref]]:
+        found: dict[str, list[Ref]] = defaultdict(list)
+        for module in self.modules.values():
+            for name, refs in module.mentions.items():
+                found[name] += refs
+        return found
 
     def labelled(self, label: str) -> list[Step]:
         return [step for module in self.modules.values() for step in module.labelled.get(label, ())]
