@@ -22,6 +22,7 @@ NEW_LISTENER = 8
 HUGE_PAGE, MADV_COLLAPSE = 2 << 20, 25
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_libc_holding_gil = ctypes.PyDLL(None, use_errno=True)
 
 
 def landlock_abi() -> int:
@@ -36,6 +37,14 @@ def gather_heap() -> None:
     """Huge pages make a large process cheaper to fork and to end. Where the kernel declines, nothing changes."""
     for region in {id(thing) & -HUGE_PAGE for thing in gc.get_objects()}:
         _libc.madvise(ctypes.c_void_p(region), ctypes.c_size_t(HUGE_PAGE), MADV_COLLAPSE)
+
+
+def fork_without_hooks() -> int:
+    """Only for a process of one thread, where Python's at-fork hooks have no lock to mend and cost a tenth of a case.
+
+    A fresh interpreter runs none either. They still run when the agent itself forks.
+    """
+    return _checked(_libc_holding_gil.fork())
 
 
 class Confinement:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from types import ModuleType
 from typing import Any, Callable
@@ -19,6 +20,8 @@ def adapt(module: ModuleType) -> None:
         for client in (module.Client, module.AsyncClient):
             client.send = _to_gateway(client.send)
         _bypass_pools(module)
+    elif name in ("httpx._urlparse", "httpx2._urlparse"):
+        vars(module)["urlparse"] = functools.lru_cache(module.urlparse)  # an SDK parses one URL anew for each call
     elif name == "ssl":
         # No TLS leaves the sandbox, and reading the certificates is most of the cost of building a client.
         for method in ("load_verify_locations", "set_default_verify_paths"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import resource
 import select
@@ -12,7 +11,7 @@ import socket
 import sys
 from typing import Any
 
-from . import channel, files, linux, macos
+from . import channel, files, forking, linux, macos
 from .host import reap
 from .revision import Revision
 
@@ -42,10 +41,6 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
         _import_once(revision, control, settings["warm_scratch"])
     revision.preload(settings["libraries"] or [])
     channel.send(control.fileno(), {})
-    gc.collect()
-    if sys.platform == "linux":
-        linux.gather_heap()
-    gc.freeze()  # a collection in a case would otherwise copy every page
     _fork_cases(control, confinement, revision, settings)
 
 
@@ -64,6 +59,7 @@ def _import_once(revision: Revision, control: socket.socket, scratch: str) -> No
 
 def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, settings: dict[str, Any]) -> None:
     control.setblocking(True)
+    fork = forking.prepare()
     while True:
         asked = select.select([control], [], [], 0.25)[0]
         reap()
@@ -71,7 +67,7 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
             continue
         name, (door, line) = channel.receive_fds(control, 8)
         scratch = f"{settings['scratch']}/{name.decode()}"
-        pid = os.fork()
+        pid = fork()
         if pid == 0:
             control.close()
             channel.attach(door, line)

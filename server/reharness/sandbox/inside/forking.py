@@ -1,0 +1,26 @@
+"""Makes the warm process cheap to fork. A case's main cost is a copy of each page that it writes to."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from typing import Callable
+
+from . import linux
+
+SMALL_SIZES = range(48, 513, 16)  # of Python's own allocator, from the least that `bytes` takes
+FILLED = 32 << 10  # bytes of each size
+_filling: list[bytes] = []
+
+
+def prepare() -> Callable[[], int]:
+    """Call it once everything is loaded. Returns the function to fork with."""
+    gc.collect()
+    # A case's new objects would land in the gaps between old ones, each on another page.
+    _filling.extend(bytes(size - sys.getsizeof(b"")) for size in SMALL_SIZES for _ in range(FILLED // size))
+    on_linux = sys.platform == "linux"
+    if on_linux:
+        linux.gather_heap()
+    gc.freeze()  # a collection in a case would otherwise write to every object
+    return linux.fork_without_hooks if on_linux and len(sys._current_frames()) == 1 else os.fork
