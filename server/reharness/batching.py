@@ -18,7 +18,7 @@ class Batcher(Generic[Item, Result]):
     """
 
     def __init__(self, flush: Callable[[list[Item]], Sequence[Result]], rest_seconds: float = 0) -> None:
-        self._flush, self._rest_seconds = flush, rest_seconds
+        self._flush, self.rest_seconds = flush, rest_seconds
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._rested_at = 0.0
         self._draining: asyncio.Task[None] | None = None
@@ -50,4 +50,4 @@ class Batcher(Generic[Item, Result]):
                     if not future.done():
                         future.set_result(result)
             if len(self._waiting) + len(batch) >= BUSY:
-                self._rested_at = time.monotonic() + self._rest_seconds
+                self._rested_at = time.monotonic() + self.rest_seconds

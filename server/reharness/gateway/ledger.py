@@ -10,7 +10,9 @@ from reharness_store.database import Store
 from reharness_store.replay import Answer, find_answers, save_answers
 from reharness_store.spending import Total, read_totals, write_totals
 
-REST_SECONDS = 0.015  # a transaction costs more CPU than a call does
+# A transaction costs more CPU than a call, so calls gather for one. While answers come at once, as in a replay, the
+# CPU sets the pace and they gather for long. Otherwise every wait adds to the model's own time.
+LONG_REST, SHORT_REST, AT_ONCE = 0.025, 0.003, 0.05
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Ledger:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush, REST_SECONDS)
+        self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush, LONG_REST)
         self._settled = asyncio.Event()
         self._last_settlement: asyncio.Future[_Verdict] | None = None
         self._failure: BaseException | None = None  # of a settlement
@@ -70,6 +72,8 @@ class Ledger:
 
     def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
         """The call was made. An unknown cost keeps all that was reserved."""
+        if answer:
+            self._batcher.rest_seconds = LONG_REST if answer.seconds < AT_ONCE else SHORT_REST
         self._settle(_Settlement(hold, 1, cost, answer))
 
     def release(self, hold: Hold) -> None:
