@@ -68,8 +68,8 @@ async def test_a_folder_serves_again_only_if_its_case_left_it_as_it_was():
         "os.rename('state.json', 'x'), os.system('echo 2 > state.json && rm x && touch -r agent.py .')",
     )
     async with agent(FILES) as run:
-        seen = [(await run(look)).output for _ in range(20)]
-        assert len({folder for folder, *_ in seen}) < 10
+        seen = [(await run(look)).output for _ in range(60)]
+        assert len({folder for folder, *_ in seen}) < 30
         spoilt = set()
         for change in changes * 3:
             spoilt.add((await run(f"{change}; os.getcwd()")).output)

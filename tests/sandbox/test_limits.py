@@ -366,3 +366,23 @@ def test_a_case_that_left_a_child_behind_is_not_called_crashed_before_its_answer
         watchdog.inspect()
         assert select.select([case.stdout], [], [], 10)[0], "the child still holds the line"
     assert endings == []
+
+
+@linux_only
+async def test_a_process_that_was_killed_while_it_waited_for_a_case_fails_none():
+    code = "import os, time\ndef answer(seconds):\n time.sleep(seconds or 0)\n return [os.getppid(), os.getsid(0)]"
+    async with agent(code) as run:
+        warm, session = (await run()).output
+        crowd = asyncio.gather(*(run(0.5) for _ in range(8)))
+        while not crowd.done():  # only a sandbox in demand forks ahead
+            await run()
+        await anyio.sleep(0.3)
+        waiting = process_groups(session).keys() - {warm, session}
+        assert waiting
+        for pid in waiting:
+            with contextlib.suppress(ProcessLookupError):
+                gone = os.pidfd_open(pid)
+                os.kill(pid, signal.SIGKILL)
+                select.select([gone], [], [], 10)
+                os.close(gone)
+        assert [(await run()).error for _ in range(12)] == [None] * 12

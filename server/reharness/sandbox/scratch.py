@@ -22,7 +22,7 @@ Stamp = tuple[int, int, int]
 
 
 def furnish(folder: Path, tree: Path) -> None:
-    folder.mkdir(parents=True)
+    folder.mkdir()
     for entry in tree.iterdir():
         (folder / entry.name).symlink_to(entry)
 

@@ -45,6 +45,7 @@ def lay_out(
     """With `libraries`, the warm process loads only those, and each case imports the revision."""
     tree, scratch = root / "tree", root / "scratch"
     tree.mkdir()
+    scratch.mkdir()
     for name, content in program.tree.items():
         if not _stays_inside(name):
             raise ReharnessError(f"The revision has a file outside its folder: {name}")

@@ -26,6 +26,13 @@ def hand_over(over: socket.socket, message: bytes, ends: list[socket.socket]) ->
                 end.close()
 
 
+def has_hung_up(end: socket.socket) -> bool:
+    try:
+        return not end.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+
+
 class _MeteredReader(asyncio.StreamReader):
     def __init__(self, meter: Callable[[int], None]) -> None:
         super().__init__(MAX_MESSAGE)

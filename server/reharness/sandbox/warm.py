@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import math
-import os
 import secrets
 import signal
 import socket
@@ -25,14 +24,13 @@ from reharness.sandbox.inside.host import erase, signal_group
 from reharness.sandbox.messages import Answerer
 from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.settings import ENVIRONMENT, MB, lay_out
-from reharness.sandbox.supervisor import Supervisor, hand_over
+from reharness.sandbox.starter import LOST, Starter
+from reharness.sandbox.supervisor import Supervisor, has_hung_up
 from reharness.sandbox.view import INSIDE, View
 from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched
 
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
-STARTS_AT_ONCE = 8
 DESCRIPTORS = 10_000
-LOST = "The sandbox's process has gone, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
 
 
 class _Report(BaseModel):
@@ -49,7 +47,8 @@ class WarmProcess:
         self._watchdog = Watchdog(keeper.pid, program.limits)
         self._watchdog.case_folders = self._scratch
         self._failure: Outcome | None = None
-        self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
+        self._starter = Starter(control, keeper.pid, self._scratch, self._watchdog)
+        self._watching = asyncio.create_task(self._watchdog.watch())
 
     async def load(self) -> None:
         """An import that hangs, crashes or passes a limit becomes the outcome of every case."""
@@ -72,8 +71,9 @@ class WarmProcess:
         else:
             fail(Outcome(error=NO_ANSWER))
 
-    async def watch(self) -> None:
-        await self._watchdog.watch()
+    async def close(self) -> None:
+        self._watching.cancel()
+        await self._starter.close()
 
     async def _report(self) -> _Report | None:
         loop, data = asyncio.get_running_loop(), b""
@@ -93,58 +93,29 @@ class WarmProcess:
         if self._failure:
             return self._failure
         await self._watchdog.has_room.wait()
-        async with self._starts:
-            scratch = await self._scratch.take()
-            pid, door, line = await self._fork(scratch.rpartition("/")[2])
+        fresh = await self._starter.take()
         answerer = Answerer(self._program, job, host, python)
-        supervisor = Supervisor(door, answerer, host)
-        watched = Watched(scratch, self._program.limits.seconds_per_case, supervisor.end, host.paused_seconds)
-        self._watchdog.groups[pid] = watched
+        supervisor = Supervisor(fresh.door, answerer, host)
+        watched = self._watchdog.groups[fresh.pid]
+        watched.begin(self._program.limits.seconds_per_case, supervisor.end, host.paused_seconds)
         try:
-            supervisor.start(line, to_json(answerer.opening()) + b"\n")
+            supervisor.start(fresh.line, to_json(answerer.opening()) + b"\n")
             outcome = await supervisor.ended
             seconds = watched.clock()
         finally:
-            signal_group(pid, signal.SIGKILL)
-            del self._watchdog.groups[pid]
-            with anyio.CancelScope(shield=True), door:
+            signal_group(fresh.pid, signal.SIGKILL)
+            del self._watchdog.groups[fresh.pid]
+            with anyio.CancelScope(shield=True), fresh.door:
                 await supervisor.close()
-                overfull = await self._scratch.give_back(scratch, pid)
+                overfull = await self._scratch.give_back(fresh.scratch, fresh.pid)
         self._scratch.require_room()
-        if outcome.error == NO_ANSWER and self._has_gone():  # it took the case with it
+        if outcome.error == NO_ANSWER and has_hung_up(self._control):  # it took the case with it
             if not self._failure:
                 raise RunInterrupted(LOST)
             return self._failure
         if overfull and not outcome.error:
             outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")
         return replace(outcome, seconds=seconds)
-
-    def _has_gone(self) -> bool:
-        try:
-            return not self._control.recv(1, socket.MSG_PEEK)
-        except OSError as error:
-            return not isinstance(error, BlockingIOError)
-
-    async def _fork(self, name: str) -> tuple[int, socket.socket, socket.socket]:
-        (door, their_door), (line, their_line) = socket.socketpair(), socket.socketpair()
-        door.setblocking(False)
-        self._watchdog.starting += 1
-        try:
-            hand_over(self._control, name.encode(), [their_door, their_line])
-            async with asyncio.timeout(IMPORT_SECONDS):
-                pid = int.from_bytes(await asyncio.get_running_loop().sock_recv(door, 4), signed=True)
-            # The warm process has run the revision's code, so it must not be able to name another's process.
-            if pid <= 0 or os.getsid(pid) != self._keeper.pid or pid in (self._keeper.pid, *self._watchdog.groups):
-                raise ProcessLookupError
-            return pid, door, line
-        except BaseException as error:
-            door.close()
-            line.close()
-            if isinstance(error, OSError):
-                raise RunInterrupted(LOST) from None
-            raise
-        finally:
-            self._watchdog.starting -= 1
 
 
 @contextlib.asynccontextmanager
@@ -154,7 +125,7 @@ async def start_warm(
     _allow_many_descriptors()
     root = Path(tempfile.gettempdir(), f"reharness-{secrets.token_hex(8)}").resolve()
     control, theirs = socket.socketpair()
-    keeper = watching = None
+    keeper = warm = None
     try:
         with theirs:
             keeper = subprocess.Popen(
@@ -175,15 +146,16 @@ async def start_warm(
             keeper.stdin.flush()
         control.setblocking(False)
         warm = WarmProcess(program, keeper, control, root)
-        watching = asyncio.create_task(warm.watch())
         await warm.load()
         yield warm
     finally:
-        control.close()
-        if watching:
-            watching.cancel()
         with anyio.CancelScope(shield=True):
-            await asyncio.to_thread(_stop, keeper, root)
+            try:
+                if warm:
+                    await warm.close()
+            finally:
+                control.close()
+                await asyncio.to_thread(_stop, keeper, root)
 
 
 def _allow_many_descriptors() -> None:

@@ -24,12 +24,17 @@ class Watched:
 
     scratch: str
     seconds: float
-    end: Callable[[Outcome], None]
+    end: Callable[[Outcome], object]
     paused_seconds: Callable[[], float] = lambda: 0
     started: float = field(default_factory=time.monotonic)
     waited: float = 0  # for a core, or for memory
     frozen: bool = False
     usage: Usage = field(default_factory=Usage)
+
+    def begin(self, seconds: float, end: Callable[[Outcome], None], paused_seconds: Callable[[], float]) -> None:
+        """A process that was forked ahead gets its case."""
+        self.seconds, self.end, self.paused_seconds = seconds, end, paused_seconds
+        self.started, self.waited = time.monotonic(), 0
 
     def clock(self) -> float:
         return max(0, time.monotonic() - self.started - self.paused_seconds() - self.waited)
@@ -93,7 +98,8 @@ class Watchdog:
     def _share_memory(self) -> None:
         """Once the cases hold more than is left, only the largest goes on; the others wait with stopped clocks."""
         shared = self.groups[self.warm_pid].usage.resident if self.warm_pid in self.groups else 0
-        held = {g: max(0, w.usage.resident - shared) for g, w in self.groups.items() if g != self.warm_pid}
+        cases = {g: w for g, w in self.groups.items() if g != self.warm_pid and w.usage.alive}
+        held = {group: max(0, watched.usage.resident - shared) for group, watched in cases.items()}
         crowded = sum(held.values()) > self._free()
         self.has_room.clear() if crowded else self.has_room.set()
         largest = max(held, key=held.__getitem__, default=0)

@@ -70,20 +70,23 @@ def _fork_cases(control: socket.socket, confinement: Any, revision: Revision, se
         pid = fork()
         if pid == 0:
             control.close()
+            fault = _enter(confinement, scratch)
             channel.attach(door, line)
-            try:
-                confinement.enter_case(scratch)
-                files.move_in(scratch)
-            except OSError as error:
-                channel.finish(error=f"The case could not be confined: {error}")
-                return
-            revision.run(channel.job)
-            return
+            return channel.finish(error=fault) if fault else revision.run(channel.job)
         with contextlib.suppress(OSError):  # the server may have given the case up
             os.setpgid(pid, pid)
             os.write(door, pid.to_bytes(4, "big"))
         os.close(door)
         os.close(line)
+
+
+def _enter(confinement: Any, scratch: str) -> str | None:
+    try:
+        confinement.enter_case(scratch)
+        files.move_in(scratch)
+    except OSError as error:
+        return f"The case could not be confined: {error}"
+    return None
 
 
 def _silence() -> None:
