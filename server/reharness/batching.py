@@ -3,7 +3,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-BUSY = 4  # items
+BUSY = 4  # items in and behind a flush, from which a rest follows it
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -281,3 +281,10 @@ def test_the_code_inside_needs_only_python_3_9():
 
 async def test_run_python_works_inside_an_event_loop():
     assert run_python("print(6 * 7)") == "42"
+
+
+async def test_a_library_that_reseeds_itself_after_a_fork_does_so_for_each_case():
+    code = "import uuid_utils\nuuid_utils.uuid4()\ndef answer(_): return str(uuid_utils.uuid4())"
+    async with agent(code) as run:
+        ids = [(await run()).output for _ in range(3)]
+    assert all(ids) and len(set(ids)) == 3

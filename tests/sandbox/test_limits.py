@@ -368,16 +368,34 @@ def test_a_case_that_left_a_child_behind_is_not_called_crashed_before_its_answer
     assert endings == []
 
 
+async def leave_processes_waiting(run):
+    """Returns a function that lists them."""
+    warm, session = (await run()).output
+    crowd = asyncio.gather(*(run(0.5) for _ in range(8)))
+    while not crowd.done():  # only a sandbox in demand forks ahead
+        await run()
+    await anyio.sleep(0.3)
+    return lambda: process_groups(session).keys() - {warm, session}
+
+
+NAPPING = "import os, time\ndef answer(seconds):\n time.sleep(seconds or 0)\n return [os.getppid(), os.getsid(0)]"
+
+
+@linux_only
+async def test_an_idle_sandbox_keeps_no_process_waiting():
+    async with agent(NAPPING) as run:
+        waiting = await leave_processes_waiting(run)
+        assert waiting()
+        with anyio.fail_after(30):
+            while waiting():
+                await anyio.sleep(0.1)
+        assert (await run()).error is None
+
+
 @linux_only
 async def test_a_process_that_was_killed_while_it_waited_for_a_case_fails_none():
-    code = "import os, time\ndef answer(seconds):\n time.sleep(seconds or 0)\n return [os.getppid(), os.getsid(0)]"
-    async with agent(code) as run:
-        warm, session = (await run()).output
-        crowd = asyncio.gather(*(run(0.5) for _ in range(8)))
-        while not crowd.done():  # only a sandbox in demand forks ahead
-            await run()
-        await anyio.sleep(0.3)
-        waiting = process_groups(session).keys() - {warm, session}
+    async with agent(NAPPING) as run:
+        waiting = (await leave_processes_waiting(run))()
         assert waiting
         for pid in waiting:
             with contextlib.suppress(ProcessLookupError):

@@ -153,3 +153,4 @@ async def open_gateway(
         raise
     finally:
         await gateway.close(hurried)
+    await gateway.saved()

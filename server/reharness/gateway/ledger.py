@@ -12,7 +12,8 @@ from reharness_store.spending import Total, read_totals, write_totals
 
 # A transaction costs more CPU than a call, so calls gather for one. While answers come at once, as in a replay, the
 # CPU sets the pace and they gather for long. Otherwise every wait adds to the model's own time.
-LONG_REST, SHORT_REST, AT_ONCE = 0.025, 0.003, 0.05
+LONG_REST, SHORT_REST = 0.025, 0.003
+INSTANT_ANSWER = 0.05  # seconds
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Ledger:
     def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
         """The call was made. An unknown cost keeps all that was reserved."""
         if answer:
-            self._batcher.rest_seconds = LONG_REST if answer.seconds < AT_ONCE else SHORT_REST
+            self._batcher.rest_seconds = LONG_REST if answer.seconds < INSTANT_ANSWER else SHORT_REST
         self._settle(_Settlement(hold, 1, cost, answer))
 
     def release(self, hold: Hold) -> None:

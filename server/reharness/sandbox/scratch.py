@@ -36,14 +36,13 @@ class Scratch:
         self._numbers = itertools.count()
         self._cramped = False
 
-    def __contains__(self, folder: object) -> bool:
+    def belongs_to_case(self, folder: str) -> bool:
         """Whether a case answers for what is in it. What else lies here is charged to the warm process."""
-        return self._is_untouched(str(folder)) if folder in self._spare else folder in self._stamps
+        return self._is_untouched(folder) if folder in self._spare else folder in self._stamps
 
     def require_room(self) -> None:
         """A case that the disk may have failed is not scored. Nor are those under way once room has come back."""
-        disk = os.statvfs(self._root)
-        self._cramped |= disk.f_bavail * disk.f_frsize < self._limit or disk.f_favail < min(disk.f_files, SPARE_FILES)
+        self._check_disk()
         if self._cramped:
             raise RunInterrupted(
                 f"The disk of {self._root.parent} has no room for the {self._limit >> 20} MB that a case may write. "
@@ -64,7 +63,12 @@ class Scratch:
         if self._is_untouched(folder):
             self._spare[folder] = group
             return False
+        self._check_disk()  # while this case's files are still on it
         return await asyncio.to_thread(self._measure_and_erase, folder)
+
+    def _check_disk(self) -> None:
+        disk = os.statvfs(self._root)
+        self._cramped |= disk.f_bavail * disk.f_frsize < self._limit or disk.f_favail < min(disk.f_files, SPARE_FILES)
 
     def _create(self) -> str:
         out_of_reach = self._root / f"{next(self._numbers):08x}"

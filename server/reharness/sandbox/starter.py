@@ -17,6 +17,7 @@ from reharness.sandbox.watchdog import Watchdog, Watched
 MOST_AHEAD = 32
 FORKS_AT_ONCE = 2  # more would take the cores from the running cases, in bursts
 FORK_SECONDS = 60
+IDLE_SECONDS = 3
 LOST = "The sandbox's process has gone, perhaps for lack of memory. Run the evaluation again; finished cases are kept."
 
 
@@ -39,8 +40,11 @@ class Starter:
         self._control, self._session, self._scratch, self._watchdog = control, session, scratch, watchdog
         self._ahead: deque[asyncio.Task[Fresh]] = deque()
         self._starts = asyncio.Semaphore(FORKS_AT_ONCE)
+        self._in_demand = False
+        self._shedding = asyncio.create_task(self._shed_when_idle())
 
     async def take(self) -> Fresh:
+        self._in_demand = True
         running = max(0, len(self._watchdog.groups) - len(self._ahead))
         while len(self._ahead) <= min(running // 2, MOST_AHEAD):  # cases that began together end together
             self._ahead.append(asyncio.create_task(self._start()))
@@ -51,17 +55,30 @@ class Starter:
             self._ahead.appendleft(start)
             raise
         if was_waiting and has_hung_up(fresh.door):  # it was killed meanwhile, which is no fault of this case
-            fresh.hang_up()
-            del self._watchdog.groups[fresh.pid]
+            await self._dismiss(fresh)
             return await self.take()
         return fresh
 
     async def close(self) -> None:
-        for start in self._ahead:
-            start.cancel()
-        for fresh in await asyncio.gather(*self._ahead, return_exceptions=True):
+        tasks = (self._shedding, *self._ahead)
+        for task in tasks:
+            task.cancel()
+        for fresh in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(fresh, Fresh):
                 fresh.hang_up()
+
+    async def _shed_when_idle(self) -> None:
+        while True:
+            self._in_demand = False
+            await asyncio.sleep(IDLE_SECONDS)
+            while not self._in_demand and self._ahead and self._ahead[0].done() and not self._ahead[0].exception():
+                await self._dismiss(self._ahead.popleft().result())
+
+    async def _dismiss(self, fresh: Fresh) -> None:
+        """It ends by itself once its line has closed."""
+        fresh.hang_up()
+        del self._watchdog.groups[fresh.pid]
+        await self._scratch.give_back(fresh.scratch, fresh.pid)
 
     async def _start(self) -> Fresh:
         async with self._starts:

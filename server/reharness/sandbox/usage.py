@@ -7,7 +7,7 @@ import stat
 import subprocess
 import sys
 import time
-from collections.abc import Container
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,14 +92,14 @@ def free_memory() -> int:
     return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
 
 
-def exceeds_disk(scratch: str, pids: list[int], limit: int, skip: Container[str] = ()) -> bool:
+def exceeds_disk(scratch: str, pids: list[int], limit: int, skip: Callable[[str], bool] = lambda _: False) -> bool:
     """Counts the folder, and deleted files that are still open. What cannot be measured is too much."""
     used, folders = _deleted_but_open(pids), [scratch]
     while folders and used <= limit:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
-                    if entry.path in skip:
+                    if skip(entry.path):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)

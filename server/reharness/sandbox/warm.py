@@ -45,7 +45,7 @@ class WarmProcess:
         self._program, self._keeper, self._control = program, keeper, control
         self._scratch = Scratch(root, program.limits.disk_mb * MB)
         self._watchdog = Watchdog(keeper.pid, program.limits)
-        self._watchdog.case_folders = self._scratch
+        self._watchdog.belongs_to_case = self._scratch.belongs_to_case
         self._failure: Outcome | None = None
         self._starter = Starter(control, keeper.pid, self._scratch, self._watchdog)
         self._watching = asyncio.create_task(self._watchdog.watch())

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from reharness.manifest import Limits
@@ -43,7 +43,7 @@ class Watched:
 class Watchdog:
     def __init__(self, session: int, limits: Limits, free: Callable[[], int] = free_memory) -> None:
         self.groups: dict[int, Watched] = {}
-        self.case_folders: Container[str] = ()  # they lie within the warm process's, and are not charged to it
+        self.belongs_to_case: Callable[[str], bool] = lambda folder: False  # it lies within the warm process's
         self.warm_pid = 0
         self.starting = 0  # cases whose group is not known yet
         self.has_room = asyncio.Event()
@@ -91,7 +91,7 @@ class Watchdog:
             return f"Started more than {limits.processes} processes (processes)."
         if usage.threads > MAX_THREADS:
             return f"Started more than {MAX_THREADS} threads."
-        if active and exceeds_disk(watched.scratch, pids, limits.disk_mb * MB, self.case_folders):
+        if active and exceeds_disk(watched.scratch, pids, limits.disk_mb * MB, self.belongs_to_case):
             return f"Wrote more than {limits.disk_mb} MB (disk_mb)."
         return None
 

@@ -5,13 +5,27 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from typing import Callable
+from typing import Any, Callable
 
 from . import linux
 
 SMALL_SIZES = range(48, 513, 16)  # of Python's own allocator, from the least that `bytes` takes
 FILLED = 32 << 10  # bytes of each size
+# Their at-fork hooks only mend what other threads held, or reseed a generator that each case seeds anyway.
+NEEDLESS_HOOKS = {"threading", "logging", "random", "concurrent", "asyncio", "anyio"}
 _filling: list[bytes] = []
+_hooked: set[str] = set()
+
+
+def note_hooks() -> None:
+    """Call it before any library is loaded."""
+    register = os.register_at_fork
+
+    def noting(**hooks: Any) -> None:
+        _hooked.add(sys._getframe(1).f_globals.get("__name__", "").partition(".")[0])
+        register(**hooks)
+
+    vars(os)["register_at_fork"] = noting
 
 
 def prepare() -> Callable[[], int]:
@@ -23,4 +37,5 @@ def prepare() -> Callable[[], int]:
     if on_linux:
         linux.gather_heap()
     gc.freeze()  # a collection in a case would otherwise write to every object
-    return linux.fork_without_hooks if on_linux and len(sys._current_frames()) == 1 else os.fork
+    needs_hooks = _hooked - NEEDLESS_HOOKS or len(sys._current_frames()) > 1
+    return linux.fork_without_hooks if on_linux and not needs_hooks else os.fork

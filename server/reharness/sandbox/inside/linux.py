@@ -40,10 +40,7 @@ def gather_heap() -> None:
 
 
 def fork_without_hooks() -> int:
-    """Only for a process of one thread, where Python's at-fork hooks have no lock to mend and cost a tenth of a case.
-
-    A fresh interpreter runs none either. They still run when the agent itself forks.
-    """
+    """Python's at-fork work costs a tenth of a case. Only a process of one thread can do without it."""
     return _checked(_libc_holding_gil.fork())
 
 

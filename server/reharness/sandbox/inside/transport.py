@@ -86,5 +86,7 @@ async def _reply_begins(line: int) -> None:
     finally:
         _under_way.discard(line)
         loop.remove_reader(line)
-        if not answered:  # cancelled, and no later call may read this one's reply
+        if answered:
+            os.set_blocking(line, True)  # uvloop changes that
+        else:  # cancelled, and no later call may read this one's reply
             os.close(line)

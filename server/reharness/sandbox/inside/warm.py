@@ -32,6 +32,7 @@ def main(settings: dict[str, Any], control: socket.socket, keeper: socket.socket
     sys.dont_write_bytecode = True
     del sys.argv[1:]
     os.environ.update(settings["env"])
+    forking.note_hooks()
     files.install(settings)
     files.move_in(settings["warm_scratch"])
     vars(site)["execsitecustomize"] = lambda: None
