@@ -129,6 +129,7 @@ def time_commands(root: Path, scale: int) -> None:
         ["init", root / "new"],
         ["doctor"],
         ["evaluate", "agent"],
+        ["show"],
         ["approve", "--yes"],
         ["rollback"],
         ["audit"],

@@ -370,10 +370,12 @@ def test_a_case_that_left_a_child_behind_is_not_called_crashed_before_its_answer
 
 async def leave_processes_waiting(run):
     """Returns a function that lists them."""
-    warm, session = (await run()).output
-    crowd = asyncio.gather(*(run(0.5) for _ in range(8)))
-    while not crowd.done():  # only a sandbox in demand forks ahead
-        await run()
+    async with anyio.create_task_group() as crowd:  # only a sandbox in demand forks ahead
+        for _ in range(8):
+            crowd.start_soon(run, 60)
+        for _ in range(12):
+            warm, session = (await run()).output
+        crowd.cancel_scope.cancel()
     await anyio.sleep(0.3)
     return lambda: process_groups(session).keys() - {warm, session}
 
