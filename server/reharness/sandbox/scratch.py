@@ -15,7 +15,7 @@ from reharness.errors import RunInterrupted
 from reharness.sandbox.inside.host import erase, signal_group
 from reharness.sandbox.usage import exceeds_disk
 
-SPARE_FILES = 1000
+FREE_INODES = 1000
 CLOCK_STEP = 10  # seconds, coarser than any file system's clock
 
 Stamp = tuple[int, int, int]
@@ -68,7 +68,7 @@ class Scratch:
 
     def _check_disk(self) -> None:
         disk = os.statvfs(self._root)
-        self._cramped |= disk.f_bavail * disk.f_frsize < self._limit or disk.f_favail < min(disk.f_files, SPARE_FILES)
+        self._cramped |= disk.f_bavail * disk.f_frsize < self._limit or disk.f_favail < min(disk.f_files, FREE_INODES)
 
     def _create(self) -> str:
         out_of_reach = self._root / f"{next(self._numbers):08x}"

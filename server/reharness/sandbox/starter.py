@@ -1,4 +1,4 @@
-"""Has the warm process fork ahead of need, so that none waits for its process."""
+"""Has the warm process fork ahead of need, so that no case waits for its process."""
 
 import asyncio
 import math
