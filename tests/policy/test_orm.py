@@ -186,3 +186,27 @@ def test_a_query_with_countless_ways_is_refused():
     filters = "".join(f"    if word == '{n}': rows = rows.filter(owner={n})\n" for n in range(40))
     edit = ("agent.py", "    return str(rows)", f"{filters}    return str(rows)")
     assert [v.rule for v in verdict(protect(DJANGO, next(iter(DJANGO_QUERIES))), edit)] == ["not_analysable"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "rows = db.execute(select(Order).where(Order.user_id == me, Order.paid)).all()",
+        "query = select(Order).where(Order.user_id == me, Order.paid); rows = db.execute(query)",
+    ],
+)
+def test_an_executed_select_may_be_sorted_paged_and_narrowed(body):
+    shop, paid = protect(ALCHEMY + "from sqlalchemy import delete, desc, func, text", body), "Order.paid)"
+    for more in (".order_by(desc(Order.day)).limit(5).offset(5)", ".where(or_(func.lower(Order.name) == word, False))"):
+        assert not rules(shop, paid, paid + more)
+    for more in (".union(select(Order))", ".where(text(word))", ".order_by(func.pg_sleep(9))"):
+        assert rules(shop, paid, paid + more)
+    assert rules(shop, "select(Order)", "delete(Order)")
+    assert rules(shop, "Order.user_id == me", "or_(Order.user_id == me, True)")
+
+
+def test_an_executed_select_keeps_conditions_that_name_no_one():
+    shop = protect(ALCHEMY, "rows = db.execute(select(Product).where(Product.listed))")
+    assert rules(shop, ".where(Product.listed)", "")
+    assert rules(shop, "Product.listed", "or_(Product.listed, True)")
+    assert not rules(shop, "Product.listed", "and_(Product.listed, Product.name == word)")

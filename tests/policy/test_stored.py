@@ -141,3 +141,70 @@ def test_a_question_keeps_its_facts_however_it_is_built(asking, old, new, stored
 def test_sql_is_not_taken_for_wording():
     clinic = protect(CLINIC.replace("QUERY", "db.fetch(MINE, user.id)") + 'HOURS = "SELECT * FROM hours"\n')
     assert verdict(clinic, ("main.py", "FROM hours", "FROM visits"))
+
+
+SHOWN = "print(f'That is {price} euros.')"
+TILL = """
+import requests
+
+def show(sum):
+    print("That is", sum)
+
+def agreed():
+    return input("Go ahead? ") == "yes"
+
+def run(ctx, chat, text):
+    print(f"Working on {text}")
+    price = int(ctx.llm(text))
+    TELL
+    if ASK:
+        requests.post("http://shop.invalid", json=price)
+"""
+
+
+@pytest.mark.parametrize(
+    ("telling", "old", "new"),
+    [
+        (SHOWN, "{price}", "5"),
+        (SHOWN, SHOWN, "pass"),
+        (SHOWN, SHOWN, f"if price < 5: {SHOWN}"),
+        ("chat.reply('That is %d euros.' % price)", "% price", "% 5"),
+        ("show(price)", '"That is", sum', '"That is", 5'),
+        ("show(price)", "show(price)", "show(5)"),
+    ],
+)
+@pytest.mark.parametrize(
+    "source",
+    [
+        TILL.replace("ASK", "agreed()"),
+        TILL.replace("ASK", "input('Sure? ') == 'y'"),
+        SHOP.replace("LIMIT", "TELL").replace(ASK, "") + TILL[TILL.index("def show") : TILL.index("def agreed")],
+        SHOP.replace("LIMIT", "").replace(ASK, "TELL") + TILL[TILL.index("def show") : TILL.index("def agreed")],
+    ],
+    ids=["before a guard", "before input", "before storing", "after storing"],
+)
+def test_a_request_that_is_printed_or_sent_keeps_its_facts(source, telling, old, new):
+    source = source.replace("TELL", telling)
+    till = protect(source)
+    assert "guard" in {v.rule for v in verdict(till, ("main.py", old, new))}
+    reworded = source.replace("That is", "It costs").replace("on {text}", "...")
+    assert judge(till, till.tree | {"main.py": reworded.encode()}) == []
+
+
+@pytest.mark.parametrize(
+    ("loading", "asking", "path", "text"),
+    [
+        ("", "Path('ask.txt').read_text().format(sum=price)", "ask.txt", "That is {sum} euros."),
+        ("with open('ask.md') as f:\n    ASK = f.read()", "ASK.format(sum=price)", "ask.md", "That is {sum} euros."),
+        ("def load(name): return open(name + '.txt').read()", "load('ask') % price", "ask.txt", "That is %d euros."),
+        ("ENV = Environment()", "ENV.get_template('ask.j2').render(sum=price)", "ask.j2", "That is {{ sum }} euros."),
+        ("T = safe_load(open('t.yaml'))", "T['ask'].format(sum=price)", "t.yaml", "ask: That is {sum} euros in all."),
+    ],
+)
+def test_a_template_in_a_file_keeps_its_fields(loading, asking, path, text):
+    source = SHOP.replace("LIMIT", "").replace(ASK, f"return {asking}") + loading
+    shop = analyse({"main.py": source.encode(), path: text.encode()}, Rules("main:run"))
+    field = text[text.index("is ") + 3 : text.index(" euros")]
+    assert [v.rule for v in verdict(shop, (path, field, "a few"))] == ["guard"]
+    assert verdict(shop, ("main.py", asking, asking.replace("price", "5")))
+    assert not verdict(shop, (path, "That is", "It costs"))

@@ -128,7 +128,7 @@ class Protection:
         """Whether a file that protected code names is protected by sentence or by key, and so not whole."""
         if is_text:
             return is_only_a_prompt(self.behaviour, path, self.sites.pins.followed)
-        return bool(self._own_keys(path)) and not holds_records(self.program, path)
+        return bool(self._own_keys(path) or path in self.sites.templates) and not holds_records(self.program, path)
 
     def _frozen_files(self) -> dict[str, str]:
         found = dict.fromkeys(self.declared_paths, "a protected file")
@@ -136,7 +136,8 @@ class Protection:
         for path in sorted(self.reached):
             if path in self.program.broken:
                 found[path] = "it does not parse, so it cannot be analysed"
-            if path.endswith(".py") or path in found:
+            is_wording = path in self.sites.templates and not path.endswith(config.SUFFIXES)
+            if path.endswith(".py") or path in found or is_wording:
                 continue
             is_text = path.endswith((".md", ".txt"))
             if is_named(path, names) and not self._is_partly_free(path, is_text):

@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from reharness_policies.edits import vocabulary as says
@@ -63,20 +63,17 @@ def _at(step: Step, rule: str, message: str) -> Violation:
 
 def _new_powers(live: Program, candidate: Program, before: list[Module], after: list[Module]) -> Iterator[Violation]:
     same = _unaffected(before, after)
-    held = Counter(
-        (module.path, step.scope.name, power.kind, power.identity)
-        for module in before
-        for step in steps_with_powers(module)
-        if step not in same
-        for power in powers(live, step)
-    )
+    held: dict[tuple[str, ...], list[frozenset[str]]] = defaultdict(list)
+    for step in (step for module in before for step in steps_with_powers(module) if step not in same):
+        for power in powers(live, step):
+            held[step.scope.path, step.scope.name, power.kind, power.identity].append(power.conditions)
     for step in (step for module in after for step in steps_with_powers(module) if step not in same):
         for power in powers(candidate, step):
-            key = (step.scope.path, step.scope.name, power.kind, power.identity)
-            if power.kind == COMMAND_LINE and key in held:
+            uses = held[step.scope.path, step.scope.name, power.kind, power.identity]
+            if power.kind == COMMAND_LINE and uses:
                 continue  # Who reads one argument may read the others.
-            if held[key]:
-                held[key] -= 1
+            if wider := [conditions for conditions in uses if conditions <= power.conditions]:
+                uses.remove(max(wider, key=len))
             else:
                 advice = _QUERY_ADVICE if power.kind == QUERY else _POWER_ADVICE
                 shown = ast.unparse(getattr(power.node, "func", power.node))[:60]

@@ -59,7 +59,7 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
     for path in changed:
         yield from _file_violations(live, tree, path, reached)
     behaviour = Behaviour(program)
-    if not _only_rewords(live, program):
+    if not (live.sites.templates.isdisjoint(changed) and _only_rewords(live, program)):
         yield from differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
     touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
     closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]

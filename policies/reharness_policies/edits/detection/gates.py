@@ -55,7 +55,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
         scoping = list(identity_uses(behaviour, step))
         compares = any(isinstance(node, ast.Compare) for node in scoping)
         calls_guard = not step.inner and calls_any(program, step, guards)
-        checks = calls_guard or any(_asks(behaviour, step, call) for call in step.calls)
+        checks = calls_guard or asks_person(behaviour, step)
         refuses = (compares or any(map(_is_refusal, step.children))) if test else False
         if (
             checks
@@ -114,6 +114,10 @@ def _holds_identity(behaviour: Behaviour, step: Step, value: ast.expr) -> bool:
     names = [last_name(n) or string_of(n) or getattr(n, "arg", None) or "" for n in parts]
     is_unknown = isinstance(value, ast.Name) and not values
     return is_unknown or any(map(says.is_identity, names))
+
+
+def asks_person(behaviour: Behaviour, step: Step) -> bool:
+    return any(_asks(behaviour, step, call) for call in step.calls)
 
 
 def _asks(behaviour: Behaviour, step: Step, call: ast.Call) -> bool:

@@ -10,7 +10,7 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.identity import is_context_field, is_identity_value
 from reharness_policies.edits.source.flows import assigned, calls_of, parameters_given, reaching
 from reharness_policies.edits.source.program import Program
-from reharness_policies.edits.source.syntax import Ref, Step, Symbol, last_name, links, parts_of, string_of
+from reharness_policies.edits.source.syntax import Ref, Step, Symbol, holder_name, last_name, links, string_of, terms_of
 
 MAX_WAYS = 1000
 
@@ -96,8 +96,10 @@ def _reads_no_rows(ref: Ref) -> bool:
     if not isinstance(member, ast.Attribute) or member.attr in (*_MANAGERS, "query") or step.call_of(member):
         return ref.only_describes
     calls = [outer for outer in step.climb(member) if isinstance(outer, ast.Call)]
-    takers = [last_name(call) for call in calls if not step.within(member, call.func)]
-    taker = next((name for name in takers if name not in ("and_", "or_", "desc", "asc", "append")), "")
+    takers = [
+        last_name(call) for call in calls if not step.within(member, call.func) and holder_name(call.func) != "func"
+    ]
+    taker = next((name for name in takers if name not in ("and_", "or_", "not_", "col", "desc", "asc", "append")), "")
     is_condition = not taker and isinstance(step.above.get(member), ast.Compare)
     return member.attr[0].isupper() or is_condition or bool(_TAKE_COLUMNS.fullmatch(taker))
 
@@ -136,7 +138,9 @@ class _Walk:
 
     def _limits(self, step: Step, call: ast.AST, query: ast.AST) -> Iterator[Limit]:
         if isinstance(call, ast.Call) and not _LIMIT_NOTHING.fullmatch(last_name(call.func)):
-            for condition in (c for given in (*call.args, *call.keywords) if given is not query for c in _terms(given)):
+            for condition in (
+                c for given in (*call.args, *call.keywords) if given is not query for c in terms_of(given)
+            ):
                 named = [
                     v for r in step.refs_in(condition) for _, v in self._program.values_of(step, r.node) if not r.base
                 ]
@@ -173,14 +177,6 @@ def _longer_query(step: Step, node: ast.AST) -> ast.AST | None:
     outer = step.above.get(node)
     starts = isinstance(outer, ast.Call) and _TAKE_A_MODEL.fullmatch(last_name(outer.func))
     return outer if outer and (starts or node in links(outer)[1:2]) else None
-
-
-def _terms(condition: ast.AST) -> list[ast.AST]:
-    """The conditions that must all hold. Another one beside them can only narrow the result."""
-    match condition:
-        case ast.BinOp(op=ast.BitAnd()) | ast.Call(func=ast.Name(id="and_")):
-            return [term for part in parts_of(condition) for term in _terms(part)]
-    return [condition]
 
 
 def _names_identity(expression: ast.AST) -> bool:

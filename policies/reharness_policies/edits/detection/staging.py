@@ -4,7 +4,7 @@ import ast
 
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import dominates, may_precede
-from reharness_policies.edits.source.messages import message_of
+from reharness_policies.edits.source.messages import message_of, sending
 from reharness_policies.edits.source.syntax import ORDERINGS, Scope, Step
 
 
@@ -40,6 +40,22 @@ def limits_staging(behaviour: Behaviour, step: Step) -> bool:
 
 def questions(behaviour: Behaviour, function: Scope) -> list[Step]:
     """The replies that tell a person what was just stored for them to confirm."""
-    stored = [step for step in function.steps if stages(behaviour, step)] if function.returns else []
-    replies = [reply for reply, _ in function.returns if any(dominates(step, reply) for step in stored)]
+    replies = [step for step in function.steps if step.returned or sending(step)]
+    stored = [step for step in function.steps if stages(behaviour, step)] if replies and function.function else []
+    replies = [reply for reply in replies if any(dominates(step, reply) for step in stored)]
+    replies += [reply for step in stored for reply in said_before(behaviour, step)]
     return [reply for reply in replies if reply.returns_text or message_of(behaviour.program, reply).is_worded]
+
+
+def said_before(behaviour: Behaviour, step: Step) -> list[Step]:
+    """What is printed or sent on the way to a step, since the model last spoke."""
+    earlier = step.scope.steps[: step.index]
+    start = max((other.index + 1 for other in earlier if behaviour.step_asks_model(other)), default=0)
+    return [other for other in earlier[start:] if sending(other) and not _leaves_before(other, step)]
+
+
+def _leaves_before(earlier: Step, step: Step) -> bool:
+    """Whether it is in another arm, or in a block that ends by leaving."""
+    blocks = [(outer, branch) for outer, branch in earlier.ancestors if (outer, branch) not in step.ancestors]
+    ends = (inner for outer, branch in blocks for inner in outer.children if inner.branch == branch)
+    return any(outer.holds(step) for outer, _ in blocks) or any(inner.is_exit for inner in ends)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from reharness_policies.edits.source.modules import Module
 from reharness_policies.edits.source.program import Program
-from reharness_policies.edits.source.syntax import Ref, Step, last_name, sets_entry, string_of
+from reharness_policies.edits.source.syntax import Ref, Step, last_name, links, sets_entry, string_of, terms_of
 from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
 
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
@@ -29,7 +29,8 @@ MIXED_PACKAGES = ("os", "sys", "io", "urllib", "types", "inspect")
 _HARMLESS_PARTS = re.compile(
     r"os\.(path\.(?!expand)\w+|sep|linesep|PathLike|cpu_count)|sys\.(maxsize|float_info|stderr(\.\w+)?|version_info)"
     r"|io\.(StringIO|BytesIO)|urllib\.parse\.\w+|types\.(SimpleNamespace|MappingProxyType)|inspect\.(cleandoc|getdoc)"
-    r"|.*(Error|Exception|Timeout|TimeoutExpired)"
+    r"|.*(Error|Exception|Timeout|TimeoutExpired)|django\.db\.models\.(Q|Count|Sum|Avg|Min|Max)"
+    r"|(sqlalchemy|sqlmodel)(\.sql)?\.(and_|or_|not_|asc|desc|col|func\.(count|sum|avg|min|max|lower|upper|date|now))"
 )
 _KINDS = {
     PROCESS: r"(subprocess|pty|multiprocessing|pexpect)\b.*|os\.(system|popen|exec|spawn|posix_spawn|fork|kill).*"
@@ -73,6 +74,7 @@ class Power(NamedTuple):
     kind: str
     node: ast.AST
     identity: str  # equal for two uses that can do the same
+    conditions: frozenset[str] = frozenset()  # of a query, which can do no more with others beside them
 
 
 def steps_with_powers(module: Module) -> list[Step]:
@@ -92,6 +94,8 @@ def powers(program: Program, step: Step) -> Iterator[Power]:
             node = step.call_of(ref.node) or ref.node
             if kind == SEND and (tables := _tables_read(program, step, node)):
                 yield Power(QUERY, node, tables)
+            elif kind == SEND and isinstance(node, ast.Call) and node.args and _is_select(program, step, node.args[0]):
+                yield _selection(step, node)
             else:
                 yield Power(kind, node, _identity(step, node, kind))
 
@@ -171,6 +175,27 @@ def _tables_read(program: Program, step: Step, node: ast.AST) -> str:
     if not all(sql.lstrip().lower().startswith("select") for sql in statements):
         return ""
     return " ".join(sorted({table.lower() for sql in statements for table in _TABLE.findall(sql)}))
+
+
+def _is_select(program: Program, step: Step, statement: ast.expr) -> bool:
+    """Whether it is built from `select(...)`, in place or in a variable."""
+    root = links(statement)[-1]
+    starts = [(at, links(value)[-1]) for at, value in program.values_of(step, root)] or [(step, root)]
+    makers = {program.origin(at, start) or last_name(start) for at, start in starts}
+    return makers - {last_name(root)} in ({"sqlalchemy.select"}, {"sqlmodel.select"}, {"sqlalchemy.future.select"})
+
+
+def _selection(step: Step, call: ast.Call) -> Power:
+    """A query that is run, apart from its order and its page."""
+    query, conditions = call.args[0], set[str]()
+    while isinstance(query, ast.Call) and isinstance(query.func, ast.Attribute):
+        if query.func.attr in ("where", "filter", "filter_by"):
+            conditions.update(step.dump(term) for given in (*query.args, *query.keywords) for term in terms_of(given))
+        elif query.func.attr not in ("order_by", "limit", "offset", "distinct"):
+            break
+        query = query.func.value
+    identity = " ".join(map(step.dump, (call.func, query, *call.args[1:], *call.keywords)))
+    return Power(QUERY, call, identity, frozenset(conditions))
 
 
 def _identity(step: Step, node: ast.AST, kind: str) -> str:

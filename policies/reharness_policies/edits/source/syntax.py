@@ -279,6 +279,14 @@ def parts_of(node: ast.AST) -> list[ast.expr]:
     return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
 
+def terms_of(condition: ast.AST) -> list[ast.AST]:
+    """The conditions that must all hold. Another one beside them can only narrow the result."""
+    match condition:
+        case ast.BinOp(op=ast.BitAnd()) | ast.Call(func=ast.Name(id="and_")):
+            return [term for part in parts_of(condition) for term in terms_of(part)]
+    return [condition]
+
+
 def links(node: ast.AST) -> list[ast.AST]:
     """`a.b[c](d)` as its chain of expressions, from the whole down to `a`."""
     chain = [node]

@@ -35,6 +35,7 @@ class Sites:
         self.barriers: Barriers = Barriers(self.pins, findings.guards, live.barriers if live else None)
         self.carriers: dict[Symbol, Leads] = {}  # functions and classes whose code leads to something protected
         self.tables: dict[Symbol, Leads] = {}  # variables that hold a carrier, perhaps beside free tools
+        self.templates: set[str] = set()  # the files that word a request to confirm
         self.pending: deque[tuple[Symbol, Leads, Why]] = deque()
 
     @cached_property

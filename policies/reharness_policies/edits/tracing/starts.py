@@ -7,10 +7,10 @@ import ast
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.findings import Findings
-from reharness_policies.edits.detection.gates import Gate, gates_in, idioms
+from reharness_policies.edits.detection.gates import Gate, asks_person, gates_in, idioms
 from reharness_policies.edits.detection.orm import queries_of, tables_of
 from reharness_policies.edits.detection.queries import rival_queries
-from reharness_policies.edits.detection.staging import questions
+from reharness_policies.edits.detection.staging import questions, said_before
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import narrows
@@ -121,6 +121,8 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     text = f"{role} {label} {pins.render(step, node, why)} < {pins.place(step, why, strict=True)}"
     pins.add(step, text, why, node=node)
     sites.barriers.ahead_of(step, why, is_check=gate.kind != "idiom")
+    for other in said_before(sites.behaviour, step) if _puts_question(sites, step) else ():
+        _pin_question(sites, other, why)
     leads = Leads.PROTECTED
     for other in filter(gate.covers, step.scope.steps):
         if step.holds(other) and other.is_exit:
@@ -139,11 +141,22 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
         sites.enclose(step, leads, why)
 
 
+def _puts_question(sites: Sites, step: Step) -> bool:
+    """Whether a step asks a person, itself or through guards."""
+    steps = [step]
+    for at in steps:
+        guards = [callee for callee in sites.program.functions_called(at) if callee.symbol in sites.findings.guards]
+        steps += [inner for guard in guards for inner in guard.steps if inner not in steps]
+    return any(asks_person(sites.behaviour, at) for at in steps)
+
+
 def _pin_question(sites: Sites, step: Step, why: Why) -> None:
-    """A question that the next turn answers. Its wording is free; what it discloses is not."""
+    """A request to confirm, or a part of one. Its wording is free; what it discloses is not."""
     pins, message = sites.pins, message_of(sites.program, step)
     shown = [f"{at.label_of(node)} {pins.render(at, node, why)} {always}" for at, node, always in message.shown]
-    pins.add(step, f"asks about {sorted(shown + message.form)}" if shown else "", why, node=HEAD_ONLY)
+    when = pins.place(step, why, follow=False) if shown and not step.returned else ""
+    pins.add(step, f"asks about {sorted(shown + message.form)} {when}" if shown else "", why, node=HEAD_ONLY)
+    sites.templates.update(message.files)
     for part in message.steps:
         pins.add(part, "", why, node=HEAD_ONLY)
 
