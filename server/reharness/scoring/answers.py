@@ -32,8 +32,7 @@ def f1(output: JsonValue, expected: JsonValue) -> float:
 
 
 def contains(output: JsonValue, expected: JsonValue) -> bool:
-    text = without_thinking(output) if isinstance(output, str) else unescape(text_of(output))
-    wanted = " ".join(words(text_of(expected), gap=" "))
+    text, wanted = _said(output), " ".join(words(text_of(expected), gap=" "))
     # In "option A is right" the A is no article, and a comma keeps it from being dropped as one.
     return any(f" {wanted} " in f" {' '.join(words(said, gap=' '))} " for said in {text, _LETTER_A.sub("A,", text)})
 
@@ -45,7 +44,7 @@ def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
 
 
 def last_number(output: JsonValue, expected: JsonValue) -> bool:
-    return any(equal_numbers(said, as_number(expected)) for said in last_quantity(without_thinking(text_of(output))))
+    return any(equal_numbers(said, as_number(expected)) for said in last_quantity(_said(output)))
 
 
 def json_field(output: JsonValue, expected: JsonValue) -> bool:
@@ -71,6 +70,10 @@ def _same(said: JsonValue, wanted: JsonValue, equal: Callable[[JsonValue, JsonVa
             and all(_same(a, b, equal, whole) for a, b in zip(said, wanted, strict=True))
         )
     return not isinstance(said, dict | list) and equal(said, wanted)
+
+
+def _said(output: JsonValue) -> str:
+    return without_thinking(output if isinstance(output, str) else unescape(text_of(output)))
 
 
 def _parsed(output: JsonValue) -> JsonValue:

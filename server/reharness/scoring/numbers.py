@@ -11,6 +11,8 @@ from reharness.traces.text import text_of
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN = _FULL_WIDTH | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), ord("-"))
+_CLAUSE_COMMA = re.compile("(?<=[0-9])\uff0c")  # Chinese puts no space after it
+_SIGNED_CURRENCY = re.compile(r"(?<![A-Za-z\d-])-(\\?[$€£¥])(?=\.?\d)")
 _GROUPED = re.compile(  # 1,200 in the ways of English, SI, Switzerland, code and LaTeX
     r"(?<![\d.,_'’])[1-9]\d{0,2}(?:(?:,\d{3})++(?!,?\d)"
     r"|(?:(?:[\u00a0\u2009\u202f'’_]|\\,|,\\!)\d{3})++(?!\d))"
@@ -19,25 +21,29 @@ _LIST = re.compile(r"(?<![\d,])\d++(?:,(?!0\d)\d++){2,}+")
 _BARE_POINT = re.compile(r"(?<![\w.)\]])\.(?=\d)")
 _SPARE_ZEROS = re.compile(r"(?<![\w.])(\d++)(?:\.00?|(\.[1-9])0)(?!\.?\d)")
 
-_NUMBER = re.compile(r"(?:(?<![A-Za-z\d-])-[$€£¥]?)?\d++(?:[.,]\d++)*+(?:[eE][-+]?\d{1,3}(?!\d))?")
+_NUMBER = re.compile(r"(?:(?<![A-Za-z\d-])-)?\d++(?:[.,]\d++)*+(?:[eE][-+]?\d{1,3}(?!\d))?")
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _QUANTITY = re.compile(
-    rf"(?P<root>√)?(?P<number>{_NUMBER.pattern})(?:(?: (?P<part>\d++))? ?/ ?(?P<divisor>\d++)(?![.,]\d))?"
-    rf"(?P<power>\^-?\d++)?(?: (?P<scale>(?ai:{'|'.join(_SCALES)})))?"
+    rf"(?P<before>√|/ ?)?(?P<number>{_NUMBER.pattern})"
+    r"(?:(?: (?P<part>\d++))? ?/ ?(?P<divisor>-?\d++(?:\.\d++)?+)(?![.,]\d))?"
+    r"(?P<after>\^-?\d++| ?(?:π|\\pi\b))?"
+    rf"(?:(?:[ *-]|\\text\{{)++(?P<scale>(?ai:{'|'.join(_SCALES)})))?"
 )
 _NO_QUANTITY = re.compile(
     r"(?<=[A-Za-z])(?<!\d[eE])\d(?![.,]?\d)|(?<=[A-Za-z}])\^-?\d"  # CO2, m^2
     r"|(?<=\S) ?\[\d{1,2}(?:, ?\d{1,2})*+\]|\[\^\d++\]|【[^【】†]*+†[^【】]*+】|https?://\S++"  # sources
 )
-_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*+\})*+)\}")
+_SPACED = re.compile(r"(?<![A-Za-z\d.,:/^])[1-9]\d{0,2}(?: \d{3})++(?![\d/])")
+_BRACED = r"\{((?:[^{}]|\{[^{}]*+\})*+)\}"
+_BOXED = re.compile(rf"\\boxed{_BRACED}")
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
 _VULGAR_FRACTION = re.compile("(?<=\\d) ?([¼-¾⅐-⅞])|[¼-¾⅐-⅞]")
 _NOTATION = [
     (re.compile(pattern), plain)
     for pattern, plain in [
-        (r"\\(?=\$)", ""),
         (r"(?<=\d) ?(?=\\[dt]?frac)", " "),
-        (r"\\[dt]?frac\{([^{}]*+)\}\{([^{}]*+)\}", r"\1/\2"),
+        (rf"\\[dt]?frac{_BRACED}{_BRACED}", r"\1/\2"),
+        (r"\\[dt]?frac(\d)(\d)", r"\1/\2"),
         (r"\\sqrt ?\{?", "√"),
         (r"\^[{(]([-+]?\d++)[})]", r"^\1"),
         (r"(?<=\d) ?(?:\\times|\\cdot|[×x*·]) ?10\^(?=[-+]?\d)", "e"),
@@ -47,7 +53,8 @@ _NOTATION = [
 
 def plain_numbers(text: str) -> str:
     """The same text with one spelling of digits and of minus, thousands not grouped, and 0.5 for .5 and 0.50."""
-    text = _GROUPED.sub(lambda number: re.sub(r"\D", "", number[0]), text.translate(_PLAIN).replace("{,}", ","))
+    text = _CLAUSE_COMMA.sub(", ", text).translate(_PLAIN).replace("{,}", ",")
+    text = _GROUPED.sub(_digits_of, _SIGNED_CURRENCY.sub(r"\1-", text))
     text = _LIST.sub(lambda numbers: numbers[0].replace(",", ", "), text)
     return _SPARE_ZEROS.sub(r"\1\2", _BARE_POINT.sub("0.", text))
 
@@ -56,15 +63,17 @@ def as_number(value: JsonValue) -> Decimal | None:
     text = plain_numbers(text_of(value)).strip().removeprefix("+").lstrip("$€£¥").rstrip("%€ ")
     if not _NUMBER.fullmatch(text) or "," in text or text.count(".") > 1:
         return None
-    return Decimal(re.sub("[$€£¥]", "", text))
+    return Decimal(text)
 
 
 def last_quantity(text: str) -> list[Decimal]:
-    """What the last number may mean. "2 million" is also 2, in millions. A root or a power is not worked out."""
+    """What the last number may mean. "2 million" is also 2, in millions. Part of √2, 2^10, 2π or x/2 means nothing."""
     text = plain_numbers(text)
-    text = _in_plain_notation((_BOXED.findall(text) or [text])[-1])
+    if boxed := _BOXED.findall(text):
+        text = boxed[-1].replace("- ", "-")
+    text = _SPACED.sub(_digits_of, _in_plain_notation(text))
     found = list(_QUANTITY.finditer(_NO_QUANTITY.sub(" ", text))) or list(_QUANTITY.finditer(text))
-    if not found or found[-1]["root"] or found[-1]["power"] or (value := as_number(found[-1]["number"])) is None:
+    if not found or any(found[-1].group("before", "after")) or (value := as_number(found[-1]["number"])) is None:
         return []
     part, divisor, scale = found[-1].group("part", "divisor", "scale")
     exact = Context(traps=[])  # an answer of a million digits overflows, and a divisor may be 0
@@ -82,6 +91,10 @@ def equal_numbers(said: Decimal | None, wanted: Decimal | None) -> bool:
     if said == said.to_integral_value() and wanted == wanted.to_integral_value():
         return said == wanted
     return math.isclose(said, wanted, rel_tol=1e-14)
+
+
+def _digits_of(number: re.Match[str]) -> str:
+    return re.sub(r"\D", "", number[0])
 
 
 def _in_plain_notation(text: str) -> str:

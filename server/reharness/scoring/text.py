@@ -15,11 +15,13 @@ _ARTICLE = re.compile(
 )
 # Thai and Lao have no spaces either, and Korean joins particles to its words.
 _UNSPACED = re.compile(f"[{UNSPACED}\u0e01-\u0e4e\u0e81-\u0ece\uac00-\ud7a3]")
-_BETWEEN_NUMBERS = re.compile(r"[|\[\]]|[%*],")  # |40|50|, 1990[1], 40%,50%
+_BETWEEN_NUMBERS = re.compile(  # |40|50|, 1990[1], 40%,50%, (1,-2)
+    r"(?<=\d)[^\w\s]{0,8}?(?:[|\[\]]|[%*],|,(?=-))(?=[^\w\s]{0,8}\d)"
+)
 _MARK = re.compile(
     r"""(?P<kept>
         (?<=\d)[^\w\s]++(?=\d) | (?<=\d)_++(?=\d)   # 1.5, 1/2, 3:15
-      | (?<![a-z\d-])-(?=[$€£¥]?\d) | (?<=\de)-(?=\d)  # -5, 1e-5
+      | (?<![a-z\d-])-(?=\d) | (?<=\de)-(?=\d)     # -5, 1e-5
       | (?<=\d\s)[*/](?=\s\d)                       # 2 * 3
       | (?<=[a-z])\# | (?<=\b[a-z])-(?!\w)          # C#, A-
       | (?<=[a-z])(?<![a-z]{2})-(?=[a-z]\b)         # 2x-y
@@ -40,12 +42,13 @@ def words(text: str, gap: str = "") -> list[str]:
 
     def replace(mark: re.Match[str]) -> str:
         if mark["kept"]:
-            return " " if _BETWEEN_NUMBERS.search(mark[0]) else mark[0]
+            return mark[0]
         kind = unicodedata.category(mark[0])
         if kind[0] in "PC" or mark[0] in "$`|~^":
             return gap
         return gap + mark[0] + gap if kind[0] == "S" and mark[0] != "+" else mark[0]
 
     folded = unicodedata.normalize("NFC", text.casefold())
-    stripped = _MARK.sub(replace, _ARTICLE.sub("", plain_numbers(folded)))
+    parted = _BETWEEN_NUMBERS.sub(r"\g<0> ", plain_numbers(folded))
+    stripped = _MARK.sub(replace, _ARTICLE.sub("", parted))
     return _UNSPACED.sub(r" \g<0> ", stripped).split() or folded.split()
