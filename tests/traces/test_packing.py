@@ -16,6 +16,12 @@ def test_a_stored_trace_reads_back_whole(steps):
     assert unpack(Packed.model_validate_json(encode(pack(trace)))) == trace
 
 
+def test_half_an_emoji_does_not_keep_a_trace_from_being_stored():
+    steps = [Step(kind="llm", name="m", tools=[{"name": "find"}]) for _ in range(2)]
+    stored = encode(pack(Trace(input="cut \ud83d", steps=steps)))
+    assert unpack(Packed.model_validate_json(stored)) == Trace(input="cut ?", steps=steps)
+
+
 def test_the_tools_of_a_conversation_are_stored_once():
     steps = [Step(kind="llm", name="m", tools=[{"name": "find_booking"}]) for _ in range(50)]
     assert encode(pack(Trace(input="q", steps=steps))).count(b"find_booking") == 1

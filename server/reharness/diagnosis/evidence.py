@@ -6,6 +6,7 @@ from functools import cached_property
 
 from reharness.diagnosis.matching import Text
 from reharness.traces.model import Message, Trace
+from reharness.traces.packing import pack
 from reharness.traces.text import answer_in, message_text, results_of, text_of
 
 _VERDICTS = {" yes ", " no ", " true ", " false "}  # answers that no passage spells out
@@ -46,13 +47,7 @@ class Flow:
     @cached_property
     def added(self) -> list[list[Message]]:
         """Each step's messages, less those of the call before where it repeats them all, as a conversation does."""
-        added, previous = [], list[Message]()
-        for step in self.trace.steps:
-            added.append(
-                step.messages[len(previous) :] if step.messages[: len(previous)] == previous else step.messages
-            )
-            previous = step.messages or previous
-        return added
+        return [step.messages for step in pack(self.trace).trace.steps]
 
     def newly_given(self, number: int) -> list[Text]:
         return [self.text(message_text(message)) for message in self.added[number]]

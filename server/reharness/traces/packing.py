@@ -8,11 +8,11 @@ from reharness.traces.model import Message, Trace
 class Packed(BaseModel):
     trace: Trace
     repeated: list[int]  # for each step, how many messages it shares with the call before
-    same_tools: set[int] = set()
+    same_tools: list[int] = []  # the steps that are offered the tools of the call before
 
 
 def pack(trace: Trace) -> Packed:
-    steps, repeated, same_tools = [], [], set()
+    steps, repeated, same_tools = [], [], []
     previous: list[Message] = []
     tools: list[JsonValue] = []
     for index, step in enumerate(trace.steps):
@@ -20,7 +20,7 @@ def pack(trace: Trace) -> Packed:
         shorter: dict[str, object] = {"messages": step.messages[count:]} if count else {}
         if tools and step.tools == tools:
             shorter["tools"] = []
-            same_tools.add(index)
+            same_tools.append(index)
         steps.append(step.model_copy(update=shorter) if shorter else step)
         repeated.append(count)
         previous, tools = step.messages or previous, step.tools or tools
@@ -31,9 +31,10 @@ def unpack(packed: Packed) -> Trace:
     """Fills in the steps of `packed` itself."""
     previous: list[Message] = []
     tools: list[JsonValue] = []
+    same_tools = set(packed.same_tools)
     for index, (step, count) in enumerate(zip(packed.trace.steps, packed.repeated, strict=True)):
         step.messages = previous[:count] + step.messages
-        if index in packed.same_tools:
+        if index in same_tools:
             step.tools = tools
         previous, tools = step.messages or previous, step.tools or tools
     return packed.trace
