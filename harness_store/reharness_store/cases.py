@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Index
 from sqlalchemy.orm import aliased
 from sqlmodel import JSON, Field, Session, SQLModel, col, exists, func, insert, or_, select
 
@@ -12,10 +12,11 @@ class CaseRow(SQLModel, table=True):
     """Rows are never deleted, so the store remembers which questions have been exposed."""
 
     __tablename__ = "cases"
+    __table_args__ = (Index("ix_cases_identity", "identity", "split"),)
 
     harness: str = Field(primary_key=True)
     key: str = Field(primary_key=True)  # the hash of its content
-    identity: str = Field(index=True)  # shared by duplicates
+    identity: str  # shared by duplicates
     wording: str = ""  # the identity of its own words alone, as a trace would hold them
     split: str
     origin: str  # "file", "client" or "operator"
@@ -103,5 +104,6 @@ def _is_retired() -> ColumnElement[bool]:
     """Hidden, but a client has seen its question. Or held out, but some harness has had it in another split."""
     twin, split = aliased(CaseRow), col(CaseRow.split)
     seen = (exists().where(col(SeenRow.identity) == name) for name in (CaseRow.identity, CaseRow.wording))
-    used = exists().where(col(twin.identity) == CaseRow.identity, col(twin.split) != "heldout")
+    # With `!=`, the index would be read through all the duplicates of each case.
+    used = exists().where(col(twin.identity) == CaseRow.identity, col(twin.split).in_(("feedback", "selection")))
     return ((split != "feedback") & or_(*seen)) | ((split == "heldout") & used)

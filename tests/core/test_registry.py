@@ -139,6 +139,18 @@ def test_a_question_is_not_held_out_once_any_harness_has_used_it(app, make_harne
     assert [[case.id for case in load_cases(app, other, split)] for split in SPLITS] == [["3"], ["4"], ["2"]]
 
 
+def test_duplicates_of_a_held_out_case_are_not_each_compared_with_all(app, make_harness):
+    make_harness(
+        one_call.FILES, [{"id": str(n), "input": "Open?", "expected": "9", "split": "heldout"} for n in range(500)]
+    )
+    thousands_of_steps = []
+    with app.store.read() as session:
+        if app.store.is_sqlite:
+            session.connection().connection.set_progress_handler(lambda: thousands_of_steps.append(1), 1000)
+        assert len(active_cases(session, "agent", "heldout")) == 500
+    assert len(thousands_of_steps) < 200
+
+
 def test_a_question_never_becomes_less_exposed():
     app = App.open()
     files = st.lists(st.tuples(st.sampled_from("abcAB"), st.sampled_from("xy"), st.sampled_from([*SPLITS, None])))
