@@ -11,6 +11,7 @@ from reharness.traces.model import Trace
 from reharness.traces.pruning import prune
 from reharness.traces.to_cases import cases_from_traces
 from reharness_policies.access import Caller
+from tests.scoring.test_answers import score
 from tests.support.client import connect, run_cli
 from tests.traces.builders import ECHO, call, chat, exchange, ingest, otlp, record_run, span
 
@@ -118,6 +119,14 @@ def test_a_recorded_answer_is_not_expected_of_a_later_turn(app, harness):
     ingest(app, [{"role": role, "content": content} for role, content in said])
     cases_from_traces(app, harness, {}, recorded_answers=True)
     assert [(c.input, c.turns, c.expected) for c in load_cases(app, harness, "feedback")] == [("Hi", ["My fee?"], "40")]
+
+
+def test_a_recorded_list_is_one_answer_and_no_choice_of_answers(app, harness):
+    ingest(app, {"id": "t", "timestamp": "2026-01-01", "input": "Open on?", "output": ["Monday", "Friday"]})
+    cases_from_traces(app, harness, {}, recorded_answers=True)
+    (case,) = load_cases(app, harness, "feedback")
+    outputs = (["Monday", "Friday"], "Monday")
+    assert [score("exact_match", output, expected=case.expected) for output in outputs] == [1, 0]
 
 
 async def test_a_case_from_a_conversation_has_the_real_input(app, harness, client):

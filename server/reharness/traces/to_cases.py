@@ -13,11 +13,13 @@ from reharness.cases.splits import add_cases, expose
 from reharness.diagnosis.causes import has_failed
 from reharness.errors import ReharnessError
 from reharness.harness import Harness
+from reharness.scoring.answers import COMPARISONS
 from reharness.scoring.scorers import check_scorable
 from reharness.traces.conversations import NO_INPUT, case_from, in_order
 from reharness.traces.ingest import catch_up, trace_id_of
 from reharness.traces.model import Trace
 from reharness.traces.recording import load_traces
+from reharness.traces.text import text_of
 from reharness_store import traces as store
 from reharness_store.cases import CaseRow, all_cases, seen_identities
 from reharness_store.traces import Entry
@@ -130,7 +132,7 @@ def _case_of(
     *before, last = traces[:length]
     expected = answers.get(entries[length - 1].id, last.expected)
     if expected is None and recorded_answers and not has_failed(last):
-        expected, last = last.output, _up_to_its_output(last)
+        expected, last = _as_expected(last.output, harness.manifest.scorer), _up_to_its_output(last)
     if (case := case_from([*before, last], harness)) is None:
         raise ReharnessError(NO_INPUT)
     case = case.model_copy(update={"id": entries[0].id, "expected": expected})
@@ -139,6 +141,12 @@ def _case_of(
     except ReharnessError:
         raise ReharnessError("it has no expected answer that the scorer can use") from None
     return case
+
+
+def _as_expected(output: JsonValue, scorer: str) -> JsonValue:
+    """To a built-in scorer, a list of texts would be alternatives."""
+    is_texts = isinstance(output, list) and all(isinstance(item, str) for item in output)
+    return text_of(output) if output and is_texts and scorer in COMPARISONS else output
 
 
 def _up_to_its_output(trace: Trace) -> Trace:
