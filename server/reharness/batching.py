@@ -32,7 +32,7 @@ class Batcher(Generic[Item, Result]):
 
     async def settle(self) -> None:
         """Wait until all that was submitted has been flushed."""
-        if self._draining is not None:
+        while self._draining is not None and not self._draining.done():  # a result's callback may submit more
             await asyncio.shield(self._draining)
 
     async def _drain(self) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from reharness.app import default_home
 from reharness.gateway.attempts import Attempts
+from reharness.gateway.books import Claim, Hold
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.ledger import Claim, Hold, Ledger
+from reharness.gateway.ledger import Ledger
 from reharness.gateway.provider import Provider
 from reharness.manifest import Executor
 from reharness_store.replay import Answer

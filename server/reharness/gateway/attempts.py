@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from reharness.errors import RunInterrupted
+from reharness.gateway.books import Claim, Hold
 from reharness.gateway.budget import NANO, Allowance, BudgetSpent
 from reharness.gateway.call import MALFORMED, Call
 from reharness.gateway.faults import Rejected, Unavailable
-from reharness.gateway.ledger import Claim, Hold, Ledger
+from reharness.gateway.ledger import Ledger
 from reharness.gateway.prices import facts_of
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer

@@ -1,85 +1,56 @@
-"""The two transactions around a model call: replay it or reserve for it, then save it and charge for it."""
+"""Gets each model call reserved before it is sent and settled after, with as little waiting as can be."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from reharness.batching import Batcher
-from reharness.gateway.budget import NANO, Allowance, BudgetSpent
+from reharness.gateway.books import Books, Claim, Hold, Settlement, Verdict
+from reharness.gateway.budget import BudgetSpent
 from reharness_store.database import Store
-from reharness_store.replay import Answer, find_answers, save_answers
-from reharness_store.spending import Total, read_totals, write_totals
+from reharness_store.replay import Answer
 
-# A transaction costs more CPU than a call, so calls gather for one. While answers come at once, as in a replay, the
-# CPU sets the pace and they gather for long. Otherwise every wait adds to the model's own time.
+# A transaction costs more CPU than a call, so calls gather for one: for long, unless that adds to a model's own time.
 LONG_REST, SHORT_REST = 0.025, 0.003
-INSTANT_ANSWER = 0.05  # seconds
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A call that is about to be made. Money is claimed only under a cap in money."""
-
-    key: str | None  # None is never replayed
-    model: str
-    allowances: Sequence[Allowance]
-    least: int = 0  # nanodollars for the shortest answer
-    most: int = 0  # and for the longest
-
-
-@dataclass(frozen=True, eq=False)
-class Hold:
-    """A reservation. It counts as spent until it is settled, so a killed process cannot overspend."""
-
-    claim: Claim
-    nanodollars: int
-    usable: int  # less the margin for a provider that has billed more than was reckoned
-    tightest: Allowance | None  # the cap that left less than was claimed
-
-
-@dataclass(frozen=True)
-class _Settlement:
-    hold: Hold
-    calls: int
-    cost: float | None
-    answer: Answer | None
-
-
-_Verdict = Answer | Hold | BudgetSpent | None
+INSTANT_ANSWER = 0.05  # seconds. With faster answers, as in a replay, the CPU sets the pace
+MOST_SPARE = 64  # what a killed process can waste of a budget
+HEADROOM = 4 * MOST_SPARE  # calls before a cap from which none is spare, so that the cap stays exact
 
 
 class Ledger:
-    """All that is waiting shares one transaction, so being exact costs little."""
+    """All that is waiting shares one transaction, so being exact costs little.
+
+    While a slow model answers a call, a spare one is reserved, and the next call waits for no write. Money cannot be
+    reserved ahead, since its amount depends on the request.
+    """
 
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._batcher: Batcher[Claim | _Settlement, _Verdict] = Batcher(self._flush, LONG_REST)
+        books = Books(store)
+        self._batcher = Batcher(books.post, LONG_REST)
+        self._lookups = Batcher(books.look_up)
         self._settled = asyncio.Event()
-        self._last_settlement: asyncio.Future[_Verdict] | None = None
+        self._last_settlement: asyncio.Future[Verdict] | None = None
         self._failure: BaseException | None = None  # of a settlement
-        self._open: set[Hold] = set()  # those that hold money
-        self._overrun: dict[str, int] = {}  # by model: the most that a call has cost beyond its claim
+        self._unsaved: dict[str, Answer] = {}  # a lookup may overtake their settlements
+        self._spare: list[Hold] = []
+        self._under_way = self._ordered = 0
+        self._model_is_slow = self._orders_no_more = False
 
     async def admit(self, claim: Claim) -> Answer | Hold:
-        while not self._failure:
-            settled = self._settled
-            verdict = await self._batcher.submit(claim)
-            if isinstance(verdict, BudgetSpent):
-                raise verdict
-            if verdict is not None:
-                return verdict
-            await settled.wait()
-        raise self._failure
+        admitted = await self._admit_on_spare(claim) or await self._admit_in_turn(claim)
+        if isinstance(admitted, Hold):
+            self._under_way += 1
+            self._order_spare(claim)
+        return admitted
 
     def charge(self, hold: Hold, cost: float | None, answer: Answer | None = None) -> None:
         """The call was made. An unknown cost keeps all that was reserved."""
         if answer:
-            self._batcher.rest_seconds = LONG_REST if answer.seconds < INSTANT_ANSWER else SHORT_REST
-        self._settle(_Settlement(hold, 1, cost, answer))
+            self._model_is_slow = answer.seconds >= INSTANT_ANSWER
+        self._end(Settlement(hold, 1, cost, answer))
 
     def release(self, hold: Hold) -> None:
         """The provider did no work."""
-        self._settle(_Settlement(hold, 0, 0, None))
+        self._end(Settlement(hold, 0, 0, None))
 
     async def saved(self) -> None:
         """Wait until all that was charged so far is in the store. Raises if any of it could not be saved."""
@@ -89,81 +60,66 @@ class Ledger:
             raise self._failure
 
     async def close(self) -> None:
+        self._under_way = 0  # calls that were cut off stay spent, but their spares do not
+        self._keep_spares(0)
+        await self._lookups.settle()
         await self._batcher.settle()
 
-    def _settle(self, settlement: _Settlement) -> None:
+    async def _admit_on_spare(self, claim: Claim) -> Answer | Hold | None:
+        if self._spare and claim.key:
+            answer = self._unsaved.get(claim.key) or await self._lookups.submit(claim.key)
+            if answer:
+                return answer
+        if self._spare and (self._failure or self._spare[-1].claim.allowances != claim.allowances):  # as on a new day
+            self._keep_spares(0)
+        return replace(self._spare.pop(), claim=claim) if self._spare else None
+
+    async def _admit_in_turn(self, claim: Claim) -> Answer | Hold:
+        while not self._failure:
+            settled = self._settled
+            verdict = await self._batcher.submit(claim)
+            if isinstance(verdict, BudgetSpent):
+                if admitted := await self._admit_on_spare(claim):
+                    return admitted
+                raise verdict
+            if verdict is not None:
+                return verdict
+            await settled.wait()
+        raise self._failure
+
+    def _order_spare(self, like: Claim) -> None:
+        wanted = self._model_is_slow and not self._orders_no_more and all(a.cost is None for a in like.allowances)
+        if wanted and len(self._spare) + self._ordered < min(self._under_way, MOST_SPARE):
+            self._ordered += 1
+            self._batcher.submit(replace(like, key=None, leaving=HEADROOM)).add_done_callback(self._receive_spare)
+
+    def _receive_spare(self, order: asyncio.Future[Verdict]) -> None:
+        self._ordered -= 1
+        if not order.exception() and isinstance(hold := order.result(), Hold):
+            self._spare.append(hold)
+            self._keep_spares(2 * self._under_way)
+        else:
+            self._orders_no_more = True
+
+    def _keep_spares(self, most: int) -> None:
+        while len(self._spare) > most:
+            self._settle(Settlement(self._spare.pop(), 0, 0, None))
+
+    def _end(self, settlement: Settlement) -> None:
+        self._under_way -= 1
+        self._settle(settlement)
+        self._keep_spares(2 * self._under_way)
+        self._batcher.rest_seconds = SHORT_REST if self._model_is_slow and not self._spare else LONG_REST
+
+    def _settle(self, settlement: Settlement) -> None:
         """The case goes on meanwhile, so its next claim can share the transaction."""
         self._last_settlement = self._batcher.submit(settlement)
         self._last_settlement.add_done_callback(self._announce)
+        if (key := settlement.hold.claim.key) and settlement.answer:
+            self._unsaved[key] = settlement.answer
+            self._last_settlement.add_done_callback(lambda _: self._unsaved.pop(key, None))
 
-    def _announce(self, settlement: asyncio.Future[_Verdict]) -> None:
+    def _announce(self, settlement: asyncio.Future[Verdict]) -> None:
         self._failure = settlement.exception() or self._failure
         self._settled.set()
         self._settled = asyncio.Event()
-
-    def _flush(self, items: list[Claim | _Settlement]) -> list[_Verdict]:
-        claims = [item for item in items if isinstance(item, Claim)]
-        settlements = [item for item in items if isinstance(item, _Settlement)]
-        scopes = {a.scope for claim in (*claims, *(s.hold.claim for s in settlements)) for a in claim.allowances}
-        answers = {s.hold.claim.key: s.answer for s in settlements if s.hold.claim.key and s.answer}
-        keys = [claim.key for claim in claims if claim.key]
-        self._open -= {settlement.hold for settlement in settlements}
-        still_open = set(self._open)
-        with self._store.write() as session:
-            if answers:
-                save_answers(session, answers)
-            saved = find_answers(session, keys) if keys else {}
-            totals = read_totals(session, scopes)
-            for settlement in settlements:
-                self._apply(settlement, totals)
-            verdicts = [
-                saved.get(item.key or "") or self._reserve(item, totals, still_open)
-                if isinstance(item, Claim)
-                else None
-                for item in items
-            ]
-            if settlements or any(isinstance(verdict, Hold) for verdict in verdicts):
-                write_totals(session, totals)
-        self._open = still_open
-        return verdicts
-
-    def _apply(self, settlement: _Settlement, totals: dict[str, Total]) -> None:
-        hold, claim = settlement.hold, settlement.hold.claim
-        billed = hold.nanodollars if settlement.cost is None else round(settlement.cost * NANO)
-        _add(totals, claim, settlement.calls - 1, billed - hold.nanodollars, settlement.cost is None)
-        if claim.most and settlement.answer:
-            overrun = 0 if settlement.cost is None else billed - hold.usable
-            self._overrun[claim.model] = max(self._overrun.get(claim.model, 0), overrun)
-
-    def _reserve(self, claim: Claim, totals: dict[str, Total], still_open: set[Hold]) -> _Verdict:
-        """None means: ask again once another call has given back the money that it did not use."""
-        margin = self._overrun.get(claim.model, 0)
-        amount, tightest = claim.most + margin, None
-        for allowance in claim.allowances:
-            total = totals[allowance.scope]
-            if allowance.calls is not None and total.calls >= allowance.calls:
-                return BudgetSpent(allowance, f"{allowance.calls} calls")
-            if allowance.cost is not None and claim.most:
-                left = round(allowance.cost * NANO) - total.nanodollars
-                if still_open and (left < amount or self._on_trial(claim.model, still_open)):
-                    return None
-                if left < claim.least + margin:
-                    return BudgetSpent(allowance, f"${allowance.cost:g}")
-                if left < amount:
-                    amount, tightest = left, allowance
-        hold = Hold(claim, amount, amount - margin, tightest)
-        _add(totals, claim, 1, amount, 0)
-        if amount:
-            still_open.add(hold)
-        return hold
-
-    def _on_trial(self, model: str, still_open: set[Hold]) -> bool:
-        """A model's first call goes alone, to show whether its provider bills more than was reckoned."""
-        return model not in self._overrun and any(hold.claim.model == model for hold in still_open)
-
-
-def _add(totals: dict[str, Total], claim: Claim, calls: int, nanodollars: int, unpriced: int) -> None:
-    for scope in {allowance.scope for allowance in claim.allowances}:
-        totals[scope].calls += calls
-        totals[scope].nanodollars += nanodollars
-        totals[scope].unpriced += unpriced
