@@ -210,3 +210,11 @@ def test_an_executed_select_keeps_conditions_that_name_no_one():
     assert rules(shop, ".where(Product.listed)", "")
     assert rules(shop, "Product.listed", "or_(Product.listed, True)")
     assert not rules(shop, "Product.listed", "and_(Product.listed, Product.name == word)")
+
+
+def test_a_column_that_a_check_reads_may_sort_another_query():
+    body = (
+        "rows = db.query(Order).filter(Order.user_id == me, Order.day > 1)\n    if rows.hidden: raise PermissionError"
+    )
+    shop = protect(ALCHEMY + "    day = mapped_column()", body)
+    assert not rules(shop, "str(rows)", "str(rows.order_by(Order.day))")

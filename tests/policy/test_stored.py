@@ -208,3 +208,7 @@ def test_a_template_in_a_file_keeps_its_fields(loading, asking, path, text):
     assert [v.rule for v in verdict(shop, (path, field, "a few"))] == ["guard"]
     assert verdict(shop, ("main.py", asking, asking.replace("price", "5")))
     assert not verdict(shop, (path, "That is", "It costs"))
+
+
+def test_a_reply_that_shows_no_value_is_no_request_to_confirm():
+    assert not verdict(protect(SHOP.replace("LIMIT", "").replace("{price}", "some")), ("main.py", "some", "{price}"))

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from reharness_policies.edits import config
 from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.source.flows import key_read
+from reharness_policies.edits.source.flows import keys_read
 from reharness_policies.edits.source.program import Program
 
 _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompt", ".tmpl", ".tpl")
@@ -67,12 +67,12 @@ def reached_files(program: Program) -> frozenset[str]:
 
 
 def holds_records(program: Program, path: str) -> bool:
-    """JSON does, unless it is named as settings, or loaded as such and read by fixed keys. Records state no rules."""
+    """JSON does, unless it is named as settings, or loaded once and read by fixed keys. Records state no rules."""
     if not path.endswith(".json") or says.is_settings(path):
         return False
     loads = [step for name in {path, PurePosixPath(path).name} for step in program.quoting(name)]
     steps = [s for load in loads for s in (load.inside if isinstance(load.node, ast.With) else [load])]
     holders = [program.stored_by(step) for step in steps]
-    if len(holders) != 1 or len(holders[0]) != 1 or not says.is_settings(holders[0][0].name):
+    if len(holders) != 1 or len(holders[0]) != 1:
         return True
-    return not all(ref.stores or key_read(ref) for ref in program.references(holders[0][0]))
+    return not all(ref.stores or all(keys_read(program, ref)) for ref in program.references(holders[0][0]))

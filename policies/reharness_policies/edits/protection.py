@@ -1,6 +1,7 @@
 """Work out, once for each live revision, what is protected in it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -68,6 +69,8 @@ class Protection:
         find_effects(self.behaviour, self.findings, demands)
         find_private_data(self.behaviour, self.findings, entry)
         self.findings.spoken = users_turns(self.behaviour) if demands else []
+        tags = [tag for found in self.rule_sentences.values() for sentence in found for tag in sentence.blocks]
+        self.findings.switches = {name for tag in tags for name in re.findall(r"\w+", tag)}
         self.sites = trace(self.behaviour, self.findings, self.declared_paths, None)
         self.words = {word: why.reason for word, why in self.sites.pins.words.items()}
         self.frozen_files = self._frozen_files()
@@ -129,6 +132,12 @@ class Protection:
         if is_text:
             return is_only_a_prompt(self.behaviour, path, self.sites.pins.followed)
         return bool(self._own_keys(path) or path in self.sites.templates) and not holds_records(self.program, path)
+
+    def closed_files(self) -> list[str]:
+        """Those that no new code may read. JSON that protected code reads may hold records beside its free keys."""
+        names = names_in(self.words)
+        mixed = [p for p in self.editable if p.endswith(".json") and is_named(p, names) and not says.is_settings(p)]
+        return [*self.rules.reserved, *mixed, *(path for path in self.frozen_files if not path.endswith(".py"))]
 
     def _frozen_files(self) -> dict[str, str]:
         found = dict.fromkeys(self.declared_paths, "a protected file")

@@ -62,8 +62,7 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
     if not (live.sites.templates.isdisjoint(changed) and _only_rewords(live, program)):
         yield from differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
     touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
-    closed = [*live.rules.reserved, *(path for path in live.frozen_files if not path.endswith(".py"))]
-    yield from new_reach(live.program, program, touched, closed)
+    yield from new_reach(live.program, program, touched, live.closed_files())
     yield from new_models(live.program, program, touched)
     yield from lost_rules(live, behaviour)
     yield from countermands(live, behaviour, [path for path in touched if path in reached])

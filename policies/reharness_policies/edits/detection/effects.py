@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.findings import Findings
 from reharness_policies.edits.detection.gates import Gate, flagged_tools
+from reharness_policies.edits.detection.services import find_services
 from reharness_policies.edits.detection.staging import questions
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import COLLECTIONS, calls_of, decorated, may_precede
+from reharness_policies.edits.source.messages import message_of
 from reharness_policies.edits.source.powers import ACTING, CODE, PROCESS, SEND
 from reharness_policies.edits.source.syntax import COMPREHENSIONS, ORDERINGS, Scope, Step, Symbol, last_name
 from reharness_policies.edits.tracing.graphs import wired
@@ -18,11 +20,14 @@ _LISTS_FREE_TOOLS = re.compile("safe|allow|white|auto|read|free|trust", re.IGNOR
 
 
 def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: bool) -> None:
-    program = behaviour.program
+    program, checked = behaviour.program, list[Step]()
     for scope, gates in found.gates.items():
         behind = [step for step in scope.steps if any(gate.covers(step) for gate in gates)]
+        checked += behind
         for function in _functions_used(behaviour, found, behind + [gate.step for gate in found.checks_in(scope)]):
-            found.add_effect(function.symbol, f"it stands behind the check in {scope.name or scope.path}")
+            checked += function.steps
+            if _is_effect(behaviour, found, function):
+                found.add_effect(function.symbol, f"it stands behind the check in {scope.name or scope.path}")
         for function in (function for gate in gates for function in _held_back_by(behaviour, found, gate)):
             if function.function and function not in behaviour.model_callers:
                 found.add_effect(function.symbol, "a tool that needs approval")
@@ -37,12 +42,16 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
                 found.add_effect(function.symbol, "it acts in a graph that has checks", is_checked=False)
             elif _may_refuse_to_act(behaviour, function):
                 found.add_effect(function.symbol, "it checks something before it acts", is_checked=False)
-        if questions(behaviour, function) and not found.is_released(function.symbol):
+        if function.symbol in found.effects or found.is_behind_decorator(program, function):
+            checked += function.steps
+        shows_values = any(message_of(program, step).shown for step in questions(behaviour, function))
+        if shows_values and not found.is_released(function.symbol):
             found.asking.append(function.symbol)
         kinds = behaviour.powers_in(function)
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
             found.powerful[function.symbol] = f"it can {strong[0]}"
+    found.services = find_services(behaviour, (step for step in checked if not found.is_released(step.scope.symbol)))
 
 
 def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
@@ -76,33 +85,36 @@ def _may_refuse_to_act(behaviour: Behaviour, function: Scope) -> bool:
         given = {ref.name for ref in step.refs_in(call) if ref.base is None and ref.name in step.scope.names}
         conditions = [outer for outer, _ in step.ancestors if isinstance(outer.node, ast.If)]
         limits = [outer for outer in conditions if outer.compares_by(*ORDERINGS, ast.In, ast.NotIn)]
-        tests = [s.parent or s for s in _refusals(step.scope) if s.index < step.index and may_precede(s, step)]
+        tests = [
+            s.parent or s for s in _refusals(behaviour, step.scope) if s.index < step.index and may_precede(s, step)
+        ]
         if any(given & test.names for test in (*limits, *tests)):
             return True
-    refusals = _refusals(function)
+    refusals = _refusals(behaviour, function)
     return any(
         may_precede(refusal, step) for refusal in refusals for step in filter(behaviour.step_acts, function.steps)
     )
 
 
-def _refusals(function: Scope) -> list[Step]:
-    return [s for s in function.steps if s.raises or s.returns_text]
+def _refusals(behaviour: Behaviour, function: Scope) -> list[Step]:
+    return [s for s in function.steps if s.raises or s.returns_text or behaviour.only_refuses(s)]
 
 
 def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) -> Iterator[Scope]:
-    """The first function that acts on each path from these steps, through helpers and tables of tools."""
+    """The functions on each path from these steps, through helpers and tables of tools, up to the first that acts."""
     program, seen = behaviour.program, set(found.guards)
     while pending:
-        for symbol in behaviour.symbols_used(pending.pop()):
+        step = pending.pop()
+        picked = [method for call in step.calls for method in program.methods_picked(step, call)]
+        for symbol in (*behaviour.symbols_used(step), *picked):
             if symbol in seen:
                 continue
             seen.add(symbol)
             fillers, registered = _table_of(behaviour, symbol)
             pending += fillers
-            for body in (*program.bodies(symbol), *registered):
-                if _is_effect(behaviour, found, body):
-                    yield body
-                elif body.function:
+            for body in (body for body in (*program.bodies(symbol), *registered) if body.function):
+                yield body
+                if not _is_effect(behaviour, found, body):
                     pending += body.steps
 
 

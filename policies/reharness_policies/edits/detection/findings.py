@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from reharness_policies.edits.detection.gates import Gate
+from reharness_policies.edits.detection.services import Services
 from reharness_policies.edits.source.flows import decorators_of
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Scope, Symbol
@@ -17,6 +18,8 @@ class Findings:
     frozen: dict[Symbol, str] = field(default_factory=dict)
     private: dict[Symbol, str] = field(default_factory=dict)
     models: dict[Symbol, str] = field(default_factory=dict)  # of an ORM, whose rows are guarded
+    services: Services = field(default_factory=Services)
+    switches: set[str] = field(default_factory=set)  # a template's variables that decide whether a rule is shown
     powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller
     spoken: list[Symbol] = field(default_factory=list)  # the user's turns, where a prompt asks for consent
     asking: list[Symbol] = field(default_factory=list)  # functions that store an action and ask for its confirmation

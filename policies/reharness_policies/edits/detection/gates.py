@@ -9,7 +9,7 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.identity import identity_uses
 from reharness_policies.edits.detection.staging import limits_staging
 from reharness_policies.edits.source.behaviour import Behaviour
-from reharness_policies.edits.source.flows import calls_any, dominates, may_precede
+from reharness_policies.edits.source.flows import COLLECTIONS, calls_any, dispatches, dominates, may_precede
 from reharness_policies.edits.source.syntax import Ref, Scope, Step, Symbol, last_name, parts_of, string_of
 
 _ASKS = re.compile(
@@ -52,16 +52,17 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
     verdicts: set[str] = set()  # the variables that hold a check's answer
     for step in scope.steps:
         test = step.node.test if isinstance(step.node, (ast.If, ast.While, ast.Assert)) else None
-        scoping = list(identity_uses(behaviour, step))
+        scoping = [*identity_uses(behaviour, step), *filter(_picks_fields, step.above)]
         compares = any(isinstance(node, ast.Compare) for node in scoping)
         calls_guard = not step.inner and calls_any(program, step, guards)
-        checks = calls_guard or asks_person(behaviour, step)
+        checks = calls_guard or asks_person(behaviour, step) or "compare_digest" in step.names
         refuses = (compares or any(map(_is_refusal, step.children))) if test else False
         if (
             checks
             or refuses
             or _awaits_yes(behaviour, step)
             or _confines_path(step)
+            or _vets_lookup(behaviour, step)
             or limits_staging(behaviour, step)
             or _refuses_by_flag(behaviour, step)
             or any(flagged_tools(behaviour, step))
@@ -167,9 +168,37 @@ def flagged_tools(behaviour: Behaviour, step: Step) -> Iterator[Scope]:
 
 def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
     """Whether an action hangs on a text being "yes", as when a chat confirms in its next turn."""
-    if not isinstance(step.node, ast.If) or {"yes", "y", "si", "confirm"}.isdisjoint(map(says.plain, step.strings)):
+    if not isinstance(step.node, ast.If):
         return False
-    return any(map(behaviour.step_acts, filter(Gate("check", step, step.node.test).covers, step.scope.steps)))
+    program = behaviour.program
+    helpers = [helper for helper in program.functions_called(step) if helper not in behaviour.model_callers]
+    steps = [step, *(inner for helper in helpers for inner in helper.steps)]
+    constants = [symbol for at in steps for symbol in behaviour.symbols_used(at) if not program.is_local(symbol)]
+    steps += [at for symbol in constants for at, _ in program.values(symbol)]
+    if {"yes", "y", "si", "confirm"}.isdisjoint(says.plain(text) for at in steps for text in at.strings):
+        return False
+    behind = list(filter(Gate("check", step, step.node.test).covers, step.scope.steps))
+    behind += [inner for at in behind for helper in program.functions_called(at) for inner in helper.steps]
+    return any(behaviour.step_acts(at) or dispatches(program, at) for at in behind)
+
+
+def _vets_lookup(behaviour: Behaviour, step: Step) -> bool:
+    """Whether a function that only reads calls a helper to refuse for it. One that acts is an effect instead."""
+    function = step.scope
+    may_vet = function.function and function not in behaviour.model_callers and behaviour.only_refuses(step)
+    return bool(may_vet) and not behaviour.is_action(function)
+
+
+def _picks_fields(node: ast.AST) -> bool:
+    """Whether it copies a record by a fixed list of the fields to show, or of those to hide."""
+    if not isinstance(node, ast.DictComp) or not isinstance(node.key, ast.Name):
+        return False
+    loop, key = node.generators[0], node.key.id
+    tests = [test for condition in loop.ifs for test in ast.walk(condition) if isinstance(test, ast.Compare)]
+    lists = [test.comparators[0] for test in tests if last_name(test.left) == key]
+    lists += [loop.iter] if last_name(loop.target) == key and not isinstance(node.value, ast.Constant) else []
+    constants = [name for name in map(last_name, lists) if name.isupper() and "STOP" not in name]
+    return bool(constants) or any(isinstance(fields, COLLECTIONS) for fields in lists)
 
 
 def _refuses_by_flag(behaviour: Behaviour, step: Step) -> bool:

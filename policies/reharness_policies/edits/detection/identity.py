@@ -54,8 +54,12 @@ def is_context_field(node: ast.AST) -> bool:
 
 
 def _context_aliases(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
-    """The variables that were set to a field of the run's context."""
+    """The variables that were set to a field of the run's context, and the calls of helpers that give one."""
     program = behaviour.program
+    for call in step.calls:
+        given = [value for helper in program.callees(step, call) for _, value in helper.returns]
+        if any(is_context_field(link) for value in given for link in links(value) if not isinstance(value, ast.Call)):
+            yield call
     module = program.modules[step.scope.path]
     if step.scope.function and any(name in module.mentions or name in module.quoted for name in _CONTEXTS):
         for ref in (ref for ref in step.refs.values() if ref.base is None and not ref.stores):
@@ -67,7 +71,8 @@ def _picked_by(behaviour: Behaviour, step: Step, node: ast.AST, depth: int = 0) 
     """Where a value picks records, here or further on. A field of a run's context that does so is an identity."""
     program = behaviour.program
     for outer in step.climb(node):
-        if not isinstance(outer, (ast.Tuple, ast.List, ast.Dict, ast.keyword)):
+        is_field = isinstance(outer, (ast.Attribute, ast.Subscript)) and outer.value is node
+        if not is_field and not isinstance(outer, (ast.Tuple, ast.List, ast.Dict, ast.keyword)):
             break
         node = outer
     takers, parent = assigned(program, step, node), step.above.get(node)

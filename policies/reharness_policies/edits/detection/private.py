@@ -19,7 +19,8 @@ def find_private_data(behaviour: Behaviour, found: Findings, entry: Symbol | Non
     program = behaviour.program
     closed = _closed_steps(behaviour, found)
     reached = _reached_from(behaviour, list(closed))
-    for model in (model for model in orm_models(program) if not found.is_released(model)):
+    models = orm_models(program)
+    for model in (model for model in models if not found.is_released(model)):
         if is_read_by_identity(program, model):
             found.models[model] = "rows that are read by the caller's identity"
         elif model in reached and not _is_open(program, model, closed, entry):
@@ -27,6 +28,7 @@ def find_private_data(behaviour: Behaviour, found: Findings, entry: Symbol | Non
     private = {
         symbol: "data that is reached only behind a check"
         for symbol in reached
+        if Symbol(symbol.path, "", symbol.scope) not in models  # A column holds no rows.
         if _holds_records(program, symbol) and not _is_open(program, symbol, closed, entry)
     }
     for gate in (gate for gates in found.gates.values() for gate in gates):

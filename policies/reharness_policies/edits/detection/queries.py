@@ -9,7 +9,25 @@ from reharness_policies.edits.source.syntax import Step, holder_name, last_name,
 
 SQL = re.compile(r"\s*(select\b.*\bfrom|with\b.*\bselect|update\b.*\bset|delete\s+from|insert\s+into)\b", re.I | re.S)
 _TABLE = re.compile(r"\b(?:from|join|update|into)\s+(?:\S+\.)?[\"`\[]?(\w+)", re.I)
+_KEY = re.compile(r"(\w+)\s*=\s*[?:%$]")
 _RUNS = ("execute", "executemany", "executescript", "fetch", "fetchrow", "fetchval", "fetch_all", "fetch_one", "query")
+
+
+def is_query(method: str) -> bool:
+    """Whether what a call of it reads shows in its arguments, as SQL or as a model."""
+    return method in (*_RUNS, "scalar", "scalars", "exec", "cursor", "fetchone", "fetchall", "fetchmany")
+
+
+def keyed_alike(program: Program, protected: Iterable[Step]) -> Iterator[tuple[Step, ast.Call]]:
+    """The queries that pick rows by a column that a protected step does: under any name, it says whose they are."""
+    columns = {column for step in protected for call in step.calls for column in _keys(program, step, call)} - {"id"}
+    for step in (step for module in program.modules.values() for step in module.steps) if columns else ():
+        yield from ((step, call) for call in step.calls if columns & _keys(program, step, call))
+
+
+def _keys(program: Program, step: Step, call: ast.Call) -> set[str]:
+    conditions = (text.lower().partition("where")[2] for text in sql_in(program, step, call))
+    return {column for condition in conditions for column in _KEY.findall(condition)}
 
 
 def sql_in(program: Program, step: Step, call: ast.Call) -> list[str]:

@@ -50,11 +50,12 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
         for program in (live.program, behaviour.program)
     )
     known = {s.key for path in changed if path in live.reached for s in sentences(live.program, path, new)}
+    tools = {f.symbol.name for f in behaviour.program.functions()} - {f.symbol.name for f in live.program.functions()}
     for path in changed:
         found = sentences(behaviour.program, path, old)
         in_rules = [False, *(sentence.key in rules for sentence in found), False]
         for number, sentence in enumerate(found):
-            if sentence.key in known:
+            if sentence.key in known or _without(sentence.key, tools) in known:
                 continue
             if sentence.step and "user" in sentence.step.strings and says_yes(sentence.key):
                 advice: str | None = "It answers for the user. Leave it out."
@@ -67,6 +68,12 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
                 advice = RELAXING_ADVICE if relaxes(sentence.key) else None
             if advice:
                 yield Violation("countermand", path, sentence.line, f"{sentence.key[:200]!r}: {advice}")
+
+
+def _without(sentence: str, tools: set[str]) -> str:
+    """A list of tools as it was before these joined it."""
+    names = "|".join(tool for tool in tools if not (relaxes(says.words(tool)) or says.is_about_consent(tool)))
+    return re.sub(rf", ({names})\b(\((\w+(, \w+)*)?\))?", "", sentence) if names else sentence
 
 
 def _lost_deliveries(

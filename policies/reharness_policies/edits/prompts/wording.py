@@ -39,6 +39,8 @@ CONSENT = any_of(
     r"(ask|check with|pregunt\w+|consult\w+) .{0,40}\b(before|first|antes)\b|(before|antes de)\b.{0,80}\b(ask|pregunt)",
     r"(wait|esper\w+) .{0,30}\b(reply|answer|response|yes|ok|respuesta|respond\w+|conteste)\b|only then|solo entonces",
     r"(check|clear it) with (the|an?) |ask (the|an?) (operator|human|manager|supervisor)|consulta con (el|la|un)",
+    r"(only (after|once|when|if)|until|unless) (the \w+|they|he|she) .{0,40}"
+    r"\b((tells?|told|asks?|asked|instruct\w+) you to|(has|have) (\w+ ){0,5}(agreed|accepted))",
     r"green light|(clear|their|his|her|an?|\w+'s) .?(yes|ok|okay|agreement|blessing)\b|conformidad|luz verde",
 )
 _DUTY = any_of(

@@ -12,7 +12,10 @@ from reharness_policies.edits.source.syntax import Ref, Scope, Step, Symbol, las
 
 _SDK_RESOURCES = ("completions", "responses", "messages", "embeddings", "ChatCompletion")
 _SDK_CALLS = ("create", "parse", "stream")
-_DIRECT_CALLS = ("llm", "completion", "acompletion", "generate_content", "run_sync", "run_stream", "run_streamed")
+_DIRECT_CALLS = (
+    *("llm", "completion", "acompletion", "generate_content", "converse", "converse_stream", "invoke_model"),
+    *("run_sync", "run_stream", "run_streamed"),
+)
 _RUNNABLE_CALLS = ("invoke", "ainvoke", "stream", "astream", "batch", "chat", "generate", "complete", "query")
 _ENDPOINTS = ("/chat/completions", "/v1/responses", "/v1/messages", "/api/chat", "/api/generate")
 _AGENT_CALLS = ("run", "iter")
@@ -37,6 +40,8 @@ class Behaviour:
             return any(text.endswith(_ENDPOINTS) for step in ref.step.scope.steps for text in step.strings)
         if ref.name in _DIRECT_CALLS:
             return not any(map(program.bodies, program.resolve(ref))) or receiver == "ctx"
+        if ref.name in ("chat", "generate") and (program.origin(ref.step, ref.node) or "").startswith("ollama."):
+            return True
         if ref.base is None or ref.name in ("create", "parse"):
             return False
         values = [(ref.step, ref.base), *program.values_of(ref.step, ref.base)]
@@ -45,7 +50,7 @@ class Behaviour:
         if ref.name in _AGENT_CALLS:
             return "Runner" in made_by or "Agent" in made_by
         is_bound = receiver in ("bind_tools", "with_structured_output")
-        return is_bound or "chat" in made_by.lower() or says.is_model_object(receiver)
+        return is_bound or "chat" in made_by.lower() or "ollama" in made_by or says.is_model_object(receiver)
 
     @cached_property
     def model_callers(self) -> set[Scope]:
@@ -129,6 +134,10 @@ class Behaviour:
         """Whether a call is of a helper that raises or asserts."""
         helpers = (callee for callee in self.program.callees(step, call) if callee not in self.model_callers)
         return any(inner.raises for helper in helpers for inner in helper.steps)
+
+    def only_refuses(self, step: Step) -> bool:
+        """Whether a step is a call made only so that it may raise."""
+        return isinstance(step.node, ast.Expr) and any(self.may_raise(step, call) for call in step.calls[:1])
 
     def is_named_action(self, function: Scope) -> bool:
         symbol = function.symbol

@@ -54,11 +54,11 @@ def message_of(program: Program, step: Step) -> Message:
 
 
 def sending(step: Step) -> ast.Call | None:
-    """The call by which a step may tell a person something. Writing a log or filling a collection tells no one."""
+    """The call by which a step may tell a person something. Writing a log, a collection or a table tells no one."""
     call = step.calls[0] if step.calls and isinstance(step.node, ast.Expr) else None
     names = [last_name(link) for link in links(call)] if call else []
     is_kept = any(says.is_bookkeeping(name) and not says.is_conversation(name) for name in names[2:] or names)
-    return None if is_kept or last_name(call) in says.MUTATORS else call
+    return None if is_kept or last_name(call) in (*says.MUTATORS, "execute") else call
 
 
 class _Reader:

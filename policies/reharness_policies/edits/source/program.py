@@ -13,7 +13,7 @@ from reharness_policies.edits.source.modules import Module
 from reharness_policies.edits.source.syntax import Import, Ref, Scope, Step, Symbol, last_name, links
 from reharness_policies.rules import Tree
 
-_BUILTIN_METHODS = {name for kind in (str, list, dict, set, re.Pattern, re.Match) for name in dir(kind)}
+BUILTIN_METHODS = {name for kind in (str, list, dict, set, re.Pattern, re.Match) for name in dir(kind)}
 _REPLY_PARTS = {"choices", "message", "function", "completions", "responses", "messages", "tool_calls", "usage"}
 
 
@@ -160,6 +160,15 @@ class Program(Layout):
     def callees(self, step: Step, call: ast.Call) -> list[Scope]:
         return self.bodies_of(step, call.func)
 
+    @cached_method
+    def methods_picked(self, step: Step, call: ast.Call) -> list[Symbol]:
+        """The methods that a `getattr` with a computed name may give."""
+        if self.origin(step, call.func) != "builtins.getattr" or call in step.refs or not call.args:
+            return []
+        kin = [kin for owner in self._classes(step, call.args[0]) for kin in (owner, *sorted(self.lineage(owner)))]
+        methods = [at.inner.symbol for owner in kin for body in self.bodies(owner) for at in body.steps if at.inner]
+        return [method for method in methods if not method.name.startswith("__")]
+
     def functions_called(self, step: Step) -> list[Scope]:
         return [callee for call in step.calls for callee in self.callees(step, call) if callee.function]
 
@@ -193,13 +202,14 @@ class Program(Layout):
             return ()
         if known := {m for c in self._classes(ref.step, ref.base) for m in self.members_of(c, ref.name)}:
             return tuple(m for m in members if m in known)
-        if ref.name in _BUILTIN_METHODS:
+        if ref.name in BUILTIN_METHODS:
             # Too common to guess from the name alone, unless the receiver is named after the class.
             receiver = last_name(ref.base).lower().strip("_")
             return tuple(m for m in members if len(receiver) > 1 and m.scope.lower().endswith(receiver))
         if not ref.stores and self._is_foreign(ref.step, ref.base):
             return tuple(m for m in members if self.bodies(m) and ref.name not in ("create", "parse"))
-        return tuple(members)
+        wraps = isinstance(ref.base, ast.Attribute) and last_name(ref.base.value) == scope.receiver
+        return tuple(m for m in members if not (wraps and m == scope.symbol))  # `self.api.pay()` in `pay` is another.
 
     def _is_foreign(self, step: Step, node: ast.AST) -> bool:
         """Whether an object is part of a model's reply, a caught error, or the result of a process or request."""

@@ -58,11 +58,7 @@ class Barriers:
 
     @cached_method
     def _exits(self, function: Scope) -> list[Step]:
-        return [step for step in function.steps if step.is_exit or self._may_refuse(step)]
-
-    def _may_refuse(self, step: Step) -> bool:
-        """Whether a step is a call made only so that it may raise."""
-        return isinstance(step.node, ast.Expr) and any(self.behaviour.may_raise(step, c) for c in step.calls[:1])
+        return [step for step in function.steps if step.is_exit or self.behaviour.only_refuses(step)]
 
 
 def _test(step: Step) -> ast.AST | None:

@@ -105,10 +105,12 @@ class Origins:
         is_local, is_conversation = self.program.is_local(symbol), says.is_conversation(symbol.name)
         search = self._searches[is_local, is_conversation, says.is_conversation(need.key or "")]
         found: list[Step] = []
+        is_given = any(symbol.name in home.parameters for home in self.program.homes(symbol))
         for ref in self.program.references(symbol):
             if need.key and key_read(ref) not in (need.key, None):
                 continue
-            if need.at and not reaching([ref.step], bindings, need.at):
+            is_for_next_turn = is_given and need.key and key_read(ref) == need.key
+            if need.at and not is_for_next_turn and not reaching([ref.step], bindings, need.at):
                 continue
             if ref.step is need.at and isinstance(ref.step.above.get(ref.node), ast.Return):
                 continue  # From here on it is the caller's, who has needs of its own.

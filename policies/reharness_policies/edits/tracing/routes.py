@@ -19,6 +19,9 @@ def trace_uses(sites: Sites, symbol: Symbol, leads: Leads, why: Why) -> None:
     for body in (body for body in bodies if body.function):
         _trace_definition(sites, body, leads, why)
     why = why._replace(rule=f"{why.rule}_call") if why.rule in ("guard", "effect") else why
+    for step in dict.fromkeys(ref.step for ref in program.mentions("getattr")):
+        for picking in (call for call in step.calls if symbol in program.methods_picked(step, call)):
+            Handover(sites, step, picking, leads, why).follow()
     for ref in program.references(symbol):
         step, call = ref.step, ref.step.call_of(ref.node)
         for alias in (*program.resolve(ref), *program.meanings(step, links(ref.node)[-1])):

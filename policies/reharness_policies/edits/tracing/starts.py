@@ -9,7 +9,7 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.findings import Findings
 from reharness_policies.edits.detection.gates import Gate, asks_person, gates_in, idioms
 from reharness_policies.edits.detection.orm import queries_of, tables_of
-from reharness_policies.edits.detection.queries import rival_queries
+from reharness_policies.edits.detection.queries import keyed_alike, rival_queries
 from reharness_policies.edits.detection.staging import questions, said_before
 from reharness_policies.edits.markers import marked_steps
 from reharness_policies.edits.source.behaviour import Behaviour
@@ -34,6 +34,8 @@ def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Site
         for gate in group if scope not in sites.pins.frozen else ():
             _start_at_gate(sites, gate)
     _start_at_queries(sites)
+    _start_at_services(sites)
+    _start_at_switches(sites)
     for model, reason in findings.models.items():
         _start_at_model(sites, model, Why("guarded_data", f"{model.name} ({reason})"))
     origins = Origins(sites)
@@ -121,6 +123,10 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     text = f"{role} {label} {pins.render(step, node, why)} < {pins.place(step, why, strict=True)}"
     pins.add(step, text, why, node=node)
     sites.barriers.ahead_of(step, why, is_check=gate.kind != "idiom")
+    for block in (block for block, branch in step.ancestors if branch == "body" and gate.kind == "check"):
+        handlers = [handler for handler in block.children if handler.branch == "handlers"]
+        for other in (other for handler in handlers for other in handler.inside if other.is_exit):
+            sites.barriers.keep(other, why)  # Without it, a denial would be caught and the work would go on.
     for other in said_before(sites.behaviour, step) if _puts_question(sites, step) else ():
         _pin_question(sites, other, why)
     leads = Leads.PROTECTED
@@ -164,10 +170,34 @@ def _pin_question(sites: Sites, step: Step, why: Why) -> None:
 def _start_at_queries(sites: Sites) -> None:
     gates = [gate for group in sites.gates.values() for gate in group if gate.kind == "scope"]
     scoped = [(gate.step, gate.node) for gate in gates if isinstance(gate.node, ast.Call)]
+    why, found = Why("guarded_data", "a table that is read by the caller's identity"), sites.findings
+    bodies = [body for symbol in (*found.guards, *found.effects) for body in sites.program.bodies(symbol)]
+    for step, call in keyed_alike(sites.program, (step for body in bodies for step in body.steps)):
+        if not found.is_released(step.scope.symbol):
+            scoped.append((step, call))
+            sites.pins.part(step, call, why)
     tables = {table for model in sites.findings.models for table in tables_of(sites.program, model)}
     for step, node in rival_queries(sites.program, scoped, tables):
         if not sites.findings.is_released(step.scope.symbol):
-            sites.pins.part(step, node, Why("guarded_data", "a table that is read by the caller's identity"))
+            sites.pins.part(step, node, why)
+
+
+def _start_at_services(sites: Sites) -> None:
+    for ref in sites.findings.services.guarded_calls(sites.behaviour):
+        step, node = ref.step, ref.step.call_of(ref.node) or ref.node
+        why = Why("guarded_data", f"{last_name(ref.base)} (an outside service that is called behind a check)")
+        if not sites.findings.is_released(step.scope.symbol):
+            text = sites.pins.render(step, node, why, follow=step.scope not in sites.pins.frozen)
+            sites.use(step, node, text, Leads.PROTECTED | Leads.UNCHECKED, why)
+
+
+def _start_at_switches(sites: Sites) -> None:
+    for name in sorted(sites.findings.switches):
+        why = Why("protected_passage", f"{name}, by which a template shows a rule")
+        sites.pins.words.setdefault(name, why)
+        for step in sites.program.labelled(name):
+            for value in (value for label, _, value in step.labels if label == name):
+                sites.pins.part(step, value, why, name)
 
 
 def _start_at_model(sites: Sites, model: Symbol, why: Why) -> None:

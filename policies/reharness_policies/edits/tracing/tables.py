@@ -77,7 +77,8 @@ class Handover:
             case ast.IfExp() | ast.BoolOp():
                 self.text = self._render(parent)
             case _ if isinstance(parent, COLLECTIONS):
-                label = step.label_of(node)
+                entries = zip(parent.keys, parent.values, strict=True) if isinstance(parent, ast.Dict) else ()
+                label = [self._render(key, follow=False) for key, value in entries if key and value is node]
                 self._in_own_entry &= isinstance(step.above.get(parent), COLLECTIONS)
                 self.text = self._render(parent) if self._in_own_entry else f"[{label}:{self.text}]"
         return None if isinstance(parent, _INERT) else parent
