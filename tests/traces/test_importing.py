@@ -64,6 +64,16 @@ def test_loose_messages_are_one_transcript(app, tmp_path, content):
     assert [(row.input, row.output) for row in list_traces(app, "agent").traces] == [("Café open?", "Yes")]
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_list_of_messages_is_one_transcript_however_it_is_saved(app, tmp_path, indent, count):
+    tool = [{"type": "function_call", "name": "hours", "call_id": "1"}, {"type": "function_call_output", "output": "9"}]
+    chats = [[{"role": "user", "content": f"Open {n}?"}, *tool, MESSAGES[1]] for n in range(count)]
+    assert load(app, tmp_path / "a.json", "\n".join(json.dumps(each, indent=indent) for each in chats)).problems == []
+    found = sorted((row.input, row.output, row.calls) for row in list_traces(app, "agent").traces)
+    assert found == [(f"Open {n}?", "Yes", 2) for n in range(count)]
+
+
 def test_an_indented_record_of_two_lists_is_no_table(app, tmp_path):
     run = {"id": "r", "run_type": "chain", "inputs": {"input": "Hi"}}
     load(app, tmp_path / "batch.json", json.dumps({"post": [run], "patch": [run]}, indent=2))

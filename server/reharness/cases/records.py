@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from reharness.errors import ReharnessError
@@ -30,11 +30,10 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
-def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Values one after another, as in JSONL. A list gives its items, and so does `{"cases": [...]}`."""
+def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Values one after another, as in JSONL, each with its first line."""
     line, start, end = 1, 0, 0
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
-        is_first = not end
         line, start = line + text.count("\n", start, space.end()), space.end()
         try:
             value, end = _DECODER.raw_decode(text, start)
@@ -45,9 +44,17 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
             raise ReharnessError(f"{name}, line {line}: this is nested too deeply.") from None
         except ValueError as error:
             raise ReharnessError(f"{name}, line {line}: {error}.") from None
+        yield line, value
+
+
+def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """A list gives its items, and so does `{"cases": [...]}`."""
+    values = json_values(text, name)
+    opening = list(islice(values, 2))
+    for line, value in chain(opening, values):
         if isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value:
             value = value["cases"]
-        elif is_first and name.lower().endswith(".json") and _holds_columns(value) and not text[end:].strip():
+        elif len(opening) == 1 and name.lower().endswith(".json") and _holds_columns(value):
             raise ReharnessError(
                 f'{name} seems to hold columns. Save a list of objects (orient="records" in pandas), even of one.'
             )

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
-from reharness.cases.records import json_records
+from reharness.cases.records import json_values
 from reharness.errors import ReharnessError
 from reharness.traces.ingest import Transcript
 from reharness.traces.readers import langfuse, langsmith, otlp, transcripts
@@ -46,16 +46,21 @@ def read_batches(path: Path) -> Iterator[list[Record]]:
 
 
 def _with_loose_messages_joined(values: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Messages that stand loose are one transcript or, as a database's rows, one for each conversation."""
     for loose, group in groupby(values, key=lambda item: is_message(item[1])):
-        if not loose:
+        if loose:
+            yield from _as_transcripts(group)
+        else:
             yield from group
-            continue
-        conversations = defaultdict(list)
-        for place, message in group:
-            conversations[transcripts.conversation_of(message)].append((place, message))
-        for name, rows in conversations.items():
-            yield rows[0][0], {"messages": [row[1] for row in rows]} | ({"conversation_id": name} if name else {})
+
+
+def _as_transcripts(messages: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """One transcript or, where they are a database's rows, one for each conversation."""
+    conversations = defaultdict(list)
+    for place, message in messages:
+        name = transcripts.conversation_of(message) if isinstance(message, dict) else None
+        conversations[name].append((place, message))
+    for name, rows in conversations.items():
+        yield rows[0][0], {"messages": [row[1] for row in rows]} | ({"conversation_id": name} if name else {})
 
 
 def read_value(value: Any, place: str) -> Iterator[Record]:
@@ -134,13 +139,15 @@ def _values(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[tuple[str, 
             raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
         # Several indented values, or a damaged one, take the slower reader that names a line.
         whole = attempt("", json.loads, text)
-        yield from json_records(text, str(path)) if isinstance(whole, Problem) else _items(opening[0], whole)
+        for line, value in json_values(text, str(path)) if isinstance(whole, Problem) else [(opening[0], whole)]:
+            yield from _items(line, value)
 
 
 def _items(line: int, whole: Any) -> Iterable[tuple[str, Any]]:
-    if isinstance(whole, list):
-        return ((f"item {number}", item) for number, item in enumerate(whole, 1))
-    return [(f"line {line}", whole)]
+    if not isinstance(whole, list):
+        return [(f"line {line}", whole)]
+    items = ((f"item {number}", item) for number, item in enumerate(whole, 1))
+    return _as_transcripts(items) if any(map(is_message, whole)) else items
 
 
 def _bounded(data: bytes, path: Path) -> bytes:
