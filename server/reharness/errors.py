@@ -12,7 +12,7 @@ class RunInterrupted(ReharnessError):
 
 
 class WorkerLost(RunInterrupted):
-    """The machine that was running a case has gone. The case can be run again."""
+    """A case lost its machine or its process, through no fault of its own. It can be run again."""
 
 
 def is_full_disk(error: BaseException) -> bool:

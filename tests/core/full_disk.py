@@ -190,6 +190,17 @@ async def test_no_case_is_scored_without_room_for_its_files(
     assert list(disk.path.iterdir()) == []
 
 
+async def test_a_case_that_fills_the_disk_is_not_scored_though_its_files_end_with_it(
+    app_elsewhere, disk, write_harness, monkeypatch
+):
+    app, hoarder = app_elsewhere, "def answer(question):\n    open('notes', 'wb').write(bytes(3 << 20))\n"
+    register(app, write_harness({"agent.py": hoarder}, one_call.cases(1), "[limits]\ndisk_mb = 4"))
+    monkeypatch.setattr(tempfile, "tempdir", str(disk.path))
+    disk.fill(but=5 << 20)
+    run = await run_to_end(app, run_evaluation(app, "agent"))
+    assert (run.status, run.done) == ("incomplete", 0)
+
+
 @pytest.mark.parametrize("store", ["app", "app_elsewhere"])
 def test_approving_and_rolling_back_leave_the_folder_whole(request, disk, write_harness, store):
     app = request.getfixturevalue(store)

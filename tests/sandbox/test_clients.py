@@ -74,3 +74,15 @@ async def test_async_calls_get_their_own_replies_in_a_crowd_and_after_one_is_can
             return [int(reply.text) for reply in replies]
     """
     assert await output_of(code, host=Echo()) == list(range(300))
+
+
+async def test_a_line_that_uvloop_has_waited_on_still_serves_a_blocking_call():
+    code = """
+        import os, httpx, uvloop
+
+        URL = os.environ["OPENAI_BASE_URL"] + "/embeddings"
+
+        def answer(_):
+            return [uvloop.run(httpx.AsyncClient().post(URL, content="a")).text, httpx.post(URL, content="b").text]
+    """
+    assert await output_of(code, host=Echo()) == ["a", "b"]

@@ -86,12 +86,6 @@ def own_memory(pids: list[int], resident: int) -> int:
     return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024
 
 
-def free_memory() -> int:
-    if not HAS_PROC:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
-    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) * 1024
-
-
 def exceeds_disk(scratch: str, pids: list[int], limit: int, skip: Callable[[str], bool] = lambda _: False) -> bool:
     """Counts the folder, and deleted files that are still open. What cannot be measured is too much."""
     used, folders = _deleted_but_open(pids), [scratch]

@@ -17,7 +17,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from reharness.errors import ReharnessError, RunInterrupted
+from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import Host, Job, Outcome, Program
 from reharness.sandbox.inside.host import erase, signal_group
@@ -31,6 +31,10 @@ from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched
 
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
 DESCRIPTORS = 10_000
+OUT_OF_MEMORY = (
+    "The machine or container ran out of memory and ended the agent. Give it more, or lower `cases_at_once` or "
+    "`memory_mb` in harness.toml, then try again. Finished cases are kept."
+)
 
 
 class _Report(BaseModel):
@@ -68,6 +72,8 @@ class WarmProcess:
         self._watchdog.groups[confined.pid] = watched
         if loaded := await self._report():
             self.libraries, watched.seconds = loaded.libraries, math.inf
+        elif not self._failure and self._watchdog.last_kill_for_memory() > watched.started:
+            raise RunInterrupted(OUT_OF_MEMORY)
         else:
             fail(Outcome(error=NO_ANSWER))
 
@@ -113,6 +119,8 @@ class WarmProcess:
             if not self._failure:
                 raise RunInterrupted(LOST)
             return self._failure
+        if outcome.error == NO_ANSWER and self._watchdog.last_kill_for_memory() > watched.started:
+            raise WorkerLost(OUT_OF_MEMORY)
         if overfull and not outcome.error:
             outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")
         return replace(outcome, seconds=seconds)

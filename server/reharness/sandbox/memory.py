@@ -1,0 +1,73 @@
+"""How much memory is left on the machine or in the container, and whether it has run out."""
+
+import contextlib
+import functools
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from reharness.sandbox.usage import HAS_PROC
+
+ROOT = Path("/")
+
+
+class _Names(NamedTuple):
+    mount: str
+    limit: str
+    used: str
+    stat_prefix: str
+
+
+# By the controller that /proc/self/cgroup names: none in version 2.
+_CGROUPS = {
+    "": _Names("sys/fs/cgroup", "memory.max", "memory.current", ""),
+    "memory": _Names("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+def free_memory() -> int:
+    if not HAS_PROC:
+        return _physical() // 4
+    on_machine = _field(ROOT / "proc/meminfo", "MemAvailable:") * 1024
+    return min([on_machine, *(_free_in(folder, names) for folder, names in _limited_cgroups(ROOT))])
+
+
+def kills_for_memory() -> int:
+    """How many processes the kernel has ended to make room, in any container."""
+    with contextlib.suppress(OSError):
+        return _field(ROOT / "proc/vmstat", "oom_kill")
+    return 0
+
+
+@functools.cache
+def _limited_cgroups(root: Path) -> list[tuple[Path, _Names]]:
+    """A parent's limit holds too, and a container may have its own group mounted as the topmost."""
+    found = []
+    with contextlib.suppress(OSError):
+        for controller, own in re.findall(r"^\d+:(|memory):/(.*)", (root / "proc/self/cgroup").read_text(), re.M):
+            names = _CGROUPS[controller]
+            for group in (PurePosixPath(own), *PurePosixPath(own).parents):
+                folder = root / names.mount / group
+                if (folder / names.limit).exists() and _limit(folder, names) < _physical():
+                    found.append((folder, names))
+    return found
+
+
+def _free_in(folder: Path, names: _Names) -> int:
+    cache = sum(_field(folder / "memory.stat", names.stat_prefix + kind) for kind in ("active_file", "inactive_file"))
+    return max(0, _limit(folder, names) - int((folder / names.used).read_text()) + cache)
+
+
+def _limit(folder: Path, names: _Names) -> int:
+    text = (folder / names.limit).read_text().strip()
+    return _physical() if text == "max" else int(text)
+
+
+def _field(path: Path, name: str) -> int:
+    found = re.search(rf"^{name} +(\d+)", path.read_text(), re.M)
+    return int(found[1]) if found else 0
+
+
+def _physical() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,76 @@
+"""A machine or container that is short of memory. Its kernel files are stand-ins; the sandbox is real."""
+
+import pytest
+
+from reharness.errors import RunInterrupted
+from reharness.evaluation.request import run_evaluation
+from reharness.runs.worker import run_to_end
+from reharness.sandbox import memory
+from reharness.sandbox.settings import MB
+from tests.sandbox.support import linux_only, run_once
+from tests.support import one_call
+
+pytestmark = linux_only
+KILLED_ON_REQUEST = """\
+import os
+
+
+def answer(question, ctx):
+    if ctx.llm(question) == "die":
+        os.kill(os.getpid(), 9)
+    return "ok"
+"""
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / "root" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "root" / name).write_text(f"{text}\n")
+
+    monkeypatch.setattr(memory, "ROOT", tmp_path / "root")
+    write({"proc/meminfo": "MemFree:  1 kB\nMemAvailable:  921600 kB", "proc/vmstat": "oom_kill 7"})
+    return write
+
+
+def version_2(group, limit):
+    stat = f"file {90 * MB}\ninactive_file {10 * MB}\nactive_file {20 * MB}"
+    files = {"memory.max": limit, "memory.current": 100 * MB, "memory.stat": stat}
+    return {f"sys/fs/cgroup/{group}/{name}": text for name, text in files.items()}
+
+
+def version_1(group, limit):
+    stat = f"inactive_file 1\ntotal_inactive_file {10 * MB}\ntotal_active_file {20 * MB}"
+    files = {"memory.limit_in_bytes": limit, "memory.usage_in_bytes": 100 * MB, "memory.stat": stat}
+    return {f"sys/fs/cgroup/memory/{group}/{name}": text for name, text in files.items()}
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "free"),
+    [
+        ("0::/", version_2(".", 500 * MB), 430),
+        ("0::/pod/app", version_2("pod/app", "max") | version_2("pod", 300 * MB), 230),
+        ("0::/user", version_2("user", "max"), 900),
+        ("4:memory:/docker/1f\n1:cpu:/\n0::/", version_1(".", 500 * MB), 430),
+        ("4:memory:/", version_1(".", 9223372036854771712), 900),
+    ],
+)
+def test_free_memory_is_the_least_that_the_machine_and_each_group_have_left(kernel, own, files, free):
+    kernel({"proc/self/cgroup": own, **files})
+    assert memory.free_memory() == free * MB
+
+
+async def test_a_case_that_the_kernel_ends_for_memory_is_not_scored(app, make_harness, model, kernel, monkeypatch):
+    make_harness({"agent.py": KILLED_ON_REQUEST}, one_call.cases(1))
+    model.reply = lambda prompt: kernel({"proc/vmstat": "oom_kill 8"}) or "die"
+    run = await run_to_end(app, run_evaluation(app, "agent"))
+    assert (run.status, run.errors) == ("finished", 1)  # its second try died with memory to spare
+
+    kills = iter(range(10**9))
+    monkeypatch.setattr("reharness.sandbox.watchdog.kills_for_memory", lambda: next(kills))
+    run = await run_to_end(app, run_evaluation(app, "agent"))
+    assert (run.status, run.score, run.done) == ("incomplete", None, 0)
+    assert "ran out of memory" in run.message
+    with pytest.raises(RunInterrupted, match="ran out of memory"):
+        await run_once("import os\nos.kill(os.getpid(), 9)")
