@@ -26,7 +26,7 @@ _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10
 _QUANTITY = re.compile(
     rf"(?P<before>√|/ ?)?(?P<number>{_NUMBER.pattern})"
     r"(?:(?: (?P<part>\d++))? ?/ ?(?P<divisor>-?\d++(?:\.\d++)?+)(?![.,]\d))?"
-    r"(?P<after>\^-?\d++| ?(?:π|\\pi\b))?"
+    r"(?P<after>\^(?:-?\d++|[({]?[a-np-z]\b)| ?(?:π|\\pi\b))?"
     rf"(?:(?:[ *-]|\\text\{{)++(?P<scale>(?ai:{'|'.join(_SCALES)})))?"
 )
 _NO_QUANTITY = re.compile(

@@ -25,6 +25,7 @@ _MARK = re.compile(
       | (?<=\d\s)[*/](?=\s\d)                       # 2 * 3
       | (?<=[a-z])\# | (?<=\b[a-z])-(?!\w)          # C#, A-
       | (?<=[a-z])(?<![a-z]{2})-(?=[a-z]\b)         # 2x-y
+      | (?<![\w)-])-(?=[a-z]\b(?!\s+[a-z]{2})|[a-z]*+\()  # -x, -sin(x), but not a bullet as in "-I agree"
       | (?<=[a-z)])\^(?=\d)                         # x^2
     ) | [^\w\s] | _""",
     re.VERBOSE,
