@@ -58,3 +58,11 @@ def test_one_broken_harness_does_not_hide_the_next(make_harness):
     assert "A case expects 'refnd', which is not an effect" in report
     assert "An agent that does nothing scores 0.33" in report
     assert "b: case first: Scored 1" in report
+
+
+def test_a_misspelt_baseline_is_found_before_a_promotion_meets_it(make_harness):
+    manifest = make_harness({"agent.py": SOUND}, [CASE]).folder / "harness.toml"
+    manifest.write_text(manifest.read_text() + '\n[promotion]\nbaselines = ["one_call", "onecall"]\n')
+    status, report = doctor()
+    assert (status, report.count("fault")) == (1, 1)
+    assert "The baseline 'onecall' is not" in report

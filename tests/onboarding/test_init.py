@@ -19,6 +19,12 @@ from openai import OpenAI
 def ask(prompt):
     return OpenAI().chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": prompt}])
 """
+TRIAGER = """\
+class Triager:
+    def rename(self, label): ...
+    def classify(self, ticket): return self._send(ticket)
+    def _send(self, text): return Anthropic().messages.create(model=SETTINGS["model"])
+"""
 PAUSING = """\
 from agents import Agent, Runner, function_tool
 
@@ -62,6 +68,8 @@ def write(tmp_path, monkeypatch):
         ({"src/p/llm.py": ASK, "src/p/a.py": "from .llm import ask\nasync def go(q): ask(q)"}, "p.a:go"),
         ({"a.py": "def solve(q, ctx): return ctx.llm(q)", "tests/test_a.py": ASK}, "a:solve"),
         ({"a.py": ASK + "class Bot:\n  def chat(self, text): return ask(text)"}, "a:Bot.chat"),
+        ({"src/p/core.py": TRIAGER}, "p.core:Triager.classify"),
+        ({"llm.py": TRIAGER, "a.py": "from llm import Triager\ndef sort(q): return Triager().classify(q)"}, "a:sort"),
         ({"my-bot.py": "import litellm\nwhile True: print(litellm.completion(messages=[input()]))"}, "my-bot.py"),
         ({"a.py": ASK.replace("(prompt)", "(prompt='Hi')")}, "a:ask"),
         ({"a.py": ASK + "def main(arguments=None): ask('Hi')"}, "a:ask"),
@@ -83,6 +91,8 @@ def test_the_entry_point_is_found(files, entrypoint):
         ("init_chat_model('openai:gpt-4.1')", {"gpt-4.1": "openai/gpt-4.1"}),
         ("completion('groq/llama')", {"llama": "groq/llama"}),
         ("c.create(model='llama3:8b')", {"llama3:8b": "openai/llama3:8b"}),
+        ("import openai\nc.completions.create(model='mistral:latest')", {"mistral:latest": "openai/mistral:latest"}),
+        ("import openai\nc.responses.create(model='meta-llama/L')", {"meta-llama/L": "openai/meta-llama/L"}),
         ("c.create(model=choose())", {}),
     ],
 )
@@ -143,6 +153,25 @@ def reply(message, user):
     CliRunner().invoke(cli, ["add", str(folder)])
     assert "Scored 1" in CliRunner().invoke(cli, ["doctor"]).output
     assert model.prompts[-1] == "ana: Hi"
+
+
+def test_a_model_that_is_named_in_a_settings_file_is_a_stated_guess(write):
+    settings = "embedding_model: gemini-embedding-001\nmodel: claude-haiku-4-5\n"
+    draft = init(write({"core.py": TRIAGER, "settings.yaml": settings, "cars.json": '{"model": "X5"}'}))
+    assert draft.manifest.executor.model == "anthropic/claude-haiku-4-5"
+    assert draft.to_check == ["The model is a guess, from settings.yaml."]
+
+
+@pytest.mark.parametrize("entrypoint", ["core:Triager", "core:Triager.clasify"])
+def test_a_class_needs_a_method_that_it_has(write, entrypoint):
+    with pytest.raises(ReharnessError, match=r"is no function.*Found: core:Triager\.classify\.$"):
+        init(write({"core.py": TRIAGER}), entrypoint)
+
+
+def test_a_bare_name_on_a_server_of_your_own_gets_its_provider(write, model):
+    folder = write({"bot.py": ASK})
+    CliRunner().invoke(cli, ["init", str(folder), "--model", "llama3:8b", "--api-base", model.url])
+    assert load_manifest(folder).executor.model == "openai/llama3:8b"
 
 
 def test_init_overwrites_nothing(write):

@@ -1,13 +1,16 @@
 import shlex
 import textwrap
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from reharness.cli.options import model_of
 from reharness.cli.wording import calls_of
 from reharness.errors import ReharnessError
+
+if TYPE_CHECKING:
+    from reharness.manifest import Model
 
 
 def init(
@@ -22,14 +25,19 @@ def init(
     ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
+    from reharness.onboarding.init import FALLBACK_MODEL
+    from reharness.onboarding.needs import with_provider
     from reharness.promotion.text import visible
 
+    if model and api_base and "/" not in model:  # litellm cannot place the bare names of someone's own server
+        model = with_provider(model)
+    executor = model_of(model or FALLBACK_MODEL, api_base)
     if template and entrypoint:
         raise ReharnessError("A template has its own entry point. Leave out --entrypoint.")
     if (data and template != "qa") or (family and template != "gym"):
         raise ReharnessError("--data belongs to --template qa, and --family to --template gym.")
     if template:
-        lines = _from_template(folder, template, data, family, model, api_base)
+        lines = _from_template(folder, template, data, family, executor)
     else:
         lines = _from_agent(folder, entrypoint, model, api_base)
     typer.echo(visible("\n".join(lines)))
@@ -53,14 +61,10 @@ def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_bas
     ]
 
 
-def _from_template(
-    folder: Path, template: str, data: Path | None, family: str | None, model: str | None, api_base: str | None
-) -> list[str]:
+def _from_template(folder: Path, template: str, data: Path | None, family: str | None, executor: "Model") -> list[str]:
     from reharness.manifest import MANIFEST, load_manifest
-    from reharness.onboarding.init import FALLBACK_MODEL
     from reharness.templates import write_template
 
-    executor = model_of(model or FALLBACK_MODEL, api_base)
     write_template(template, folder, data, executor.model, family, executor.api_base)
     if (folder / MANIFEST).exists():
         manifest = load_manifest(folder)

@@ -16,7 +16,7 @@ from reharness.evaluation.case import run_case
 from reharness.evaluation.workshop import program_of
 from reharness.gateway.gateway import Gateway, open_gateway
 from reharness.harness import Harness
-from reharness.manifest import Manifest
+from reharness.manifest import Manifest, Model
 from reharness.onboarding.starters import PLACEHOLDER
 from reharness.registry import open_harness
 from reharness.sandbox.contract import Program
@@ -24,6 +24,7 @@ from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.probe import probe
 from reharness.scoring.effects import names_call
 from reharness.scoring.scorers import ScoringError, idle_score, open_scorer
+from reharness.templates import baseline_tree
 from reharness.traces.model import Trace
 from reharness.traces.text import clip, text_of
 
@@ -76,6 +77,7 @@ async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None
     program = await to_thread.run_sync(program_of, app, harness, None)
     splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
     findings += _review_cases(name, splits, program)
+    findings += _review_baselines(harness, program)
     async with open_gateway(app, harness, None) as gateway:
         answers = [finding async for finding in _ask_models(name, harness.manifest, gateway)]
         findings += answers
@@ -106,6 +108,15 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
         yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
 
 
+def _review_baselines(harness: Harness, program: Program) -> Iterator[Finding]:
+    """Otherwise a promotion request would be the first to meet them."""
+    for baseline in harness.manifest.promotion.baselines:
+        try:
+            baseline_tree(baseline, program.tree, harness.manifest)
+        except ReharnessError as error:
+            yield Finding("fault", f"{harness.name}: baselines", str(error))
+
+
 async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Finding]:
     models = {"executor": manifest.executor, "judge": manifest.judge, "proposer": manifest.proposer}
     routes = {f"route {asked}": model for asked, model in manifest.executor.routes.items() if "embed" not in asked}
@@ -114,9 +125,15 @@ async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncI
             try:
                 step = await gateway.complete(model, [{"role": "user", "content": "Say OK."}], max_tokens=16)
             except ReharnessError as error:
-                yield Finding("fault", f"{name}: {role}", str(error))
+                yield Finding("fault", f"{name}: {role}", f"{error}{_naming_advice(model)}")
             else:
                 yield Finding("ok", f"{name}: {role}", f"{model.model} answered in {step.seconds:.1f} s.")
+
+
+def _naming_advice(model: Model) -> str:
+    if not model.api_base or model.model.startswith(("openai/", "anthropic/")):
+        return ""
+    return f'\nIf that server speaks as OpenAI does and knows the model by this name, write "openai/{model.model}".'
 
 
 async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from reharness.onboarding.source import Function, Module, Project, callee, calls_in, names_in
+from reharness.onboarding.source import Function, Module, Project, callee, calls_in, methods_of, names_in
 
 Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph", "instance"]
 
@@ -85,13 +85,29 @@ def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
     for name, method in methods:
         yield Entry("instance", module, f"{name}.{method}", merit(reach[name], 11))
 
+    # A last resort, since a method with another name more often belongs to a wrapper around the model's client.
+    for name, method in _callable_methods(module):
+        reached = project.reached_from(module, _with_siblings(methods_of(module.definitions[name]), method))
+        if not _ENTRY_NAME.match(method) and _calls_model(reached):
+            yield Entry("instance", module, f"{name}.{method}", merit(reached, 2))
+
 
 def _entry_methods(module: Module) -> Iterator[tuple[str, str]]:
-    """Of classes that can be built with no arguments."""
+    return ((name, method) for name, method in _callable_methods(module) if _ENTRY_NAME.match(method))
+
+
+def _callable_methods(module: Module) -> Iterator[tuple[str, str]]:
+    """Public ones of one argument, in classes that can be built with none."""
     for name, owner in module.definitions.items():
-        methods = {m.name: m for m in owner.body if isinstance(m, Function)} if isinstance(owner, ast.ClassDef) else {}
+        methods = methods_of(owner)
         if "__init__" not in methods or len(_required(methods["__init__"])) == 1:
-            yield from ((name, n) for n, m in methods.items() if _ENTRY_NAME.match(n) and len(_required(m)) == 2)
+            yield from ((name, n) for n, m in methods.items() if not n.startswith("_") and len(_required(m)) == 2)
+
+
+def _with_siblings(methods: dict[str, Function], start: str) -> list[Function]:
+    for method in (reached := [methods[start]]):
+        reached += [methods[name] for name in names_in(method) & methods.keys() if methods[name] not in reached]
+    return reached
 
 
 def _framework(module: Module, constructor: str) -> Kind | None:

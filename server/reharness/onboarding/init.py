@@ -16,8 +16,8 @@ from reharness.files import create_files
 from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
 from reharness.onboarding.entries import Entry, find_entries
 from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
-from reharness.onboarding.needs import find_base_url, find_interpreter, find_models, find_settings
-from reharness.onboarding.source import Function, Module, Project
+from reharness.onboarding.needs import find_base_url, find_interpreter, find_model_setting, find_models, find_settings
+from reharness.onboarding.source import Function, Module, Project, methods_of
 from reharness.onboarding.starters import starter_cases
 from reharness.revision.folder import read_tree
 from reharness_policies.edits import Protection, analyse
@@ -46,6 +46,8 @@ class Draft:
 
 def init(folder: Path, entrypoint: str | None = None, model: str | None = None, api_base: str | None = None) -> Draft:
     folder = folder.expanduser().resolve()
+    if folder.is_file():
+        raise ReharnessError(f"{folder} is a file. Name its folder, and the file or its function as --entrypoint.")
     if not folder.is_dir():
         raise ReharnessError(f"{folder} is not a folder. Name your agent's folder, or start one with --template.")
     _refuse_to_overwrite(folder / MANIFEST)
@@ -56,9 +58,9 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     entry = _choose(project, entries, entrypoint)
     modules = project.imported_by(entry.module)
     models = find_models(modules)
-    executor = model or next((served for served in models.values() if "embed" not in served), FALLBACK_MODEL)
+    executor, to_check = _choose_executor(model, models, find_model_setting(tree, modules))
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
-    others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit > 2]
+    others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
     if entry.parameters:
         driver = Module(PurePosixPath(entry.module.path).with_name(DRIVER).as_posix(), entry.module.syntax)
@@ -99,9 +101,7 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
         files[CASE_FILES[0]] = starter_cases(entry, modules, protection)
     files[MANIFEST] = _render({**settings, "protection": protection, "suspects": suspects})
     create_files(folder, files)
-    to_check = list(protection.problems)
-    if not model and executor not in models.values():
-        to_check.append(f"No model's name was found in the code. Set `model` in {MANIFEST}.")
+    to_check += protection.problems
     if suspects:
         to_check.append(f"If these change anything, list them under [[effects]]: {', '.join(suspects)}")
     if others:
@@ -131,14 +131,35 @@ def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry
                 known = (entry for entry in entries if (entry.module, entry.name) == (module, name))
                 if entry := next(known, None):
                     return entry
-                if not name or name.partition(".")[0] in (*module.definitions, *module.assignments):
+                if not name or _may_be_called(module, name):
                     return Entry("function" if name else "script", module, name)
     problem = f"{wanted!r} is no function, script or agent of this folder" if wanted else "No agent was found"
     found = f" Found: {', '.join(map(str, entries[:10]))}." if entries else ""
     unparsed = f" These files could not be parsed: {', '.join(project.unparsed[:10])}." if project.unparsed else ""
     raise ReharnessError(
-        f"{problem}. Pass --entrypoint with module:function, module:agent_object or script.py.{found}{unparsed}"
+        f"{problem}. Pass --entrypoint with module:function, module:Class.method, module:agent_object or script.py."
+        f"{found}{unparsed}"
     )
+
+
+def _may_be_called(module: Module, name: str) -> bool:
+    owner, _, method = name.partition(".")
+    if isinstance(definition := module.definitions.get(owner), ast.ClassDef):
+        return bool(method) and (method in methods_of(definition) or bool(definition.bases))
+    return owner in (*module.definitions, *module.assignments)
+
+
+def _choose_executor(
+    wanted: str | None, models: dict[str, str], setting: tuple[str, str] | None
+) -> tuple[str, list[str]]:
+    """The model, and what its owner should check."""
+    if wanted:
+        return wanted, []
+    if served := next((served for served in models.values() if "embed" not in served), None):
+        return served, []
+    if setting:
+        return setting[0], [f"The model is a guess, from {setting[1]}."]
+    return FALLBACK_MODEL, [f"No model's name was found in the code. Set `model` in {MANIFEST}."]
 
 
 def _effects_behind_interrupts(modules: list[Module], protection: Protection) -> str:

@@ -9,10 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reharness.onboarding.source import Module, callee, calls_in, texts_in
+from reharness_policies.rules import Tree
 
 _NAMES_MODEL_FIRST = re.compile(r"(^|\.)(init_chat_model|init_embeddings|create_\w*agent|a?completion|\w+Model)$")
 _PROVIDERS = {"openai-responses": "openai", "openai-chat": "openai", "google-gla": "gemini", "google_genai": "gemini"}
 _FAMILIES = {"claude": "anthropic", "gemini": "gemini"}
+_SDK_CALL = re.compile(r"(completions|responses)\.(create|parse|stream)$")
+_MODEL_SETTING = re.compile(rb"(?i:model)[^\n]{0,40}?\b((?:gpt|claude|gemini)-[\w.-]*\w)")
+_SETTINGS_FILES = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg")
 
 
 def find_interpreter(folder: Path) -> str | None:
@@ -31,28 +35,44 @@ def find_interpreter(folder: Path) -> str | None:
 def find_models(modules: list[Module]) -> dict[str, str]:
     """The name that the agent sends -> litellm's name for it, the most used first."""
     constants = {name: value for module in reversed(modules) for name, value in module.assignments.items()}
-    written: Counter[str] = Counter()
+    uses_sdk = any("openai" in module.imports for module in modules)
+    written: Counter[tuple[str, str]] = Counter()
     for module in modules:
-        for value in _model_arguments(module):
+        for call, value in _model_arguments(module):
             if isinstance(value, ast.Name | ast.Attribute):
                 value = constants.get(value.id if isinstance(value, ast.Name) else value.attr, value)
             match value:
                 case ast.Constant(str(name)) | ast.Call(args=[_, ast.Constant(str(name))]):  # or os.getenv's default
-                    written.update([name] if re.fullmatch(r"[\w.:/@-]+", name) else [])
-    return dict(_model_names(name) for name, _ in written.most_common())
+                    # The openai SDK knows no providers: "mistral:latest" and "org/model" are its server's own names.
+                    verbatim = uses_sdk and _SDK_CALL.search(callee(call)) and re.search("[:/]", name)
+                    if re.fullmatch(r"[\w.:/@-]+", name):
+                        written[(name, f"openai/{name}") if verbatim else _model_names(name)] += 1
+    return dict(names for names, _ in written.most_common())
 
 
-def _model_arguments(module: Module) -> Iterator[ast.expr]:
+def find_model_setting(tree: Tree, modules: list[Module]) -> tuple[str, str] | None:
+    """For code that passes a setting on: a well-known model, by litellm's name, and the file that mentions it."""
+    paths = [*(path for path in sorted(tree) if path.endswith(_SETTINGS_FILES)), *(module.path for module in modules)]
+    found = ((path, match[1].decode()) for path in paths for match in _MODEL_SETTING.finditer(tree[path]))
+    return next(((with_provider(name), path) for path, name in found if "embed" not in name), None)
+
+
+def with_provider(name: str) -> str:
+    """A bare name belongs to its family's maker, or else to OpenAI or a server that speaks as OpenAI does."""
+    return f"{_FAMILIES.get(name.partition('-')[0], 'openai')}/{name}"
+
+
+def _model_arguments(module: Module) -> Iterator[tuple[ast.Call, ast.expr]]:
     for call in calls_in([module.syntax]):
-        yield from (keyword.value for keyword in call.keywords if keyword.arg in ("model", "model_name"))
+        yield from ((call, keyword.value) for keyword in call.keywords if keyword.arg in ("model", "model_name"))
         if _NAMES_MODEL_FIRST.search(callee(call)) or (callee(call) == "Agent" and "pydantic_ai" in module.imports):
-            yield from call.args[:1]
+            yield from ((call, value) for value in call.args[:1])
 
 
 def _model_names(written: str) -> tuple[str, str]:
     if prefixed := re.fullmatch(r"(?!ft:)([a-z_-]+)[:/]([^\d].*)", written):
         return prefixed[2], f"{_PROVIDERS.get(prefixed[1], prefixed[1])}/{prefixed[2]}"
-    return written, f"{_FAMILIES.get(written.partition('-')[0], 'openai')}/{written}"
+    return written, with_provider(written)
 
 
 def find_base_url(modules: list[Module]) -> str | None:

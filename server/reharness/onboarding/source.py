@@ -88,6 +88,11 @@ class Project:
         return reached
 
 
+def methods_of(definition: ast.AST) -> dict[str, Function]:
+    members = definition.body if isinstance(definition, ast.ClassDef) else []
+    return {member.name: member for member in members if isinstance(member, Function)}
+
+
 def calls_in(code: Iterable[ast.AST]) -> Iterator[ast.Call]:
     return (node for part in code for node in ast.walk(part) if isinstance(node, ast.Call))
 
