@@ -79,3 +79,28 @@ def test_a_manifest_saved_on_windows_is_the_same(tmp_path):
 def test_an_amount_too_large_to_reckon_with_is_refused():
     with pytest.raises(ReharnessError, match=r"cost_per_day: .*less than"):
         parse_manifest(MANIFEST.replace("calls_per_run = 100", "cost_per_day = 1e308"))
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("[limits]\ncost_per_dya = 5", "Did you mean `cost_per_day`?"),
+        ('[limits]\ncorpus = "docs"', "It belongs above the first table"),
+        ('python = ".venv/bin/python"', "It belongs under the header for `sandbox`"),
+        ('[limits]\ncost_per_day = "5"', "write a number, without quotes"),
+        ('[effects]\ncall = "a:b"', "[[ ]]"),
+        ('[sandbox]\ndata = ["data\\new"]', "with / between folders"),
+        ('[sandbox]\npython = ".venv\\Scripts"', "has / between its folders"),
+    ],
+)
+def test_a_common_slip_comes_with_its_mending(line, advice):
+    with pytest.raises(ReharnessError) as raised:
+        parse_manifest(f'name = "a"\ntask = ""\nentrypoint = "a:b"\n[executor]\nmodel = "openai/m"\n{line}\n')
+    assert advice in str(raised.value)
+
+
+@pytest.mark.parametrize(("place", "advice"), [("harness.toml", "Did you mean"), ("nowhere", "There is no folder")])
+def test_a_wrong_place_is_not_answered_with_init(tmp_path, place, advice):
+    (tmp_path / "harness.toml").write_text(MANIFEST)
+    with pytest.raises(ReharnessError, match=advice):
+        load_manifest(tmp_path / place)

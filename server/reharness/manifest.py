@@ -2,8 +2,9 @@
 
 import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -14,6 +15,13 @@ from reharness_policies.rules import Denial, Effect, Rules
 MANIFEST = "harness.toml"
 MAX_MANIFEST_BYTES = 1 << 20
 SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "judge")
+PLAIN_WORDS = {
+    "missing": "this key is required",
+    "string_type": "write text, in quotes",
+    "int_type": "write a whole number, without quotes",
+    "float_type": "write a number, without quotes",
+    "list_type": "write a list in [ ], or each table's header in [[ ]]",
+}
 
 
 def _spelt(pattern: str, advice: str) -> AfterValidator:
@@ -34,7 +42,7 @@ Name = Annotated[str, _spelt(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "use up to 64 l
 Scorer = Annotated[
     str, _spelt(rf"{'|'.join(SCORERS)}|[^\0]+\.py:\w+", f'use {", ".join(SCORERS)} or "scorer.py:function"')
 ]
-FilePath = Annotated[str, _spelt(r"[^\0]+", "write a path, relative to this folder")]
+FilePath = Annotated[str, _spelt(r"[^\0-\x1f]+", "write a path, relative to this folder, with / between folders")]
 Url = Annotated[str, _spelt(r"https?://\S+", "write a URL that starts with http:// or https://")]
 Count = Annotated[int, Field(gt=0, le=10**9, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False, strict=True)]
@@ -155,13 +163,21 @@ class Manifest(Section):
 def load_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
-        raise ReharnessError(f"{folder} has no {MANIFEST}. Run `reharness init` on the folder to write one.")
+        raise ReharnessError(_why_no_manifest(folder))
     if path.stat().st_size > MAX_MANIFEST_BYTES:
         raise ReharnessError(f"{path} is over the limit of 1 MiB.")
     try:
         return parse_manifest(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+
+
+def _why_no_manifest(folder: Path) -> str:
+    if not folder.exists():
+        return f"There is no folder {folder}."
+    if above := next((parent for parent in folder.parents if (parent / MANIFEST).is_file()), None):
+        return f"{folder} is not a folder with a {MANIFEST}. Did you mean {above}?"
+    return f"{folder} has no {MANIFEST}. Run `reharness init` on the folder to write one."
 
 
 def parse_manifest(text: str) -> Manifest:
@@ -173,13 +189,30 @@ def parse_manifest(text: str) -> Manifest:
         mistakes = [_describe(text, e["loc"], e["type"], e["msg"]) for e in error.errors()[:20]]
         raise ReharnessError("\n".join(mistakes)) from None
     except ValueError as error:
-        raise ReharnessError(f"{MANIFEST} is not valid TOML: {error}") from None
+        advice = "Text goes in straight quotes, and a path has / between its folders."
+        raise ReharnessError(f"{MANIFEST} is not valid TOML: {error}. {advice}") from None
 
 
 def _describe(text: str, location: tuple[int | str, ...], kind: str, message: str) -> str:
-    message = {"extra_forbidden": "unknown key", "missing": "this key is required"}.get(kind, message)
+    message = f"unknown key{_likely_meant(location)}" if kind == "extra_forbidden" else PLAIN_WORDS.get(kind, message)
     key = ".".join(part for part in location if isinstance(part, str))
     return f"{MANIFEST}, line {_line_of(text, location)}: " + (f"{key}: {message}" if key else message)
+
+
+def _likely_meant(location: tuple[int | str, ...]) -> str:
+    """A key that is added at the end of the file lands in the last table, so look in the others first."""
+    key, table = str(location[-1]), str(location[0]) if location[1:] else ""
+    tables: dict[str, type[Section]] = {"": Manifest} | {
+        name: kind
+        for name, field in Manifest.model_fields.items()
+        for kind in (field.annotation, *get_args(field.annotation))
+        if isinstance(kind, type) and issubclass(kind, Section)
+    }
+    for name, section in tables.items():
+        if key in section.model_fields:
+            return f". It belongs under the header for `{name}`" if name else ". It belongs above the first table"
+    close = get_close_matches(key.lower()[:100], tables[table].model_fields, 1)
+    return f". Did you mean `{close[0]}`?" if close else ""
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
