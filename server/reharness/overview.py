@@ -1,5 +1,6 @@
 """What a client reads before it edits: the harnesses, their files and what is protected."""
 
+from difflib import get_close_matches
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -215,7 +216,7 @@ def _rounded_down(left: float, cap: float) -> float:
 def _with_file(view: HarnessView, tree: Tree, protection: Protection, path: str, offset: int) -> HarnessView:
     if path not in tree:
         raise ReharnessError(
-            f"The revision has no file {path!r:.200}. The manifest, the cases and the scorer are never shown. "
+            f"The revision has no file {path!r:.200}. {_likely_files(tree, path[-200:])} "
             "Call `get_harness` without `path` for the files."
         )
     text = tree[path].decode(errors="replace")
@@ -236,6 +237,15 @@ def _with_file(view: HarnessView, tree: Tree, protection: Protection, path: str,
     view.path, view.content, view.first_line, view.protected = path, content, first, fitting(protected, ROOM)
     view.next_offset = _next(offset + len(content), len(text))
     return view
+
+
+def _likely_files(tree: Tree, path: str) -> str:
+    """By name alone, since the usual slip is in the folders before it."""
+    names = {file: file.rpartition("/")[2] for file in sorted(tree)}
+    close = get_close_matches(path.replace("\\", "/").rpartition("/")[2], names.values(), 1, cutoff=0.8)
+    if likely := [f"{file!r:.200}" for file, name in names.items() if name in close][:3]:
+        return f"Did you mean {' or '.join(likely)}?"
+    return "The manifest, the cases and the scorer are never shown."
 
 
 def _next(offset: int, total: int) -> int | None:

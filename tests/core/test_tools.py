@@ -45,6 +45,19 @@ async def test_errors_name_the_next_call(client, make_harness):
     assert "are over" in await client.error("propose_revision", harness="agent", rationale="x", patch="x" * 3_000_000)
 
 
+async def test_null_and_empty_text_leave_an_optional_argument_out(client, make_harness):
+    make_harness(one_call.FILES, one_call.cases(1))
+    assert (await client.call("get_harness", harness="agent", path="", offset=None))["files"]
+    assert (await client.call("add_case", harness="agent", input=0, trace="", expected="ok"))["split"] == "feedback"
+    assert "`paht`: unknown argument" in await client.error("get_harness", harness="agent", paht=None)
+
+
+async def test_a_slip_in_a_path_is_answered_with_the_file(client, make_harness):
+    make_harness({**one_call.FILES, "prompts/system.md": "Be brief."})
+    for path in ("system.md", "./prompts/sytem.md", "C:\\agent\\prompts\\system.md"):
+        assert "Did you mean 'prompts/system.md'?" in await client.error("get_harness", harness="agent", path=path)
+
+
 async def test_a_list_sent_as_text_is_understood(client, make_harness):
     make_harness(one_call.FILES)
     edits = json.dumps([dict(zip(("path", "old", "new"), EDIT, strict=True))])

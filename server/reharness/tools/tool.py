@@ -69,9 +69,17 @@ class OperationTool:
             return result  # type: ignore[no-any-return]
         return await worker.follow(app, result, wait_seconds, report)
 
+    def _is_left_out(self, name: str, value: Any) -> bool:
+        """Some models fill in every argument, with null or "" for those that they do not need."""
+        if (field := self._arguments.model_fields.get(name)) is None or field.is_required():
+            return False
+        return value is None or (
+            value == "" and self.definition.input_schema["properties"][name].get("type") == "string"
+        )
+
     def _parse(self, arguments: dict[str, Any]) -> BaseModel:
         properties = self.definition.input_schema["properties"]
-        arguments = dict(arguments)
+        arguments = {name: value for name, value in arguments.items() if not self._is_left_out(name, value)}
         for name, value in arguments.items():
             # Some clients send a list as JSON text.
             if isinstance(value, str) and properties.get(name, {}).get("type") in ("array", "object"):
