@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from reharness.cli.main import cli
 from reharness.demo import install_agent
 from reharness.errors import ReharnessError
+from reharness.gateway.keys import find_key
 from reharness.manifest import load_manifest
 from reharness.onboarding.init import init
 from reharness.promotion.decisions import reject
@@ -49,6 +50,10 @@ def test_show_gives_the_evidence_and_decides_nothing(app, make_harness, verdict,
         ("serve --http --port {taken}", "another --port"),
         ("review --port {taken}", "another --port"),
         ("init {file}.new --template gym --family ab --data {file}", "--data belongs to --template qa"),
+        ("init {file}", "Name its folder"),
+        ("init {file}.new --api-base localhost:8000", "--api-base an http"),
+        ("token create bot --all-harnesses --days 0", "leave --days out"),
+        ("token create bot --all-harnesses --scopes ,", "needs a scope"),
     ],
 )
 def test_options_that_cannot_work_are_refused_before_anything_starts(tmp_path, arguments, cause):
@@ -98,3 +103,9 @@ def test_add_says_that_cases_are_retired(make_harness, write_harness):
 @pytest.mark.parametrize("cap", ["nan", "1e308"])
 def test_a_tokens_budget_is_an_ordinary_number(cap):
     assert invoke("token", "create", "bot", "--all-harnesses", "--cost-per-day", cap).exit_code == 2
+
+
+def test_a_key_set_under_its_variables_name_is_found(app):
+    done = CliRunner().invoke(cli, ["key", "set", "ACME_API_KEY"], input="secret\n")
+    assert "models named acme/" in done.stdout
+    assert find_key(app.home, "acme").secret == "secret"

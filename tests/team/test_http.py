@@ -11,6 +11,7 @@ import pytest
 from mcp import MCPError
 from mcp.types import ResourceTemplateReference
 
+from reharness.errors import sole_error
 from reharness.team.http import http_app
 from reharness.team.tokens import create_token, revoke_token
 from reharness_policies.access import SCOPES, RateLimit
@@ -47,6 +48,14 @@ def test_only_a_live_client_token_is_let_in(app, url):
     assert post(f"{url}/mcp", good, Origin="https://elsewhere.example").status_code == 403
     assert post(f"{url}/v1/traces", good).status_code == 403
     assert httpx2.get(f"{url}/health").json() == {"status": "ok"}
+
+
+async def test_an_mcp_client_shows_why_it_was_turned_away(app, url):
+    good = create_token(app, "good", harnesses=None)
+    for address, token, advice in [(url, "guess", "reharness token create"), (f"{url}/sse", good, "the path /mcp")]:
+        with pytest.raises(MCPError, match=advice), sole_error():
+            async with connect_http(address, token) as client:
+                await client.call("list_harnesses")
 
 
 def test_a_token_past_its_rate_waits_and_others_do_not(app, url):

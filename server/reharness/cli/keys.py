@@ -18,6 +18,7 @@ def set_key(
     from reharness.app import default_home
     from reharness.gateway.keys import store_key
 
+    provider = provider.lower().removesuffix("_api_key")  # people give the variable's name
     secret = getpass.getpass(f"Key for {provider}: ") if sys.stdin.isatty() else sys.stdin.read(10_000)
-    path = store_key(default_home(), provider.lower(), secret.strip())
-    typer.echo(f"Stored in {path}, which only you can read.")
+    path = store_key(default_home(), provider, secret.strip())
+    typer.echo(f"Stored in {path}, which only you can read. It serves the models named {provider}/...")

@@ -26,6 +26,8 @@ def create(
 
     if bool(harness) == all_harnesses:
         raise ReharnessError("Say what the token may see: --harness NAME, or --all-harnesses.")
+    if days == 0:
+        raise ReharnessError("With --days 0 the token would be born expired. For one that lasts, leave --days out.")
     secret = create_token(
         App.open(),
         name,

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from anyio import to_thread
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import INVALID_REQUEST
 from sqlalchemy import text
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -60,7 +61,7 @@ class TokenGate:
             handler = await self._handler(scope, entry)
         except StoreError as error:
             log.error("%s", error)
-            handler = JSONResponse({"error": "The store cannot be used."}, 503)
+            handler = _refusal(503, "The store cannot be used.")
         try:
             await handler(scope, receive, send_and_note)
         finally:
@@ -75,16 +76,27 @@ class TokenGate:
         if scheme.lower() == "bearer":
             token = await to_thread.run_sync(lambda: find_token(self._app, secret.strip(), approver=False))
         if token is None:
-            advice = "Send `Authorization: Bearer TOKEN`, with a token from `reharness token create`."
-            return JSONResponse({"error": advice}, 401, {"WWW-Authenticate": 'Bearer realm="reharness"'})
+            advice = (
+                "Send `Authorization: Bearer TOKEN`, with a token from `reharness token create` that is neither "
+                "expired, revoked nor an approver's."
+            )
+            return _refusal(401, advice, {"WWW-Authenticate": 'Bearer realm="reharness"'})
         entry["caller"] = token.name
         rate = self._rates.setdefault(token.hash, RateLimit(token.requests_per_minute))
         if wait := math.ceil(rate.seconds_to_wait(time.monotonic())):
             advice = f"This token may make {rate.per_minute} requests a minute. Try again in {wait} s."
-            return JSONResponse({"error": advice}, 429, {"Retry-After": str(wait)})
+            return _refusal(429, advice, {"Retry-After": str(wait)})
+        if scope["path"].rstrip("/") not in ("/mcp", "/v1/traces"):
+            return _refusal(404, "MCP clients use the path /mcp, with Streamable HTTP. Traces go to /v1/traces.")
         CALLER.set(caller_of(token))
         return self._inner
 
     def _ping_store(self) -> None:
         with self._app.store.read() as session:
             session.scalar(text("SELECT 1"))
+
+
+def _refusal(status: int, advice: str, headers: dict[str, str] | None = None) -> Response:
+    """As a JSON-RPC error, since an MCP client shows no other body to its user."""
+    body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": advice}}
+    return JSONResponse(body, status, headers)

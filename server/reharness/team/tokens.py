@@ -36,6 +36,8 @@ def create_token(
         raise ReharnessError(f"The history and the audit log use `{name}` already. Choose another name.")
     if unknown := set(scopes) - SCOPES:
         raise ReharnessError(f"No scope `{min(unknown)}`. The scopes are {', '.join(sorted(SCOPES))}.")
+    if not scopes and not approver:
+        raise ReharnessError(f"A token needs a scope. The scopes are {', '.join(sorted(SCOPES))}.")
     for harness in harnesses or ():
         stored_harness(app, harness, "read")
     secret = ("rha_" if approver else "rh_") + secrets.token_urlsafe(32)
