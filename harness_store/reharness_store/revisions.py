@@ -51,6 +51,14 @@ def save_revision(
     return row
 
 
+def revisions_starting(session: Session, harness: str, start: str) -> list[RevisionRow]:
+    """At most two, which shows that `start` is ambiguous."""
+    if whole := session.get(RevisionRow, (harness, start)):
+        return [whole]
+    query = select(RevisionRow).where(RevisionRow.harness == harness, col(RevisionRow.id).startswith(start))
+    return list(session.exec(query.limit(2)))
+
+
 def load_tree(session: Session, revision: RevisionRow) -> dict[str, bytes]:
     query = select(BlobRow.hash, BlobRow.content).where(col(BlobRow.hash).in_(set(revision.files.values())))
     contents = dict(session.exec(query).all())

@@ -26,7 +26,9 @@ def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Viola
     }
     homes = [path.removesuffix(MANIFEST) for path in blobs if PurePosixPath(path).name == MANIFEST]
     if not homes:
-        raise ReharnessError(f"{base} has no {MANIFEST} under {folder}. Commit the manifest first: it sets the rules.")
+        raise ReharnessError(
+            f"{base} has no {MANIFEST} under {folder.resolve()}. Commit the manifest first: it sets the rules."
+        )
     changes, links = _changes(folder, commit, staged)
     verdicts = {}
     for home in homes:

@@ -92,8 +92,10 @@ def _row(app: App, name: str) -> HarnessRow:
     with app.store.read() as session:
         row = find(session, HarnessRow, name) if app.caller.sees(name) else None
     if row is None:
-        advice = "Run `reharness list`" if app.caller.operator else "Call `list_harnesses`"
-        raise ReharnessError(f"No harness is named {name!r:.80}. {advice} for the names.")
+        advice = "Call `list_harnesses` for the names."
+        if app.caller.operator:
+            advice = "Run `reharness list` for the names, or `reharness add FOLDER` to register one."
+        raise ReharnessError(f"No harness is named {name!r:.80}. {advice}")
     return row
 
 

@@ -31,6 +31,15 @@ async def test_every_tool_is_described_flatly(app, era):
         assert "anyOf" not in json.dumps(tool.input_schema)
 
 
+@pytest.mark.both_stores
+async def test_a_revision_may_be_named_as_the_review_page_shows_it_or_as_live(client, make_harness):
+    live = make_harness(one_call.FILES, one_call.cases(1)).live_revision
+    for name in (live[:8], "live"):
+        assert (await client.call("get_harness", harness="agent", revision=name))["revision"] == live
+    for name in (live[:7], "%" * 8, "0" * 8):
+        assert "no revision" in await client.error("get_harness", harness="agent", revision=name)
+
+
 async def test_errors_name_the_next_call(client, make_harness):
     make_harness(one_call.FILES, one_call.cases(1))
     assert "`repeets`: unknown argument" in await client.error("run_evaluation", harness="agent", repeets=2)

@@ -111,5 +111,8 @@ def _find_header(text: str, name: str, rank: Callable[[list[str]], int]) -> tupl
     ]
     known, separator, number = max(candidates, key=lambda candidate: candidate[0], default=(0, "", 0))
     if not known:
-        raise ReharnessError(f"{name} has no header row. Start it with the column names, such as: input,expected")
+        raise ReharnessError(
+            f"{name} has no header row with a known column. Name the question's column `input` and the answer's "
+            "`expected`, in the first row."
+        )
     return separator, number

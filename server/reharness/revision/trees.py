@@ -1,5 +1,6 @@
 """Stored revisions, and what the policy protects in the live one."""
 
+import re
 from functools import lru_cache
 
 from reharness.app import App
@@ -8,16 +9,21 @@ from reharness.harness import Harness
 from reharness.manifest import Manifest
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.rules import Tree
-from reharness_store.database import Store, find
-from reharness_store.revisions import RevisionRow, ancestry, load_tree
+from reharness_store.database import Store
+from reharness_store.revisions import RevisionRow, ancestry, load_tree, revisions_starting
+
+SHORT_ID = re.compile(r"[0-9a-f]{8,}")
 
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
+    """By its id, by the start of it that pages and commands show, or as `live`."""
+    start = revision if revision and revision != "live" else harness.live_revision
     with app.store.read() as session:
-        row = find(session, RevisionRow, harness.name, revision or harness.live_revision)
-    if row is None:
-        raise ReharnessError(f"`{harness.name}` has no revision {revision!r:.80}. Call `get_harness` for its history.")
-    return row
+        rows = revisions_starting(session, harness.name, start) if SHORT_ID.fullmatch(start) else []
+    if len(rows) != 1:
+        fault = "several revisions that start with" if rows else "no revision"
+        raise ReharnessError(f"`{harness.name}` has {fault} {revision!r:.80}. Call `get_harness` for its history.")
+    return rows[0]
 
 
 def builds_on_live(app: App, harness: Harness, revision: str) -> bool:

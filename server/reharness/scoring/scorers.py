@@ -86,7 +86,7 @@ def check_scorable(case: Case, scorer: str) -> None:
         return
     for answer in _accepted(case.expected, scorer):
         if not text_of(answer).strip() or (answer in ([], {}) and scorer != "exact_match"):
-            raise ReharnessError("`expected` is empty, so it checks nothing. Fill it in, or leave it out.")
+            raise ReharnessError("`expected` is empty, so it checks nothing. Give the right answer.")
         if scorer == "number" and (as_number(answer) is None or re.fullmatch(r"[^,.]*,[^,.]*", text_of(answer))):
             raise ReharnessError("For the scorer `number`, write `expected` like 1234.5, with no comma or unit.")
         if scorer == "json_field" and not isinstance(answer, dict):

@@ -44,7 +44,7 @@ def add_resources(server: MCPServer[Any], current_app: Callable[[], App]) -> Non
     @server.resource("reharness://harnesses/{harness}/{revision}/{+path}", mime_type="text/plain")
     def file(harness: str, revision: str, path: str) -> str:
         """A file of a revision, or of `live`."""
-        return read(lambda app: _first_page(app, harness, None if revision == "live" else revision, path))
+        return read(lambda app: _first_page(app, harness, revision, path))
 
     @server.resource("reharness://traces/{trace}", mime_type=JSON)
     def trace(trace: str) -> str:
@@ -88,7 +88,7 @@ def _suggestions(app: App, argument: str, chosen: dict[str, str]) -> list[str]:
         harness = stored_harness(app, chosen.get("harness", ""), "read")
         if argument == "path":
             revision = chosen.get("revision")
-            return sorted(readable_tree(app, harness, None if revision == "live" else revision))
+            return sorted(readable_tree(app, harness, revision))
     with app.store.read() as session:
         if argument == "revision":
             return ["live", *(row.id for row in recent_revisions(session, harness.name, SUGGESTED))]
