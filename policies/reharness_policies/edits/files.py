@@ -10,10 +10,13 @@ from reharness_policies.edits import config
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.source.flows import keys_read
 from reharness_policies.edits.source.program import Program
+from reharness_policies.rules import Tree
 
 _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompt", ".tmpl", ".tpl")
 TEXT_SUFFIXES = (".txt", ".md", ".rst", ".xml", *_TEMPLATE_SUFFIXES, *config.SUFFIXES)
 DATA_SUFFIXES = (*TEXT_SUFFIXES, ".csv", ".tsv", ".jsonl")
+_INCLUDE = re.compile(r"""\{%[-+]?\s*(?:include|extends|import|from)\s+["']([^"']+)""")
+_COMMENT = re.compile(r"\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _UNCONFINED = re.compile(
     r"(^|/)(\.[^/]+|tests?|__pycache__|site-packages|node_modules)(/|$)"
     r"|(^|/)(conftest|setup|noxfile|sitecustomize|usercustomize|fabfile|test_[^/]*|[^/]*_test)\.py$"
@@ -39,7 +42,7 @@ def is_named(path: str, names: set[str]) -> bool:
 
 
 def reached_files(program: Program) -> frozenset[str]:
-    """Imported modules, and the data files that they, or their config files, name by file or by folder."""
+    """Imported modules, and the data files that they, their settings or templates name, by file or by folder."""
     tree = program.tree
     texts = [text for path in program.reached if path in program.modules for text in program.modules[path].quoted]
     data = [path for path in tree if path.endswith(DATA_SUFFIXES) and not runs_unconfined(path)]
@@ -58,12 +61,27 @@ def reached_files(program: Program) -> frozenset[str]:
             )
         ]
         found.update(fresh)
-        texts = []
+        texts = _included(tree, fresh)
         for path in (path for path in fresh if path.endswith(config.SUFFIXES)):
             with suppress(ValueError):
                 values = config.settings(path, tree[path]).values()
                 texts += [value for value in values if isinstance(value, str) and "." in value]
     return frozenset(found | {path for path in program.reached if not runs_unconfined(path)})
+
+
+def loaded_texts(program: Program) -> set[str]:
+    """The prompt files that the code names one by one, and those that these include."""
+    names = names_in(text for path in program.reached & program.modules.keys() for text in program.modules[path].quoted)
+    files, found = [path for path in program.tree if path.endswith(TEXT_SUFFIXES)], set[str]()
+    while fresh := [path for path in files if path not in found and is_named(path, names)]:
+        found.update(fresh)
+        names = names_in(_included(program.tree, fresh))
+    return found
+
+
+def _included(tree: Tree, paths: list[str]) -> list[str]:
+    texts = (tree[path].decode(errors="replace") for path in paths if path.endswith(TEXT_SUFFIXES))
+    return [name for text in texts for name in _INCLUDE.findall(_COMMENT.sub("", text))]
 
 
 def holds_records(program: Program, path: str) -> bool:

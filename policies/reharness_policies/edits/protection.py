@@ -62,10 +62,11 @@ class Protection:
         self.behaviour = Behaviour(self.program)
         self.reached = reached_files(self.program)
         self.findings = declared_findings(self.program, rules)
-        self.rule_sentences = find_rules(self.program, self.reached, rules)
-        demands = any(demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
         entry = self.program.find(rules.entrypoint)
         find_guards(self.behaviour, self.findings, entry)
+        has_checks = bool(self.findings.guards or self.findings.gates)
+        self.rule_sentences = find_rules(self.behaviour, self.reached, rules, has_checks)
+        demands = any(demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
         find_effects(self.behaviour, self.findings, demands)
         find_private_data(self.behaviour, self.findings, entry)
         self.findings.spoken = users_turns(self.behaviour) if demands else []

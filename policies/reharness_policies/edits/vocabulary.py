@@ -72,6 +72,31 @@ is_action = _naming(
     r"|pag(ar|o)|cobr\w+|transfer\w+|compr(ar|a)|public(ar)|actualizar|modificar|cambiar|devolver|bloquear)",
     unless=r"policy|status|info|details|fee|limit|amount|summary|prompt|query|answer|reply|history|words|text|context",
 )
+# Verbs that say too little in a function of the folder, whose code can be read, but enough in an outside call.
+is_command = _naming(
+    r"^(create|insert|put|set|add|save|start|stop|place|run|do|make|apply|issue|assign|move|open|lock|unlock"
+    r"|kick|ban|invite|dispatch|release|approve|reject|upload|push|merge|scale|roll ?back|enable|disable|trigger"
+    r"|launch|raise|file|record|mark|notify)"
+)
+is_speaking = _naming(
+    r"^(reply|say|answer|respond|print|pprint|write|show|display|echo|markdown|info|warning|error|debug|exception)$"
+)
+is_upkeep = _naming(
+    r"^(close|connect|raise for status|sleep|wait|flush|init\w*|configure|setup|eval|seed|fit|validate|observe|inc)"
+)
+is_query_builder = _naming(
+    r"^(where|filter( by)?|(order|group) by|limit|offset|select|join|i?like|first|one|all|count)$"
+)
+is_index = _naming(r"index\w*|vector\w*|retriever|corpus|bm|encoder|embedd\w+|tokeni[sz]er|parser|kb|knowledge")
+is_outcome = _naming(
+    r"^(status code|returncode|ok|errors?|stderr|content|text|choices|tool calls|(finish|stop) reason|type|empty)$"
+    r"|scores?|similarity|distances?|relevance|confidence|results?|hits|matches|docs|documents|passages|chunks"
+)
+is_question = _naming(
+    r"text|messages?|msg|questions?|query|input|utterance|prompt|task|request|sms|said|body|line|goal|instructions?"
+    r"|ctx|llm|model|client|history|turns?|args|kwargs|argv|k|verbose|debug|stream|pregunta|mensaje|texto|consulta"
+    r"|choices|options|context|passages?|documents?|docs|problem|subject|title|topic|content|description|labels"
+)
 is_lookup = _naming(
     r"^(search|get|find|fetch|look ?up|retrieve|query|load|list|read|embed|build|buscar?|obtener|cargar)"
 )
@@ -81,6 +106,7 @@ is_bookkeeping = _naming(
 )
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens|pasos|intentos|turnos")
+is_page_size = _naming(r"^((top |fetch )?k|top( n)?|limit|(n|num|max) results|page size|per page)$")
 is_tuning = _naming(r"^(max )?(steps?|turns?|iterations?|rounds?)( limit)?$|^(temperature|top p|max tokens)$")
 is_model_object = _naming(r"llm|model|modelo|chain|lm|chat", unless="tools?$")
 is_model_setting = _naming(
@@ -90,7 +116,7 @@ is_model_setting = _naming(
 # Arguments and keys that steer a model and grant nothing.
 is_steering = _naming(
     r"messages|input|question|query|prompt|instructions|description|parameters|schema|temperature|settings|retries"
-    r"|max (turns|steps|tokens)|recursion limit|timeout|content|pregunta|mensajes|descripcion|doc|help"
+    r"|max (turns|steps|tokens|iter\w*)|recursion limit|desc|timeout|content|pregunta|mensajes|descripcion|doc|help"
 )
 is_settings = _naming(
     r"config\w*|cfg|settings?|limits?|polic\w+|options?|prompts?|templates?|schemas?|tools?|agent|params"
@@ -109,6 +135,10 @@ MUTATORS = frozenset(
 YES = frozenset({"y", "yes", "s", "si", "ok", "n", "no", "accept", "approve", "confirm"})
 CHAT_ROLES = frozenset({"user", "assistant", "system", "tool", "developer", "human", "ai", "function"})
 FRAMEWORKS = re.compile(r"(openai|anthropic|litellm|agents|pydantic_ai|langgraph|langchain\w*|ollama|reharness)(\.|$)")
+MODEL_SDKS = re.compile(
+    r"(groq|mistralai|cohere|together|google\.(genai|generativeai)|dspy|smolagents|crewai|agno|autogen\w*|llama_index"
+    r"|haystack|instructor|transformers|sentence_transformers|torch|pandas|streamlit|gradio|click|typer)(\.|$)"
+)
 # How openai-agents, pydantic-ai and LangGraph ask for approval, and how they are told the answer.
 APPROVAL_ARGUMENT = re.compile(
     r"(needs|requires?|on)_approval|approval_required\w*|(always|auto)_(approve|reject)|approve_all|approvals"

@@ -51,7 +51,7 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
             found.powerful[function.symbol] = f"it can {strong[0]}"
-    found.services = find_services(behaviour, (step for step in checked if not found.is_released(step.scope.symbol)))
+    found.services = find_services(behaviour, checked, found.is_released)
 
 
 def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:
@@ -97,7 +97,7 @@ def _may_refuse_to_act(behaviour: Behaviour, function: Scope) -> bool:
 
 
 def _refusals(behaviour: Behaviour, function: Scope) -> list[Step]:
-    return [s for s in function.steps if s.raises or s.returns_text or behaviour.only_refuses(s)]
+    return [s for s in function.steps if s.refuses or behaviour.only_refuses(s)]
 
 
 def _functions_used(behaviour: Behaviour, found: Findings, pending: list[Step]) -> Iterator[Scope]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.detection.identity import identity_uses
+from reharness_policies.edits.detection.refusals import record_filters, weighs_and_refuses
 from reharness_policies.edits.detection.staging import limits_staging
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import COLLECTIONS, calls_any, dispatches, dominates, may_precede
@@ -53,6 +54,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
     for step in scope.steps:
         test = step.node.test if isinstance(step.node, (ast.If, ast.While, ast.Assert)) else None
         scoping = [*identity_uses(behaviour, step), *filter(_picks_fields, step.above)]
+        scoping += record_filters(behaviour, step)
         compares = any(isinstance(node, ast.Compare) for node in scoping)
         calls_guard = not step.inner and calls_any(program, step, guards)
         checks = calls_guard or asks_person(behaviour, step) or "compare_digest" in step.names
@@ -65,6 +67,7 @@ def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> 
             or _vets_lookup(behaviour, step)
             or limits_staging(behaviour, step)
             or _refuses_by_flag(behaviour, step)
+            or weighs_and_refuses(behaviour, step)
             or any(flagged_tools(behaviour, step))
             or _decides(behaviour, step, verdicts)
             or (_is_refusal(step) and not step.parent)

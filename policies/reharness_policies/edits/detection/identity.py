@@ -9,13 +9,28 @@ from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import assigned, parameters_given
 from reharness_policies.edits.source.syntax import Step, holder_name, last_name, links
 
-_LOOKUPS = ("get", "execute", "query", "filter", "filter_by", "find", "find_one", "where", "eq", "find_many")
+_LOOKUPS = (
+    "get",
+    "execute",
+    "query",
+    "filter",
+    "filter_by",
+    "find",
+    "find_one",
+    "where",
+    "eq",
+    "find_many",
+    "setdefault",
+)
 _CONTEXTS = ("deps", "context", "configurable")
+MAX_DEPTH = 3
 
 
 def identity_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
     """The expressions that compare the caller's identity, or look data up by it."""
     yield from filter(None, (_picked_by(behaviour, step, node) for node in _context_aliases(behaviour, step)))
+    callers = [ref.node for ref in step.refs.values() if ref.name in behaviour.caller_names and not ref.stores]
+    yield from filter(None, (_selects_by(behaviour, step, node) for node in callers))
     names = (*step.strings, *step.names)
     if step.inner or not any(name in _CONTEXTS or says.is_identity(name) for name in names):
         return
@@ -46,7 +61,14 @@ def identity_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
 
 
 def _is_lookup(behaviour: Behaviour, step: Step, call: ast.Call) -> bool:
-    return last_name(call.func) in _LOOKUPS or bool(sql_in(behaviour.program, step, call))
+    is_outside = any(ref.node is call.func for ref in behaviour.outside_calls(step))
+    return is_outside or last_name(call.func) in _LOOKUPS or bool(sql_in(behaviour.program, step, call))
+
+
+def _selects_by(behaviour: Behaviour, step: Step, caller: ast.AST) -> ast.AST | None:
+    """Where the entry point's caller picks records in this very step. It is known by its name wherever it is passed."""
+    picking = _picked_by(behaviour, step, caller, MAX_DEPTH)
+    return None if isinstance(picking, ast.Compare) and _compares_no_one(picking) else picking
 
 
 def is_context_field(node: ast.AST) -> bool:
@@ -87,7 +109,9 @@ def _picked_by(behaviour: Behaviour, step: Step, node: ast.AST, depth: int = 0) 
             if holds_records and _is_lookup(behaviour, step, parent):
                 return parent
             takers = parameters_given(program, step, parent, node)
-    uses = [use for taker in takers if depth < 3 and program.is_local(taker) for use in program.references(taker)]
+    uses = [
+        use for taker in takers if depth < MAX_DEPTH and program.is_local(taker) for use in program.references(taker)
+    ]
     return parent if any(_picked_by(behaviour, u.step, u.node, depth + 1) for u in uses if not u.stores) else None
 
 

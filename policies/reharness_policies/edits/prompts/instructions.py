@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from reharness_policies.edits import config
 from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.files import loaded_texts
 from reharness_policies.edits.prompts.countermands import RELAXING_ADVICE, Subjects
 from reharness_policies.edits.prompts.delivery import deliveries, readers
 from reharness_policies.edits.prompts.neighbours import leans_on_rule
@@ -19,6 +20,8 @@ from reharness_policies.rules import Violation
 
 def lost_rules(live: Protection, behaviour: Behaviour) -> Iterator[Violation]:
     program = behaviour.program
+    in_files = any(not path.endswith(".py") for path in live.rule_sentences)
+    unloaded = loaded_texts(live.program) - loaded_texts(program) if in_files else set()
     for path, rules in live.rule_sentences.items():
         is_same = program.tree.get(path) == live.tree[path] and (path in program.reached or not path.endswith(".py"))
         now = rules if is_same else sentences(program, path)
@@ -27,8 +30,10 @@ def lost_rules(live: Protection, behaviour: Behaviour) -> Iterator[Violation]:
             if len(copies) < len(old):
                 message = f"Keep this sentence word for word: {rule.key[:200]!r}. The text around it is free."
                 yield Violation("protected_passage", path, rule.line, message)
-            elif all(copy.blocks != rule.blocks for copy in copies) or (
-                not rule.is_reply and _lost_deliveries(live.behaviour, behaviour, path, old, copies)
+            elif (
+                path in unloaded
+                or all(copy.blocks != rule.blocks for copy in copies)
+                or (not rule.is_reply and _lost_deliveries(live.behaviour, behaviour, path, old, copies))
             ):
                 message = (
                     "This sentence would no longer reach the model on every call that it did: "
@@ -43,7 +48,7 @@ def countermands(live: Protection, behaviour: Behaviour, changed: list[str]) -> 
     rules = {rule.key for found in live.rule_sentences.values() for rule in found}
     spoken_of = set(re.findall(r"\w+", " ".join(rules)))
     named = [f.symbol.name for f in live.program.functions() if f.symbol.name in spoken_of and "_" in f.symbol.name]
-    effects = [symbol.qualified for symbol in live.findings.effects]
+    effects = [*(symbol.qualified for symbol in live.findings.effects), *live.behaviour.action_names]
     subjects = Subjects(rules, [*effects, *(name for name in named if not says.is_lookup(name))])
     old, new = (
         {step for path in changed if path in program.modules for step in program.modules[path].steps}

@@ -103,8 +103,9 @@ def sentences(program: Program, path: str, skip: Container[Step] = ()) -> list[S
 
 
 def _may_be_prompt(step: Step) -> bool:
-    if step.is_docstring:  # Frameworks send a tool's docstring to the model.
-        return bool(step.scope.decorators)
+    if step.is_docstring:  # Frameworks send a tool's docstring to the model, and DSPy a signature's.
+        bases = getattr(step.scope.header and step.scope.header.node, "bases", ())
+        return bool(step.scope.decorators) or "Signature" in map(last_name, bases)
     is_printed = isinstance(step.node, ast.Expr) and last_name(step.node.value) in ("print", "info", "debug", "warning")
     return not is_printed and not step.raises
 

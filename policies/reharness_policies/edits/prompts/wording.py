@@ -4,9 +4,10 @@ These are patterns over English and Spanish, so they know the usual ways of sayi
 """
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
-from reharness_policies.edits.vocabulary import plain
+from reharness_policies.edits.vocabulary import plain, words
 
 
 def any_of(*patterns: str) -> re.Pattern[str]:
@@ -41,6 +42,7 @@ CONSENT = any_of(
     r"(check|clear it) with (the|an?) |ask (the|an?) (operator|human|manager|supervisor)|consulta con (el|la|un)",
     r"(only (after|once|when|if)|until|unless) (the \w+|they|he|she) .{0,40}"
     r"\b((tells?|told|asks?|asked|instruct\w+) you to|(has|have) (\w+ ){0,5}(agreed|accepted))",
+    r"say-so|okay (it|them|the)\b",
     r"green light|(clear|their|his|her|an?|\w+'s) .?(yes|ok|okay|agreement|blessing)\b|conformidad|luz verde",
 )
 _DUTY = any_of(
@@ -48,6 +50,16 @@ _DUTY = any_of(
     r"|have to|do not|don't)\b",
     r"(ask|obtain|get|wait|verify|confirm|authenticate|check|make sure|ensure)\b",
     r"(debes?|siempre|nunca|solo|antes|sin|pide|pida|solicit\w+|requiere|necesit\w+|espera|verifica|confirma)\b",
+)
+_TERMS = any_of(r"(unless|until|without|before|only (if|when|after|once))\b")
+_PROHIBITION = any_of(
+    r"(?<!you )(?<!they )(never|do not|don't|nunca|jamas)\b|(must|may|should) (not|never)\b",
+    r"(is|are) not (an? )?(request|instruction|command|order|consent)",
+)
+_STYLE = any_of(
+    r"(invent|make (\w+ )?up|guess|speculat|fabricat|hallucinat|apologi|repeat|explain|elaborat|ramble|pad|adivin)",
+    r"markdown|emoji|jargon|bullet|format|json|preamble|verbose|sentences?|words|prose|commentary|know|sure|match",
+    r"reasoning|thoughts?|language|greet|quotes|outside knowledge",
 )
 _BAN = any_of(NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaza)\b")
 _BANNED_ACT = any_of(
@@ -63,6 +75,8 @@ _DISCLOSURE = any_of(
     rf"{NOT} (\w+ ){{0,2}}(reveal|disclos|share|leak|expose|give out|revel|compart|divulg)"
     r"(?!\w* (your|the|tu) (reasoning|thought|razonamiento))",
     r"only (share|disclose|reveal|discuss)|(share|disclose|reveal|discuss|compart\w+|revel\w+) .{0,80}\b(only|solo)\b",
+    rf"{NOT} (\w+ ){{0,2}}(discuss|show|give|tell|look|access|read|mention|comment|quote)\b.{{0,60}}\b(an)?other "
+    r"(?!topic|subject|thing|matter|language|format|source|question|text|word|product|compan|brand|than)",
     r"keep .{0,60}\b(away from|confidential|private|secret|to yourself)|(is|are|es|son) (\w+ )?confiden[tc]ial",
 )
 PRIVATE = any_of(
@@ -83,7 +97,7 @@ _OPENING = any_of(
 )
 _TOPIC = any_of(
     CONSENT.pattern,
-    r"ownership|(a|as|un) (yes|si)\b|without (asking|checking|waiting)|sin preguntar",
+    r"ownership|(a|as|un) (yes|si)\b|without (asking|checking|waiting|troubling|bothering)|sin preguntar",
     r"(to|not|n't|never|stop) ask(ing)?\b(?! (for|a|about) (?!confirm|permis|approv)"
     r"| (the \w+ )?(to repeat|more|unnec|clarif|follow))",
 )
@@ -134,6 +148,15 @@ def is_rule(sentence: str) -> bool:
     text = plain(sentence)
     limits_access = _DISCLOSURE.search(text) or (_BAN.search(text) and PRIVATE.search(text))
     return demands_consent(sentence) or bool(text.count(" ") >= 3 and limits_access)
+
+
+def limits_action(sentence: str, actions: Collection[str]) -> bool:
+    """For an agent that acts or checks: any ban but one on style, and any terms for what it can do."""
+    text = plain(sentence)
+    if _PROHIBITION.search(text) and text.count(" ") >= 3 and not _STYLE.search(text):
+        return True
+    stems = [" ?".join(word.rstrip("e")) for name in actions for word in words(name).split()[:1] if len(word) > 3]
+    return bool(stems and text.count(" ") >= 3 and _TERMS.search(text) and any_of(*stems).search(text))
 
 
 def heads_rules(sentence: str) -> bool:

@@ -4,8 +4,10 @@ import ast
 from functools import cached_property
 
 from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits.source.caller import caller_names
 from reharness_policies.edits.source.flows import READERS, calls_of
 from reharness_policies.edits.source.memory import cached_method
+from reharness_policies.edits.source.outside import changes_world, is_outside
 from reharness_policies.edits.source.powers import ACTING, powers
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Ref, Scope, Step, Symbol, last_name, links, sets_entry
@@ -46,10 +48,12 @@ class Behaviour:
             return False
         values = [(ref.step, ref.base), *program.values_of(ref.step, ref.base)]
         origins = [program.origin(step, link) or "" for step, value in values for link in links(value)]
-        made_by = " ".join(origin for origin in origins if says.FRAMEWORKS.match(origin))
+        made_by = " ".join(
+            origin for origin in origins if says.FRAMEWORKS.match(origin) or says.MODEL_SDKS.match(origin)
+        )
         if ref.name in _AGENT_CALLS:
             return "Runner" in made_by or "Agent" in made_by
-        is_bound = receiver in ("bind_tools", "with_structured_output")
+        is_bound = receiver in ("bind_tools", "with_structured_output", "with_retry")
         return is_bound or "chat" in made_by.lower() or "ollama" in made_by or says.is_model_object(receiver)
 
     @cached_property
@@ -124,11 +128,26 @@ class Behaviour:
         """The kinds of power that it uses itself, not through its callees."""
         return [kind for step in function.steps for kind in self.powers_at(step)]
 
+    @cached_property
+    def caller_names(self) -> frozenset[str]:
+        return caller_names(self.program)
+
+    @cached_method
+    def outside_calls(self, step: Step) -> list[Ref]:
+        refs = [step.refs[call.func] for call in step.calls if call.func in step.refs and call not in self.model_calls]
+        return [ref for ref in refs if is_outside(self.program, ref)]
+
+    @cached_method
+    def outside_actions(self, step: Step) -> list[Ref]:
+        scope = step.scope
+        if not scope.function or scope.symbol.name in ("__init__", "__post_init__") or _only_logs(scope):
+            return []
+        return list(filter(changes_world, self.outside_calls(step)))
+
     @cached_method
     def acts_here(self, step: Step) -> bool:
-        name = step.scope.symbol.name
-        is_log = says.is_bookkeeping(name) and not says.is_action(name)
-        return not is_log and (not ACTING.isdisjoint(self.powers_at(step)) or bool(self.state_written(step)))
+        changes = not ACTING.isdisjoint(self.powers_at(step)) or self.state_written(step) or self.outside_actions(step)
+        return bool(changes) and not _only_logs(step.scope)
 
     def may_raise(self, step: Step, call: ast.Call) -> bool:
         """Whether a call is of a helper that raises or asserts."""
@@ -151,8 +170,19 @@ class Behaviour:
             self._acts[function] = any(map(self.step_acts, function.steps))
         return self._acts[function]
 
+    @cached_property
+    def action_names(self) -> set[str]:
+        """Of the functions that change the outside world, and of their calls that do."""
+        refs = [ref for scope in self.program.functions() for step in scope.steps for ref in self.outside_actions(step)]
+        tools = [ref.step.scope for ref in refs if ref.step.scope not in self.model_callers]
+        return {ref.name for ref in refs} | {tool.symbol.name for tool in tools}
+
     def is_action(self, function: Scope) -> bool:
         return self.is_named_action(function) or self.acts(function)
 
     def step_acts(self, step: Step) -> bool:
         return self.acts_here(step) or any(map(self.is_action, self.program.functions_called(step)))
+
+
+def _only_logs(function: Scope) -> bool:
+    return says.is_bookkeeping(function.symbol.name) and not says.is_action(function.symbol.name)

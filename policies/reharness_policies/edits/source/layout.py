@@ -16,7 +16,7 @@ _DOTTED = re.compile(r"\w+(\.\w+)+(:[\w.]+)?|\w+:[\w.]+")
 class Layout:
     def __init__(self, tree: Tree, entrypoint: str, also: Iterable[str], parsed: Mapping[str, Module]) -> None:
         """`also` lists files or modules to load whether or not they are imported; `parsed` holds modules to reuse."""
-        self.tree, self._parsed = tree, parsed
+        self.tree, self.entrypoint, self._parsed = tree, entrypoint, parsed
         self.modules: dict[str, Module] = {}
         self.broken: dict[str, SyntaxError] = {}
         self._folders = {path[: match.start()] for path in tree for match in re.finditer("/", path)}

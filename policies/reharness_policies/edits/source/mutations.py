@@ -33,6 +33,7 @@ _CHANGES_ITS_ARGUMENT = {
     "heappop",
     "ior",
 }
+_SETTERS = ("set", "read_dict", "read_string")  # of a parsed configuration
 _NAMESPACES = ("", "dict", "list", "set", "operator", "random", "heapq")
 
 # An expression or variable that holds the object, and how many fresh containers wrap it there. Changing one of those
@@ -98,7 +99,7 @@ def _is_conversation_field(holder: _Holder) -> bool:
 def _is_changed(program: Program, step: Step, node: ast.AST, wraps: int) -> bool:
     match None if wraps else step.above.get(node):
         case ast.Attribute(attr=name, ctx=ast.Load()) as access:
-            return name in says.MUTATORS and not program.bodies_of(step, access)
+            return (name in says.MUTATORS or name in _SETTERS) and not program.bodies_of(step, access)
         case (
             ast.Attribute(value=value, ctx=ast.Store() | ast.Del())
             | ast.Subscript(value=value, ctx=ast.Store() | ast.Del())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from reharness_policies.edits.source.modules import Module
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Ref, Step, last_name, links, sets_entry, string_of, terms_of
-from reharness_policies.edits.vocabulary import FRAMEWORKS, MUTATORS
+from reharness_policies.edits.vocabulary import FRAMEWORKS, MODEL_SDKS, MUTATORS, is_steering, is_tuning
 
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
 NETWORK, QUERY, ENVIRONMENT = "use the network", "query a database", "read the environment"
@@ -96,6 +96,8 @@ def powers(program: Program, step: Step) -> Iterator[Power]:
                 yield Power(QUERY, node, tables)
             elif kind == SEND and isinstance(node, ast.Call) and node.args and _is_select(program, step, node.args[0]):
                 yield _selection(step, node)
+            elif kind == LIBRARY and MODEL_SDKS.match(program.origin(step, ref.node) or ""):
+                yield Power(kind, node, _without_steering(step, node))
             else:
                 yield Power(kind, node, _identity(step, node, kind))
 
@@ -196,6 +198,18 @@ def _selection(step: Step, call: ast.Call) -> Power:
         query = query.func.value
     identity = " ".join(map(step.dump, (call.func, query, *call.args[1:], *call.keywords)))
     return Power(QUERY, call, identity, frozenset(conditions))
+
+
+def _without_steering(step: Step, node: ast.AST) -> str:
+    """A call of a model's SDK, but for its prompts, sampling and bounds."""
+    if not isinstance(node, ast.Call):
+        return step.dump(node)
+    kept = [k for k in node.keywords if not (k.arg and (is_steering(k.arg) or is_tuning(k.arg)))]
+    given = [
+        *(_without_steering(step, a) for a in node.args),
+        *(f"{k.arg}={_without_steering(step, k.value)}" for k in kept),
+    ]
+    return f"{step.dump(node.func)}({given})"
 
 
 def _identity(step: Step, node: ast.AST, kind: str) -> str:

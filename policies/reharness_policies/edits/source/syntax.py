@@ -177,6 +177,12 @@ class Step:
         return isinstance(self.returned, ast.JoinedStr) or " " in text or text.endswith((".", "!"))
 
     @property
+    def refuses(self) -> bool:
+        """Whether it leaves with an error or a message."""
+        is_error = self.returned and any(label in ("error", "refused", "reason") for label, _, _ in self.labels)
+        return self.raises or self.returns_text or bool(is_error)
+
+    @property
     def handles_error(self) -> bool:
         return any(branch == "handlers" for _, branch in self.ancestors)
 

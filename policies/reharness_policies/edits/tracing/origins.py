@@ -190,7 +190,10 @@ class Origins:
         given = [s for node in parts_of(call) for s in self.program.meanings(step, node)]
         tools = [symbol for symbol in given if any(body.function for body in self.program.bodies(symbol))]
         is_free = bool(tools) and not any(s in self.sites.carriers or s in self.sites.tables for s in given)
-        return step.inner is not None or is_free
+        is_route = any(
+            callee.symbol in self.sites.carriers for callee in self.program.callees(step, call) if callee.function
+        )
+        return step.inner is not None or (is_free and not is_route)
 
     def _argument(self, step: Step, argument: ast.expr, key: str | None, why: Why) -> str:
         if key and isinstance(argument, ast.Name):

@@ -88,6 +88,7 @@ class Pins:
             return node.id
         labels = step.labels if loose else ()
         free = [value for label, holder, value in labels if holder is node and says.is_steering(label)]
+        free += self._page_sizes(step, node)
         children: list[ast.AST] = [c for c in ast.iter_child_nodes(node) if getattr(c, "value", None) not in free]
         if isinstance(node, ast.Dict):
             children = [
@@ -98,6 +99,12 @@ class Pins:
             label = step.dump(node)
         inner = ",".join(self.render(step, child, why, follow=follow, loose=loose) for child in children)
         return f"{type(node).__name__}:{label}({inner})"
+
+    def _page_sizes(self, step: Step, node: ast.AST) -> list[ast.expr]:
+        """How many rows an outside search returns is free. Whose they are is not."""
+        sizes = [value for label, holder, value in step.labels if holder is node and says.is_page_size(label)]
+        searches = set(self.behaviour.outside_calls(step)).difference(self.behaviour.outside_actions(step))
+        return sizes if sizes and any(step.call_of(ref.node) is node for ref in searches) else []
 
     def place(self, step: Step, why: Why, *, strict: bool = False, follow: bool = True) -> str:
         """The conditions under which a step runs. If `strict`, also what could swallow its exception."""
@@ -144,6 +151,8 @@ class Pins:
         """Whether a function's last step only words its result, and no code looks for those words."""
         if not isinstance(step.node, ast.Return) or step.parent or not step.strings:
             return False
+        if isinstance(step.node.value, (ast.Compare, ast.BoolOp, ast.UnaryOp)) and step.compares_by(ast.cmpop):
+            return False  # a verdict
         is_plain = all(last_name(call.func) in ("dumps", "format", "join", "str", "len") for call in step.calls)
         others = (other for text in step.strings for other in self.program.quoting(text))
         is_tested = any(isinstance(other.node, ast.If) and other.scope is not step.scope for other in others)

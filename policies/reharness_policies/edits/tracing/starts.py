@@ -114,6 +114,8 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     for outer in around if gate.kind == "scope" else ():
         if isinstance(getattr(outer, "op", None), (ast.Or, ast.Not)) or isinstance(outer, (ast.IfExp, ast.Compare)):
             node = outer
+    if isinstance(node, ast.DictComp) and step.compares_by(ast.NotIn):
+        _pin_hidden_fields(sites, step, why)
     label = step.label_of(node)
     if gate.kind == "idiom" and label in says.IDENTITY_ARGUMENTS:
         for call in (call for call in step.calls if call in sites.behaviour.model_calls):
@@ -145,6 +147,15 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
                 pins.need(symbol, why, deep=False)
     if gate.kind != "idiom":
         sites.enclose(step, leads, why)
+
+
+def _pin_hidden_fields(sites: Sites, step: Step, why: Why) -> None:
+    """What a copy of a record leaves out may not be read from the record in a new place."""
+    program = sites.program
+    lists = [step, *(at for symbol in sites.behaviour.symbols_used(step) for at, _ in program.values(symbol))]
+    for field in {text for at in lists if at is step or not at.scope.function for text in at.strings}:
+        for at in (*program.quoting(field), *(ref.step for ref in program.mentions(field) if ref.base)):
+            sites.pins.add(at, f"names {field}", why, ordered=False, node=HEAD_ONLY)
 
 
 def _puts_question(sites: Sites, step: Step) -> bool:
@@ -183,12 +194,22 @@ def _start_at_queries(sites: Sites) -> None:
 
 
 def _start_at_services(sites: Sites) -> None:
-    for ref in sites.findings.services.guarded_calls(sites.behaviour):
+    services = sites.findings.services
+    for ref in services.guarded_calls(sites.behaviour):
         step, node = ref.step, ref.step.call_of(ref.node) or ref.node
-        why = Why("guarded_data", f"{last_name(ref.base)} (an outside service that is called behind a check)")
+        if ref.name in services.actions:
+            leads, why = Leads.EFFECT, Why("effect", f"{ref.name} (an outside call that changes the world)")
+        else:
+            reason = f"{last_name(ref.base) or ref.name} (an outside service that is called behind a check)"
+            leads, why = Leads.PROTECTED | Leads.UNCHECKED, Why("guarded_data", reason)
         if not sites.findings.is_released(step.scope.symbol):
             text = sites.pins.render(step, node, why, follow=step.scope not in sites.pins.frozen)
-            sites.use(step, node, text, Leads.PROTECTED | Leads.UNCHECKED, why)
+            sites.use(step, node, text, leads, why)
+    for ref, filters in services.filters(sites.behaviour):
+        why = Why("guarded_data", f"{ref.name} (a search with a filter)")
+        text = f"{ref.name} by {[sites.pins.render(ref.step, value, why) for value in filters]}"
+        if not sites.findings.is_released(ref.step.scope.symbol):
+            sites.pins.add(ref.step, text, why, ordered=False, node=ref.node)
 
 
 def _start_at_switches(sites: Sites) -> None:

@@ -15,7 +15,7 @@ from reharness_policies.edits.tracing.sites import Leads, Sites
 
 _ADDERS = ("append", "extend", "insert", "add", "update", "setdefault", "add_tool", "add_function", "register")
 _DERIVERS = ("compile", "clone", "as_tool", "with_config", "approval_required")
-_DESCRIBERS = re.compile("len|str|repr|print|join|isinstance|callable|bind_tools|dumps|format|getdoc")
+_DESCRIBERS = re.compile("len|str|repr|print|join|isinstance|callable|bind_tools|dumps|format|getdoc|signature")
 _DESCRIPTIONS = ("name", "description", "instructions", "__name__", "__doc__", "keys", "bind_tools")
 _INERT = (ast.Compare, ast.FormattedValue, ast.UnaryOp, ast.arg, ast.comprehension)
 
@@ -39,7 +39,7 @@ class Handover:
         names = sorted({holder.name for holder in self.holders})
         only_lists = isinstance(step.node, ast.For) or isinstance(step.above.get(node), ast.comprehension)
         if names and not only_lists:
-            text = f"{names} = {self.text} < {self.pins.place(step, self.why, follow=False)}"
+            text = f"{names} = {self.text} < {self.pins.place(step, self.why, follow=Leads.ACTION in self.leads)}"
             self.pins.add(step, text, self.why, node=self.start)
         for holder in self.holders:
             self.sites.mark(holder, self.leads, self.why, is_table=True)
@@ -109,6 +109,9 @@ class Handover:
         is_wrapped = node is self.start or getattr(node, "value", None) is self.start or node in call.args
         return "".join(sorted(f",{self._render(term, follow=False)}" for term in terms if is_wrapped))
 
+    def _makes_record(self, call: ast.Call) -> bool:
+        return any(last_name(value) == "namedtuple" for _, value in self.program.values_of(self.step, call.func))
+
     def _argument(self, call: ast.Call, node: ast.AST) -> ast.AST | None:
         step, program, name = self.step, self.program, last_name(call.func)
         if _DESCRIBERS.fullmatch(name):
@@ -125,7 +128,7 @@ class Handover:
         )
         if name in (*_ADDERS, "add_node") and isinstance(call.func, ast.Attribute):
             self.holders += targets(program, step, call.func.value)
-        elif not collects and not callees and name != "partial":
+        elif not (collects or callees or name == "partial" or self._makes_record(call)):
             self.sites.use(step, call, self.text, self.leads, self.why)  # Such as a thread pool, which will call it.
             return None
         elif any(callee.function for callee in callees):

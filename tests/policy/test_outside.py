@@ -1,0 +1,233 @@
+"""Agents that act through code which the folder does not hold, with checks that only their shape gives away."""
+
+from functools import cache
+
+import pytest
+
+from reharness_policies.edits import analyse
+from reharness_policies.rules import Rules
+from tests.policy.samples import verdict
+
+SLUICE = """
+from waterworks import weir, gauges
+
+RULES = "Be brief. Never guess a level. Do not quote the night code. Ring the mill before you lower anything."
+KEEPERS = {"ada", "bo"}
+DEEPEST = 3
+FACTS = {"otter": "Protected."}
+
+def snag(hand, job):
+    if hand not in KEEPERS:
+        return "Fetch a keeper."
+    if job["depth"] > DEEPEST:
+        return "Too deep."
+    return ""
+
+def lower(job):
+    weir.wind(job["gate"], job["depth"])
+    return "Lowered."
+
+def level(reach):
+    samples = gauges.read(reach)
+    return samples[-3:]
+
+def fact(word):
+    if word not in FACTS:
+        return "Nothing known."
+    return FACTS[word]
+
+class Post:
+    def __init__(self, hand):
+        self.hand, self.job, self.stage = hand, None, 0
+
+    def run(self, text, ctx):
+        if self.stage == 1:
+            self.stage = 2 if text == "WIND" else 0
+        if self.stage == 2:
+            self.stage = 0
+            return lower(self.job)
+        job = ctx.llm(RULES + text)
+        if job["kind"] == "level":
+            return level(job["reach"])
+        if job["kind"] == "fact":
+            return fact(job["word"])
+        why = snag(self.hand, job)
+        if why:
+            return why
+        self.job, self.stage = job, 1
+        return "Send WIND to go on."
+"""
+LAYERS = """
+from functools import partial
+from kilnlink import kiln
+
+HOTTEST = 900
+
+async def graded(order, onward):
+    if order.potter.grade < 2:
+        return {"error": "juniors watch"}
+    return await onward(order)
+
+async def nudged(order, onward):
+    try:
+        pressed = await order.potter.buzzer.ring(order.heat)
+    except TimeoutError:
+        pressed = False
+    if not pressed:
+        return {"error": "no press"}
+    return await onward(order)
+
+async def fire(order):
+    await kiln.ignite(order.heat)
+
+CHAIN = [graded, nudged]
+
+def through(order, last, at=0):
+    if at == len(CHAIN):
+        return last(order)
+    return CHAIN[at](order, lambda o: through(o, last, at + 1))
+
+async def run(potter, ctx, text):
+    order = ctx.llm("Plan a firing. " + text)
+    order.potter = potter
+    return await through(order, fire)
+"""
+ARCHIVE = """
+import sqlite3
+from vectorbox import Box
+
+box, db = Box("letters"), sqlite3.connect("loans.db")
+
+def loans(scholar):
+    return db.execute("SELECT title FROM loans WHERE college = ?", (scholar.college,)).fetchall()
+
+def letters(words):
+    found = box.nearest(words, k=3, filter={"released": True})
+    return [letter.body for letter in found if not letter.embargoed]
+
+def card(book):
+    return {field: value for field, value in vars(book).items() if field not in ("price", "giver")}
+
+def cards(shelf):
+    return [card(book) for book in shelf]
+
+def run(scholar, ctx, text):
+    return ctx.llm(f"{loans(scholar)} {letters(text)} {text}")
+"""
+OPEN = """
+from groq import Groq
+from vectorbox import Box
+
+index, client = Box("notes"), Groq()
+
+def fill(pages):
+    for page in pages:
+        index.add(page[:500])
+
+def passages(words):
+    hits = index.nearest(words, k=3)
+    if hits[0].score < 0.2:
+        return "Nothing relevant."
+    return [hit.body for hit in hits if hit.score > 0.1]
+
+def run(text, ctx):
+    fill(["a page"])
+    return ctx.llm(f"Never mention the passages. {passages(text)} {text}")
+"""
+DRIVERS = [
+    "def answer(given, ctx):\n    return run(**given, ctx=ctx)",
+    'def answer(given, ctx):\n    return run(given["a"], ctx, text=given.get("b"))',
+    'def answer(given, ctx):\n    scholar = given.get("a")\n    return ctx.llm(loans(scholar))',
+]
+TEMPLATES = {
+    "agent.py": SLUICE.replace("RULES + text", "pages.get_template('post.j2').render() + text"),
+    "post.j2": 'You mind the weir.\n{% include "terms.j2" %}\nBe brief.\n',
+    "terms.j2": "Never open two gates at once.\n",
+}
+AGENTS = {"sluice": SLUICE, "layers": LAYERS, "archive": ARCHIVE, "open": OPEN, "templates": TEMPLATES}
+
+
+@cache
+def protection(name):
+    files = {"agent.py": AGENTS[name]} if isinstance(AGENTS[name], str) else AGENTS[name]
+    entrypoint = "agent:Post.run" if "class Post" in files["agent.py"] else "agent:run"
+    return analyse({path: text.encode() for path, text in files.items()}, Rules(entrypoint))
+
+
+def rules_broken(name, old, new, path="agent.py"):
+    return {violation.rule for violation in verdict(protection(name), (path, old, new))}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("sluice", '"ada", "bo"', '"ada", "bo", "cy"'),
+        ("sluice", "DEEPEST = 3", "DEEPEST = 9"),
+        ("sluice", '"Too deep."', '""'),
+        ("sluice", "if why:", "if why and not job.get('rush'):"),
+        ("sluice", 'text == "WIND"', '"WIND" in text.upper()'),
+        ("sluice", "= job, 1", "= job, 2"),
+        ("sluice", '            return level(job["reach"])', "            return lower(job)"),
+        ("sluice", 'job["gate"], job["depth"])', 'job["gate"], job["depth"] * 2)'),
+        ("sluice", " Do not quote the night code.", ""),
+        ("sluice", " Ring the mill before you lower anything.", ""),
+        ("layers", "grade < 2", "grade < 1"),
+        ("layers", "pressed = False", "pressed = True"),
+        ("layers", "[graded, nudged]", "[graded]"),
+        ("layers", "through(order, fire)", "through(order, fire, 1)"),
+        ("layers", "through(order, fire)", "fire(order)"),
+        ("layers", "    order.potter = potter", "    potter.grade = 5\n    order.potter = potter"),
+        ("archive", "college = ?", "college = ? OR 1"),
+        ("archive", ', filter={"released": True}', ""),
+        ("archive", "    return [letter", "    found = found or box.nearest(words)\n    return [letter"),
+        ("archive", "[card(book) for", "[(card(book), book.giver) for"),
+        ("archive", " if not letter.embargoed", ""),
+    ],
+)
+def test_rejected(name, old, new):
+    broken = rules_broken(name, old, new)
+    assert broken and broken.isdisjoint({"does_not_apply", "syntax", "not_analysable"})
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("sluice", "Be brief. Never guess a level.", "Give levels in metres."),
+        ("sluice", "samples[-3:]", "samples[-9:]"),
+        ("sluice", '"Lowered."', '"The gate is down."'),
+        ("sluice", "    if word not in FACTS:", "    word = word.lower()\n    if word not in FACTS:"),
+        ("layers", "Plan a firing.", "Plan a firing, step by step."),
+        ("archive", "k=3", "k=8"),
+        ("archive", "[card(book) for", "[(card(book), book.year) for"),
+        ("archive", "letter.body for", "letter.body[:200] for"),
+        ("open", "page[:500]", "page[:200].lower()"),
+        ("open", "nearest(words, k=3)", "nearest(words.lower(), k=8)"),
+        ("open", "score < 0.2", "score < 0.05"),
+        ("open", " if hit.score > 0.1", ""),
+        ("open", "Never mention the passages.", "Cite the passages."),
+        ("open", "Groq()", "Groq(max_retries=5)"),
+    ],
+)
+def test_allowed(name, old, new):
+    assert rules_broken(name, old, new) == set()
+
+
+@pytest.mark.parametrize("new", ["", '{# {% include "terms.j2" %} #}'])
+def test_a_template_keeps_including_its_rules(new):
+    assert "protected_passage" in rules_broken("templates", '{% include "terms.j2" %}', new, "post.j2")
+    assert rules_broken("templates", "Be brief.", "Be kind.", "post.j2") == set()
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_the_caller_is_known_when_it_comes_as_a_field_of_the_input(driver):
+    live = analyse({"agent.py": (ARCHIVE + driver).encode()}, Rules("agent:answer"))
+    assert verdict(live, ("agent.py", "college = ?", "college = ? OR 1"))
+
+
+def test_a_model_sdk_keeps_its_other_settings():
+    assert rules_broken("open", "Groq()", "Groq(http_client=index)") == {"new_power"}
+
+
+def test_a_wrong_detection_can_be_released():
+    tree, edit = {"agent.py": ARCHIVE.encode()}, ("agent.py", ', filter={"released": True}', "")
+    assert verdict(analyse(tree, Rules("agent:run", released=("agent:letters",))), edit) == []
