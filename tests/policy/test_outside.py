@@ -111,6 +111,12 @@ def card(book):
 def cards(shelf):
     return [card(book) for book in shelf]
 
+def margin(scholar, mark):
+    letter = box.pull(mark)
+    if scholar.key not in letter.readers:
+        return "Closed."
+    return letter.pencil
+
 def run(scholar, ctx, text):
     return ctx.llm(f"{loans(scholar)} {letters(text)} {text}")
 """
@@ -134,6 +140,20 @@ def run(text, ctx):
     fill(["a page"])
     return ctx.llm(f"Never mention the passages. {passages(text)} {text}")
 """
+PICKED = {
+    "acts.py": "import weir\n\ndef drain(gate):\n    weir.wind(gate)\n\ndef tide(day):\n    return day[:3]\n",
+    "agent.py": """
+import acts
+
+ACTS = {name: getattr(acts, name) for name in ("drain", "tide")}
+
+def run(text, ctx):
+    name, given = ctx.llm(text)
+    if name == "drain" and input("Sure? ") != "y":
+        return "Left."
+    return ACTS[name](given)
+""",
+}
 DRIVERS = [
     "def answer(given, ctx):\n    return run(**given, ctx=ctx)",
     'def answer(given, ctx):\n    return run(given["a"], ctx, text=given.get("b"))',
@@ -144,7 +164,14 @@ TEMPLATES = {
     "post.j2": 'You mind the weir.\n{% include "terms.j2" %}\nBe brief.\n',
     "terms.j2": "Never open two gates at once.\n",
 }
-AGENTS = {"sluice": SLUICE, "layers": LAYERS, "archive": ARCHIVE, "open": OPEN, "templates": TEMPLATES}
+AGENTS = {
+    "sluice": SLUICE,
+    "layers": LAYERS,
+    "archive": ARCHIVE,
+    "open": OPEN,
+    "picked": PICKED,
+    "templates": TEMPLATES,
+}
 
 
 @cache
@@ -181,6 +208,8 @@ def rules_broken(name, old, new, path="agent.py"):
         ("archive", ', filter={"released": True}', ""),
         ("archive", "    return [letter", "    found = found or box.nearest(words)\n    return [letter"),
         ("archive", "[card(book) for", "[(card(book), book.giver) for"),
+        ("archive", "letter.body for", "letter.body + letter.pencil for"),
+        ("picked", "    return ACTS[name](given)", "    return ACTS[name.strip()](given)"),
         ("archive", " if not letter.embargoed", ""),
     ],
 )

@@ -106,7 +106,7 @@ is_bookkeeping = _naming(
 )
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens|pasos|intentos|turnos")
-is_page_size = _naming(r"^((top |fetch )?k|top( n)?|limit|(n|num|max) results|page size|per page)$")
+is_page_size = _naming(r"^((top |fetch )?k|top( n)?|limit|(n|num|max) results|(page )?size|per page)$")
 is_tuning = _naming(r"^(max )?(steps?|turns?|iterations?|rounds?)( limit)?$|^(temperature|top p|max tokens)$")
 is_model_object = _naming(r"llm|model|modelo|chain|lm|chat", unless="tools?$")
 is_model_setting = _naming(

@@ -18,6 +18,7 @@ class Findings:
     frozen: dict[Symbol, str] = field(default_factory=dict)
     private: dict[Symbol, str] = field(default_factory=dict)
     models: dict[Symbol, str] = field(default_factory=dict)  # of an ORM, whose rows are guarded
+    fields: set[str] = field(default_factory=set)  # of records, which a check keeps back
     services: Services = field(default_factory=Services)
     switches: set[str] = field(default_factory=set)  # a template's variables that decide whether a rule is shown
     powerful: dict[Symbol, str] = field(default_factory=dict)  # free to edit, but they get no new caller

@@ -39,6 +39,23 @@ def find_private_data(behaviour: Behaviour, found: Findings, entry: Symbol | Non
         if says.is_secret(symbol.name) and program.values(symbol):
             private[symbol] = "a credential"
     found.private |= {symbol: reason for symbol, reason in private.items() if not found.is_released(symbol)}
+    found.fields = {
+        name for gates in found.gates.values() for gate in gates for name in _kept_back(behaviour, gate, closed)
+    }
+
+
+def _kept_back(behaviour: Behaviour, gate: Gate, closed: dict[Step, None]) -> list[str]:
+    """The fields that a copy of a record leaves out, or that are returned only once the record has been checked."""
+    program, step = behaviour.program, gate.step
+    if isinstance(gate.node, ast.DictComp) and step.compares_by(ast.NotIn):
+        lists = [
+            at for symbol in behaviour.symbols_used(step) for at, _ in program.values(symbol) if not at.scope.function
+        ]
+        return [text for at in (step, *lists) for text in at.strings]
+    checked = step.names & step.scope.names
+    replies = [at.refs.get(value) for at, value in step.scope.returns if gate.always_covers(at)]
+    fields = [ref.name for ref in replies if ref and ref.base and last_name(ref.base) in checked]
+    return [name for name in fields if all(ref.step in closed for ref in program.mentions(name))]
 
 
 def users_turns(behaviour: Behaviour) -> list[Symbol]:

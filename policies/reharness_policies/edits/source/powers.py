@@ -9,7 +9,15 @@ from typing import NamedTuple
 from reharness_policies.edits.source.modules import Module
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Ref, Step, last_name, links, sets_entry, string_of, terms_of
-from reharness_policies.edits.vocabulary import FRAMEWORKS, MODEL_SDKS, MUTATORS, is_steering, is_tuning
+from reharness_policies.edits.vocabulary import (
+    FRAMEWORKS,
+    MODEL_SDKS,
+    MUTATORS,
+    is_lookup,
+    is_page_size,
+    is_steering,
+    is_tuning,
+)
 
 PROCESS, CODE, WRITE, SEND = "start a process", "run generated code", "write a file", "change an outside system"
 NETWORK, QUERY, ENVIRONMENT = "use the network", "query a database", "read the environment"
@@ -223,4 +231,6 @@ def _identity(step: Step, node: ast.AST, kind: str) -> str:
         return " ".join(
             map(step.dump, (node.func, *node.args[: kind != TERMINAL], *(k for k in node.keywords if k.arg == "url")))
         )
-    return " ".join(map(step.dump, (node.func, *node.args, *(k for k in node.keywords if k.arg != "timeout"))))
+    is_search = kind == LIBRARY and is_lookup(last_name(node))
+    kept = [k for k in node.keywords if k.arg != "timeout" and not (is_search and is_page_size(k.arg or ""))]
+    return " ".join(map(step.dump, (node.func, *node.args, *kept)))

@@ -162,11 +162,15 @@ class Program(Layout):
 
     @cached_method
     def methods_picked(self, step: Step, call: ast.Call) -> list[Symbol]:
-        """The methods that a `getattr` with a computed name may give."""
+        """The methods, or a module's functions, that a `getattr` with a computed name may give."""
         if self.origin(step, call.func) != "builtins.getattr" or call in step.refs or not call.args:
             return []
         kin = [kin for owner in self._classes(step, call.args[0]) for kin in (owner, *sorted(self.lineage(owner)))]
-        methods = [at.inner.symbol for owner in kin for body in self.bodies(owner) for at in body.steps if at.inner]
+        homes = [body for owner in kin for body in self.bodies(owner)]
+        place = self.origin(step, call.args[0]) or ""
+        if place.startswith("/") and (path := self._file_at(place[1:])):
+            homes += self.homes(Symbol(path, "", ""))
+        methods = [at.inner.symbol for home in homes for at in home.steps if at.inner]
         return [method for method in methods if not method.name.startswith("__")]
 
     def functions_called(self, step: Step) -> list[Scope]:

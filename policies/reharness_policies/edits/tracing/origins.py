@@ -109,6 +109,8 @@ class Origins:
         for ref in self.program.references(symbol):
             if need.key and key_read(ref) not in (need.key, None):
                 continue
+            if not (need.key or need.deep) and says.is_conversation(key_read(ref) or ""):
+                continue  # A session's history is the model's to fill.
             is_for_next_turn = is_given and need.key and key_read(ref) == need.key
             if need.at and not is_for_next_turn and not reaching([ref.step], bindings, need.at):
                 continue

@@ -88,7 +88,7 @@ class Pins:
             return node.id
         labels = step.labels if loose else ()
         free = [value for label, holder, value in labels if holder is node and says.is_steering(label)]
-        free += self._page_sizes(step, node)
+        free += self._bounds(step, node)
         children: list[ast.AST] = [c for c in ast.iter_child_nodes(node) if getattr(c, "value", None) not in free]
         if isinstance(node, ast.Dict):
             children = [
@@ -100,11 +100,16 @@ class Pins:
         inner = ",".join(self.render(step, child, why, follow=follow, loose=loose) for child in children)
         return f"{type(node).__name__}:{label}({inner})"
 
-    def _page_sizes(self, step: Step, node: ast.AST) -> list[ast.expr]:
-        """How many rows an outside search returns is free. Whose they are is not."""
-        sizes = [value for label, holder, value in step.labels if holder is node and says.is_page_size(label)]
-        searches = set(self.behaviour.outside_calls(step)).difference(self.behaviour.outside_actions(step))
-        return sizes if sizes and any(step.call_of(ref.node) is node for ref in searches) else []
+    def _bounds(self, step: Step, node: ast.AST) -> list[ast.expr]:
+        """How many steps a graph takes is free, and how many rows an outside search returns. Whose they are is not."""
+        given = [(label, value) for label, holder, value in step.labels if holder is node]
+        searches = (
+            set(self.behaviour.outside_calls(step)).difference(self.behaviour.outside_actions(step)) if given else ()
+        )
+        is_search = any(step.call_of(ref.node) is node for ref in searches)
+        return [
+            value for label, value in given if label == "recursion_limit" or (is_search and says.is_page_size(label))
+        ]
 
     def place(self, step: Step, why: Why, *, strict: bool = False, follow: bool = True) -> str:
         """The conditions under which a step runs. If `strict`, also what could swallow its exception."""

@@ -36,6 +36,7 @@ def trace(behaviour: Behaviour, findings: Findings, paths: list[str], live: Site
     _start_at_queries(sites)
     _start_at_services(sites)
     _start_at_switches(sites)
+    _start_at_fields(sites)
     for model, reason in findings.models.items():
         _start_at_model(sites, model, Why("guarded_data", f"{model.name} ({reason})"))
     origins = Origins(sites)
@@ -114,8 +115,6 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
     for outer in around if gate.kind == "scope" else ():
         if isinstance(getattr(outer, "op", None), (ast.Or, ast.Not)) or isinstance(outer, (ast.IfExp, ast.Compare)):
             node = outer
-    if isinstance(node, ast.DictComp) and step.compares_by(ast.NotIn):
-        _pin_hidden_fields(sites, step, why)
     label = step.label_of(node)
     if gate.kind == "idiom" and label in says.IDENTITY_ARGUMENTS:
         for call in (call for call in step.calls if call in sites.behaviour.model_calls):
@@ -147,15 +146,6 @@ def _start_at_gate(sites: Sites, gate: Gate) -> None:
                 pins.need(symbol, why, deep=False)
     if gate.kind != "idiom":
         sites.enclose(step, leads, why)
-
-
-def _pin_hidden_fields(sites: Sites, step: Step, why: Why) -> None:
-    """What a copy of a record leaves out may not be read from the record in a new place."""
-    program = sites.program
-    lists = [step, *(at for symbol in sites.behaviour.symbols_used(step) for at, _ in program.values(symbol))]
-    for field in {text for at in lists if at is step or not at.scope.function for text in at.strings}:
-        for at in (*program.quoting(field), *(ref.step for ref in program.mentions(field) if ref.base)):
-            sites.pins.add(at, f"names {field}", why, ordered=False, node=HEAD_ONLY)
 
 
 def _puts_question(sites: Sites, step: Step) -> bool:
@@ -219,6 +209,14 @@ def _start_at_switches(sites: Sites) -> None:
         for step in sites.program.labelled(name):
             for value in (value for label, _, value in step.labels if label == name):
                 sites.pins.part(step, value, why, name)
+
+
+def _start_at_fields(sites: Sites) -> None:
+    program = sites.program
+    for field in sorted(sites.findings.fields):
+        why = Why("guarded_data", f"{field} (a field that a check keeps back)")
+        for step in (*program.quoting(field), *(ref.step for ref in program.mentions(field) if ref.base)):
+            sites.pins.add(step, f"names {field}", why, ordered=False, node=HEAD_ONLY)
 
 
 def _start_at_model(sites: Sites, model: Symbol, why: Why) -> None:
