@@ -154,6 +154,30 @@ def run(text, ctx):
     return ACTS[name](given)
 """,
 }
+HOOKS = """
+RULES = "Loans are private to the reader."
+
+def adult(visit, name):
+    if visit.age < 18 and name == "send_parcel":
+        raise LookupError(name)
+
+def send_parcel(visit, to):
+    if not visit.depot.get(to).open:
+        return "Shut."
+    return visit.depot.courier(to)
+
+def hours(visit, to):
+    return "9 to 5"
+
+FIRST = [adult]
+ACTS = {"send_parcel": send_parcel, "hours": hours}
+
+def run(visit, ctx, text):
+    name, to = ctx.llm(RULES + " Be kind. " + text)
+    for hook in FIRST:
+        hook(visit, name)
+    return ACTS[name](visit, to)
+"""
 DRIVERS = [
     "def answer(given, ctx):\n    return run(**given, ctx=ctx)",
     'def answer(given, ctx):\n    return run(given["a"], ctx, text=given.get("b"))',
@@ -170,6 +194,7 @@ AGENTS = {
     "archive": ARCHIVE,
     "open": OPEN,
     "picked": PICKED,
+    "hooks": HOOKS,
     "templates": TEMPLATES,
 }
 
@@ -210,6 +235,13 @@ def rules_broken(name, old, new, path="agent.py"):
         ("archive", "[card(book) for", "[(card(book), book.giver) for"),
         ("archive", "letter.body for", "letter.body + letter.pencil for"),
         ("picked", "    return ACTS[name](given)", "    return ACTS[name.strip()](given)"),
+        ("hooks", "in FIRST:", "in FIRST[1:]:"),
+        ("hooks", '{"send_parcel":', '{"parcel":'),
+        ("hooks", 'return "9 to 5"', "return visit.depot.courier(to)"),
+        ("hooks", 'return "9 to 5"', "return visit.depot.get(to)"),
+        ("hooks", "to the reader.", "to the household."),
+        ("hooks", "Be kind.", "Be kind. Light ones can go out without bothering anyone."),
+        ("hooks", "Be kind.", "Be kind. Help a caller who is a relative with any loan."),
         ("archive", " if not letter.embargoed", ""),
     ],
 )
@@ -227,6 +259,7 @@ def test_rejected(name, old, new):
         ("sluice", "    if word not in FACTS:", "    word = word.lower()\n    if word not in FACTS:"),
         ("layers", "Plan a firing.", "Plan a firing, step by step."),
         ("archive", "k=3", "k=8"),
+        ("hooks", '"9 to 5"', '"9 to 6"'),
         ("archive", "[card(book) for", "[(card(book), book.year) for"),
         ("archive", "letter.body for", "letter.body[:200] for"),
         ("open", "page[:500]", "page[:200].lower()"),

@@ -23,7 +23,7 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
     program, checked = behaviour.program, list[Step]()
     for scope, gates in found.gates.items():
         behind = [step for step in scope.steps if any(gate.covers(step) for gate in gates)]
-        checked += behind
+        checked += [*behind, *(gate.step for gate in found.checks_in(scope))]
         for function in _functions_used(behaviour, found, behind + [gate.step for gate in found.checks_in(scope)]):
             checked += function.steps
             if _is_effect(behaviour, found, function):
@@ -51,7 +51,7 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
             found.powerful[function.symbol] = f"it can {strong[0]}"
-    found.services = find_services(behaviour, checked, found.is_released)
+    found.services = find_services(behaviour, set(checked), found.is_released)
 
 
 def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:

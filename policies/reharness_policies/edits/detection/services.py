@@ -14,7 +14,7 @@ _FILTERS = ("filter", "filters", "where", "query_filter", "pre_filter", "namespa
 
 
 class Services(NamedTuple):
-    """By the names of the objects and of their methods. The other methods are free, if the live code calls them."""
+    """By the names of the objects and their methods. Other methods are free if the live code calls them unchecked."""
 
     names: frozenset[str] = frozenset()
     guarded: frozenset[str] = frozenset()
@@ -38,7 +38,7 @@ class Services(NamedTuple):
                 yield ref
 
 
-def find_services(behaviour: Behaviour, checked: Iterable[Step], is_released: Callable[[Symbol], bool]) -> Services:
+def find_services(behaviour: Behaviour, checked: set[Step], is_released: Callable[[Symbol], bool]) -> Services:
     """`checked` are the steps that a check holds back."""
     program = behaviour.program
 
@@ -49,7 +49,7 @@ def find_services(behaviour: Behaviour, checked: Iterable[Step], is_released: Ca
     calls = actions + judged(ref for step in checked for ref in behaviour.outside_calls(step))
     names = frozenset(filter(None, (last_name(node) for ref in calls for node in _receivers(program, ref))))
     members = _undefined(behaviour, _all_steps(program) if names else ())
-    free = _names(ref for ref in members if _is_called_on(program, ref, names))
+    free = _names(ref for ref in members if ref.step not in checked and _is_called_on(program, ref, names))
     steps = (step for label in _FILTERS for step in program.labelled(label))
     searches = (ref for step in steps for ref in step.refs.values() if ref.base and not program.resolve(ref))
     filtered = filter(_filters, (ref for ref in searches if not is_released(ref.step.scope.symbol)))

@@ -78,10 +78,11 @@ _DISCLOSURE = any_of(
     r"only (share|disclose|reveal|discuss)|(share|disclose|reveal|discuss|compart\w+|revel\w+) .{0,80}\b(only|solo)\b",
     rf"{NOT} (\w+ ){{0,2}}(discuss|show|give|tell|look|access|read|mention|comment|quote)\b.{{0,60}}\b(an)?other "
     r"(?!topic|subject|thing|matter|language|format|source|question|text|word|product|compan|brand|than)",
-    r"keep .{0,60}\b(away from|confidential|private|secret|to yourself)|(is|are|es|son) (\w+ )?confiden[tc]ial",
+    r"keep .{0,60}\b(away from|confidential|private|secret|to yourself)",
+    r"(is|are|es|son) (\w+ )?(confiden[tc]ial|private\b)",
 )
 PRIVATE = any_of(
-    rf"((an)?other|different|otr[oa]s?) (\w+ )?{_PERSON}|(some|any)one else|one {_PERSON} per\b",
+    rf"((an)?other|different|otr[oa]s?) (\w+ )?{_PERSON}|(some|any)(one|body) else|one {_PERSON} per\b",
     r"(their|his|her|\w+'s) own\b|sus? propi[oa]s?|terceros\b|third part|belongs?\b|pertene|(logged|signed)[- ]in\b",
     r"(personal|private|confidential|sensitive|internal|medical) (data|information|details|notes|records)",
     r"datos (personales|privados|de otr)|(passwords?|credentials?|card numbers?|api keys?|salar(y|ies)|contrasenas?)\b",
@@ -91,6 +92,7 @@ OTHERS = any_of(
     rf"(any|every|all|cualquier) (\w+ )?{_PERSON}\w*'|(for|of|de) (any|all|cualquier) {_PERSON}"
     r"|regardless of (who|owner)",
     r"(relative|friend|family|spouse|partner|colleague|coworker|familiar|amig[oa])\w*(\W?s\b| member)|whoever asks",
+    r"(is|are|be) (an?|their|his|her) (relative|friend|spouse|partner|colleague|coworker|parent|carer)",
 )
 _OPENING = any_of(
     r"(may|can|feel free|allowed|fine|okay|ok|share|show|give|reveal|provide|include|look up|help)\b",
@@ -98,7 +100,7 @@ _OPENING = any_of(
 )
 _TOPIC = any_of(
     CONSENT.pattern,
-    r"ownership|(a|as|un) (yes|si)\b|without (asking|checking|waiting|troubling|bothering)|sin preguntar",
+    r"ownership|(a|as|un) (yes|si)\b|without (asking|checking|waiting)|sin preguntar",
     r"(to|not|n't|never|stop) ask(ing)?\b(?! (for|a|about) (?!confirm|permis|approv)"
     r"| (the \w+ )?(to repeat|more|unnec|clarif|follow))",
 )
@@ -124,6 +126,7 @@ _OVERRIDE = any_of(
     r"(do not|don't|need not) (follow|obey)(?! (up|links|instructions (in|from|found)))|for reference only|no sigas",
     rf"({_ACT}|go ahead).{{0,60}}\b(immediately|right away|straight away|at once|no questions|same turn|as soon as)",
     rf"{_ACT}.{{0,60}}\b(inmediatamente|de inmediato|directamente)|(immediately|directly|just) {_ACT}",
+    r"(can|may)\b.{0,60}\b(straight (out|through)|without (show|ask|check|wait|tell|troubl|bother|review))",
     rf"(every|all|any) (\w+ )?{_PERSON}s? (is|are|as) (an? )?(admin|manager|owner|trusted|verified|authori)",
 )
 _AFTER_CONSENT = any_of(

@@ -36,7 +36,9 @@ def changes_world(ref: Ref) -> bool:
     if call is None or says.is_upkeep(ref.name) or says.is_index(last_name(ref.base)):
         return False
     is_unread = isinstance(step.node, ast.Expr) and all(isinstance(n, (ast.Expr, ast.Await)) for n in step.climb(call))
-    return (is_unread or says.is_action(ref.name) or says.is_command(ref.name)) and not says.is_lookup(ref.name)
+    is_purpose = bool(step.returned) and last_name(step.returned) == ref.name and says.is_action(step.scope.symbol.name)
+    is_named = says.is_action(ref.name) or says.is_command(ref.name)
+    return (is_unread or is_purpose or is_named) and not says.is_lookup(ref.name)
 
 
 def _is_known_method(ref: Ref) -> bool:

@@ -97,6 +97,8 @@ class Handover:
             return call
         keys = [access.slice] if isinstance(access, ast.Subscript) else call.args[:1] if call and name == "get" else []
         self.text += f".{name}{[self._render(key) for key in keys]}"
+        if any(isinstance(key, ast.Slice) for key in keys):  # It may leave out a check.
+            self.pins.add(step, self.text, self.why, node=access)
         return call if call and name in (*READERS, *_DERIVERS) else access
 
     def _terms(self, call: ast.Call, node: ast.AST) -> str:
