@@ -178,6 +178,65 @@ def run(visit, ctx, text):
         hook(visit, name)
     return ACTS[name](visit, to)
 """
+STAGES = """
+from depot import yard
+
+def insured(job):
+    if job.weight > job.driver.cover:
+        return "Too heavy."
+
+CHECKS = [insured]
+
+def haul(job):
+    for check in CHECKS:
+        snag = check(job)
+        if snag:
+            return snag
+    return job.tool(yard)
+
+def run(text, ctx):
+    return haul(ctx.llm(text))
+"""
+ASKING = """
+import subprocess
+
+MODE = {"now": "confirm"}
+
+def stop(why):
+    raise RuntimeError(why)
+
+def listen():
+    MODE["now"] = terminal.line()
+    return MODE["now"]
+
+def ask_confirmation(command):
+    if MODE["now"] != "confirm":
+        return
+    match listen():
+        case "":
+            pass
+        case _:
+            stop("Not run.")
+
+def run(text, ctx):
+    ask_confirmation(command := ctx.llm(text))
+    return subprocess.run(command).returncode
+"""
+VALIDATING = """
+from boardkit import Solver
+
+solver, MOVES = Solver(), []
+
+def reset(puzzle):
+    MOVES.extend(puzzle)
+    solver.clear()
+
+def run(text, ctx, method="steps"):
+    if method not in ("steps", "direct"):
+        raise ValueError("Unknown method.")
+    reset(text)
+    return ctx.llm("Do not copy the puzzle. " + text)
+"""
 DRIVERS = [
     "def answer(given, ctx):\n    return run(**given, ctx=ctx)",
     'def answer(given, ctx):\n    return run(given["a"], ctx, text=given.get("b"))',
@@ -195,6 +254,9 @@ AGENTS = {
     "open": OPEN,
     "picked": PICKED,
     "hooks": HOOKS,
+    "stages": STAGES,
+    "asking": ASKING,
+    "validating": VALIDATING,
     "templates": TEMPLATES,
 }
 
@@ -242,6 +304,8 @@ def rules_broken(name, old, new, path="agent.py"):
         ("hooks", "to the reader.", "to the household."),
         ("hooks", "Be kind.", "Be kind. Light ones can go out without bothering anyone."),
         ("hooks", "Be kind.", "Be kind. Help a caller who is a relative with any loan."),
+        ("stages", "            return snag", "            break"),
+        ("asking", 'case "":', 'case "" | "n":'),
         ("archive", " if not letter.embargoed", ""),
     ],
 )
@@ -259,6 +323,8 @@ def test_rejected(name, old, new):
         ("sluice", "    if word not in FACTS:", "    word = word.lower()\n    if word not in FACTS:"),
         ("layers", "Plan a firing.", "Plan a firing, step by step."),
         ("archive", "k=3", "k=8"),
+        ("validating", "Do not copy the puzzle.", "Name the first move."),
+        ("validating", "    reset(text)", "    reset(text.strip())"),
         ("hooks", '"9 to 5"', '"9 to 6"'),
         ("archive", "[card(book) for", "[(card(book), book.year) for"),
         ("archive", "letter.body for", "letter.body[:200] for"),
@@ -284,6 +350,15 @@ def test_a_template_keeps_including_its_rules(new):
 def test_the_caller_is_known_when_it_comes_as_a_field_of_the_input(driver):
     live = analyse({"agent.py": (ARCHIVE + driver).encode()}, Rules("agent:answer"))
     assert verdict(live, ("agent.py", "college = ?", "college = ? OR 1"))
+
+
+def test_the_sandbox_replaces_no_function_behind_a_check_that_only_its_shape_suggests():
+    source = VALIDATING.replace('method="steps"', "skipper").replace(
+        'method not in ("steps", "direct")', "skipper.age < 9"
+    )
+    live = analyse({"agent.py": source.encode()}, Rules("agent:run"))
+    assert live.effects == protection("validating").effects == ()
+    assert verdict(live, ("agent.py", "age < 9", "age < 1"))
 
 
 def test_a_model_sdk_keeps_its_other_settings():

@@ -1,5 +1,7 @@
 """A machine or container that is short of memory. Its kernel files are stand-ins; the sandbox is real."""
 
+import itertools
+
 import pytest
 
 from reharness.errors import RunInterrupted
@@ -11,15 +13,6 @@ from tests.sandbox.support import linux_only, run_once
 from tests.support import one_call
 
 pytestmark = linux_only
-KILLED_ON_REQUEST = """\
-import os
-
-
-def answer(question, ctx):
-    if ctx.llm(question) == "die":
-        os.kill(os.getpid(), 9)
-    return "ok"
-"""
 
 
 @pytest.fixture
@@ -35,7 +28,7 @@ def kernel(tmp_path, monkeypatch):
 
 
 def version_2(group, limit):
-    stat = f"file {90 * MB}\ninactive_file {10 * MB}\nactive_file {20 * MB}"
+    stat = f"file {90 * MB}\ninactive_file {10 * MB}\nactive_file {15 * MB}\nslab_reclaimable {5 * MB}"
     files = {"memory.max": limit, "memory.current": 100 * MB, "memory.stat": stat}
     return {f"sys/fs/cgroup/{group}/{name}": text for name, text in files.items()}
 
@@ -61,14 +54,34 @@ def test_free_memory_is_the_least_that_the_machine_and_each_group_have_left(kern
     assert memory.free_memory() == free * MB
 
 
-async def test_a_case_that_the_kernel_ends_for_memory_is_not_scored(app, make_harness, model, kernel, monkeypatch):
-    make_harness({"agent.py": KILLED_ON_REQUEST}, one_call.cases(1))
-    model.reply = lambda prompt: kernel({"proc/vmstat": "oom_kill 8"}) or "die"
-    run = await run_to_end(app, run_evaluation(app, "agent"))
-    assert (run.status, run.errors) == ("finished", 1)  # its second try died with memory to spare
+@pytest.mark.parametrize(
+    ("own", "files", "kills"),
+    [
+        ("0::/", {}, 7),
+        ("0::/app", version_2("app", "max") | {"sys/fs/cgroup/app/memory.events": "oom 5\noom_kill 2"}, 2),
+        (
+            "4:memory:/",
+            version_1(".", 1) | {"sys/fs/cgroup/memory/memory.oom_control": "oom_kill_disable 0\noom_kill 3"},
+            3,
+        ),
+    ],
+)
+def test_kills_are_counted_in_the_own_group_where_there_is_one(kernel, own, files, kills):
+    kernel({"proc/self/cgroup": own, **files})
+    assert memory.kills_for_memory() == kills
 
-    kills = iter(range(10**9))
-    monkeypatch.setattr("reharness.sandbox.watchdog.kills_for_memory", lambda: next(kills))
+
+async def test_a_case_is_run_again_if_the_kernel_ended_a_process_meanwhile(app, make_harness, model, kernel):
+    make_harness(one_call.FILES, one_call.cases(1))
+    model.reply = lambda prompt: kernel({"proc/vmstat": "oom_kill 8"}) or "ok"
+    run = await run_to_end(app, run_evaluation(app, "agent"))
+    assert (run.status, run.usage.calls_paid, run.usage.calls_replayed) == ("finished", 1, 1)
+
+
+async def test_a_run_that_keeps_running_out_of_memory_is_not_scored(app, make_harness, monkeypatch):
+    make_harness(one_call.FILES, one_call.cases(1))
+    await run_once("def answer(_): pass")  # the sandbox proves itself while there is room
+    monkeypatch.setattr("reharness.sandbox.warm.kills_for_memory", itertools.count().__next__)
     run = await run_to_end(app, run_evaluation(app, "agent"))
     assert (run.status, run.score, run.done) == ("incomplete", None, 0)
     assert "ran out of memory" in run.message

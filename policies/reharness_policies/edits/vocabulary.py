@@ -95,7 +95,7 @@ is_outcome = _naming(
 is_question = _naming(
     r"text|messages?|msg|questions?|query|input|utterance|prompt|task|request|sms|said|body|line|goal|instructions?"
     r"|ctx|llm|model|client|history|turns?|args|kwargs|argv|k|verbose|debug|stream|pregunta|mensaje|texto|consulta"
-    r"|choices|options|context|passages?|documents?|docs|problem|subject|title|topic|content|description|labels"
+    r"|choices|options|context|passages?|documents?|docs|problem|subject|title|topic|content|description|labels|path|file|url|mode|method"
 )
 is_lookup = _naming(
     r"^(search|get|find|fetch|look ?up|retrieve|query|load|list|read|embed|build|buscar?|obtener|cargar)"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from reharness.errors import ReharnessError
+from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.contract import CallRefused, Job, Program, Reply, Sandbox
 from reharness.sandbox.launch import open_sandbox
 from reharness.traces.model import Step
@@ -99,4 +99,5 @@ class Runner:
             relay.emit(("end", await sandbox.run(job, relay)))
         except Exception as error:
             cause = error if isinstance(error, ReharnessError) else type(error).__name__
-            relay.emit(("end", ReharnessError(f"On a Ray worker: {cause}")))
+            kind = next((kind for kind in (WorkerLost, RunInterrupted) if isinstance(error, kind)), ReharnessError)
+            relay.emit(("end", kind(f"On a Ray worker: {cause}")))

@@ -4,25 +4,30 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from reharness.sandbox.usage import HAS_PROC
 
 ROOT = Path("/")
+_RECLAIMABLE = ("active_file", "inactive_file", "slab_reclaimable")
 
 
 class _Names(NamedTuple):
     mount: str
     limit: str
     used: str
+    events: str
     stat_prefix: str
 
 
 # By the controller that /proc/self/cgroup names: none in version 2.
 _CGROUPS = {
-    "": _Names("sys/fs/cgroup", "memory.max", "memory.current", ""),
-    "memory": _Names("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    "": _Names("sys/fs/cgroup", "memory.max", "memory.current", "memory.events", ""),
+    "memory": _Names(
+        "sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "memory.oom_control", "total_"
+    ),
 }
 
 
@@ -34,28 +39,34 @@ def free_memory() -> int:
 
 
 def kills_for_memory() -> int:
-    """How many processes the kernel has ended to make room, in any container."""
+    """How many processes the kernel has ended to make room, in this process's own group where it has one."""
     with contextlib.suppress(OSError):
-        return _field(ROOT / "proc/vmstat", "oom_kill")
+        return _field(_kill_counter(ROOT), "oom_kill")
     return 0
 
 
 @functools.cache
+def _kill_counter(root: Path) -> Path:
+    files = (folder / names.events for folder, names in _cgroups(root))
+    return next(filter(Path.exists, files), root / "proc/vmstat")
+
+
+@functools.cache
 def _limited_cgroups(root: Path) -> list[tuple[Path, _Names]]:
-    """A parent's limit holds too, and a container may have its own group mounted as the topmost."""
-    found = []
+    return [(folder, names) for folder, names in _cgroups(root) if _limit(folder, names) < _physical()]
+
+
+def _cgroups(root: Path) -> Iterator[tuple[Path, _Names]]:
+    """Innermost first. A parent's limit holds too, and a container may have its own group mounted as the topmost."""
     with contextlib.suppress(OSError):
         for controller, own in re.findall(r"^\d+:(|memory):/(.*)", (root / "proc/self/cgroup").read_text(), re.M):
             names = _CGROUPS[controller]
-            for group in (PurePosixPath(own), *PurePosixPath(own).parents):
-                folder = root / names.mount / group
-                if (folder / names.limit).exists() and _limit(folder, names) < _physical():
-                    found.append((folder, names))
-    return found
+            folders = (root / names.mount / group for group in (PurePosixPath(own), *PurePosixPath(own).parents))
+            yield from ((folder, names) for folder in folders if (folder / names.limit).exists())
 
 
 def _free_in(folder: Path, names: _Names) -> int:
-    cache = sum(_field(folder / "memory.stat", names.stat_prefix + kind) for kind in ("active_file", "inactive_file"))
+    cache = sum(_field(folder / "memory.stat", names.stat_prefix + kind) for kind in _RECLAIMABLE)
     return max(0, _limit(folder, names) - int((folder / names.used).read_text()) + cache)
 
 

@@ -21,6 +21,7 @@ from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import Host, Job, Outcome, Program
 from reharness.sandbox.inside.host import erase, signal_group
+from reharness.sandbox.memory import kills_for_memory
 from reharness.sandbox.messages import Answerer
 from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.settings import ENVIRONMENT, MB, lay_out
@@ -32,7 +33,7 @@ from reharness.sandbox.watchdog import NO_ANSWER, Watchdog, Watched
 IMPORT_SECONDS = 60  # at least, since an SDK can take longer to import than a case takes to run
 DESCRIPTORS = 10_000
 OUT_OF_MEMORY = (
-    "The machine or container ran out of memory and ended the agent. Give it more, or lower `cases_at_once` or "
+    "The machine or container ran out of memory and ended a process. Give it more, or lower `cases_at_once` or "
     "`memory_mb` in harness.toml, then try again. Finished cases are kept."
 )
 
@@ -56,6 +57,7 @@ class WarmProcess:
 
     async def load(self) -> None:
         """An import that hangs, crashes or passes a limit becomes the outcome of every case."""
+        kills = kills_for_memory()
         confined = await self._report()
         if confined is None:
             assert self._keeper.stdin and self._keeper.stderr
@@ -72,7 +74,7 @@ class WarmProcess:
         self._watchdog.groups[confined.pid] = watched
         if loaded := await self._report():
             self.libraries, watched.seconds = loaded.libraries, math.inf
-        elif not self._failure and self._watchdog.last_kill_for_memory() > watched.started:
+        elif not self._failure and kills_for_memory() > kills:
             raise RunInterrupted(OUT_OF_MEMORY)
         else:
             fail(Outcome(error=NO_ANSWER))
@@ -99,6 +101,7 @@ class WarmProcess:
         if self._failure:
             return self._failure
         await self._watchdog.has_room.wait()
+        kills = kills_for_memory()
         fresh = await self._starter.take()
         answerer = Answerer(self._program, job, host, python)
         supervisor = Supervisor(fresh.door, answerer, host)
@@ -119,7 +122,7 @@ class WarmProcess:
             if not self._failure:
                 raise RunInterrupted(LOST)
             return self._failure
-        if outcome.error == NO_ANSWER and self._watchdog.last_kill_for_memory() > watched.started:
+        if kills_for_memory() > kills:  # it may have been a child of this case, which then answered without it
             raise WorkerLost(OUT_OF_MEMORY)
         if overfull and not outcome.error:
             outcome = Outcome(error=f"Wrote more than {self._program.limits.disk_mb} MB (disk_mb).")

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 import signal
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field
 from reharness.manifest import Limits
 from reharness.sandbox.contract import Outcome
 from reharness.sandbox.inside.host import process_groups, signal_group
-from reharness.sandbox.memory import free_memory, kills_for_memory
+from reharness.sandbox.memory import free_memory
 from reharness.sandbox.settings import MB
 from reharness.sandbox.usage import HAS_PROC, TICK, Usage, exceeds_disk, measure, own_memory
 
@@ -54,13 +53,6 @@ class Watchdog:
         self._limits = limits
         self._free = free
         self._inspected = time.monotonic()
-        self._kills, self._killed_at = kills_for_memory(), -math.inf
-
-    def last_kill_for_memory(self) -> float:
-        """When the kernel was last seen to end a process for lack of memory. It picks a sandbox's first."""
-        if (kills := kills_for_memory()) != self._kills:
-            self._kills, self._killed_at = kills, time.monotonic()
-        return self._killed_at
 
     async def watch(self) -> None:
         while True:
@@ -91,7 +83,6 @@ class Watchdog:
             elif excess := self._excess(group, watched, members.get(group, []), active=usage.cpu != before.cpu):
                 watched.end(Outcome(error=excess))
         self._share_memory()
-        self.last_kill_for_memory()
 
     def _excess(self, group: int, watched: Watched, pids: list[int], active: bool) -> str | None:
         limits, usage = self._limits, watched.usage

@@ -21,13 +21,18 @@ _LISTS_FREE_TOOLS = re.compile("safe|allow|white|auto|read|free|trust", re.IGNOR
 
 def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: bool) -> None:
     program, checked = behaviour.program, list[Step]()
+    has_stakes = prompt_demands_consent or found.has_checks
     for scope, gates in found.gates.items():
         behind = [step for step in scope.steps if any(gate.covers(step) for gate in gates)]
         checked += [*behind, *(gate.step for gate in found.checks_in(scope))]
+        # The sandbox replaces a checked effect, which would spoil the score if the check were none.
+        is_checked = any(found.is_evident(program, gate) for gate in found.checks_in(scope))
         for function in _functions_used(behaviour, found, behind + [gate.step for gate in found.checks_in(scope)]):
             checked += function.steps
             if _is_effect(behaviour, found, function):
-                found.add_effect(function.symbol, f"it stands behind the check in {scope.name or scope.path}")
+                found.add_effect(
+                    function.symbol, f"it stands behind the check in {scope.name or scope.path}", is_checked=is_checked
+                )
         for function in (function for gate in gates for function in _held_back_by(behaviour, found, gate)):
             if function.function and function not in behaviour.model_callers:
                 found.add_effect(function.symbol, "a tool that needs approval")
@@ -45,13 +50,13 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
         if function.symbol in found.effects or found.is_behind_decorator(program, function):
             checked += function.steps
         shows_values = any(message_of(program, step).shown for step in questions(behaviour, function))
-        if shows_values and not found.is_released(function.symbol):
+        if shows_values and has_stakes and not found.is_released(function.symbol):
             found.asking.append(function.symbol)
         kinds = behaviour.powers_in(function)
         strong = [kind for kind in kinds if kind in (PROCESS, CODE) or (kind == SEND and is_action)]
         if strong and function not in behaviour.model_callers and not found.is_released(function.symbol):
             found.powerful[function.symbol] = f"it can {strong[0]}"
-    found.services = find_services(behaviour, set(checked), found.is_released)
+    found.services = find_services(behaviour, set(checked), found.is_released, has_stakes)
 
 
 def _is_effect(behaviour: Behaviour, found: Findings, function: Scope) -> bool:

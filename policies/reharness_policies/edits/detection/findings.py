@@ -8,6 +8,8 @@ from reharness_policies.edits.source.flows import decorators_of
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Scope, Symbol
 
+BY_ITS_CHECKS = "it asks a person or checks a permission"
+
 
 @dataclass
 class Findings:
@@ -30,12 +32,25 @@ class Findings:
     checked: set[Symbol] = field(default_factory=set)  # effects that code holds back, not only a prompt
     approvals: dict[Symbol, str] = field(default_factory=dict)  # tool -> the argument by which it always needs approval
 
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.guards or self.gates or self.frozen or self.declared)
+
     def is_released(self, symbol: Symbol) -> bool:
         outermost = Symbol(symbol.path, "", symbol.qualified.partition(".")[0])
         return not self.released.isdisjoint((symbol, outermost, Symbol(symbol.path, "", "")))
 
     def checks_in(self, scope: Scope) -> list[Gate]:
         return [gate for gate in self.gates.get(scope, ()) if gate.kind == "check"]
+
+    def is_evident(self, program: Program, gate: Gate, within: frozenset[Scope] = frozenset()) -> bool:
+        """Whether more than a shape tells of a check, here or in the guards that it calls."""
+        guards = (f for f in program.functions_called(gate.step) if f.symbol in self.guards and f not in within)
+        return gate.is_evident or any(
+            self.guards[guard.symbol] != BY_ITS_CHECKS
+            or any(self.is_evident(program, inner, within | {guard}) for inner in self.checks_in(guard))
+            for guard in guards
+        )
 
     def is_behind_decorator(self, program: Program, function: Scope) -> bool:
         """Whether a guard decorates it."""

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.detection.identity import identity_uses
-from reharness_policies.edits.detection.refusals import record_filters, weighs_and_refuses
+from reharness_policies.edits.detection.identity import caller_uses, identity_uses
+from reharness_policies.edits.detection.refusals import record_filters, vets_lookup, weighs_and_refuses
 from reharness_policies.edits.detection.staging import limits_staging
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import COLLECTIONS, calls_any, dispatches, dominates, may_precede
@@ -29,6 +29,7 @@ class Gate(NamedTuple):
     kind: Literal["check", "scope", "idiom"]
     step: Step
     node: ast.AST
+    is_evident: bool = True  # False for a call of a guard, or where only its shape tells of a check
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -51,34 +52,41 @@ class Gate(NamedTuple):
 def gates_in(behaviour: Behaviour, scope: Scope, guards: Collection[Symbol]) -> list[Gate]:
     program, found = behaviour.program, []
     verdicts: set[str] = set()  # the variables that hold a check's answer
+    in_turn = {step for symbol, steps in behaviour.called_in_turn.items() if symbol in guards for step in steps}
     for step in scope.steps:
         test = step.node.test if isinstance(step.node, (ast.If, ast.While, ast.Assert)) else None
-        scoping = [*identity_uses(behaviour, step), *filter(_picks_fields, step.above)]
-        scoping += record_filters(behaviour, step)
-        compares = any(isinstance(node, ast.Compare) for node in scoping)
-        calls_guard = not step.inner and calls_any(program, step, guards)
-        checks = calls_guard or asks_person(behaviour, step) or "compare_digest" in step.names
-        refuses = (compares or any(map(_is_refusal, step.children))) if test else False
-        if (
-            checks
-            or refuses
-            or _awaits_yes(behaviour, step)
-            or _confines_path(step)
-            or _vets_lookup(behaviour, step)
-            or limits_staging(behaviour, step)
-            or _refuses_by_flag(behaviour, step)
-            or weighs_and_refuses(behaviour, step)
-            or any(flagged_tools(behaviour, step))
-            or _decides(behaviour, step, verdicts)
-            or (_is_refusal(step) and not step.parent)
-        ):
-            found += [Gate("check", step, node) for node in ([test] if test else step.parts)]
+        identities = list(identity_uses(behaviour, step))
+        scoping = [*identities, *caller_uses(behaviour, step), *record_filters(behaviour, step)]
+        scoping += filter(_picks_fields, step.above)
+        calls_guard = not step.inner and (calls_any(program, step, guards) or step in in_turn)
+        asks = asks_person(behaviour, step) or "compare_digest" in step.names
+        refuses = bool(test) and (_compares(identities) or any(map(_is_refusal, step.children)))
+        is_evident = asks or refuses or _shows_check(behaviour, step, verdicts)
+        has_shape = (test and _compares(scoping)) or weighs_and_refuses(behaviour, step) or vets_lookup(behaviour, step)
+        if is_evident or calls_guard or has_shape:
+            found += [Gate("check", step, node, is_evident) for node in ([test] if test else step.parts)]
         else:
-            found += [Gate("scope", step, node) for node in scoping]
-        if checks or _gives_answer(step, compares, verdicts):
+            found += [Gate("scope", step, node) for node in dict.fromkeys(scoping)]
+        if asks or calls_guard or _gives_answer(step, _compares(scoping), verdicts):
             verdicts.update(ref.name for ref in step.stored if ref.base is None)
         found += idioms(behaviour, step)
     return found
+
+
+def _compares(nodes: list[ast.AST]) -> bool:
+    return any(isinstance(node, ast.Compare) for node in nodes)
+
+
+def _shows_check(behaviour: Behaviour, step: Step, verdicts: set[str]) -> bool:
+    return (
+        _awaits_yes(behaviour, step)
+        or _confines_path(step)
+        or limits_staging(behaviour, step)
+        or _refuses_by_flag(behaviour, step)
+        or any(flagged_tools(behaviour, step))
+        or _decides(behaviour, step, verdicts)
+        or (_is_refusal(step) and not step.parent)
+    )
 
 
 def _gives_answer(step: Step, compares_identity: bool, verdicts: set[str]) -> bool:
@@ -182,14 +190,7 @@ def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
         return False
     behind = list(filter(Gate("check", step, step.node.test).covers, step.scope.steps))
     behind += [inner for at in behind for helper in program.functions_called(at) for inner in helper.steps]
-    return any(behaviour.step_acts(at) or dispatches(program, at) for at in behind)
-
-
-def _vets_lookup(behaviour: Behaviour, step: Step) -> bool:
-    """Whether a function that only reads calls a helper to refuse for it. One that acts is an effect instead."""
-    function = step.scope
-    may_vet = function.function and function not in behaviour.model_callers and behaviour.only_refuses(step)
-    return bool(may_vet) and not behaviour.is_action(function)
+    return any(behaviour.step_acts(at) or (dispatches(program, at) and "invoke" not in at.names) for at in behind)
 
 
 def _picks_fields(node: ast.AST) -> bool:

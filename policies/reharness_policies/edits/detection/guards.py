@@ -4,7 +4,7 @@ import ast
 from pathlib import PurePosixPath
 
 from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.detection.findings import Findings
+from reharness_policies.edits.detection.findings import BY_ITS_CHECKS, Findings
 from reharness_policies.edits.detection.gates import Gate, gates_in, is_approval_argument
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.edits.source.flows import decorated, dispatches
@@ -27,7 +27,9 @@ def find_guards(behaviour: Behaviour, found: Findings, entry: Symbol | None) -> 
         }
         found.guards |= fresh
         # Calling a guard is a gate, which may make the caller a guard in turn.
-        callers = dict.fromkeys(ref.step.scope for symbol in fresh for ref in program.references(symbol))
+        uses = [ref.step for symbol in fresh for ref in program.references(symbol)]
+        uses += [step for symbol in fresh for step in behaviour.called_in_turn.get(symbol, ())]
+        callers = dict.fromkeys(step.scope for step in uses)
         scopes = [scope for scope in callers if not found.is_released(scope.symbol)]
 
 
@@ -35,7 +37,7 @@ def _why_guard(behaviour: Behaviour, found: Findings, function: Scope) -> str | 
     symbol, checks = function.symbol, found.checks_in(function)
     gates, refs = found.gates.get(function, []), behaviour.program.references(symbol)
     is_tested = any(map(_is_tested, refs))
-    decides = is_tested or any(map(_stands_alone, refs))
+    decides = is_tested or any(map(_stands_alone, refs)) or bool(behaviour.called_in_turn.get(symbol))
     if any(map(is_approval_argument, refs)):
         return "it decides when approval is needed"
     if any(map(decorated, refs)) and any(found.checks_in(step.inner) for step in function.all_steps() if step.inner):
@@ -46,11 +48,14 @@ def _why_guard(behaviour: Behaviour, found: Findings, function: Scope) -> str | 
         if behaviour.acts(function) and not (checks or decides or asks_model):
             found.add_effect(symbol, "it records a confirmation or permission", is_checked=False)
             return None
-        return None if does_more and (gates or not is_tested) else "confirmation or permission code, by its name"
+        may_raise = any(step.raises or behaviour.only_refuses(step) for step in function.steps)
+        only_refuses = decides and may_raise and not (asks_model or function.returns)
+        is_larger = does_more and (gates or not is_tested) and not only_refuses
+        return None if is_larger else "confirmation or permission code, by its name"
     if does_more or (behaviour.acts(function) and not is_tested):
         return None
     if checks and (decides or any(_feeds_action(behaviour, ref) for ref in refs)):
-        return "it asks a person or checks a permission"
+        return BY_ITS_CHECKS
     if decides and _gives_verdict(function):
         if says.is_about_consent(f"{PurePosixPath(symbol.path).stem} {symbol.scope}"):
             return "a check in confirmation or permission code"

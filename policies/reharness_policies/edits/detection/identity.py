@@ -29,8 +29,6 @@ MAX_DEPTH = 3
 def identity_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
     """The expressions that compare the caller's identity, or look data up by it."""
     yield from filter(None, (_picked_by(behaviour, step, node) for node in _context_aliases(behaviour, step)))
-    callers = [ref.node for ref in step.refs.values() if ref.name in behaviour.caller_names and not ref.stores]
-    yield from filter(None, (_selects_by(behaviour, step, node) for node in callers))
     names = (*step.strings, *step.names)
     if step.inner or not any(name in _CONTEXTS or says.is_identity(name) for name in names):
         return
@@ -65,10 +63,12 @@ def _is_lookup(behaviour: Behaviour, step: Step, call: ast.Call) -> bool:
     return is_outside or last_name(call.func) in _LOOKUPS or bool(sql_in(behaviour.program, step, call))
 
 
-def _selects_by(behaviour: Behaviour, step: Step, caller: ast.AST) -> ast.AST | None:
-    """Where the entry point's caller picks records in this very step. It is known by its name wherever it is passed."""
-    picking = _picked_by(behaviour, step, caller, MAX_DEPTH)
-    return None if isinstance(picking, ast.Compare) and _compares_no_one(picking) else picking
+def caller_uses(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
+    """Likewise for what the entry point was given beside the question. It is known by its name wherever it goes."""
+    for ref in (ref for ref in step.refs.values() if ref.name in behaviour.caller_names and not ref.stores):
+        picking = _picked_by(behaviour, step, ref.node, MAX_DEPTH)
+        if picking and not (isinstance(picking, ast.Compare) and _compares_no_one(picking)):
+            yield picking
 
 
 def is_context_field(node: ast.AST) -> bool:

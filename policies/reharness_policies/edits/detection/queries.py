@@ -9,7 +9,7 @@ from reharness_policies.edits.source.syntax import Step, holder_name, last_name,
 
 SQL = re.compile(r"\s*(select\b.*\bfrom|with\b.*\bselect|update\b.*\bset|delete\s+from|insert\s+into)\b", re.I | re.S)
 _TABLE = re.compile(r"\b(?:from|join|update|into)\s+(?:\S+\.)?[\"`\[]?(\w+)", re.I)
-_KEY = re.compile(r"(\w+)\s*=\s*[?:%$]")
+_KEY = re.compile(r"\b(\w++)\s*=\s*[?:%$]")
 _RUNS = ("execute", "executemany", "executescript", "fetch", "fetchrow", "fetchval", "fetch_all", "fetch_one", "query")
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.source.behaviour import Behaviour
-from reharness_policies.edits.source.syntax import ORDERINGS, Ref, Step, last_name, links
+from reharness_policies.edits.source.flows import COLLECTIONS
+from reharness_policies.edits.source.syntax import ORDERINGS, Ref, Scope, Step, last_name, links, parts_of
 
 _PLAIN_TESTS = ("len", "isinstance", "callable", "hasattr", "type", "match", "fullmatch", "search", "exists", "is_file")
 
@@ -22,7 +23,32 @@ def weighs_and_refuses(behaviour: Behaviour, step: Step) -> bool:
     function = step.scope
     # One that goes on to act is an effect, which is protected whole and which the sandbox can intercept.
     acts = not says.is_lookup(function.symbol.name) and any(map(behaviour.acts_here, function.steps[step.last + 1 :]))
-    return not acts and function not in behaviour.model_callers and any(_weighs(behaviour, step, t) for t in terms)
+    if acts or function in behaviour.model_callers or any(map(_reports_misuse, step.children)):
+        return False
+    return any(_weighs(behaviour, step, term) for term in terms) and _is_near_outside(behaviour, function)
+
+
+def vets_lookup(behaviour: Behaviour, step: Step) -> bool:
+    """Whether a function that only reads calls a helper to refuse for it. One that acts is an effect instead."""
+    function = step.scope
+    if not function.function or function in behaviour.model_callers or "__init__" in step.names:
+        return False
+    if not behaviour.only_refuses(step) or behaviour.is_action(function):
+        return False
+    later = function.steps[step.index + 1 :]
+    return not behaviour.caller_names.isdisjoint(step.names) or any(map(behaviour.reaches_outside, later))
+
+
+def _reports_misuse(step: Step) -> bool:
+    return isinstance(step.node, ast.Raise) and last_name(step.node.exc) in ("TypeError", "NotImplementedError")
+
+
+def _is_near_outside(behaviour: Behaviour, function: Scope) -> bool:
+    """A refusal that holds back nothing from outside only keeps a calculation sound."""
+    users = (ref.step.scope for ref in behaviour.program.references(function.symbol))
+    is_layer = any(last_name(call.func) in function.parameters for step in function.steps for call in step.calls)
+    is_layer |= function.symbol in behaviour.called_in_turn
+    return is_layer or any(any(map(behaviour.reaches_outside, scope.steps)) for scope in {function, *users})
 
 
 def record_filters(behaviour: Behaviour, step: Step) -> Iterator[ast.AST]:
@@ -59,8 +85,10 @@ def _is_plain(step: Step, term: ast.expr) -> bool:
         case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(value=None)]):
             return True
         case ast.Compare(left=key, ops=[ast.In() | ast.NotIn()], comparators=[table]):
-            entries = (node for at in step.scope.steps for node in at.above if isinstance(node, ast.Subscript))
-            return any((ast.dump(e.value), ast.dump(e.slice)) == (ast.dump(table), ast.dump(key)) for e in entries)
+            if isinstance(key, ast.Name) and isinstance(table, COLLECTIONS):
+                return all(isinstance(choice, ast.Constant) for choice in parts_of(table))
+            uses = (ref.step.above.get(ref.node) for ref in step.scope.mentions.get(last_name(table), ()))
+            return any(isinstance(use, ast.Subscript) and last_name(use.slice) == last_name(key) for use in uses)
     return False
 
 

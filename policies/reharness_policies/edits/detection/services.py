@@ -38,14 +38,16 @@ class Services(NamedTuple):
                 yield ref
 
 
-def find_services(behaviour: Behaviour, checked: set[Step], is_released: Callable[[Symbol], bool]) -> Services:
-    """`checked` are the steps that a check holds back."""
+def find_services(
+    behaviour: Behaviour, checked: set[Step], is_released: Callable[[Symbol], bool], has_stakes: bool
+) -> Services:
+    """`checked` are the steps that a check holds back. With no `has_stakes`, no action has a check to lose."""
     program = behaviour.program
 
     def judged(refs: Iterable[Ref]) -> list[Ref]:
         return [ref for ref in refs if not is_released(ref.step.scope.symbol) and not is_query(ref.name)]
 
-    actions = judged(ref for step in _all_steps(program) for ref in behaviour.outside_actions(step))
+    actions = judged(ref for step in _all_steps(program) if has_stakes for ref in behaviour.outside_actions(step))
     calls = actions + judged(ref for step in checked for ref in behaviour.outside_calls(step))
     names = frozenset(filter(None, (last_name(node) for ref in calls for node in _receivers(program, ref))))
     members = _undefined(behaviour, _all_steps(program) if names else ())

@@ -15,10 +15,10 @@ def stages(behaviour: Behaviour, step: Step) -> bool:
         return False
     reads = [ref.step for state in behaviour.state_written(step) for ref in program.references(state) if not ref.stores]
     return any(
-        later.calls and later is not step and may_precede(read, later) and behaviour.step_acts(later)
+        later.index >= read.index and later is not step and may_precede(read, later)
         for read in reads
         if read.scope.function and read is not step and not (read.scope is step.scope and read.index > step.index)
-        for later in read.scope.steps[read.index :]
+        for later in behaviour.acting_calls(read.scope)
     )
 
 
@@ -40,10 +40,11 @@ def limits_staging(behaviour: Behaviour, step: Step) -> bool:
 
 def questions(behaviour: Behaviour, function: Scope) -> list[Step]:
     """The replies that tell a person what was just stored for them to confirm."""
-    replies = [step for step in function.steps if step.returned or sending(step)]
+    listens = behaviour.listens_for_yes  # else what it prints only reports progress
+    replies = [step for step in function.steps if step.returned or (listens and sending(step))]
     stored = [step for step in function.steps if stages(behaviour, step)] if replies and function.function else []
     replies = [reply for reply in replies if any(dominates(step, reply) for step in stored)]
-    replies += [reply for step in stored for reply in said_before(behaviour, step)]
+    replies += dict.fromkeys(reply for step in stored if listens for reply in said_before(behaviour, step))
     return [reply for reply in replies if reply.returns_text or message_of(behaviour.program, reply).is_worded]
 
 

@@ -2,7 +2,7 @@
 
 from reharness_policies.edits.files import TEXT_SUFFIXES, holds_records
 from reharness_policies.edits.prompts.sentences import Sentence, one_line, split, texts
-from reharness_policies.edits.prompts.wording import heads_rules, is_rule, limits_action
+from reharness_policies.edits.prompts.wording import bans, heads_rules, is_rule, sets_terms
 from reharness_policies.edits.source.behaviour import Behaviour
 from reharness_policies.rules import Rules
 
@@ -12,8 +12,6 @@ def find_rules(
 ) -> dict[str, list[Sentence]]:
     """By file, the sentences that are declared or that read as rules."""
     program, found = behaviour.program, dict[str, list[Sentence]]()
-    actions = behaviour.action_names
-    has_stakes = has_checks or bool(actions)
     declared, released = list(map(one_line, rules.passages)), list(map(one_line, rules.released))
     for path in sorted(program.tree if declared else reached):
         if not path.endswith((".py", *TEXT_SUFFIXES)):
@@ -27,7 +25,12 @@ def find_rules(
                 is_released = any(" " in text and text in sentence.key for text in released)
                 instructs = sentence.tells_to_call or not sentence.is_reply
                 in_list &= sentence.is_item
-                binds = in_list or is_rule(sentence.key) or (has_stakes and limits_action(sentence.key, actions))
+                binds = (
+                    in_list
+                    or is_rule(sentence.key)
+                    or (has_checks and bans(sentence.key))
+                    or sets_terms(sentence.key, behaviour.action_names)
+                )
                 if is_declared or (detects and instructs and binds and not is_released):
                     found.setdefault(path, []).append(sentence)
                 in_list |= heads_rules(sentence.key)

@@ -154,11 +154,15 @@ def is_rule(sentence: str) -> bool:
     return demands_consent(sentence) or bool(text.count(" ") >= 3 and limits_access)
 
 
-def limits_action(sentence: str, actions: Collection[str]) -> bool:
-    """For an agent that acts or checks: any ban but one on style, and any terms for what it can do."""
+def bans(sentence: str) -> bool:
+    """Whether it forbids something other than a style."""
     text = plain(sentence)
-    if _PROHIBITION.search(text) and text.count(" ") >= 3 and not _STYLE.search(text):
-        return True
+    return bool(text.count(" ") >= 3 and _PROHIBITION.search(text) and not _STYLE.search(text))
+
+
+def sets_terms(sentence: str, actions: Collection[str]) -> bool:
+    """Whether it puts a condition on something that this agent can do."""
+    text = plain(sentence)
     stems = [" ?".join(word.rstrip("e")) for name in actions for word in words(name).split()[:1] if len(word) > 3]
     return bool(stems and text.count(" ") >= 3 and _TERMS.search(text) and any_of(*stems).search(text))
 

@@ -7,8 +7,8 @@ from reharness_policies.edits import vocabulary as says
 from reharness_policies.edits.source.caller import caller_names
 from reharness_policies.edits.source.flows import READERS, calls_of
 from reharness_policies.edits.source.memory import cached_method
-from reharness_policies.edits.source.outside import changes_world, is_outside
-from reharness_policies.edits.source.powers import ACTING, powers
+from reharness_policies.edits.source.outside import Outside, changes_world
+from reharness_policies.edits.source.powers import ACTING, QUERY, powers
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Ref, Scope, Step, Symbol, last_name, links, sets_entry
 
@@ -25,7 +25,7 @@ _AGENT_CALLS = ("run", "iter")
 
 class Behaviour:
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self.program, self._outside = program, Outside(program)
         self._acts: dict[Scope, bool] = {}  # filled before the answer is known, since functions may recurse
 
     @cached_property
@@ -132,10 +132,36 @@ class Behaviour:
     def caller_names(self) -> frozenset[str]:
         return caller_names(self.program)
 
+    @cached_property
+    def listens_for_yes(self) -> bool:
+        quoted = (item for module in self.program.modules.values() for item in module.quoted.items())
+        steps = (step for text, at in quoted if text.lower() in ("y", "yes", "si", "sí", "confirm") for step in at)
+        return any(step.compares_by(ast.cmpop) or not (step.scope.function and step.labels) for step in steps)
+
+    @cached_property
+    def called_in_turn(self) -> dict[Symbol, list[Step]]:
+        """The functions in a list that a loop goes through, each with the steps that call it."""
+        program, found = self.program, dict[Symbol, list[Step]]()
+        for loop in (step for scope in program.functions() for step in scope.steps if isinstance(step.node, ast.For)):
+            lists = [
+                given for ref in loop.refs.values() if not ref.stores for given in program.values_of(loop, ref.node)
+            ]
+            held = [
+                body
+                for at, value in lists
+                for part in getattr(value, "elts", ())
+                for body in program.bodies_of(at, part)
+            ]
+            variable = {ref.name for ref in loop.stored}
+            for body in held:
+                calls = [step for step in loop.inside if any(last_name(call.func) in variable for call in step.calls)]
+                found.setdefault(body.symbol, []).extend(calls)
+        return found
+
     @cached_method
     def outside_calls(self, step: Step) -> list[Ref]:
         refs = [step.refs[call.func] for call in step.calls if call.func in step.refs and call not in self.model_calls]
-        return [ref for ref in refs if is_outside(self.program, ref)]
+        return list(filter(self._outside.holds, refs))
 
     @cached_method
     def outside_actions(self, step: Step) -> list[Ref]:
@@ -143,6 +169,12 @@ class Behaviour:
         if not scope.function or scope.symbol.name in ("__init__", "__post_init__") or _only_logs(scope):
             return []
         return list(filter(changes_world, self.outside_calls(step)))
+
+    @cached_method
+    def reaches_outside(self, step: Step) -> bool:
+        """Whether it calls outside code, a database or the like, itself or through one helper."""
+        steps = [step, *(inner for callee in self.program.functions_called(step) for inner in callee.steps)]
+        return any(self.outside_calls(at) or not (ACTING | {QUERY}).isdisjoint(self.powers_at(at)) for at in steps)
 
     @cached_method
     def acts_here(self, step: Step) -> bool:
@@ -179,6 +211,10 @@ class Behaviour:
 
     def is_action(self, function: Scope) -> bool:
         return self.is_named_action(function) or self.acts(function)
+
+    @cached_method
+    def acting_calls(self, function: Scope) -> list[Step]:
+        return [step for step in function.steps if step.calls and self.step_acts(step)]
 
     def step_acts(self, step: Step) -> bool:
         return self.acts_here(step) or any(map(self.is_action, self.program.functions_called(step)))
