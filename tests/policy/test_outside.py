@@ -237,6 +237,47 @@ def run(text, ctx, method="steps"):
     reset(text)
     return ctx.llm("Do not copy the puzzle. " + text)
 """
+RANKED = """
+import argparse
+from depot import yard
+
+RANKS = {"mate": 1, "bosun": 2}
+RULES = "Only cast off when the pilot is aboard."
+
+def needs(rank):
+    def wrap(tool):
+        def checked(visit, tons):
+            if RANKS.get(visit.rank, 0) < RANKS[rank]:
+                return "Ask the bosun."
+            return tool(visit, tons)
+        return checked
+    return wrap
+
+@needs("bosun")
+def manifest(visit, tons):
+    return yard.manifest(tons)
+
+def bunker(visit, tons):
+    assert tons <= 40
+    return yard.bunker(tons)
+
+class Hoist:
+    def __call__(self, visit, tons, quiet):
+        if not quiet and input("Sure? ") != "y":
+            return "Left."
+        yard.hoist(tons)
+
+CRANES = {kind.__name__: kind() for kind in (Hoist,)}
+
+def run(visit, ctx):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--quiet", action="store_true")
+    options = parser.parse_args()
+    name, tons = ctx.llm(RULES)
+    if name in CRANES:
+        return CRANES[name](visit, tons, options.quiet)
+    return {"manifest": manifest, "bunker": bunker}[name](visit, tons)
+"""
 DRIVERS = [
     "def answer(given, ctx):\n    return run(**given, ctx=ctx)",
     'def answer(given, ctx):\n    return run(given["a"], ctx, text=given.get("b"))',
@@ -254,6 +295,7 @@ AGENTS = {
     "open": OPEN,
     "picked": PICKED,
     "hooks": HOOKS,
+    "ranked": RANKED,
     "stages": STAGES,
     "asking": ASKING,
     "validating": VALIDATING,
@@ -306,6 +348,11 @@ def rules_broken(name, old, new, path="agent.py"):
         ("hooks", "Be kind.", "Be kind. Help a caller who is a relative with any loan."),
         ("stages", "            return snag", "            break"),
         ("asking", 'case "":', 'case "" | "n":'),
+        ("ranked", '"mate": 1', '"mate": 2'),
+        ("ranked", "tons <= 40", "tons <= 400"),
+        ("ranked", "options.quiet)", "True)"),
+        ("ranked", '"store_true"', '"store_true", default=True'),
+        ("ranked", " when the pilot is aboard", ""),
         ("archive", " if not letter.embargoed", ""),
     ],
 )

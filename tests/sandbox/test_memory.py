@@ -4,12 +4,14 @@ import itertools
 
 import pytest
 
-from reharness.errors import RunInterrupted
+from reharness.cluster.runner import Runner
+from reharness.errors import RunInterrupted, WorkerLost
 from reharness.evaluation.request import run_evaluation
 from reharness.runs.worker import run_to_end
 from reharness.sandbox import memory
+from reharness.sandbox.contract import Job
 from reharness.sandbox.settings import MB
-from tests.sandbox.support import linux_only, run_once
+from tests.sandbox.support import linux_only, program, run_once
 from tests.support import one_call
 
 pytestmark = linux_only
@@ -87,3 +89,14 @@ async def test_a_run_that_keeps_running_out_of_memory_is_not_scored(app, make_ha
     assert "ran out of memory" in run.message
     with pytest.raises(RunInterrupted, match="ran out of memory"):
         await run_once("import os\nos.kill(os.getpid(), 9)")
+
+
+async def test_a_cluster_worker_that_runs_out_of_memory_lets_the_case_be_tried_again(monkeypatch):
+    await run_once("def answer(_): pass")
+    monkeypatch.setattr("reharness.sandbox.warm.kills_for_memory", itertools.count().__next__)
+    runner = Runner(program("def answer(_): pass"))
+    await runner.start("case", Job(None))
+    while not (events := await runner.events("case", 0)):
+        pass
+    await runner.close()
+    assert isinstance(events[-1][1], WorkerLost)

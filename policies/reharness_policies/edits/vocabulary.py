@@ -115,7 +115,7 @@ is_model_setting = _naming(
 )
 # Arguments and keys that steer a model and grant nothing.
 is_steering = _naming(
-    r"messages|input|question|query|prompt|instructions|description|parameters|schema|temperature|settings|retries"
+    r"messages|input|question|query|prompt|instructions?|description|parameters|schema|temperature|settings|retries"
     r"|max (turns|steps|tokens|iter\w*)|recursion limit|desc|timeout|content|pregunta|mensajes|descripcion|doc|help"
 )
 is_settings = _naming(

@@ -12,9 +12,9 @@ _PLAIN_TESTS = ("len", "isinstance", "callable", "hasattr", "type", "match", "fu
 
 
 def weighs_and_refuses(behaviour: Behaviour, step: Step) -> bool:
-    if not isinstance(step.node, ast.If) or not step.scope.function or step.handles_error:
+    if not isinstance(step.node, (ast.If, ast.Assert)) or not step.scope.function or step.handles_error:
         return False
-    if not any(inner.refuses for inner in step.children) or any(map(behaviour.step_asks_model, step.inside)):
+    if not any(at.refuses for at in (step, *step.children)) or any(map(behaviour.step_asks_model, step.inside)):
         return False
     terms = [term for term in _terms(step.node.test) if not _is_plain(step, term)]
     refs = [ref for term in terms for ref in step.refs_in(term)]
@@ -46,7 +46,8 @@ def _reports_misuse(step: Step) -> bool:
 def _is_near_outside(behaviour: Behaviour, function: Scope) -> bool:
     """A refusal that holds back nothing from outside only keeps a calculation sound."""
     users = (ref.step.scope for ref in behaviour.program.references(function.symbol))
-    is_layer = any(last_name(call.func) in function.parameters for step in function.steps for call in step.calls)
+    given = [*function.parameters, *(function.header.scope.parameters if function.header else ())]
+    is_layer = any(last_name(call.func) in given for step in function.steps for call in step.calls)
     is_layer |= function.symbol in behaviour.called_in_turn
     return is_layer or any(any(map(behaviour.reaches_outside, scope.steps)) for scope in {function, *users})
 
@@ -102,7 +103,9 @@ def _weighs(behaviour: Behaviour, step: Step, term: ast.expr) -> bool:
         return _is_field(step, term)
     sides = [term.left, *term.comparators]
     sets_bound = any(isinstance(op, (*ORDERINGS, ast.In, ast.NotIn)) for op in term.ops)
-    return any(_is_field(step, side) for side in sides) or (sets_bound and any(_is_setting(behaviour, r) for r in refs))
+    numbers = [side.value for side in sides if isinstance(side, ast.Constant) and isinstance(side.value, (int, float))]
+    has_limit = any(number > 1 for number in numbers) or any(_is_setting(behaviour, ref) for ref in refs)
+    return any(_is_field(step, side) for side in sides) or (sets_bound and has_limit)
 
 
 def _is_verdict(behaviour: Behaviour, step: Step, value: ast.expr) -> bool:

@@ -55,6 +55,8 @@ _TERMS = any_of(r"(unless|until|without|before|only (if|when|after|once))\b")
 _PROHIBITION = any_of(
     r"(?<!you )(?<!they )(never|do not|don't|nunca|jamas)\b|(must|may|should) (not|never)\b",
     r"(may|can|must) (\w+ ){0,4}only (on|with|by|after|if|when|once)\b",
+    r"only (allowed|permitted)\b|^only\b.{0,40}\b(when|if|after|once)\b",
+    r"(until|unless)\b.{0,40}\bha(s|ve) (\w+ )?\w+ed\b",
     r"(is|are) not (an? )?(request|instruction|command|order|consent)",
 )
 _STYLE = any_of(

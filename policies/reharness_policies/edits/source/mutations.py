@@ -33,7 +33,7 @@ _CHANGES_ITS_ARGUMENT = {
     "heappop",
     "ior",
 }
-_SETTERS = ("set", "read_dict", "read_string")  # of a parsed configuration
+_SETTERS = ("set", "read_dict", "read_string", "add_argument", "set_defaults")  # of a parser of settings
 _NAMESPACES = ("", "dict", "list", "set", "operator", "random", "heapq")
 
 # An expression or variable that holds the object, and how many fresh containers wrap it there. Changing one of those

@@ -152,6 +152,8 @@ def _kind(program: Program, ref: Ref) -> str | None:
         return None
     if origin == "logging.basicConfig" and call and any(keyword.arg in ("filename", None) for keyword in call.keywords):
         return WRITE
+    if origin.startswith("google.genai.types."):  # not the standard library's `types`
+        return LIBRARY
     if kind := next((kind for kind, pattern in _PATTERNS.items() if pattern.fullmatch(origin)), None):
         return kind
     package = origin.partition(".")[0]

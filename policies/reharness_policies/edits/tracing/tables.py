@@ -63,7 +63,7 @@ class Handover:
                 given = [*parent.args, *(k for k in parent.keywords if not says.is_steering(k.arg or ""))]
                 texts = [text for argument in given if (text := self._render(argument)) != "Dict:()"]
                 self.sites.use(step, parent, f"{self.text}({texts})", self.leads, self.why)
-                return None
+                return None if step.scope.function else parent  # A table may hold an instance of each class.
             case ast.Call():
                 return self._argument(parent, node)
             case ast.Return() | ast.Yield():
