@@ -19,7 +19,7 @@ from statistics import median
 import anyio
 from rig import add_harness, finish, questions, scratch_home, serve, stub_model
 
-CASES, AT_ONCE, LATENCY, ROUNDS = 1000, 64, 0.2, 3
+CASES, AT_ONCE, LATENCY, ROUNDS = 1000, 64, 0.2, 5
 CTX = """
 def answer(question, ctx):
     return [ctx.llm(f"{question} step {k} " + "word " * 400) for k in range(3)][-1]
