@@ -24,9 +24,9 @@ class Ledger:
     """
 
     def __init__(self, store: Store) -> None:
-        books = Books(store)
-        self._batcher = Batcher(books.post, LONG_REST)
-        self._lookups = Batcher(books.look_up)
+        self._books, self._reads_at_once = Books(store), store.is_sqlite
+        self._batcher = Batcher(self._books.post, LONG_REST)
+        self._lookups = Batcher(self._books.look_up)
         self._settled = asyncio.Event()
         self._last_settlement: asyncio.Future[Verdict] | None = None
         self._failure: BaseException | None = None  # of a settlement
@@ -66,13 +66,15 @@ class Ledger:
         await self._batcher.settle()
 
     async def _admit_on_spare(self, claim: Claim) -> Answer | Hold | None:
-        if self._spare and claim.key:
-            answer = self._unsaved.get(claim.key) or await self._lookups.submit(claim.key)
-            if answer:
-                return answer
+        if self._spare and claim.key and (answer := self._unsaved.get(claim.key) or await self._look_up(claim.key)):
+            return answer
         if self._spare and (self._failure or self._spare[-1].claim.allowances != claim.allowances):  # as on a new day
             self._keep_spares(0)
         return replace(self._spare.pop(), claim=claim) if self._spare else None
+
+    async def _look_up(self, key: str) -> Answer | None:
+        """SQLite's readers wait for no one, and one read takes less than the trip to a thread and back."""
+        return self._books.look_up([key])[0] if self._reads_at_once else await self._lookups.submit(key)
 
     async def _admit_in_turn(self, claim: Claim) -> Answer | Hold:
         while not self._failure:
