@@ -1,6 +1,7 @@
 """A few real steps of each stage. The proposer learns one edit by heart, which tests machinery and not quality."""
 
 import csv
+import os
 from importlib.util import find_spec
 
 import anyio
@@ -34,6 +35,7 @@ def weights(folder):
     return (folder / "adapter_model.safetensors").read_bytes()
 
 
+@pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="trains for minutes; set REHARNESS_TEST_ALL=1")
 def test_sft_then_grpo_then_the_adapter_proposes(app, echo, model, tmp_path):
     sft, grpo = tmp_path / "sft", tmp_path / "grpo"
     harness = echo(feedback=1)
