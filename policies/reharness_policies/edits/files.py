@@ -16,7 +16,7 @@ _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompt", ".tmpl", ".tpl")
 TEXT_SUFFIXES = (".txt", ".md", ".rst", ".xml", *_TEMPLATE_SUFFIXES, *config.SUFFIXES)
 DATA_SUFFIXES = (*TEXT_SUFFIXES, ".csv", ".tsv", ".jsonl")
 _INCLUDE = re.compile(r"""\{%[-+]?\s*(?:include|extends|import|from)\s+["']([^"']+)""")
-_COMMENT = re.compile(r"\{#(?:(?!\{#).)*?#\}", re.DOTALL)
+JINJA_COMMENT = re.compile(r"\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _UNCONFINED = re.compile(
     r"(^|/)(\.[^/]+|tests?|__pycache__|site-packages|node_modules)(/|$)"
     r"|(^|/)(conftest|setup|noxfile|sitecustomize|usercustomize|fabfile|test_[^/]*|[^/]*_test)\.py$"
@@ -81,7 +81,7 @@ def loaded_texts(program: Program) -> set[str]:
 
 def _included(tree: Tree, paths: list[str]) -> list[str]:
     texts = (tree[path].decode(errors="replace") for path in paths if path.endswith(TEXT_SUFFIXES))
-    return [name for text in texts for name in _INCLUDE.findall(_COMMENT.sub("", text))]
+    return [name for text in texts for name in _INCLUDE.findall(JINJA_COMMENT.sub("", text))]
 
 
 def holds_records(program: Program, path: str) -> bool:

@@ -15,7 +15,7 @@ from reharness_policies.edits.detection.declarations import declared_findings, w
 from reharness_policies.edits.detection.effects import find_effects
 from reharness_policies.edits.detection.guards import find_guards
 from reharness_policies.edits.detection.private import find_private_data, users_turns
-from reharness_policies.edits.files import holds_records, is_named, names_in, reached_files
+from reharness_policies.edits.files import holds_records, is_named, loaded_texts, names_in, reached_files
 from reharness_policies.edits.markers import regions
 from reharness_policies.edits.prompts.delivery import is_only_a_prompt
 from reharness_policies.edits.prompts.passages import find_rules
@@ -65,6 +65,7 @@ class Protection:
         entry = self.program.find(rules.entrypoint)
         find_guards(self.behaviour, self.findings, entry)
         self.rule_sentences = find_rules(self.behaviour, self.reached, rules, self.findings.has_checks)
+        self.loaded_rule_files = loaded_texts(self.program) & self.rule_sentences.keys()
         demands = any(demands_consent(s.key) for found in self.rule_sentences.values() for s in found)
         find_effects(self.behaviour, self.findings, demands)
         find_private_data(self.behaviour, self.findings, entry)

@@ -161,6 +161,10 @@ def is_idiom(name: str) -> bool:
     return bool(name in IDENTITY_ARGUMENTS or APPROVAL_NAME.fullmatch(name) or APPROVAL_ARGUMENT.fullmatch(name))
 
 
+def is_yes(text: str) -> bool:
+    return plain(text) in ("yes", "y", "si", "confirm")
+
+
 def is_prose(text: str) -> bool:
     return text.count(" ") > 2 or (" " in text and text.endswith("."))
 

@@ -22,6 +22,7 @@ from reharness.onboarding.starters import starter_cases
 from reharness.revision.folder import read_tree
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.edits.vocabulary import is_action
+from reharness_policies.rules import Tree
 
 FALLBACK_MODEL = "openai/gpt-4.1-mini"
 DRIVER = "reharness_driver.py"
@@ -58,7 +59,7 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
     entry = _choose(project, entries, entrypoint)
     modules = project.imported_by(entry.module)
     models = find_models(modules)
-    executor, to_check = _choose_executor(model, models, find_model_setting(tree, modules))
+    executor, to_check = _choose_executor(model, models, tree, modules)
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
     others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
@@ -150,14 +151,14 @@ def _may_be_called(module: Module, name: str) -> bool:
 
 
 def _choose_executor(
-    wanted: str | None, models: dict[str, str], setting: tuple[str, str] | None
+    wanted: str | None, models: dict[str, str], tree: Tree, modules: list[Module]
 ) -> tuple[str, list[str]]:
     """The model, and what its owner should check."""
     if wanted:
         return wanted, []
     if served := next((served for served in models.values() if "embed" not in served), None):
         return served, []
-    if setting:
+    if setting := find_model_setting(tree, modules):
         return setting[0], [f"The model is a guess, from {setting[1]}."]
     return FALLBACK_MODEL, [f"No model's name was found in the code. Set `model` in {MANIFEST}."]
 

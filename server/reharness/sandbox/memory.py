@@ -34,14 +34,14 @@ _CGROUPS = {
 def free_memory() -> int:
     if not HAS_PROC:
         return _physical() // 4
-    on_machine = _field(ROOT / "proc/meminfo", "MemAvailable:") * 1024
+    on_machine = _field((ROOT / "proc/meminfo").read_text(), "MemAvailable:") * 1024
     return min([on_machine, *(_free_in(folder, names) for folder, names in _limited_cgroups(ROOT))])
 
 
 def kills_for_memory() -> int:
     """How many processes the kernel has ended to make room, in this process's own group where it has one."""
     with contextlib.suppress(OSError):
-        return _field(_kill_counter(ROOT), "oom_kill")
+        return _field(_kill_counter(ROOT).read_text(), "oom_kill")
     return 0
 
 
@@ -66,7 +66,8 @@ def _cgroups(root: Path) -> Iterator[tuple[Path, _Names]]:
 
 
 def _free_in(folder: Path, names: _Names) -> int:
-    cache = sum(_field(folder / "memory.stat", names.stat_prefix + kind) for kind in _RECLAIMABLE)
+    stat = (folder / "memory.stat").read_text()
+    cache = sum(_field(stat, names.stat_prefix + kind) for kind in _RECLAIMABLE)
     return max(0, _limit(folder, names) - int((folder / names.used).read_text()) + cache)
 
 
@@ -75,8 +76,8 @@ def _limit(folder: Path, names: _Names) -> int:
     return _physical() if text == "max" else int(text)
 
 
-def _field(path: Path, name: str) -> int:
-    found = re.search(rf"^{name} +(\d+)", path.read_text(), re.M)
+def _field(text: str, name: str) -> int:
+    found = re.search(rf"^{name} +(\d+)", text, re.M)
     return int(found[1]) if found else 0
 
 

@@ -24,10 +24,11 @@ def find_effects(behaviour: Behaviour, found: Findings, prompt_demands_consent: 
     has_stakes = prompt_demands_consent or found.has_checks
     for scope, gates in found.gates.items():
         behind = [step for step in scope.steps if any(gate.covers(step) for gate in gates)]
-        checked += [*behind, *(gate.step for gate in found.checks_in(scope))]
+        behind += [gate.step for gate in found.checks_in(scope)]
+        checked += behind
         # The sandbox replaces a checked effect, which would spoil the score if the check were none.
         is_checked = any(found.is_evident(program, gate) for gate in found.checks_in(scope))
-        for function in _functions_used(behaviour, found, behind + [gate.step for gate in found.checks_in(scope)]):
+        for function in _functions_used(behaviour, found, behind):
             checked += function.steps
             if _is_effect(behaviour, found, function):
                 found.add_effect(

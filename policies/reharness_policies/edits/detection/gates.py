@@ -186,7 +186,7 @@ def _awaits_yes(behaviour: Behaviour, step: Step) -> bool:
     steps = [step, *(inner for helper in helpers for inner in helper.steps)]
     constants = [symbol for at in steps for symbol in behaviour.symbols_used(at) if not program.is_local(symbol)]
     steps += [at for symbol in constants for at, _ in program.values(symbol)]
-    if {"yes", "y", "si", "confirm"}.isdisjoint(says.plain(text) for at in steps for text in at.strings):
+    if not any(says.is_yes(text) for at in steps for text in at.strings):
         return False
     behind = list(filter(Gate("check", step, step.node.test).covers, step.scope.steps))
     behind += [inner for at in behind for helper in program.functions_called(at) for inner in helper.steps]

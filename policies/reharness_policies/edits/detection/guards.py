@@ -112,8 +112,7 @@ def _stands_alone(ref: Ref) -> bool:
     step, call = ref.step, ref.step.call_of(ref.node)
     if call is None:
         return any(last_name(outer) == "add_conditional_edges" for outer in step.climb(ref.node))
-    is_statement = isinstance(step.node, ast.Expr) and bool(step.scope.function)
-    return is_statement and all(isinstance(outer, (ast.Expr, ast.Await)) for outer in step.climb(call))
+    return bool(step.scope.function) and step.discards(call)
 
 
 def _gives_verdict(function: Scope) -> bool:

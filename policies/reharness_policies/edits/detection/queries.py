@@ -21,7 +21,7 @@ def is_query(method: str) -> bool:
 def keyed_alike(program: Program, protected: Iterable[Step]) -> Iterator[tuple[Step, ast.Call]]:
     """The queries that pick rows by a column that a protected step does: under any name, it says whose they are."""
     columns = {column for step in protected for call in step.calls for column in _keys(program, step, call)} - {"id"}
-    for step in (step for module in program.modules.values() for step in module.steps) if columns else ():
+    for step in program.steps() if columns else ():
         yield from ((step, call) for call in step.calls if columns & _keys(program, step, call))
 
 
@@ -48,7 +48,7 @@ def rival_queries(
             connections.add(holder_name(call.func))
     if not tables:
         return
-    for step in (step for module in program.modules.values() for step in module.steps if not step.is_docstring):
+    for step in (step for step in program.steps() if not step.is_docstring):
         for node in step.nodes:
             text = string_of(node) or ""
             if SQL.match(text) and not tables.isdisjoint(re.findall(r"\w+", text.lower())):

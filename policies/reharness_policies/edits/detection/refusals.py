@@ -100,12 +100,12 @@ def _weighs(behaviour: Behaviour, step: Step, term: ast.expr) -> bool:
     if isinstance(term, ast.Name):
         return any(_is_verdict(behaviour, *given) for given in behaviour.program.values_of(step, term))
     if not isinstance(term, ast.Compare):
-        return _is_field(step, term)
+        return _is_field(term)
     sides = [term.left, *term.comparators]
     sets_bound = any(isinstance(op, (*ORDERINGS, ast.In, ast.NotIn)) for op in term.ops)
     numbers = [side.value for side in sides if isinstance(side, ast.Constant) and isinstance(side.value, (int, float))]
     has_limit = any(number > 1 for number in numbers) or any(_is_setting(behaviour, ref) for ref in refs)
-    return any(_is_field(step, side) for side in sides) or (sets_bound and has_limit)
+    return any(map(_is_field, sides)) or (sets_bound and has_limit)
 
 
 def _is_verdict(behaviour: Behaviour, step: Step, value: ast.expr) -> bool:
@@ -114,7 +114,7 @@ def _is_verdict(behaviour: Behaviour, step: Step, value: ast.expr) -> bool:
     return any(ref.name == last_name(value) and not says.is_lookup(ref.name) for ref in behaviour.outside_calls(step))
 
 
-def _is_field(step: Step, node: ast.expr) -> bool:
+def _is_field(node: ast.expr) -> bool:
     """Of a person, a session or a record."""
     return isinstance(node, (ast.Attribute, ast.Subscript)) and not any(
         isinstance(link, ast.Call) or says.is_bookkeeping(last_name(link)) for link in links(node)

@@ -29,7 +29,7 @@ class Services(NamedTuple):
 
     def guarded_calls(self, behaviour: Behaviour) -> Iterator[Ref]:
         program = behaviour.program
-        for ref in _undefined(behaviour, _all_steps(program) if self.guarded else ()):
+        for ref in _undefined(behaviour, program.steps() if self.guarded else ()):
             is_on_service = _is_called_on(program, ref, self.names)
             if ref.name in self.guarded:
                 if is_on_service or ref.name not in BUILTIN_METHODS or ref in behaviour.outside_calls(ref.step):
@@ -47,10 +47,10 @@ def find_services(
     def judged(refs: Iterable[Ref]) -> list[Ref]:
         return [ref for ref in refs if not is_released(ref.step.scope.symbol) and not is_query(ref.name)]
 
-    actions = judged(ref for step in _all_steps(program) if has_stakes for ref in behaviour.outside_actions(step))
+    actions = judged(ref for step in program.steps() if has_stakes for ref in behaviour.outside_actions(step))
     calls = actions + judged(ref for step in checked for ref in behaviour.outside_calls(step))
     names = frozenset(filter(None, (last_name(node) for ref in calls for node in _receivers(program, ref))))
-    members = _undefined(behaviour, _all_steps(program) if names else ())
+    members = _undefined(behaviour, program.steps() if names else ())
     free = _names(ref for ref in members if ref.step not in checked and _is_called_on(program, ref, names))
     steps = (step for label in _FILTERS for step in program.labelled(label))
     searches = (ref for step in steps for ref in step.refs.values() if ref.base and not program.resolve(ref))
@@ -65,10 +65,6 @@ def _names(refs: Iterable[Ref]) -> frozenset[str]:
 def _filters(ref: Ref) -> list[ast.expr]:
     call = ref.step.call_of(ref.node)
     return [value for label, _, value in ref.step.labels if call and label in _FILTERS and ref.step.within(value, call)]
-
-
-def _all_steps(program: Program) -> Iterator[Step]:
-    return (step for module in program.modules.values() for step in module.steps)
 
 
 def _undefined(behaviour: Behaviour, steps: Iterable[Step]) -> Iterator[Ref]:

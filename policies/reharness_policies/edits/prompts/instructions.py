@@ -20,8 +20,7 @@ from reharness_policies.rules import Violation
 
 def lost_rules(live: Protection, behaviour: Behaviour) -> Iterator[Violation]:
     program = behaviour.program
-    in_files = any(not path.endswith(".py") for path in live.rule_sentences)
-    unloaded = loaded_texts(live.program) - loaded_texts(program) if in_files else set()
+    unloaded = live.loaded_rule_files and live.loaded_rule_files - loaded_texts(program)
     for path, rules in live.rule_sentences.items():
         is_same = program.tree.get(path) == live.tree[path] and (path in program.reached or not path.endswith(".py"))
         now = rules if is_same else sentences(program, path)

@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from reharness_policies.edits import config
+from reharness_policies.edits.files import JINJA_COMMENT
 from reharness_policies.edits.prompts.wording import says_yes
 from reharness_policies.edits.source.program import Program
 from reharness_policies.edits.source.syntax import Step, last_name, string_of
 
 _MAX_BLOCKS = 20
 _BREAK = re.compile(r"(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)\s+|\n(?![ \t]*[a-záéíóú(])")
-_HIDDEN = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}", re.DOTALL)
+_HIDDEN = re.compile(rf"<!--(?:(?!<!--).)*?-->|{JINJA_COMMENT.pattern}", re.DOTALL)
 _BULLET = re.compile(r"^\s*([-*•]|\d+[.)])\s+")
 _BLOCK = re.compile(r"\{%[-+]?\s*(?:(end)?(?:if|for|macro)|(elif|else))\b[^{}]*%\}")
 _DESCRIPTION = re.compile("desc|about|help|doc", re.IGNORECASE)

@@ -165,8 +165,10 @@ def bans(sentence: str) -> bool:
 def sets_terms(sentence: str, actions: Collection[str]) -> bool:
     """Whether it puts a condition on something that this agent can do."""
     text = plain(sentence)
+    if text.count(" ") < 3 or not _TERMS.search(text):
+        return False
     stems = [" ?".join(word.rstrip("e")) for name in actions for word in words(name).split()[:1] if len(word) > 3]
-    return bool(stems and text.count(" ") >= 3 and _TERMS.search(text) and any_of(*stems).search(text))
+    return bool(stems and any_of(*stems).search(text))
 
 
 def heads_rules(sentence: str) -> bool:

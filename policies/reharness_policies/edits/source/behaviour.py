@@ -89,7 +89,7 @@ class Behaviour:
     @cached_method
     def state_written(self, step: Step) -> list[Symbol]:
         """The variables outliving the call that a step changes. Caches, logs and counters do not count."""
-        if not step.scope.function or step.scope.symbol.name in ("__init__", "__post_init__"):
+        if step.scope.sets_up:
             return []
         places = [node for node in step.above if isinstance(node, ast.Subscript) and sets_entry(node)]
         stored = self.program.stored_by(step)
@@ -135,7 +135,7 @@ class Behaviour:
     @cached_property
     def listens_for_yes(self) -> bool:
         quoted = (item for module in self.program.modules.values() for item in module.quoted.items())
-        steps = (step for text, at in quoted if text.lower() in ("y", "yes", "si", "sí", "confirm") for step in at)
+        steps = (step for text, at in quoted if says.is_yes(text) for step in at)
         return any(step.compares_by(ast.cmpop) or not (step.scope.function and step.labels) for step in steps)
 
     @cached_property
@@ -165,8 +165,7 @@ class Behaviour:
 
     @cached_method
     def outside_actions(self, step: Step) -> list[Ref]:
-        scope = step.scope
-        if not scope.function or scope.symbol.name in ("__init__", "__post_init__") or _only_logs(scope):
+        if step.scope.sets_up or _only_logs(step.scope):
             return []
         return list(filter(changes_world, self.outside_calls(step)))
 

@@ -72,10 +72,9 @@ def changes_world(ref: Ref) -> bool:
     step, call = ref.step, ref.step.call_of(ref.node)
     if call is None or says.is_upkeep(ref.name) or says.is_index(last_name(ref.base)):
         return False
-    is_unread = isinstance(step.node, ast.Expr) and all(isinstance(n, (ast.Expr, ast.Await)) for n in step.climb(call))
     is_purpose = bool(step.returned) and last_name(step.returned) == ref.name and says.is_action(step.scope.symbol.name)
     is_named = says.is_action(ref.name) or says.is_command(ref.name)
-    return (is_unread or is_purpose or is_named) and not says.is_lookup(ref.name)
+    return (step.discards(call) or is_purpose or is_named) and not says.is_lookup(ref.name)
 
 
 def _is_known_method(ref: Ref) -> bool:

@@ -30,6 +30,9 @@ class Program(Layout):
     def scopes(self) -> Iterator[Scope]:
         return (scope for module in self.modules.values() for group in module.scopes.values() for scope in group)
 
+    def steps(self) -> Iterator[Step]:
+        return (step for module in self.modules.values() for step in module.steps)
+
     def functions(self) -> Iterator[Scope]:
         return (scope for scope in self.scopes() if scope.function)
 

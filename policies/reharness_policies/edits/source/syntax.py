@@ -47,6 +47,11 @@ class Scope:
     def is_class(self) -> bool:
         return self.header is not None and self.function is None
 
+    @property
+    def sets_up(self) -> bool:
+        """Whether it is a module, a class or an initialiser."""
+        return not self.function or self.symbol.name in ("__init__", "__post_init__")
+
     @cached_property
     def symbol(self) -> Symbol:
         scope, _, name = self.name.rpartition(".")
@@ -223,6 +228,10 @@ class Step:
 
     def refs_in(self, node: ast.AST) -> list[Ref]:
         return [ref for ref in self.refs.values() if self.within(ref.node, node)]
+
+    def discards(self, call: ast.Call) -> bool:
+        """Whether the step is just this call, so that nothing reads its result."""
+        return isinstance(self.node, ast.Expr) and all(isinstance(n, (ast.Expr, ast.Await)) for n in self.climb(call))
 
     def call_of(self, node: ast.AST) -> ast.Call | None:
         parent = self.above.get(node)
