@@ -1,7 +1,8 @@
 """What an operator declares about a harness, and what the edit policy answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pydantic import JsonValue
 
@@ -36,6 +37,8 @@ class Effect:
 
 @dataclass(frozen=True)
 class Rules:
+    """What the manifest says about protection."""
+
     entrypoint: str  # "module:function", or the path of a script
     paths: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
@@ -45,11 +48,24 @@ class Rules:
     denials: Mapping[str, Denial] = field(default_factory=dict)
     released: tuple[str, ...] = ()  # detections that the operator says are wrong
     reserved: Mapping[str, str] = field(default_factory=dict)  # path outside the tree -> what it is, such as "cases"
+    hold_suggestions: bool = False  # what is detected by name alone is held and intercepted too, unless released
 
 
 @dataclass(frozen=True)
 class Violation:
+    """One point against a revision. It is `rejected` when it provably touches protected code, else `needs_review`."""
+
     rule: str
     path: str
     line: int  # 0 when the whole file is meant
     message: str
+    status: Literal["rejected", "needs_review"] = "rejected"
+
+
+Status = Literal["accepted", "needs_review", "rejected"]
+
+
+def status_of(violations: Iterable[Violation]) -> Status:
+    """Return the gravest status among the violations, or `accepted` if there are none."""
+    found = {violation.status for violation in violations}
+    return "rejected" if "rejected" in found else "needs_review" if found else "accepted"
