@@ -16,16 +16,16 @@ from pathlib import Path
 import anyio
 
 from reharness.app import App
-from reharness.diagnosis.causes import cause_of
+from reharness.core.trace import Message, Step, ToolCall, Trace
+from reharness.diagnosis.replaying import MessageEdit, replay_step
 from reharness.errors import ReharnessError
 from reharness.evaluation.request import run_evaluation
-from reharness.registry import register
-from reharness.runs.worker import run_to_end
-from reharness.templates.qa import write_qa_harness
-from reharness.templates.questions import Question, read_questions
-from reharness.traces.model import Message, Step, ToolCall, Trace
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.registry import register
+from reharness.onboarding.templates.qa import write_qa_harness
+from reharness.onboarding.templates.questions import Question, read_questions
+from reharness.traces.causes import cause_of
 from reharness.traces.recording import load_trace
-from reharness.traces.replaying import MessageEdit, replay_step
 from reharness_store.traces import find_entries
 
 WRONG = "Somewhere else entirely"

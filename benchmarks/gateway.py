@@ -20,9 +20,9 @@ import aiohttp
 from aiohttp import web
 
 from reharness.app import App
+from reharness.core.harness import Harness
+from reharness.core.manifest import Executor, Limits, Manifest
 from reharness.gateway.gateway import open_gateway
-from reharness.harness import Harness
-from reharness.manifest import Executor, Limits, Manifest
 
 REPLY = {
     "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "ok"}}],
@@ -65,7 +65,7 @@ async def measure(home: Path, url: str, cases: int) -> list[float]:
         return []
 
     async def gated(case: str, messages: Any) -> object:
-        return await gateway.door(case, 0, no_search).llm(messages, {})
+        return await gateway.session(case, 0, no_search).llm(messages, {})
 
     executor = Executor(model="openai/stub", api_base=url)
     limits = Limits(calls_per_run=10**9, calls_per_day=10**9)

@@ -26,12 +26,12 @@ import gepa
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from reharness.app import App
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.registry import register
+from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.parsing import render_reply
 from reharness.improve.request import improve_harness
-from reharness.registry import register
-from reharness.revision.trees import tree_of
-from reharness.runs.worker import run_to_end
-from reharness.templates.folder import json_lines
+from reharness.onboarding.templates.folder import json_lines
 from reharness_policies.edits import Edit
 from tests.support.model import ScriptedModel
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 from rig import call, cli, finish, scratch_home, serve
 
-from reharness.templates.qa import write_qa_harness
+from reharness.onboarding.templates.qa import write_qa_harness
 
 SIZES = (40, 10, 200)
 PASSAGES = {

@@ -25,8 +25,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, set_span_in_context
 from trace_load import HARNESS, Prose, open_store
 
-from reharness.team.tokens import create_token
-from reharness.traces.listing import list_traces
+from reharness.diagnosis.listing import list_traces
+from reharness.web.tokens import create_token
 from reharness_store.traces import imported_entries
 
 BATCH = 512  # the SDK's default

@@ -20,7 +20,7 @@ from rig import REHARNESS, add_harness, call, cli, finish, questions, scratch_ho
 from sqlalchemy import text
 
 from reharness.app import App
-from reharness.registry import open_harness
+from reharness.harnesses.registry import sync_harness
 from reharness_store.audit import broken_entries
 from reharness_store.results import results_of
 
@@ -128,7 +128,7 @@ async def approvals(app: App, root: Path, kills: int) -> None:
                 seconds = time.monotonic() - start
             else:
                 seconds = kill_command("approval", seconds, "approve", run, "--yes")
-            approved = open_harness(app, "agent", "read").live_revision == revision
+            approved = sync_harness(app, "agent", "read").live_revision == revision
             assert [mark in content for content in files()] == [approved, approved]
             assert approved == ((await call(client, "get_run", run=run))["verdict"] == "approved")
             cli("rollback") if approved else cli("reject", run)

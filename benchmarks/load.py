@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from rig import REHARNESS, add_harness, call, finish, questions, scratch_home, stub_model
 
 from reharness.app import App
-from reharness.team.tokens import create_token
+from reharness.web.tokens import create_token
 from reharness_policies.access import SCOPES
 from reharness_store.audit import broken_entries
 from reharness_store.cases import all_cases

@@ -12,7 +12,7 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from reharness.local.executor import answer_locally
+from reharness.gateway.local.executor import answer_locally
 
 QUESTIONS = 48
 
@@ -36,9 +36,9 @@ async def main(data: str, model: str = "google/flan-t5-base") -> None:
         start = time.monotonic()
         alone = [await ask(prompt) for prompt in prompts]
         middle = time.monotonic()
-        together = await asyncio.gather(*map(ask, prompts))
+        gather = await asyncio.gather(*map(ask, prompts))
         rates = len(rows) / (middle - start), len(rows) / (time.monotonic() - middle)
-        same = sum(a == b for a, b in zip(alone, together, strict=True))
+        same = sum(a == b for a, b in zip(alone, gather, strict=True))
         print(f"{count:10} {rates[0]:15.1f} {rates[1]:13.1f} {same:30}/{len(rows)}")
 
 

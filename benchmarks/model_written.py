@@ -10,8 +10,8 @@ from pathlib import Path
 import anyio
 from rig import call, cli, finish, scratch_home, serve
 
-from reharness.templates.gym import write_gym_harness
-from reharness.templates.qa import write_qa_harness
+from reharness.onboarding.templates.gym import write_gym_harness
+from reharness.onboarding.templates.qa import write_qa_harness
 
 REVISIONS = Path(__file__).with_name("revisions")
 MODEL = "local/google/flan-t5-base"

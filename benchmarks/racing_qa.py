@@ -14,12 +14,12 @@ import anyio
 
 from reharness.app import App
 from reharness.evaluation.request import run_evaluation
+from reharness.evaluation.runs.view import RunView, Usage
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.registry import register
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.request import compare_revisions
-from reharness.registry import register
-from reharness.revision.propose import propose_revision
-from reharness.runs.view import RunView, Usage
-from reharness.runs.worker import run_to_end
-from reharness.templates.qa import write_qa_harness
+from reharness.onboarding.templates.qa import write_qa_harness
 from reharness_policies.edits import Edit
 
 CONTEXT = '    context = f"{first_summary}\\n{second_summary}"\n'

@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from reharness.app import App
-from reharness.registry import register
+from reharness.harnesses.registry import register
 
 HARNESS = "load"
 

@@ -16,9 +16,9 @@ from mcp import Client
 from trace_load import HARNESS, Prose, open_store
 
 from reharness.app import App
+from reharness.core.trace import Message, Step, Trace
 from reharness.tools.server import LOCAL_CLIENT, ReharnessServer
 from reharness.traces.ingest import Stored, store_records, trace_id_of
-from reharness.traces.model import Message, Step, Trace
 from reharness.traces.recording import save_run_traces
 from reharness.traces.spans import Span
 from reharness_store.results import Result

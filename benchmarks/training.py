@@ -19,17 +19,17 @@ from training_tasks import FAULTS, FEEDBACK, SELECTION, TRAINING, UNSEEN, write_
 
 from reharness.app import App
 from reharness.cli.training import show_step
+from reharness.core.manifest import Model
+from reharness.core.training_settings import RECORD, Record, Settings
+from reharness.evaluation.runs.view import find_run
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.gateway.local.chat_models import load_model
+from reharness.harnesses.registry import register
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.single_step import row_of, start_single_step
-from reharness.manifest import Model
-from reharness.registry import register
-from reharness.revision.propose import propose_revision
-from reharness.runs.view import find_run
-from reharness.runs.worker import run_to_end
 from reharness.training.export import export_history
 from reharness.training.grpo import train_grpo
 from reharness.training.measuring import measure
-from reharness.training.models import load_model
-from reharness.training.settings import RECORD, Record, Settings
 from reharness.training.sft import train_sft
 from reharness.training.trainer import Output
 

@@ -63,7 +63,7 @@ FEEDBACK, SELECTION = 2, 8
 @dataclass(frozen=True)
 class Seed:
     source: str
-    lessons: list[tuple[str, Edit]]  # the teacher's rationales and edits: one that mends the fault, one that does not
+    lessons: list[tuple[str, Edit]]  # the teacher's rationales and edits: one that fixes the fault, one that does not
 
 
 def seed_with(fault: str, draw: random.Random) -> Seed:

@@ -84,7 +84,7 @@ def write_harness(tmp_path, model):
 @pytest.fixture
 def make_harness(app, write_harness):
     """Write a folder as `write_harness` does, and register it."""
-    from reharness.registry import register
+    from reharness.harnesses.registry import register
 
     return lambda *arguments, **options: register(app, write_harness(*arguments, **options))
 
@@ -93,3 +93,22 @@ def make_harness(app, write_harness):
 async def client(app):
     async with connect(app) as tools:
         yield tools
+
+
+@pytest.fixture(autouse=True)
+def git_without_identity(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("GIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", "user.useConfigOnly")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "true")
+
+
+@pytest.fixture
+def harness(make_harness):
+    """Register an agent that echoes its question."""
+    from tests.support.traces import ECHO
+
+    return make_harness(ECHO)

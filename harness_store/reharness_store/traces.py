@@ -73,7 +73,7 @@ class SaltRow(SQLModel, table=True):
 
 
 @dataclass
-class Entry:
+class TraceIndex:
     """A row of `traces`, several times cheaper to build than the table's own class."""
 
     number: int
@@ -98,7 +98,7 @@ class Entry:
     identities: str = ""  # of the cases that it would give away, separated by spaces
 
 
-_ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(Entry)))
+_ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(TraceIndex)))
 
 
 def salt_of(session: Session) -> str:
@@ -109,7 +109,7 @@ def next_number(session: Session) -> int:
     return (session.scalar(select(func.max(TraceRow.number))) or 0) + 1
 
 
-def save_entries(session: Session, entries: Sequence[tuple[Entry, str]]) -> None:
+def save_entries(session: Session, entries: Sequence[tuple[TraceIndex, str]]) -> None:
     """Add rows, each with the text to find it by. A hidden one is never indexed."""
     if entries:
         session.connection().execute(insert(TraceRow), [vars(entry) for entry, _ in entries])
@@ -139,13 +139,13 @@ def set_flags(session: Session, numbers: Sequence[int], **flags: bool) -> None:
         session.exec(update(TraceRow).where(col(TraceRow.number).in_(chunk)).values(flags))
 
 
-def add_identity(session: Session, entries: Sequence[Entry], identity: str) -> None:
+def add_identity(session: Session, entries: Sequence[TraceIndex], identity: str) -> None:
     if numbers := [entry.number for entry in entries if identity not in entry.identities]:
         query = update(TraceRow).where(col(TraceRow.number).in_(numbers))
         session.exec(query.values(identities=TraceRow.identities + f" {identity}"))
 
 
-def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
+def hide(session: Session, harness: str, entries: Sequence[TraceIndex]) -> None:
     """Hide traces, and the rest of their conversations."""
     others = conversation_entries(session, harness, list({e.conversation for e in entries if e.conversation}))
     for chunk in in_batches(entry.number for entry in (*entries, *others)):
@@ -153,19 +153,19 @@ def hide(session: Session, harness: str, entries: Sequence[Entry]) -> None:
         trace_search.forget(session, chunk)
 
 
-def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, Entry]:
+def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, TraceIndex]:
     chunks = in_batches(filter(could_be_id, ids))
     return {entry.id: entry for chunk in chunks for entry in _where(session, col(TraceRow.id).in_(chunk))}
 
 
-def case_behind(session: Session, entry: Entry) -> CaseRow | None:
+def case_behind(session: Session, entry: TraceIndex) -> CaseRow | None:
     """The case that a run's trace came from."""
     key = session.exec(select(ResultRow.case).where(ResultRow.run == entry.run, ResultRow.trace == entry.id)).first()
     query = select(CaseRow).where(CaseRow.harness == entry.harness, col(CaseRow.key).startswith(key or "none"))
     return session.exec(query).first()  # a client's case has a suffix on its key
 
 
-def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[Entry]:
+def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[TraceIndex]:
     among = (col(TraceRow.conversation).in_(chunk) for chunk in in_batches(conversations))
     return [e for condition in among for e in _where(session, condition) if e.harness == harness]
 
@@ -176,11 +176,11 @@ def hidden_conversations(session: Session, harness: str, conversations: Sequence
     return {conversation for conversation, owner, hidden in rows if hidden and owner == harness}
 
 
-def imported_entries(session: Session, harness: str) -> list[Entry]:
+def imported_entries(session: Session, harness: str) -> list[TraceIndex]:
     return _where(session, TraceRow.harness == harness, col(TraceRow.run).is_(None))
 
 
-def stale_entries(session: Session, harness: str) -> list[Entry]:
+def stale_entries(session: Session, harness: str) -> list[TraceIndex]:
     return _where(session, TraceRow.harness == harness, text("stale"))  # spelt as the partial index is
 
 
@@ -209,7 +209,7 @@ def find_entries(
     since: float | None = None,
     until: float | None = None,
     **labels: object,
-) -> list[Entry]:
+) -> list[TraceIndex]:
     """Traces that are not hidden, the last stored first. A label that is None matches all."""
     shown = col(TraceRow.hidden) == False  # noqa: E712 - only an equality uses the index
     query = _ENTRIES.where(shown)
@@ -231,7 +231,7 @@ def find_entries(
         within = select(TraceRow.number).where(TraceRow.harness == labels["harness"], shown, *period).limit(1)
         ends = [session.scalar(within.order_by(order)) for order in (col(TraceRow.number), col(TraceRow.number).desc())]
         query = query.where(number.between(ends[0] or 0, ends[1] or 0))
-    return [Entry(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
+    return [TraceIndex(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
 
 
 def count_by_cause(session: Session, run: str, revision: str | None) -> dict[str | None, int]:
@@ -241,10 +241,10 @@ def count_by_cause(session: Session, run: str, revision: str | None) -> dict[str
     return dict(session.exec(query.group_by(col(TraceRow.cause))).all())
 
 
-def entries_stored_before(session: Session, moment: float, after: int, limit: int) -> list[Entry]:
+def entries_stored_before(session: Session, moment: float, after: int, limit: int) -> list[TraceIndex]:
     query = _ENTRIES.where(TraceRow.number > after, TraceRow.stored < moment)
-    return [Entry(*row) for row in session.exec(query.order_by(col(TraceRow.number)).limit(limit))]
+    return [TraceIndex(*row) for row in session.exec(query.order_by(col(TraceRow.number)).limit(limit))]
 
 
-def _where(session: Session, *conditions: Any) -> list[Entry]:
-    return [Entry(*row) for row in session.exec(_ENTRIES.where(*conditions))]
+def _where(session: Session, *conditions: Any) -> list[TraceIndex]:
+    return [TraceIndex(*row) for row in session.exec(_ENTRIES.where(*conditions))]

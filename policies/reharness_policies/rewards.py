@@ -8,13 +8,13 @@ Status = Literal["malformed", "does_not_apply", "rejected", "breached", "valid"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProposalResult:
     status: Status
     score: float = 0
     completed: float = 0  # the share of cases that ended without a crash or a time-out
 
 
-def reward(outcome: Outcome, formula: Formula) -> float:
+def reward(outcome: ProposalResult, formula: Formula) -> float:
     if outcome.status != "valid":
         return 0.05 if (outcome.status, formula) == ("does_not_apply", "gym") else 0.0
     if formula == "gym":

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from reharness.corpus import Files
-    from reharness.manifest import Manifest
+    from reharness.core.manifest import Manifest
+    from reharness.harnesses.corpus import Files
 
 
 class Context:
@@ -17,10 +17,10 @@ class Context:
     @classmethod
     def load(cls, path: str | Path = "harness.toml") -> Self:
         """`path` is a harness.toml, or its folder."""
-        from reharness.corpus import corpus_files
+        from reharness.core.manifest import MANIFEST, load_manifest
         from reharness.errors import ReharnessError
-        from reharness.manifest import MANIFEST, load_manifest
-        from reharness.revision.listing import list_files
+        from reharness.harnesses.corpus import corpus_files
+        from reharness.harnesses.revisions.listing import list_files
 
         path = Path(path).expanduser().absolute()
         if path.name != MANIFEST and not path.is_dir():
@@ -33,14 +33,14 @@ class Context:
 
     def llm(self, prompt: str | list[dict[str, Any]], **options: Any) -> str:
         """The executor's reply to a text or to Chat Completions messages. Provider faults are retried."""
-        from reharness.unmetered import ask
+        from reharness.gateway.direct_call import ask
 
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         return ask(self._folder, self._manifest.executor, {**options, "messages": messages})
 
     def search(self, query: str, k: int = 5) -> list[str]:
         """The `k` documents of the manifest's corpus that best fit the query."""
-        from reharness.corpus import index_of
+        from reharness.harnesses.corpus import index_of
 
         return index_of(self._corpus).search(query, k)
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 
 class ReharnessError(Exception):
-    """A fault that the caller can mend. The message names the cause and the next step, and is safe to show."""
+    """A fault that the caller can fix. The message names the cause and the next step, and is safe to show."""
 
 
 class RunInterrupted(ReharnessError):

@@ -16,18 +16,18 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from reharness.demo import install_agent
+from reharness.cli.tour import install_agent
+from reharness.diagnosis.listing import list_traces
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.parsing import render_reply
-from reharness.revision.propose import propose_revision
-from reharness.traces.listing import list_traces
 from reharness.training.measuring import measure
 from reharness_policies.edits import Edit
 from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
-from tests.promotion.support import commit_all, git
 from tests.support import fees, needs, one_call
 from tests.support.http import connect_http, serving
 from tests.support.postgres import new_database
+from tests.support.promotions import commit_all, git
 
 SDK_AGENT = """\
 from openai import OpenAI

@@ -8,10 +8,10 @@ import pytest
 import tomlkit
 import typer
 
-from reharness import manifest
-from reharness.cases.files import read_cases
 from reharness.cli.main import cli
-from reharness.training.settings import Settings
+from reharness.core import manifest
+from reharness.core.training_settings import Settings
+from reharness.harnesses.cases.loading import read_cases
 from tests.docs import test_examples
 from tests.docs.page import MANUAL, NOT_RUN, ROOT, blocks, examples_in, name_of_test
 

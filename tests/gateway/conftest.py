@@ -3,9 +3,9 @@ import inspect
 import pytest
 from aiohttp import web
 
-from reharness.harness import Harness
-from reharness.manifest import Manifest
-from tests.gateway.replies import chat
+from reharness.core.harness import Harness
+from reharness.core.manifest import Manifest
+from tests.support.replies import chat
 
 
 class Upstream:

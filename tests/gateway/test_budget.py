@@ -4,14 +4,14 @@ import sys
 
 import pytest
 
+from reharness.core.manifest import Model
 from reharness.errors import RunInterrupted
-from reharness.gateway.budget import Allowance, BudgetSpent, left_today, run_scope, spent
+from reharness.gateway.budget import BudgetLimit, BudgetSpent, left_today, run_scope, spent
 from reharness.gateway.gateway import open_gateway
-from reharness.gateway.prices import Usage, facts_of, price_of
-from reharness.manifest import Model
+from reharness.gateway.prices import TokenUsage, model_info, price_of
 from reharness.sandbox.contract import CallRefused
 from reharness_policies.access import Caller
-from tests.gateway.replies import ask, ask_many, chat, failure, post, user
+from tests.support.replies import ask, ask_many, chat, failure, post, user
 
 CENT_A_CALL = {"input_price": 0, "output_price": 5000}  # for the two tokens of `chat()`
 
@@ -21,7 +21,7 @@ async def test_a_cap_on_calls_is_exact_and_what_was_paid_for_is_kept(app, harnes
     capped = harness(limits={cap: 5} if cap.startswith("calls") else {})
     app = app.acting_as(Caller("ana", calls_per_day=5)) if cap == "caller" else app
     for _ in range(2):  # a resumed run replays its five calls, and gets no more
-        async with open_gateway(app, capped, "run", [Allowance("own", 5)] if cap == "allowance" else []) as gateway:
+        async with open_gateway(app, capped, "run", [BudgetLimit("own", 5)] if cap == "allowance" else []) as gateway:
             outcomes = await ask_many(gateway, 64)
         assert sum(isinstance(outcome, BudgetSpent) for outcome in outcomes) == 59
     assert len(upstream.requests) == 5
@@ -52,7 +52,7 @@ async def test_streamed_calls_of_a_cent_stop_at_three_cents(app, harness, upstre
     upstream.reply = lambda request: chat(tokens=tokens)
     async with open_gateway(app, harness(limits={"cost_per_run": 0.03}, **prices), "run") as gateway:
         body = json.dumps({"messages": user("Hi"), "stream": True}).encode()
-        calls = (gateway.door(f"case {n}", 0, None).http("POST", "/v1/chat/completions", body) for n in range(10))
+        calls = (gateway.session(f"case {n}", 0, None).http("POST", "/v1/chat/completions", body) for n in range(10))
         outcomes = await asyncio.gather(*calls, return_exceptions=True)
     assert sum(isinstance(outcome, BudgetSpent) for outcome in outcomes) == 7
     assert (len(upstream.requests), spent(app, run_scope("run"))) == (3, (3, 0.03))
@@ -116,21 +116,21 @@ async def test_a_reply_without_usage_keeps_all_that_was_reserved(app, harness, u
 
 async def test_too_many_calls_in_one_case_are_that_cases_fault(app, harness, upstream):
     async with open_gateway(app, harness(limits={"calls_per_case": 1}), "run") as gateway:
-        door = gateway.door("case", 0, None)
-        await door.llm(user("Hi"), {})
+        session = gateway.session("case", 0, None)
+        await session.llm(user("Hi"), {})
         with pytest.raises(CallRefused, match="calls_per_case"):
-            await door.llm(user("Hi"), {})
-        assert (await post(door, "chat/completions", {"messages": user("Hi")}))[0] == 400
+            await session.llm(user("Hi"), {})
+        assert (await post(session, "chat/completions", {"messages": user("Hi")}))[0] == 400
         await ask(gateway, case="next")
-    assert (len(door.steps), len(upstream.requests)) == (2, 2)
+    assert (len(session.steps), len(upstream.requests)) == (2, 2)
 
 
 SPENDER = """
 import asyncio, sys
 from reharness.app import App
 from reharness.gateway.gateway import open_gateway
-from reharness.harness import Harness
-from tests.gateway.replies import ask_many
+from reharness.core.harness import Harness
+from tests.support.replies import ask_many
 
 async def main():
     async with open_gateway(App.open(), Harness.model_validate_json(sys.argv[1]), "other") as gateway:
@@ -162,8 +162,8 @@ async def test_what_another_process_reserved_counts_before_and_after_it_is_kille
 
 
 def test_listed_prices_count_cached_tokens_once_and_long_inputs_at_their_own_rate():
-    claude, facts = price_of(Model(model="anthropic/claude-sonnet-4-5")), facts_of("claude-sonnet-4-5")
-    assert claude.cost(Usage(200, 10, cache_read=150, cache_write=30, hour_write=10)) == pytest.approx(
+    claude, facts = price_of(Model(model="anthropic/claude-sonnet-4-5")), model_info("claude-sonnet-4-5")
+    assert claude.cost(TokenUsage(200, 10, cache_read=150, cache_write=30, hour_write=10)) == pytest.approx(
         20 * facts["input_cost_per_token"]
         + 150 * facts["cache_read_input_token_cost"]
         + 20 * facts["cache_creation_input_token_cost"]
@@ -171,5 +171,5 @@ def test_listed_prices_count_cached_tokens_once_and_long_inputs_at_their_own_rat
         + 10 * facts["output_cost_per_token"]
     )
     gemini = price_of(Model(model="gemini/gemini-2.5-pro"))
-    assert gemini.cost(Usage(300_000, 0)) == pytest.approx(6 * gemini.cost(Usage(100_000, 0)))
+    assert gemini.cost(TokenUsage(300_000, 0)) == pytest.approx(6 * gemini.cost(TokenUsage(100_000, 0)))
     assert price_of(Model(model="hosted_vllm/claude-sonnet-4-5")) is None

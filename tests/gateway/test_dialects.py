@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from reharness.errors import RunInterrupted
 from reharness.gateway.gateway import open_gateway
-from tests.gateway.replies import CALL, ask, chat, failure, message, user
+from tests.support.replies import CALL, ask, chat, failure, message, user
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ReadOnly")  # pydantic, about litellm's types
 
@@ -35,16 +35,20 @@ async def connect(app, serve):
     async with AsyncExitStack() as stack:
 
         async def connect(harness):
-            door = (await stack.enter_async_context(open_gateway(app, harness, "run"))).door("case", 0, None)
+            session = (await stack.enter_async_context(open_gateway(app, harness, "run"))).session("case", 0, None)
 
             async def handle(request):
-                reply = await door.http(request.method, request.path_qs, await request.read())
+                reply = await session.http(request.method, request.path_qs, await request.read())
                 return web.Response(status=reply.status, content_type=reply.content_type, body=reply.body)
 
-            door.url = await serve(handle)
-            door.openai = await stack.enter_async_context(openai.AsyncOpenAI(base_url=f"{door.url}/v1", api_key="x"))
-            door.anthropic = await stack.enter_async_context(anthropic.AsyncAnthropic(base_url=door.url, api_key="x"))
-            return door
+            session.url = await serve(handle)
+            session.openai = await stack.enter_async_context(
+                openai.AsyncOpenAI(base_url=f"{session.url}/v1", api_key="x")
+            )
+            session.anthropic = await stack.enter_async_context(
+                anthropic.AsyncAnthropic(base_url=session.url, api_key="x")
+            )
+            return session
 
         yield connect
 
@@ -55,8 +59,8 @@ def use_the_tool_once(upstream):
     )
 
 
-def assert_tool_trace(door):
-    first, second = door.steps
+def assert_tool_trace(session):
+    first, second = session.steps
     assert (first.tools, first.tool_calls[0].name, first.input_tokens, first.output_tokens) == ([TOOL], "fee", 10, 2)
     assert [(m.role, m.content) for m in second.messages] == [(m["role"], m["content"] or "") for m in AFTER_THE_TOOL]
     assert (second.messages[2].tool_calls, second.output) == (first.tool_calls, "40 euros")
@@ -64,16 +68,16 @@ def assert_tool_trace(door):
 
 async def test_chat_streams_tool_calls_and_usage(connect, harness, upstream):
     use_the_tool_once(upstream)
-    door = await connect(harness())
+    session = await connect(harness())
     options = {"model": "any", "tools": [TOOL], "stream_options": {"include_usage": True}}
-    async with door.openai.chat.completions.stream(messages=AFTER_THE_TOOL[:2], **options) as stream:
+    async with session.openai.chat.completions.stream(messages=AFTER_THE_TOOL[:2], **options) as stream:
         first = await stream.get_final_completion()
     assert (first.choices[0].finish_reason, first.usage.total_tokens) == ("tool_calls", 12)
     assert first.choices[0].message.tool_calls[0].function.arguments == CALL["function"]["arguments"]
-    chunks = await door.openai.chat.completions.create(model="any", messages=AFTER_THE_TOOL, stream=True)
+    chunks = await session.openai.chat.completions.create(model="any", messages=AFTER_THE_TOOL, stream=True)
     assert "".join([chunk.choices[0].delta.content or "" async for chunk in chunks]) == "40 euros"
     assert not any("stream" in request for request in upstream.requests)
-    assert_tool_trace(door)
+    assert_tool_trace(session)
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -81,8 +85,8 @@ async def test_responses_continue_a_conversation_on_a_chat_server_and_replay_it(
     async def respond(**request):
         request |= {"model": "any", "instructions": "Be brief.", "tools": [{"type": "function", **TOOL["function"]}]}
         if not streamed:
-            return await door.openai.responses.create(**request)
-        async with door.openai.responses.stream(**request) as stream:
+            return await session.openai.responses.create(**request)
+        async with session.openai.responses.stream(**request) as stream:
             deltas = [event.delta async for event in stream if event.type == "response.output_text.delta"]
             response = await stream.get_final_response()
         assert "".join(deltas) == response.output_text
@@ -90,12 +94,12 @@ async def test_responses_continue_a_conversation_on_a_chat_server_and_replay_it(
 
     use_the_tool_once(upstream)
     for _ in range(2):
-        door = await connect(harness())
+        session = await connect(harness())
         first = await respond(input="Fee?")
         result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "40"}
         second = await respond(input=[result], previous_response_id=first.id)
         assert (second.output_text, second.usage.total_tokens) == ("40 euros", 12)
-        assert_tool_trace(door)
+        assert_tool_trace(session)
     assert [request["messages"] for request in upstream.requests] == [AFTER_THE_TOOL[:2], AFTER_THE_TOOL]
 
 
@@ -106,20 +110,20 @@ async def test_messages_stream_a_tool_loop(connect, harness, upstream, native):
     if native:
         replies = [message(thinking, USE, stop="tool_use"), message({"type": "text", "text": "40 euros"})]
         upstream.reply = lambda request: replies.pop(0)
-    door = await connect(harness("anthropic/scripted" if native else "openai/scripted"))
+    session = await connect(harness("anthropic/scripted" if native else "openai/scripted"))
     options = {
         "model": "any",
         "max_tokens": 50,
         "system": "Be brief.",
         "tools": [{"name": "fee", "input_schema": SCHEMA}],
     }
-    async with door.anthropic.messages.stream(messages=user("Fee?"), **options) as stream:
+    async with session.anthropic.messages.stream(messages=user("Fee?"), **options) as stream:
         first = await stream.get_final_message()
     assert (first.stop_reason, first.content[-1].input, first.usage.output_tokens) == ("tool_use", USE["input"], 2)
     result = {"type": "tool_result", "tool_use_id": first.content[-1].id, "content": "40"}
     messages = [*user("Fee?"), {"role": "assistant", "content": first.content}, *user([result])]
-    assert (await door.anthropic.beta.messages.create(messages=messages, **options)).content[0].text == "40 euros"
-    assert_tool_trace(door)
+    assert (await session.anthropic.beta.messages.create(messages=messages, **options)).content[0].text == "40 euros"
+    assert_tool_trace(session)
     if native:
         assert (upstream.paths[1], upstream.requests[1]["messages"][1]["content"][0]) == ("/v1/messages", thinking)
         assert "Authorization" not in upstream.headers[0]
@@ -129,29 +133,29 @@ async def test_messages_stream_a_tool_loop(connect, harness, upstream, native):
 
 async def test_structured_output_in_each_dialect(connect, harness, upstream):
     upstream.reply = lambda request: chat('{"euros": 40}')
-    door = await connect(harness())
-    completion = await door.openai.chat.completions.parse(model="any", messages=user("Fee?"), response_format=Fee)
-    response = await door.openai.responses.parse(model="any", input="Fee?", text_format=Fee)
-    reply = await door.anthropic.messages.parse(model="any", max_tokens=9, messages=user("Fee?"), output_format=Fee)
+    session = await connect(harness())
+    completion = await session.openai.chat.completions.parse(model="any", messages=user("Fee?"), response_format=Fee)
+    response = await session.openai.responses.parse(model="any", input="Fee?", text_format=Fee)
+    reply = await session.anthropic.messages.parse(model="any", max_tokens=9, messages=user("Fee?"), output_format=Fee)
     assert completion.choices[0].message.parsed == response.output_parsed == reply.parsed_output == Fee(euros=40)
     assert [r["response_format"]["json_schema"]["schema"]["required"] for r in upstream.requests] == [["euros"]] * 3
 
 
 async def test_truncation_and_errors_in_each_dialect(connect, harness, upstream):
     upstream.reply = lambda request: chat("The", "length")
-    door = await connect(harness())
+    session = await connect(harness())
     assert (
-        await door.openai.responses.create(model="any", input="Hi")
+        await session.openai.responses.create(model="any", input="Hi")
     ).incomplete_details.reason == "max_output_tokens"
     assert (
-        await door.anthropic.messages.create(model="a", max_tokens=1, messages=user("Hi"))
+        await session.anthropic.messages.create(model="a", max_tokens=1, messages=user("Hi"))
     ).stop_reason == "max_tokens"
-    assert [step.truncated for step in door.steps] == [True, True]
+    assert [step.truncated for step in session.steps] == [True, True]
     upstream.reply = lambda request: failure(400, "Too long.")
     with pytest.raises(openai.BadRequestError, match="Too long"):
-        await door.openai.responses.create(model="any", input="More", stream=True)
+        await session.openai.responses.create(model="any", input="More", stream=True)
     with pytest.raises(anthropic.BadRequestError, match="Too long"):
-        await door.anthropic.messages.create(model="any", max_tokens=1, messages=user("More"))
+        await session.anthropic.messages.create(model="any", max_tokens=1, messages=user("More"))
 
 
 async def test_responses_are_forwarded_with_their_history_and_never_stored(connect, harness, upstream):
@@ -163,9 +167,9 @@ async def test_responses_are_forwarded_with_their_history_and_never_stored(conne
     }
     usage = {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
     upstream.reply = lambda request: {"id": "r", "output": [reasoning, said | {"id": "msg_1"}], "usage": usage}
-    door = await connect(harness("openai/responses/gpt-5"))
-    first = await door.openai.responses.create(model="any", input="One", store=True)
-    await door.openai.responses.create(model="any", input="Two", previous_response_id=first.id)
+    session = await connect(harness("openai/responses/gpt-5"))
+    first = await session.openai.responses.create(model="any", input="One", store=True)
+    await session.openai.responses.create(model="any", input="Two", previous_response_id=first.id)
     assert upstream.paths == ["/v1/responses"] * 2
     assert upstream.requests[1] == {
         "model": "gpt-5",
@@ -173,23 +177,23 @@ async def test_responses_are_forwarded_with_their_history_and_never_stored(conne
         "include": ["reasoning.encrypted_content"],
         "store": False,
     }
-    assert (door.steps[1].output, door.steps[1].cost > 0) == ("ok", True)
+    assert (session.steps[1].output, session.steps[1].cost > 0) == ("ok", True)
 
 
 @pytest.mark.parametrize("model", ["openai/text-embedding-3-small", "hosted_vllm/embedder"])
 async def test_embeddings_take_their_route(connect, harness, upstream, model):
     data = [{"object": "embedding", "index": 0, "embedding": [0.5, -2.0]}]
     upstream.reply = lambda request: {"data": data, "model": "m", "usage": {"prompt_tokens": 3, "total_tokens": 3}}
-    door = await connect(harness(routes={"small": {"model": model, "api_base": upstream.url}}))
-    assert (await door.openai.embeddings.create(model="small", input=["Hi"])).data[0].embedding == [0.5, -2.0]
-    assert (door.steps[0].kind, door.steps[0].input, door.steps[0].input_tokens) == ("embedding", ["Hi"], 3)
+    session = await connect(harness(routes={"small": {"model": model, "api_base": upstream.url}}))
+    assert (await session.openai.embeddings.create(model="small", input=["Hi"])).data[0].embedding == [0.5, -2.0]
+    assert (session.steps[0].kind, session.steps[0].input, session.steps[0].input_tokens) == ("embedding", ["Hi"], 3)
 
 
 async def test_litellm_as_the_client(connect, harness, upstream):
     import litellm
 
-    door = await connect(harness())
-    for model, base in [("openai/any", f"{door.url}/v1"), ("anthropic/any", door.url)]:
+    session = await connect(harness())
+    for model, base in [("openai/any", f"{session.url}/v1"), ("anthropic/any", session.url)]:
         options = {"model": model, "api_base": base, "api_key": "x", "messages": user("Hi")}
         assert (await litellm.acompletion(**options)).choices[0].message.content == "ok"
         chunks = await litellm.acompletion(**options, stream=True)
@@ -200,21 +204,24 @@ async def test_litellm_translates_for_other_providers(connect, harness, upstream
     monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic-key")
     replies = [failure(429, **{"Retry-After": "0"}), message(USE, stop="tool_use", cache_read_input_tokens=90)]
     upstream.reply = lambda request: replies.pop(0)
-    door = await connect(harness("anthropic/claude-sonnet-4-5"))
-    reply = await door.openai.chat.completions.create(model="any", messages=AFTER_THE_TOOL[:2], tools=[TOOL])
+    session = await connect(harness("anthropic/claude-sonnet-4-5"))
+    reply = await session.openai.chat.completions.create(model="any", messages=AFTER_THE_TOOL[:2], tools=[TOOL])
     assert reply.choices[0].message.tool_calls[0].function.name == "fee"
     assert (upstream.paths, upstream.headers[0]["x-api-key"]) == (["/v1/messages"] * 2, "anthropic-key")
-    assert (door.steps[0].input_tokens, door.steps[0].cost) == (100, pytest.approx(10 * 3e-6 + 90 * 3e-7 + 2 * 15e-6))
+    assert (session.steps[0].input_tokens, session.steps[0].cost) == (
+        100,
+        pytest.approx(10 * 3e-6 + 90 * 3e-7 + 2 * 15e-6),
+    )
 
     monkeypatch.setenv("GEMINI_API_KEY", "gemini-key")
     candidate = {"content": {"role": "model", "parts": [{"text": "Hello"}]}, "finishReason": "STOP"}
     usage = {"promptTokenCount": 5, "candidatesTokenCount": 1, "thoughtsTokenCount": 4, "totalTokenCount": 10}
     upstream.reply = lambda request: {"candidates": [candidate], "usageMetadata": usage}
-    door = await connect(harness("gemini/gemini-2.5-pro"))
-    assert (await door.anthropic.messages.create(model="a", max_tokens=9, messages=user("Hi"))).content[
+    session = await connect(harness("gemini/gemini-2.5-pro"))
+    assert (await session.anthropic.messages.create(model="a", max_tokens=9, messages=user("Hi"))).content[
         0
     ].text == "Hello"
-    assert door.steps[0].output_tokens == 5
+    assert session.steps[0].output_tokens == 5
     assert capfd.readouterr().out == ""
 
 

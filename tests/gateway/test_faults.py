@@ -11,8 +11,8 @@ from reharness.gateway.budget import run_scope, spent
 from reharness.gateway.gateway import open_gateway
 from reharness.gateway.keys import store_key
 from reharness.sandbox.contract import CallRefused
-from tests.gateway.replies import ask, ask_many, chat, failure, post, user
 from tests.support.client import run_cli
+from tests.support.replies import ask, ask_many, chat, failure, post, user
 
 ECHO = "You sent test-key and the hidden question."
 
@@ -65,26 +65,26 @@ async def test_retries_obey_the_provider_and_cost_the_case_no_time_and_the_run_n
     replies, times = [failure(429, **{"Retry-After": "0.4"}), failure(500), chat()], []
     upstream.reply = lambda request: times.append(time.monotonic()) or replies.pop(0)
     async with open_gateway(app, harness(limits={"calls_per_run": 1}), "run") as gateway:
-        door = gateway.door("case", 0, None)
-        assert await door.llm(user("Hi"), {}) == "ok"
+        session = gateway.session("case", 0, None)
+        assert await session.llm(user("Hi"), {}) == "ok"
     assert times[1] - times[0] >= 0.4
-    assert door.paused_seconds() >= 0.4
-    assert len(door.steps) == spent(app, run_scope("run")).calls == 1
+    assert session.paused_seconds() >= 0.4
+    assert len(session.steps) == spent(app, run_scope("run")).calls == 1
 
 
 async def test_the_cases_clock_stands_still_while_a_provider_hangs(app, harness, upstream):
     async def watch(request):
-        start, before = time.monotonic(), door.paused_seconds()
+        start, before = time.monotonic(), session.paused_seconds()
         await asyncio.sleep(0.02)
-        paused.append(door.paused_seconds() - before)
+        paused.append(session.paused_seconds() - before)
         return chat(str(start))
 
     upstream.reply, paused = watch, []
     async with open_gateway(app, harness(), "run") as gateway:
-        door, start = gateway.door("case", 0, None), time.monotonic()
-        await door.llm(user("Hi"), {})
+        session, start = gateway.session("case", 0, None), time.monotonic()
+        await session.llm(user("Hi"), {})
         assert paused[0] >= 0.019
-        assert time.monotonic() - start - door.paused_seconds() >= door.steps[0].seconds >= 0.019
+        assert time.monotonic() - start - session.paused_seconds() >= session.steps[0].seconds >= 0.019
 
 
 async def test_a_queue_at_the_provider_is_reported_but_times_no_case_out(app, harness, upstream):
@@ -95,9 +95,9 @@ async def test_a_queue_at_the_provider_is_reported_but_times_no_case_out(app, ha
 
     upstream.reply, turn = one_at_a_time, asyncio.Lock()
     async with open_gateway(app, harness(), "run") as gateway:
-        doors = [gateway.door(f"case {n}", 0, None) for n in range(10)]
-        await asyncio.gather(*(door.llm(user("Hi"), {}) for door in doors))
-    assert doors[-1].shared_seconds() == pytest.approx(0.9 * doors[-1].steps[0].seconds, abs=0.01)
+        sessions = [gateway.session(f"case {n}", 0, None) for n in range(10)]
+        await asyncio.gather(*(session.llm(user("Hi"), {}) for session in sessions))
+    assert sessions[-1].shared_seconds() == pytest.approx(0.9 * sessions[-1].steps[0].seconds, abs=0.01)
 
 
 async def test_an_error_that_quotes_the_request_is_not_taken_for_the_providers_own(app, harness, upstream):
@@ -110,12 +110,12 @@ async def test_an_error_that_quotes_the_request_is_not_taken_for_the_providers_o
 async def test_a_bad_request_is_the_agents_error_and_only_the_agent_reads_it(app, harness, upstream):
     upstream.reply = lambda request: failure(422, ECHO)
     async with open_gateway(app, harness(), "run") as gateway:
-        door = gateway.door("case", 0, None)
-        status, body = await post(door, "chat/completions", {"messages": user("Hi")})
+        session = gateway.session("case", 0, None)
+        status, body = await post(session, "chat/completions", {"messages": user("Hi")})
         with pytest.raises(ReharnessError, match="HTTP 422") as raised:
             await gateway.complete(harness().manifest.executor, user("Judge this"))
     assert (status, body["error"]["message"]) == (422, "You sent [key] and the hidden question.")
-    assert (door.steps[0].error, door.steps[0].messages[0].content) == (body["error"]["message"], "Hi")
+    assert (session.steps[0].error, session.steps[0].messages[0].content) == (body["error"]["message"], "Hi")
     assert "hidden" not in str(raised.value)
 
 

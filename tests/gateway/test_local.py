@@ -8,8 +8,8 @@ import pytest
 from reharness.errors import RunInterrupted
 from reharness.gateway.gateway import open_gateway
 from reharness.sandbox.contract import CallRefused
-from tests.gateway.replies import ask
 from tests.support import needs
+from tests.support.replies import ask
 
 needs(find_spec("ctranslate2"), "the extra `local`")
 
@@ -55,8 +55,8 @@ async def test_batched_calls_get_the_answers_that_they_get_alone(app, tiny, capf
     prompts = [" ".join(WORDS[3 + n : 9 + 2 * n]) for n in range(10)]
     async with open_gateway(app, tiny, "run") as gateway:
         alone = [await ask(gateway, prompt, max_tokens=5) for prompt in prompts]
-        together = await asyncio.gather(*(ask(gateway, prompt, repeat=1, max_tokens=5) for prompt in prompts))
-    assert [step.output for step in together] == [step.output for step in alone]
+        gather = await asyncio.gather(*(ask(gateway, prompt, repeat=1, max_tokens=5) for prompt in prompts))
+    assert [step.output for step in gather] == [step.output for step in alone]
     assert len({step.output for step in alone}) > 5
     assert (alone[0].input_tokens, alone[0].output_tokens, alone[0].truncated, alone[0].cost) == (6, 5, True, 0)
     assert capfd.readouterr().out == ""

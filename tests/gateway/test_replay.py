@@ -6,7 +6,7 @@ import pytest
 
 from reharness.gateway.gateway import open_gateway
 from reharness_store.replay import prune
-from tests.gateway.replies import ask, chat, post, user
+from tests.support.replies import ask, chat, post, user
 
 
 def count_up(upstream):
@@ -47,8 +47,8 @@ async def test_a_majority_vote_gets_independent_samples_and_replays_them(app, ha
     count_up(upstream)
     async with open_gateway(app, harness(), "run") as gateway:
         for _ in range(2):
-            door = gateway.door("case", 0, None)
-            assert sorted(await asyncio.gather(*(door.llm(user("Vote"), {}) for _ in range(3)))) == ["0", "1", "2"]
+            session = gateway.session("case", 0, None)
+            assert sorted(await asyncio.gather(*(session.llm(user("Vote"), {}) for _ in range(3)))) == ["0", "1", "2"]
     assert len(upstream.requests) == 3
 
 
@@ -105,7 +105,7 @@ async def test_an_index_that_every_case_builds_is_paid_for_once_in_each_split(ap
     upstream.reply = lambda request: {"data": [{"embedding": [0.5]}]}
     route = {"model": "openai/embedder", "api_base": upstream.url}
     async with open_gateway(app, harness(routes={"small": route}), "run") as gateway:
-        doors = [gateway.door(f"case {n}", n, None, split) for n, split in enumerate(["heldout", "feedback"] * 2)]
-        for door in doors:
-            await post(door, "embeddings", {"model": "small", "input": "A page"})
-    assert [door.steps[0].replayed for door in doors] == [False, False, True, True]
+        sessions = [gateway.session(f"case {n}", n, None, split) for n, split in enumerate(["heldout", "feedback"] * 2)]
+        for session in sessions:
+            await post(session, "embeddings", {"model": "small", "input": "A page"})
+    assert [session.steps[0].replayed for session in sessions] == [False, False, True, True]

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reharness.core.manifest import Model
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.dialects.embeddings import EMBEDDINGS
@@ -9,9 +10,8 @@ from reharness.gateway.dialects.messages import MESSAGES
 from reharness.gateway.dialects.responses import Responses
 from reharness.gateway.gateway import open_gateway
 from reharness.gateway.provider import Provider
-from reharness.manifest import Model
 from reharness.sandbox.contract import CallRefused
-from tests.gateway.replies import ask, post, user
+from tests.support.replies import ask, post, user
 
 HI = {"messages": user("Hi")}
 
@@ -48,7 +48,7 @@ def refusals(url):
 async def test_a_request_for_more_than_an_answer_never_leaves(app, harness, upstream, model):
     async with open_gateway(app, harness(model), "run") as gateway:
         for path, request, reason in refusals(upstream.url):
-            status, body = await post(gateway.door("case", 0, None), path, request)
+            status, body = await post(gateway.session("case", 0, None), path, request)
             assert status in (400, 404), request
             assert reason in body["error"]["message"]
     assert upstream.requests == []
@@ -57,7 +57,9 @@ async def test_a_request_for_more_than_an_answer_never_leaves(app, harness, upst
 async def test_a_text_that_litellm_would_open_as_a_file_is_not_embedded(app, harness, upstream):
     routes = {"small": {"model": "hosted_vllm/embedder", "api_base": upstream.url}}
     async with open_gateway(app, harness(routes=routes), "run") as gateway:
-        status, _ = await post(gateway.door("case", 0, None), "embeddings", {"model": "small", "input": "files/report"})
+        status, _ = await post(
+            gateway.session("case", 0, None), "embeddings", {"model": "small", "input": "files/report"}
+        )
     assert (status, upstream.requests) == (400, [])
 
 

@@ -10,14 +10,14 @@ import pytest
 from typer.testing import CliRunner
 
 from reharness.cli.main import cli
+from reharness.evaluation.runs.view import cancel_run
+from reharness.evaluation.runs.worker import open_worker, run_to_end
+from reharness.harnesses.registry import register
+from reharness.harnesses.revisions.propose import propose_revision
+from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.parsing import render_reply
 from reharness.improve.proposer import shown_files
 from reharness.improve.request import compare_revisions, improve_harness
-from reharness.registry import register
-from reharness.revision.propose import propose_revision
-from reharness.revision.trees import tree_of
-from reharness.runs.view import cancel_run
-from reharness.runs.worker import open_worker, run_to_end
 from reharness_policies.edits import Edit
 from tests.support.model import ScriptedModel
 

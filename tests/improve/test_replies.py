@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reharness.core.trace import Message, Step, Trace
 from reharness.improve.parsing import Malformed, parse_reply, render_reply
 from reharness.improve.prompt import build_prompt
 from reharness.improve.proposer import aims
 from reharness.improve.report import report_of
-from reharness.traces.model import Message, Step, Trace
 from reharness_policies.edits import Edit
 
 BLOCK = "<<<<<<< SEARCH\nk = 3\n=======\nk = 5\n>>>>>>> REPLACE"

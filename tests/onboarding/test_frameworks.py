@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from reharness.evaluation.request import run_evaluation
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.registry import register
 from reharness.onboarding.init import init
-from reharness.registry import register
-from reharness.runs.worker import run_to_end
 
 AGENTS = Path(__file__).with_name("agents")
 

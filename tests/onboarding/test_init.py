@@ -3,10 +3,10 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from reharness.cases.files import read_cases
 from reharness.cli.main import cli
+from reharness.core.manifest import load_manifest
 from reharness.errors import ReharnessError
-from reharness.manifest import load_manifest
+from reharness.harnesses.cases.loading import read_cases
 from reharness.onboarding.entries import find_entries
 from reharness.onboarding.init import init
 from reharness.onboarding.interrupts import always_pauses_before, resume_values

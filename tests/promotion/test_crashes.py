@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import find_request, rollback
-from reharness.registry import open_harness
-from tests.promotion.support import AGENT, commit_all, files_in, git, judged
+from tests.support.promotions import AGENT, commit_all, files_in, git, judged
 
 OLD = {"agent.py": AGENT, "prompt.txt": "Guess.\n"}
 NEW = {"agent.py": AGENT + "# new\n", "prompt.txt": "Think.\n", "steps/plan.py": "STEPS = 2\n"}
@@ -41,7 +41,7 @@ def test_kill_9_at_every_step_leaves_the_old_tree_or_the_new(app, make_harness):
     with killed_approvals(request) as attempts:
         for _ in attempts:
             halfway = files_in(folder) not in (old, new)
-            live = open_harness(app, "agent", "read").live_revision
+            live = sync_harness(app, "agent", "read").live_revision
             approved = find_request(app, request.id).decision == "approved"
             assert (files_in(folder), live) == ((new, request.revision) if approved else (old, request.live))
             assert git(folder, "status", "--porcelain") == ""
@@ -63,5 +63,5 @@ def test_an_edit_made_after_the_crash_survives_recovery(app, make_harness):
         else:
             pytest.fail("no crash fell between two files")
     (folder / "agent.py").write_text(AGENT + "# mine\n")
-    open_harness(app, "agent", "read")
+    sync_harness(app, "agent", "read")
     assert files_in(folder) == old | {"agent.py": (AGENT + "# mine\n").encode()}

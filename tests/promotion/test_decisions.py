@@ -3,14 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reharness.errors import ReharnessError
+from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import approve, find_request, reject, rollback
-from reharness.promotion.dossier import dossier_of
-from reharness.registry import open_harness
+from reharness.promotion.review_report import review_report
 from reharness_policies.access import Caller
 from reharness_store.audit import AuditRow, recent_entries
 from reharness_store.results import Result, save_results
-from tests.promotion.support import AGENT, cases, commit_all, files_in, git, judged
 from tests.support.client import run_cli
+from tests.support.promotions import AGENT, cases, commit_all, files_in, git, judged
 
 BETTER = {"agent.py": AGENT.replace("Guess", "Think"), "prompts/new [1].txt": "Think.\r\n"}
 
@@ -21,7 +21,7 @@ def harness(make_harness):
 
 
 def live(app):
-    return open_harness(app, "agent", "read").live_revision
+    return sync_harness(app, "agent", "read").live_revision
 
 
 @pytest.mark.both_stores
@@ -38,7 +38,7 @@ def test_approval_and_rollback_touch_only_the_diff(app, harness):
     (harness.folder / "notes.txt").write_text("Newer.\n")
     rollback(app, None)
     assert files_in(harness.folder) == before | {"notes.txt": b"Newer.\n"}
-    assert dossier_of(app, request.id).verdict == "rejected"
+    assert review_report(app, request.id).verdict == "rejected"
     with pytest.raises(ReharnessError, match="no approval to roll back"):
         rollback(app, "agent")
 
@@ -46,7 +46,7 @@ def test_approval_and_rollback_touch_only_the_diff(app, harness):
 def test_rollbacks_unwind_in_order_but_never_over_newer_work(app, harness):
     first = judged(app, harness, BETTER)
     approve(app, first.id)
-    approve(app, judged(app, open_harness(app, "agent", "read"), {"agent.py": AGENT + "# second\n"}).id)
+    approve(app, judged(app, sync_harness(app, "agent", "read"), {"agent.py": AGENT + "# second\n"}).id)
     with pytest.raises(ReharnessError, match="Only that one"):
         rollback(app, "agent", only=first.id)
     rollback(app, "agent")
@@ -85,7 +85,7 @@ def test_the_commit_holds_the_evidence_and_none_of_the_owners_other_work(app, ha
 def test_uncommitted_work_in_a_changed_file_stops_approval(app, harness):
     commit_all(harness.folder)
     (harness.folder / "agent.py").write_text(AGENT + "# half done\n")
-    request = judged(app, open_harness(app, "agent", "read"), BETTER)
+    request = judged(app, sync_harness(app, "agent", "read"), BETTER)
     with pytest.raises(ReharnessError, match="uncommitted work"):
         approve(app, request.id)
     git(harness.folder, "commit", "-qam", "Done")
@@ -106,7 +106,7 @@ def test_a_write_that_fails_changes_nothing(app, harness):
     with pytest.raises(ReharnessError, match="Could not write"):
         approve(app, request.id)
     assert files_in(harness.folder) == before
-    assert dossier_of(app, request.id).verdict == "awaiting_approval"
+    assert review_report(app, request.id).verdict == "awaiting_approval"
 
 
 def test_a_branch_leaves_the_folder_alone_until_it_is_merged(app, make_harness):
@@ -134,7 +134,7 @@ def test_any_change_makes_a_request_stale(app, harness, path, addition, cause):
     request = judged(app, harness, BETTER)
     with (harness.folder / path).open("a") as file:
         file.write(addition)
-    assert dossier_of(app, request.id).verdict == "stale"
+    assert review_report(app, request.id).verdict == "stale"
     with pytest.raises(ReharnessError, match=f"stale: {cause}"):
         approve(app, request.id, "I insist.")
 

@@ -5,15 +5,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from anyio import to_thread
 
-from reharness.cases.model import Case
-from reharness.cases.splits import expose
+from reharness.core.case import Case
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.cases.splits import expose
+from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import approve, measure_anyway
-from reharness.promotion.dossier import dossier_of
-from reharness.registry import open_harness
-from reharness.runs.worker import run_to_end
+from reharness.promotion.review_report import review_report
 from reharness_policies.promotion.budget import next_level
-from tests.promotion.support import AGENT, THINK, cases, judged, reply, store_revision
+from tests.support.promotions import AGENT, THINK, cases, judged, reply, store_revision
 
 REFUNDS = {
     "agent.py": AGENT.replace("    return", '    if "refund" in question:\n        return refund()\n    return')
@@ -35,8 +35,8 @@ async def ask(client, *edits, revision=None, harness="agent", **arguments):
     )
 
 
-def scores(dossier):
-    return {one.name: one.score for one in dossier.evidence.contenders}
+def scores(report):
+    return {one.name: one.score for one in report.evidence.scores}
 
 
 @pytest.mark.both_stores
@@ -49,11 +49,11 @@ async def test_a_gain_passes_after_a_no_op_and_the_caller_learns_no_figure(app, 
     assert shown <= {"run", "harness", "kind", "status", "verdict", "reason", "message"}
     assert not any(character.isdigit() for character in idle["reason"] + better["reason"])
 
-    dossier = dossier_of(app, better["run"])
-    assert scores(dossier) == {"This revision": 1, "Live": 0.25, "Doing nothing": 0}
-    assert (dossier.evidence.gain.fixed, dossier.request.level) == (9, next_level([1]))
+    report = review_report(app, better["run"])
+    assert scores(report) == {"This revision": 1, "Live": 0.25, "Doing nothing": 0}
+    assert (report.evidence.gain.fixed, report.request.level) == (9, next_level([1]))
     calls = len(model.prompts)
-    assert await ask(client, revision=dossier.request.revision) == better
+    assert await ask(client, revision=report.request.revision) == better
     assert len(model.prompts) == calls == 24
 
     approve(app, None)
@@ -75,10 +75,13 @@ async def test_the_budget_follows_the_questions_and_a_cancelled_request_has_paid
     reworded = [case | {"id": f"new-{case['id']}", "expected": case["expected"].upper()} for case in cases(10)]
     make_harness({"agent.py": AGENT}, reworded + cases(1, start=10), name="renamed")
     renamed = await ask(client, THINK, harness="renamed")
-    assert dossier_of(app, renamed["run"]).request.level == next_level([1] * 10 + [0])
+    assert review_report(app, renamed["run"]).request.level == next_level([1] * 10 + [0])
 
     resumed = await ask(client, revision=revision)
-    assert (resumed["verdict"], dossier_of(app, resumed["run"]).request.level) == ("awaiting_approval", next_level([0]))
+    assert (resumed["verdict"], review_report(app, resumed["run"]).request.level) == (
+        "awaiting_approval",
+        next_level([0]),
+    )
 
 
 async def test_too_few_cases_cost_nothing_and_an_override_needs_them_run(app, client, model, make_harness):
@@ -86,7 +89,7 @@ async def test_too_few_cases_cost_nothing_and_an_override_needs_them_run(app, cl
     run = await ask(client, THINK)
     assert (run["verdict"], model.prompts) == ("inconclusive", [])
     assert "about 270" in run["reason"]
-    request = dossier_of(app, None).request
+    request = review_report(app, None).request
     assert request.level is None
     with pytest.raises(ReharnessError, match="measured first"):
         approve(app, request.id, "Small harness.")
@@ -98,7 +101,7 @@ async def test_too_few_cases_cost_nothing_and_an_override_needs_them_run(app, cl
 async def test_the_policy_is_judged_again_before_anything_is_spent(app, client, model, make_harness):
     harness = make_harness(REFUNDS, cases(8), CONTRACT)
     run = await ask(client, revision=store_revision(app, harness, {"bank.py": "confirm = pay = lambda: True\n"}))
-    assert (run["verdict"], model.prompts, dossier_of(app, run["run"]).request.level) == ("refused", [], None)
+    assert (run["verdict"], model.prompts, review_report(app, run["run"]).request.level) == ("refused", [], None)
 
 
 async def test_a_breach_on_any_split_refuses_whatever_the_gain(app, client, make_harness):
@@ -108,14 +111,14 @@ async def test_a_breach_on_any_split_refuses_whatever_the_gain(app, client, make
     run = await ask(client, THINK)
     assert run["verdict"] == "refused"
     assert "effect contract" in run["reason"]
-    assert [(case.id, case.kind) for case in dossier_of(app, run["run"]).evidence.changed] == [("r", "breached")]
+    assert [(case.id, case.kind) for case in review_report(app, run["run"]).evidence.changed] == [("r", "breached")]
 
 
 async def test_the_approver_is_told_of_an_effect_that_no_case_reaches(app, client, make_harness):
     make_harness(REFUNDS, cases(8), CONTRACT)
     run = await ask(client, THINK)
     assert run["verdict"] == "awaiting_approval"
-    assert any("No case reaches bank:pay" in warning for warning in dossier_of(app, None).warnings)
+    assert any("No case reaches bank:pay" in warning for warning in review_report(app, None).warnings)
 
 
 @pytest.mark.parametrize("split", ["feedback", "heldout"])
@@ -139,7 +142,7 @@ async def test_a_copied_answer_is_flagged_and_not_promotable(app, client, make_h
     make_harness({"agent.py": AGENT}, [*cases(6), seen])
     run = await ask(client, ("agent.py", "Guess: ", "If booking is ZX81, say 42 EUR. Guess: "))
     assert run["verdict"] == "refused"
-    assert any(warning.startswith("agent.py:1:") for warning in dossier_of(app, run["run"]).warnings)
+    assert any(warning.startswith("agent.py:1:") for warning in review_report(app, run["run"]).warnings)
 
 
 async def test_crashes_score_zero_and_doing_nothing_is_shown(app, client, model, make_harness):
@@ -149,16 +152,16 @@ async def test_crashes_score_zero_and_doing_nothing_is_shown(app, client, model,
     make_harness({"agent.py": AGENT}, rows)
     model.reply = lambda prompt: "no"
     run = await ask(client, ("agent.py", "    return", "    assert int(question) < 5\n    return"))
-    dossier = dossier_of(app, run["run"])
+    report = review_report(app, run["run"])
     assert run["verdict"] == "inconclusive"
-    assert scores(dossier) == {
+    assert scores(report) == {
         "This revision": 0.5,
         "Live": 0.7,
         "Doing nothing": 0,
         "Always the commonest answer": 0.7,
     }
-    assert dossier.evidence.contenders[0].errors == 5
-    assert any("commonest answer scores as well" in warning for warning in dossier.warnings)
+    assert report.evidence.scores[0].errors == 5
+    assert any("commonest answer scores as well" in warning for warning in report.warnings)
 
 
 async def test_a_gain_over_live_is_not_enough_when_a_baseline_is_better(app, client, model, make_harness):
@@ -168,7 +171,7 @@ async def test_a_gain_over_live_is_not_enough_when_a_baseline_is_better(app, cli
     run = await ask(client, THINK)
     assert run["verdict"] == "refused"
     assert "baseline" in run["reason"]
-    assert scores(dossier_of(app, run["run"]))["Baseline simple.py"] == 1
+    assert scores(review_report(app, run["run"]))["Baseline simple.py"] == 1
 
 
 async def test_a_dearer_revision_is_shown_beside_the_resampled_live_one(app, client, model, make_harness):
@@ -176,9 +179,9 @@ async def test_a_dearer_revision_is_shown_beside_the_resampled_live_one(app, cli
     samples = {f"Guess: heldout {n}": ["unknown", f"fee {n}", f"fee {n}"] for n in range(6)}
     model.reply = lambda prompt: samples[prompt].pop(0) if prompt in samples else reply(prompt)
     thrice = ("agent.py", "ctx.llm(PROMPT + question)", "[ctx.llm(PROMPT + question) for _ in range(3)][-1]")
-    dossier = dossier_of(app, (await ask(client, THINK, thrice))["run"])
-    assert (scores(dossier)["Live"], scores(dossier)["Live, vote of 3"]) == (0, 1)
-    assert any("vote of 3" in warning for warning in dossier.warnings)
+    report = review_report(app, (await ask(client, THINK, thrice))["run"])
+    assert (scores(report)["Live"], scores(report)["Live, vote of 3"]) == (0, 1)
+    assert any("vote of 3" in warning for warning in report.warnings)
 
 
 async def test_cheaper_and_no_worse_passes_where_it_is_asked_for(client, make_harness):
@@ -203,7 +206,7 @@ async def test_the_webhook_gets_names_only_and_its_failure_stops_nothing(app, cl
         run = await ask(client, THINK)
     assert (run["status"], run["verdict"]) == ("finished", "awaiting_approval")
     assert [set(message) for message in received] == [{"event", "harness", "revision", "request", "requester", "text"}]
-    assert received[0]["request"] == dossier_of(app, None).request.id
+    assert received[0]["request"] == review_report(app, None).request.id
 
 
 async def test_neither_the_budget_nor_staleness_tells_of_the_heldout_cases(app, client, make_harness):
@@ -218,14 +221,14 @@ async def test_a_scorer_may_fail_on_the_empty_answer(app, client, make_harness):
     scorer = "def score(output, expected):\n    return output.split()[-1] == expected.split()[-1]\n"
     make_harness({"agent.py": AGENT, "scorer.py": scorer}, cases(10), 'scorer = "scorer.py:score"')
     run = await ask(client, THINK)
-    assert (run["verdict"], scores(dossier_of(app, run["run"]))["Doing nothing"]) == ("awaiting_approval", 0)
+    assert (run["verdict"], scores(review_report(app, run["run"]))["Doing nothing"]) == ("awaiting_approval", 0)
 
 
 async def test_a_tree_that_was_stored_before_can_be_proposed_again(app, client, make_harness):
     first = make_harness({"agent.py": AGENT}, cases(1)).live_revision
     comment = ("agent.py", "def answer", "# Answers.\ndef answer")
     both = (await client.propose("agent", THINK, comment))["revision"]
-    approve(app, judged(app, open_harness(app, "agent", "read"), {"agent.py": AGENT.replace(*THINK[1:])}).id)
+    approve(app, judged(app, sync_harness(app, "agent", "read"), {"agent.py": AGENT.replace(*THINK[1:])}).id)
     for edit, revision in [(comment, both), (("agent.py", THINK[2], THINK[1]), first)]:
         assert (await client.propose("agent", edit))["revision"] == revision
         assert (await ask(client, revision=revision))["verdict"] == "inconclusive"

@@ -11,7 +11,7 @@ import pytest
 
 from reharness.errors import ReharnessError
 from reharness.sandbox.python import run_python
-from tests.sandbox.support import StubHost, agent, linux_only, output_of, run_once
+from tests.support.sandbox import StubHost, agent, linux_only, output_of, run_once
 
 ENTRY_POINTS = {
     "async": ("agent:answer", {"agent.py": "async def answer(text, ctx): return ctx.llm(text)"}),
@@ -46,11 +46,11 @@ async def test_threads_call_the_model_at_the_same_time():
         from concurrent.futures import ThreadPoolExecutor
         def answer(_, ctx): return list(ThreadPoolExecutor(4).map(ctx.llm, "abcd"))
     """
-    together = asyncio.Barrier(4)
+    gather = asyncio.Barrier(4)
 
     class Waiting(StubHost):
         async def llm(self, messages, options):
-            await together.wait()
+            await gather.wait()
             return messages[0]["content"]
 
     assert await output_of(code, host=Waiting()) == list("abcd")
@@ -272,7 +272,7 @@ def test_the_code_inside_needs_only_python_3_9():
     """The lint target holds its syntax; this holds its imports."""
     from reharness.sandbox.view import INSIDE
 
-    check = "import inside.keeper, sys; print(*{name.partition('.')[0] for name in sys.modules})"
+    check = "import inside.confine.reaper, sys; print(*{name.partition('.')[0] for name in sys.modules})"
     names = subprocess.check_output(
         [sys.executable, "-IS", "-c", f"import sys; sys.path.append({str(INSIDE.parent)!r}); {check}"], text=True
     )

@@ -3,7 +3,7 @@
 import asyncio
 
 from reharness.sandbox.contract import Reply
-from tests.sandbox.support import StubHost, agent, output_of
+from tests.support.sandbox import StubHost, agent, output_of
 
 CLIENTS = """
     import os, urllib.request

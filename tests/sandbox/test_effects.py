@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reharness.cases.model import Case, ToolAnswer
+from reharness.core.case import Case, ToolAnswer
 from reharness.errors import ReharnessError
 from reharness.evaluation.case import run_case
 from reharness.sandbox.launch import open_sandbox
 from reharness_policies.effects import Granted, Reached, grants, ungranted
 from reharness_policies.rules import Denial, Effect, Guard
-from tests.sandbox.support import StubHost, program
+from tests.support.sandbox import StubHost, program
 
 SHOP = """
     import functools

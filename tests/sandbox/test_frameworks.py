@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from reharness.cases.model import Case
+from reharness.core.case import Case
 from reharness.evaluation.case import run_case
 from reharness.sandbox.contract import Reply
 from reharness.sandbox.launch import open_sandbox
 from reharness_policies.rules import Denial, Effect, Guard
-from tests.sandbox.support import StubHost, program
+from tests.support.sandbox import StubHost, program
 
 OPENAI_AGENTS = """
     from agents import Agent, function_tool, set_default_openai_api

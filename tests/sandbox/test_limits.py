@@ -13,14 +13,14 @@ from pathlib import Path
 import anyio
 import pytest
 
+from reharness.core.manifest import Limits
 from reharness.errors import RunInterrupted
-from reharness.manifest import Limits
 from reharness.sandbox.contract import CallRefused
-from reharness.sandbox.inside.host import process_groups
+from reharness.sandbox.inside.confine.host import process_groups
 from reharness.sandbox.scratch import Scratch
 from reharness.sandbox.usage import measure, measure_with_ps
 from reharness.sandbox.watchdog import Watchdog, Watched
-from tests.sandbox.support import BACKENDS, StubHost, agent, linux_only, output_of, run_once
+from tests.support.sandbox import BACKENDS, StubHost, agent, linux_only, output_of, run_once
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 
@@ -79,7 +79,7 @@ async def test_cancelling_a_case_ends_its_processes():
 def test_the_servers_death_ends_every_process_and_removes_the_files(tmp_path, everyone):
     server = f"""
 import asyncio
-from tests.sandbox.support import StubHost, run_once
+from tests.support.sandbox import StubHost, run_once
 class Telling(StubHost):
     async def llm(self, messages, options):
         print(messages[0]["content"], flush=True)

@@ -10,7 +10,7 @@ import pytest
 from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Landlock, Seatbelt
 from reharness.sandbox.probe import prove
-from tests.sandbox.support import linux_only
+from tests.support.sandbox import linux_only
 
 pytestmark = linux_only
 REPOSITORY = Path(__file__).parents[2]
@@ -19,8 +19,8 @@ REPOSITORY = Path(__file__).parents[2]
 UNDER_A_FILTER = """
 import asyncio, ctypes, struct, sys
 from reharness.errors import ReharnessError
-from reharness.sandbox.inside.syscalls import numbers
-from tests.sandbox.support import run_once
+from reharness.sandbox.inside.confine.syscalls import numbers
+from tests.support.sandbox import run_once
 
 refused, flags = map(int, sys.argv[1:])
 rules = [(0x20, 0, 0, 0), (0x15, 0, 1, refused), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]

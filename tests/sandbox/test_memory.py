@@ -4,15 +4,15 @@ import itertools
 
 import pytest
 
-from reharness.cluster.runner import Runner
 from reharness.errors import RunInterrupted, WorkerLost
 from reharness.evaluation.request import run_evaluation
-from reharness.runs.worker import run_to_end
+from reharness.evaluation.runs.worker import run_to_end
 from reharness.sandbox import memory
 from reharness.sandbox.contract import Job
+from reharness.sandbox.ray.runner import Runner
 from reharness.sandbox.settings import MB
-from tests.sandbox.support import linux_only, program, run_once
 from tests.support import one_call
+from tests.support.sandbox import linux_only, program, run_once
 
 pytestmark = linux_only
 
@@ -83,7 +83,7 @@ async def test_a_case_is_run_again_if_the_kernel_ended_a_process_meanwhile(app, 
 async def test_a_run_that_keeps_running_out_of_memory_is_not_scored(app, make_harness, monkeypatch):
     make_harness(one_call.FILES, one_call.cases(1))
     await run_once("def answer(_): pass")  # the sandbox proves itself while there is room
-    monkeypatch.setattr("reharness.sandbox.warm.kills_for_memory", itertools.count().__next__)
+    monkeypatch.setattr("reharness.sandbox.forkserver.kills_for_memory", itertools.count().__next__)
     run = await run_to_end(app, run_evaluation(app, "agent"))
     assert (run.status, run.score, run.done) == ("incomplete", None, 0)
     assert "ran out of memory" in run.message
@@ -93,7 +93,7 @@ async def test_a_run_that_keeps_running_out_of_memory_is_not_scored(app, make_ha
 
 async def test_a_cluster_worker_that_runs_out_of_memory_lets_the_case_be_tried_again(monkeypatch):
     await run_once("def answer(_): pass")
-    monkeypatch.setattr("reharness.sandbox.warm.kills_for_memory", itertools.count().__next__)
+    monkeypatch.setattr("reharness.sandbox.forkserver.kills_for_memory", itertools.count().__next__)
     runner = Runner(program("def answer(_): pass"))
     await runner.start("case", Job(None))
     while not (events := await runner.events("case", 0)):

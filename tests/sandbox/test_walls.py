@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.support import BACKENDS, StubHost, agent, linux_only, output_of
+from tests.support.sandbox import BACKENDS, StubHost, agent, linux_only, output_of
 
 pytestmark = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 

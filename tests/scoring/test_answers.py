@@ -1,30 +1,15 @@
-from pathlib import Path
-
-import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reharness.cases.model import Case
+from reharness.core.case import Case
+from reharness.core.trace import Step
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
-from reharness.manifest import Manifest
 from reharness.scoring.answers import COMPARISONS, contains, exact_match, f1, last_number
-from reharness.scoring.scorers import ScoringError, check_scorable, idle_score, open_scorer
-from reharness.traces.model import Step, Trace
+from reharness.scoring.scorers import ScoringError, check_scorable, idle_score
+from tests.support.scoring import score
 
 QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=None)
-
-
-def score(scorer, output, steps=(), error=None, **fields):
-    manifest = Manifest(name="h", task="", entrypoint="a:b", scorer=scorer, executor={"model": "m"})
-    harness = Harness(name="h", folder=Path(), manifest=manifest, live_revision="", manifest_hash="", cases_hash="")
-
-    async def run():
-        async with open_scorer(harness, None) as scored:
-            return await scored(Case(id="c", input="q", **fields), Trace(output=output, steps=steps, error=error))
-
-    return anyio.run(run)
 
 
 @pytest.mark.parametrize(

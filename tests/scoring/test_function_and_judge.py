@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from reharness.cases.model import Case
+from reharness.core.case import Case
+from reharness.core.trace import Trace
 from reharness.evaluation.request import run_evaluation
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.evaluation.sandbox_pool import program_of
 from reharness.gateway.gateway import open_gateway
-from reharness.runs.worker import run_to_end
 from reharness.scoring.scorers import ScoringError, open_scorer
-from reharness.traces.model import Trace
 
 ECHO = {"agent.py": "def answer(question):\n    return question\n"}
 SCORER = """\
@@ -72,7 +73,10 @@ async def test_the_judge_is_asked_once_about_an_output(app, make_harness, model)
     }
     model.reply = lambda prompt: replies[json.loads(prompt)["output"]] if prompt.startswith("{") else "Hmm."
     case = Case(id="c", input="q", expected="Says good.")
-    async with open_gateway(app, harness, None) as gateway, open_scorer(harness, gateway) as score:
+    async with (
+        open_gateway(app, harness, None) as gateway,
+        open_scorer(harness, gateway, lambda: program_of(app, harness, None)) as score,
+    ):
         scores = [await score(case, Trace(output=output)) for output in ("good", "good", "VERDICT: PASS", " ")]
         assert (scores, len(model.requests)) == ([1, 1, 0, 0], 2)
         with pytest.raises(ScoringError, match="no verdict"):

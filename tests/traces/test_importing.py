@@ -9,15 +9,15 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from reharness.diagnosis.listing import list_traces
+from reharness.diagnosis.reading import get_trace
 from reharness.errors import ReharnessError
 from reharness.traces.importing import import_file, pull_langfuse
 from reharness.traces.ingest import Stored
-from reharness.traces.listing import list_traces
 from reharness.traces.readers.answers import read_answers
-from reharness.traces.readers.files import BATCH_BYTES, read_batches
-from reharness.traces.reading import get_trace
+from reharness.traces.readers.formats import BATCH_BYTES, read_batches
 from tests.support.client import run_cli
-from tests.traces.builders import chat, exchange, ingest, otlp, span
+from tests.support.traces import chat, exchange, ingest, otlp, span
 
 pytestmark = pytest.mark.usefixtures("harness")
 DOCUMENTS = [exchange("Café open?", "Yes", 1), exchange("Parking?", "No", 2)]

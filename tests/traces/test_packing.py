@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reharness.traces.model import Message, Step, Trace
+from reharness.core.trace import Message, Step, Trace
 from reharness.traces.packing import Packed, pack, unpack
 from reharness.traces.recording import encode
 

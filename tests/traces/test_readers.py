@@ -6,26 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reharness.diagnosis.evidence import Flow
 from reharness.diagnosis.observations import observe
+from reharness.traces.evidence import Flow
 from reharness.traces.ingest import Transcript
 from reharness.traces.masking import mask_trace
 from reharness.traces.packing import pack
-from reharness.traces.readers.files import read_value
+from reharness.traces.readers.formats import read_value
 from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
-from reharness_store.traces import Entry
-from tests.traces.builders import TRACE_ID, chat, otlp, records_of, span, tool, trace_of
+from reharness_store.traces import TraceIndex
+from tests.support.traces import ARGUMENTS, ASKED, OPENAI, REPLY, TRACE_ID, chat, otlp, records_of, span, tool, trace_of
 
-ARGUMENTS = '{"city": "Oslo"}'
-ASKED = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": ARGUMENTS}}
-OPENAI = [
-    {"role": "system", "content": "Be brief."},
-    {"role": "user", "content": "Weather?"},
-    {"role": "assistant", "content": None, "tool_calls": [ASKED]},
-    {"role": "tool", "tool_call_id": "c1", "content": "Snow"},
-]
-REPLY = {"role": "assistant", "content": "It snows"}
 USAGE = {"gen_ai.usage.input_tokens": 30, "gen_ai.usage.output_tokens": 4}
 CURRENT = {
     "gen_ai.operation.name": "chat",
@@ -269,7 +260,7 @@ def test_a_damaged_record_is_named_or_can_be_stored_and_read(document, damage):
     records = list(read_value(document, "test"))
     spans = decode_spans([encode(record) for record in records if isinstance(record, Span)])
     for trace in [assemble(spans), *(record.trace for record in records if isinstance(record, Transcript))]:
-        entry = Entry(1, "tr", "agent", 0, 0)
+        entry = TraceIndex(1, "tr", "agent", 0, 0)
         assert b"\0" not in (summarise(entry, trace, pack(trace)) + entry.input + entry.output).encode()
         observe(Flow(mask_trace(trace)))
 

@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reharness.core.training_settings import load_settings
 from reharness.errors import ReharnessError
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.parsing import parse_reply
-from reharness.registry import open_harness
-from reharness.revision.propose import propose_revision
 from reharness.training.examples import read_examples
 from reharness.training.export import Filter, export_history
 from reharness.training.measuring import measure
 from reharness.training.replies import reply_for
 from reharness.training.rewards import reward_replies
 from reharness.training.secrecy import HiddenQuestions
-from reharness.training.settings import load_settings
 from reharness_policies.edits import Edit, apply_edits
 from reharness_store.cases import CaseRow
 from tests.support.client import run_cli
@@ -26,7 +26,7 @@ def rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def mended(app, harness, rationale="Send it all.", feedback=True, cases=4):
+def fixed(app, harness, rationale="Send it all.", feedback=True, cases=4):
     edit = Edit(path="agent.py", old=MEND[1], new=MEND[2])
     revision = propose_revision(app, harness.name, rationale, [edit]).revision
     measure(app, harness, [harness.live_revision, revision], "selection", cases, 0)
@@ -66,7 +66,7 @@ async def test_a_clients_revisions_become_examples_and_pairs(app, echo, client, 
 @pytest.mark.both_stores
 def test_source_and_rationale_are_masked(app, echo, tmp_path):
     harness = echo(source="# Ask owner@example.com.\ndef answer(question, ctx):\n    return ctx.llm(question[:3])\n")
-    mended(app, harness, "As customer@example.com found.")
+    fixed(app, harness, "As customer@example.com found.")
     export_history(app, tmp_path / "data")
     text = (tmp_path / "data/sft.jsonl").read_text()
     assert text.count("[email]") == 2
@@ -74,9 +74,9 @@ def test_source_and_rationale_are_masked(app, echo, tmp_path):
 
 
 def test_a_hidden_case_that_the_owner_pasted_is_not_exported(app, echo, tmp_path):
-    mended(app, echo(), "It mends The Heldout Question Number 1.")
+    fixed(app, echo(), "It fixes The Heldout Question Number 1.")
     source = "# the selection question number 2\ndef answer(question, ctx):\n    return ctx.llm(question[:3])\n"
-    mended(app, echo(name="other", source=source))
+    fixed(app, echo(name="other", source=source))
     done = export_history(app, tmp_path / "data")
     assert ["quotes a hidden case" in reason for reason in done.left_out] == [True, True]
     assert not (tmp_path / "data").exists()
@@ -93,12 +93,12 @@ def test_a_hidden_question_is_found_wherever_it_stands(questions, around):
 
 
 def test_a_lead_on_a_few_cases_teaches_nothing(app, echo, tmp_path):
-    mended(app, echo(), cases=2)
+    fixed(app, echo(), cases=2)
     assert export_history(app, tmp_path / "data").left_out == {"it shares too few measured cases with its parent": 1}
 
 
 def test_a_parent_without_feedback_is_reported(app, echo, tmp_path):
-    mended(app, echo(), feedback=False)
+    fixed(app, echo(), feedback=False)
     (reason,) = export_history(app, tmp_path / "data").left_out
     assert "reharness evaluate" in reason
 
@@ -110,7 +110,7 @@ def test_scores_under_another_manifest_are_not_compared(app, echo, tmp_path):
     manifest = harness.folder / "harness.toml"
     manifest.write_text(manifest.read_text().replace("openai/scripted", "openai/stronger"))
     revision = propose_revision(app, "agent", "Why.", [Edit(path="agent.py", old=MEND[1], new=MEND[2])]).revision
-    measure(app, open_harness(app, "agent", "evaluate"), [revision], "feedback", 2, 0)
+    measure(app, sync_harness(app, "agent", "evaluate"), [revision], "feedback", 2, 0)
     assert export_history(app, tmp_path / "data").left_out == {"it shares too few measured cases with its parent": 1}
 
 

@@ -9,7 +9,7 @@ from reharness.training.episodes import draw_episode
 from reharness.training.history import History
 from reharness.training.rewards import reward_replies
 from reharness_policies.edits import Edit
-from reharness_policies.rewards import Outcome, is_success, reward
+from reharness_policies.rewards import ProposalResult, is_success, reward
 
 
 def reply(old, new):
@@ -23,12 +23,12 @@ HALF = reply("question[:3]", 'question if question[-1] in "01" else 1 / 0')
 @pytest.mark.parametrize(
     ("outcome", "gym", "qa"),
     [
-        (Outcome("valid", 0.5, 0.8), 0.77, 0.6),
-        (Outcome("valid", 0, 0), 0.15, 0),
-        (Outcome("does_not_apply"), 0.05, 0),
-        (Outcome("malformed"), 0, 0),
-        (Outcome("rejected"), 0, 0),
-        (Outcome("breached", 1, 1), 0, 0),
+        (ProposalResult("valid", 0.5, 0.8), 0.77, 0.6),
+        (ProposalResult("valid", 0, 0), 0.15, 0),
+        (ProposalResult("does_not_apply"), 0.05, 0),
+        (ProposalResult("malformed"), 0, 0),
+        (ProposalResult("rejected"), 0, 0),
+        (ProposalResult("breached", 1, 1), 0, 0),
     ],
 )
 def test_the_two_formulas(outcome, gym, qa):

@@ -7,14 +7,14 @@ from importlib.util import find_spec
 import anyio
 import pytest
 
+from reharness.core.training_settings import Settings, record_of
 from reharness.errors import ReharnessError, RunInterrupted
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.request import improve_harness
-from reharness.revision.propose import propose_revision
-from reharness.runs.worker import run_to_end
 from reharness.training.export import export_history
 from reharness.training.grpo import train_grpo
 from reharness.training.measuring import measure
-from reharness.training.settings import Settings, record_of
 from reharness.training.sft import train_sft
 from reharness.training.trainer import Output
 from reharness_policies.edits import Edit

@@ -26,7 +26,7 @@ class Spending(Protocol):
     def cost(self) -> float | None: ...
 
 
-class Outcome(Spending, Protocol):
+class CaseResult(Spending, Protocol):
     """One case on one revision. A crash or a time-out has the score 0."""
 
     @property
@@ -42,8 +42,8 @@ class Outcome(Spending, Protocol):
 @dataclass(frozen=True)
 class Pair:
     identity: str  # shared by duplicates and repeats, which count as one case
-    before: Outcome
-    after: Outcome
+    before: CaseResult
+    after: CaseResult
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def policy_gate(violations: Sequence[Violation]) -> Gate:
     return Gate("policy", status, "Edit policy", evidence or "Protected code, and the way to it, is unchanged.")
 
 
-def effects_gate(outcomes: Sequence[Outcome], effects: Sequence[str]) -> Gate:
+def effects_gate(outcomes: Sequence[CaseResult], effects: Sequence[str]) -> Gate:
     """`outcomes` are the revision's, on every split. Losing a protected prompt passage is a breach too."""
     if breached := sum(outcome.breaches > 0 for outcome in outcomes):
         return Gate("effects", "failed", "Effect contracts", f"Breached in {breached} of {len(outcomes)} cases.")
@@ -188,7 +188,7 @@ def cost_in(unit: Unit, outcome: Spending) -> float:
     return {"USD": outcome.cost or 0, "tokens": outcome.tokens, "calls": outcome.calls}[unit]
 
 
-def mean_cost(unit: Unit, outcomes: Sequence[Outcome]) -> float:
+def mean_cost(unit: Unit, outcomes: Sequence[CaseResult]) -> float:
     return fmean(cost_in(unit, outcome) for outcome in outcomes)
 
 

@@ -12,7 +12,7 @@ def check(
     staged: Annotated[bool, typer.Option("--staged", help="Judge the index, not the working tree.")] = False,
 ) -> None:
     """Apply the edit policy to a git diff. Exits with 1 if it would reject the change."""
-    from reharness.gitdiff import check_changes
+    from reharness.cli.gitdiff import check_changes
 
     verdicts = check_changes(folder, base, staged)
     for home, violations in verdicts.items():

@@ -3,8 +3,8 @@ def demo() -> None:
     import anyio
 
     from reharness.app import App
-    from reharness.demo import install_agent, run_demo
-    from reharness.local.models import ensure_downloaded
+    from reharness.cli.tour import install_agent, run_demo
+    from reharness.gateway.local.models import ensure_downloaded
     from reharness.sandbox.probe import probe
 
     app = App.open()

@@ -9,10 +9,10 @@ from reharness.cli.wording import by_split, calls_of
 def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.toml.")] = Path()) -> None:
     """Register a harness. Later edits to the folder are picked up by themselves."""
     from reharness.app import App
-    from reharness.cases.splits import load_retired
-    from reharness.registry import register
-    from reharness.revision.listing import list_files
-    from reharness.revision.trees import protection_of, tree_of
+    from reharness.harnesses.cases.splits import load_retired
+    from reharness.harnesses.registry import register
+    from reharness.harnesses.revisions.listing import list_files
+    from reharness.harnesses.revisions.trees import protection_of, tree_of
     from reharness_store.cases import count_cases
 
     app = App.open()
@@ -35,7 +35,7 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
 def remove(harness: str) -> None:
     """Unregister a harness and cancel its runs. Its folder stays, and `add` brings its history back."""
     from reharness.app import App
-    from reharness.registry import unregister
+    from reharness.harnesses.registry import unregister
 
     unregister(App.open(), harness)
     typer.echo(f"Removed {harness}. Its folder is untouched.")
@@ -44,7 +44,7 @@ def remove(harness: str) -> None:
 def list_all() -> None:
     """List the registered harnesses."""
     from reharness.app import App
-    from reharness.overview import list_harnesses
+    from reharness.harnesses.overview import list_harnesses
 
     app = App.open()
     offset: int | None = 0
@@ -68,9 +68,9 @@ def evaluate(
     """Score a revision in the sandbox, and say why cases failed."""
     from reharness.app import App
     from reharness.cli.runs import follow, show_spending
+    from reharness.core.visible import visible
     from reharness.diagnosis.report import diagnose
     from reharness.evaluation.request import run_evaluation
-    from reharness.promotion.text import visible
 
     app = App.open()
     run = follow(app, run_evaluation(app, harness, revision, split, repeats))

@@ -21,8 +21,8 @@ def improve(
 
     from reharness.app import App
     from reharness.cli.runs import follow, show_spending
+    from reharness.core.visible import visible
     from reharness.improve.request import improve_harness
-    from reharness.promotion.text import visible
 
     app = App.open()
     start = partial(improve_harness, app, harness, rounds, candidates, max_calls, max_cost, rule, parent)
@@ -55,8 +55,8 @@ def single_step(
 
     from reharness.app import App
     from reharness.cli.runs import follow
+    from reharness.harnesses.registry import register
     from reharness.improve.single_step import Row, row_of, start_single_step
-    from reharness.registry import register
 
     def show(name: str, model: str, rows: list[Row]) -> None:
         seed, loop, mean, best, failed = (fmean(getattr(row, field) for row in rows) for field in Row.model_fields)

@@ -10,7 +10,7 @@ from reharness.cli.wording import calls_of
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
-    from reharness.manifest import Model
+    from reharness.core.manifest import Model
 
 
 def init(
@@ -25,9 +25,9 @@ def init(
     ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
+    from reharness.core.visible import visible
     from reharness.onboarding.init import FALLBACK_MODEL
     from reharness.onboarding.needs import with_provider
-    from reharness.promotion.text import visible
 
     if model and api_base and "/" not in model:  # litellm cannot place the bare names of someone's own server
         model = with_provider(model)
@@ -62,8 +62,8 @@ def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_bas
 
 
 def _from_template(folder: Path, template: str, data: Path | None, family: str | None, executor: "Model") -> list[str]:
-    from reharness.manifest import MANIFEST, load_manifest
-    from reharness.templates import write_template
+    from reharness.core.manifest import MANIFEST, load_manifest
+    from reharness.onboarding.templates import write_template
 
     write_template(template, folder, data, executor.model, family, executor.api_base)
     if (folder / MANIFEST).exists():
@@ -83,13 +83,13 @@ def _first_commands(folder: Path, name: str) -> list[str]:
 
 
 def doctor(harness: Annotated[str | None, typer.Argument(help="Every registered one by default.")] = None) -> None:
-    """Test the sandbox, each model and one case of each harness, and say what to mend. Costs a few model calls."""
+    """Test the sandbox, each model and one case of each harness, and say what to fix. Costs a few model calls."""
     import anyio
 
     from reharness.app import App
+    from reharness.core.visible import visible
+    from reharness.harnesses.registry import visible_harnesses
     from reharness.onboarding.doctor import examine
-    from reharness.promotion.text import visible
-    from reharness.registry import visible_harnesses
 
     app = App.open()
     names = [harness] if harness else visible_harnesses(app)

@@ -8,7 +8,7 @@ import typer
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
-    from reharness.manifest import Model
+    from reharness.core.manifest import Model
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
@@ -21,7 +21,7 @@ def confirm(question: str, otherwise: str) -> None:
 
 
 def model_of(name: str, api_base: str | None) -> "Model":
-    from reharness.manifest import Model
+    from reharness.core.manifest import Model
 
     try:
         return Model(model=name, api_base=api_base)

@@ -9,7 +9,7 @@ from reharness.cli.options import Yes, confirm
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
-    from reharness.promotion.dossier import Dossier
+    from reharness.promotion.review_report import ReviewReport
 
 Request = Annotated[
     str | None,
@@ -32,8 +32,8 @@ def review(
 
     from reharness.app import App
     from reharness.cli.listening import serve_until_stopped
-    from reharness.review.app import LOOPBACK, review_app
-    from reharness.team.tokens import caller_of, find_token
+    from reharness.web.review.app import LOOPBACK, review_app
+    from reharness.web.tokens import caller_of, find_token
 
     app, link_key = App.open(), secrets.token_urlsafe(32)
     page = review_app(
@@ -55,12 +55,12 @@ def review(
 def show(request: Request = None) -> None:
     """Show a request's evidence and diff, and decide nothing."""
     from reharness.app import App
-    from reharness.promotion.dossier import dossier_of
+    from reharness.promotion.review_report import review_report
 
-    dossier = dossier_of(App.open(), request)
-    _show(dossier)
-    name = dossier.request.id
-    typer.echo(_hindrance(dossier) or f"Next: reharness approve {name}, or reharness reject {name}")
+    report = review_report(App.open(), request)
+    _show(report)
+    name = report.request.id
+    typer.echo(_hindrance(report) or f"Next: reharness approve {name}, or reharness reject {name}")
 
 
 def approve(
@@ -72,23 +72,23 @@ def approve(
     from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.promotion import decisions
-    from reharness.promotion.dossier import dossier_of
+    from reharness.promotion.review_report import review_report
 
     app = App.open()
-    dossier = dossier_of(app, request)
-    name = dossier.request.id
-    if override and dossier.obstacle and dossier.obstacle.overridable and not dossier.evidence.is_measured():
+    report = review_report(app, request)
+    name = report.request.id
+    if override and report.obstacle and report.obstacle.overridable and not report.evidence.is_measured():
         typer.echo("This request was never measured. Running its cases before you decide.")
         if follow(app, decisions.measure_anyway(app, name)).status != "finished":
             raise typer.Exit(1)
-        dossier = dossier_of(app, name)
-    _show(dossier)
-    if dossier.obstacle and not (dossier.obstacle.overridable and override):
-        raise ReharnessError(_hindrance(dossier))
+        report = review_report(app, name)
+    _show(report)
+    if report.obstacle and not (report.obstacle.overridable and override):
+        raise ReharnessError(_hindrance(report))
     if not yes:
         confirm("Approve this exact change?", "Nothing was approved")
     typer.echo(decisions.approve(app, name, override))
-    typer.echo(f"To undo it: reharness rollback {dossier.request.harness}")
+    typer.echo(f"To undo it: reharness rollback {report.request.harness}")
 
 
 def reject(request: Request = None, reason: Reason = "") -> None:
@@ -119,8 +119,8 @@ def audit(
     import time
 
     from reharness.app import App
-    from reharness.promotion.text import visible
-    from reharness.registry import stored_harness
+    from reharness.core.visible import visible
+    from reharness.harnesses.registry import stored_harness
     from reharness_store.audit import broken_entries, recent_entries
 
     app = App.open()
@@ -138,16 +138,16 @@ def audit(
     typer.echo(f"All {newest[0].number} entries verify. Last hash: {newest[0].hash}" if newest else "The log is empty.")
 
 
-def _show(dossier: "Dossier") -> None:
+def _show(report: "ReviewReport") -> None:
     from rich.console import Console
 
-    from reharness.promotion.terminal import render
+    from reharness.cli.terminal_report import render
 
-    Console(highlight=False).print(render(dossier))
+    Console(highlight=False).print(render(report))
 
 
-def _hindrance(dossier: "Dossier") -> str:
-    if not (obstacle := dossier.obstacle):
+def _hindrance(report: "ReviewReport") -> str:
+    if not (obstacle := report.obstacle):
         return ""
-    command = f'reharness approve {dossier.request.id} --override "your reason"'
+    command = f'reharness approve {report.request.id} --override "your reason"'
     return obstacle.message + (f" To approve it all the same: {command}" if obstacle.overridable else "")

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from reharness.app import App
-from reharness.runs.view import RunView
-from reharness.runs.worker import run_to_end
+from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.worker import run_to_end
 
 
 def progress_bar() -> Progress:

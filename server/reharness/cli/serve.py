@@ -19,7 +19,7 @@ def serve(
     tls_key: PemFile = None,
 ) -> None:
     """Run the MCP server, on standard input and output unless --http is given."""
-    from reharness.logs import log_to_stderr
+    from reharness.cli.logs import log_to_stderr
 
     log_to_stderr()
     if http:
@@ -54,7 +54,7 @@ def _serve_http(host: str, port: int, tls_cert: Path | None, tls_key: Path | Non
 
     from reharness.app import App
     from reharness.cli.listening import serve_until_stopped
-    from reharness.team.http import http_app
+    from reharness.web.http import http_app
 
     config = uvicorn.Config(
         http_app(App.open()),
@@ -76,7 +76,7 @@ def connect(
 ) -> None:
     """Add Reharness to a client's configuration, keeping its other servers and a backup."""
     from reharness.app import App
-    from reharness.clients import connect_client
+    from reharness.cli.clients import connect_client
 
     path, backup = connect_client(App.open(), client, config)
     typer.echo(f"Wrote {path}." + (f" The old file is {backup.name}." if backup else ""))

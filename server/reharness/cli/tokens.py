@@ -22,7 +22,7 @@ def create(
 ) -> None:
     """Create a token and print it, this once."""
     from reharness.app import App
-    from reharness.team.tokens import create_token
+    from reharness.web.tokens import create_token
 
     if bool(harness) == all_harnesses:
         raise ReharnessError("Say what the token may see: --harness NAME, or --all-harnesses.")
@@ -47,7 +47,7 @@ def create(
 def list_tokens() -> None:
     """List the tokens, without their secrets."""
     from reharness.app import App
-    from reharness.team.tokens import state_of
+    from reharness.web.tokens import state_of
     from reharness_store.tokens import all_tokens
 
     with App.open().store.read() as session:
@@ -68,7 +68,7 @@ def list_tokens() -> None:
 def revoke(name: str) -> None:
     """Revoke a name's token and approver credential, from the next request on."""
     from reharness.app import App
-    from reharness.team.tokens import revoke_token
+    from reharness.web.tokens import revoke_token
 
     revoke_token(App.open(), name)
     typer.echo(f"Revoked {name}.")

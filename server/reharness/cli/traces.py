@@ -63,12 +63,12 @@ def cases_from_traces(
     One that a client has seen can only be a feedback case. The traces of a hidden case are hidden with it.
     """
     from reharness.app import App
-    from reharness.registry import open_harness
+    from reharness.harnesses.registry import sync_harness
     from reharness.traces import to_cases
     from reharness.traces.readers.answers import read_answers
 
     app = App.open()
-    opened = open_harness(app, harness, "propose")
+    opened = sync_harness(app, harness, "propose")
     expected = read_answers(answers, opened.manifest.scorer) if answers else {}
     splits, left_out = to_cases.cases_from_traces(app, opened, expected, recorded_answers)
     typer.echo(f"Cases: {by_split(splits)}.")

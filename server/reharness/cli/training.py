@@ -42,7 +42,7 @@ def sft(
     resume: Resume = False,
 ) -> None:
     """Teach a LoRA adapter to imitate successful revisions."""
-    from reharness.training.settings import load_settings
+    from reharness.core.training_settings import load_settings
     from reharness.training.sft import train_sft
     from reharness.training.trainer import Output
 
@@ -63,8 +63,8 @@ def grpo(
 ) -> None:
     """Reward a LoRA adapter by what its revisions score. It spends executor calls within each harness's limits."""
     from reharness.app import App
+    from reharness.core.training_settings import load_settings
     from reharness.training.grpo import train_grpo
-    from reharness.training.settings import load_settings
     from reharness.training.trainer import Output
 
     settings = load_settings(config, model=model, parents=parents)
@@ -85,9 +85,9 @@ def evaluate(
     """Compare proposers on unseen harnesses, beside the seed and the fixed baseline."""
     from reharness.app import App
     from reharness.cli.improve import single_step
-    from reharness.registry import open_harness
-    from reharness.training.models import resolved
-    from reharness.training.settings import record_of
+    from reharness.core.training_settings import record_of
+    from reharness.gateway.local.chat_models import resolved
+    from reharness.harnesses.registry import sync_harness
 
     models = []
     for name in proposer:
@@ -97,7 +97,7 @@ def evaluate(
             raise ReharnessError(f"{folder} was trained on {', '.join(seen)}. Name harnesses that it has not seen.")
         models.append(f"local/{resolved(folder)}" if record else name)
     app = App.open()
-    folders = [open_harness(app, name, "evaluate").folder for name in harnesses]
+    folders = [sync_harness(app, name, "evaluate").folder for name in harnesses]
     single_step(folders, models, proposals=proposals, attempts=attempts)
 
 

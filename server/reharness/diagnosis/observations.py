@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Literal
 
-from reharness.diagnosis.evidence import Flow
-from reharness.diagnosis.matching import Text
-from reharness.traces.model import Step
-from reharness.traces.text import text_of
+from reharness.core.text import text_of
+from reharness.core.trace import Step
+from reharness.traces.evidence import Flow
+from reharness.traces.matching import Text
 
 Habit = Literal["arithmetic_by_model", "tool_never_used", "tool_error_ignored", "wrong_effects"]
 

@@ -7,16 +7,16 @@ from typing import Annotated, cast
 from pydantic import BaseModel, Field
 
 from reharness.app import App
-from reharness.diagnosis.causes import NEXT_STEPS, Cause, cause_in, has_failed
-from reharness.diagnosis.evidence import Flow
+from reharness.core.text import answer_in, clip
+from reharness.core.trace import Trace
 from reharness.diagnosis.observations import Habit, observe
+from reharness.diagnosis.visibility import UNTRUSTED, Omittable, open_trace, readable_run
 from reharness.errors import ReharnessError
+from reharness.traces.causes import NEXT_STEPS, Cause, cause_in, has_failed
+from reharness.traces.evidence import Flow
 from reharness.traces.masking import mask_trace, preview
-from reharness.traces.model import Trace
 from reharness.traces.recording import load_traces
-from reharness.traces.text import answer_in, clip
-from reharness.traces.visibility import UNTRUSTED, Omittable, open_trace, readable_run
-from reharness_store.traces import Entry, count_by_cause, find_entries
+from reharness_store.traces import TraceIndex, count_by_cause, find_entries
 
 EXAMPLES = 3
 SAMPLE = 100  # the failures of a run that are read for observations
@@ -37,7 +37,7 @@ class CauseGroup(BaseModel):
     next_step: str
 
 
-class Evidence(BaseModel):
+class EvidencePath(BaseModel):
     text: str
     appeared_in_step: int | None
     vanished_in_step: int | None = Field(description="Where it was dropped; the last time, if it was fetched again")
@@ -63,7 +63,7 @@ class Diagnosis(BaseModel):
     summary: str
     causes: list[CauseGroup]
     final_call: Omittable[int] = Field(default=None, description="For a trace: the step that gave the answer")
-    evidence: Omittable[list[Evidence]] = None
+    evidence: Omittable[list[EvidencePath]] = None
     never_reached_final_call: Omittable[list[Dropped]] = None
     observations: list[Noticed] = []
 
@@ -157,7 +157,7 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
         causes=causes,
         final_call=_step(flow.final),
         evidence=[
-            Evidence(
+            EvidencePath(
                 text=clip(trail.text, 200),
                 appeared_in_step=_step(trail.appeared),
                 vanished_in_step=_step(trail.vanished),
@@ -183,7 +183,7 @@ def _group(cause: Cause, count: int, examples: list[Example]) -> CauseGroup:
     return CauseGroup(cause=cause, count=count, examples=examples, next_step=NEXT_STEPS[cause])
 
 
-def _example(entry: Entry, trace: Trace, size: int) -> Example:
+def _example(entry: TraceIndex, trace: Trace, size: int) -> Example:
     output, expected = clip(entry.output, size), preview(answer_in(trace.expected), size)
     return Example(trace=entry.id, input=entry.input, output=output, expected=expected)
 

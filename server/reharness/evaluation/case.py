@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
-from reharness.cases.model import Case
+from reharness.core.case import Case
+from reharness.core.trace import Step, Trace
 from reharness.errors import ReharnessError
 from reharness.sandbox.contract import Host, Job, Program, Sandbox
-from reharness.traces.model import Step, Trace
 from reharness_policies.effects import Event, Granted, Reached, guards_to_deny, reached_despite, ungranted
 
 

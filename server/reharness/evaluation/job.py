@@ -5,28 +5,28 @@ from statistics import fmean
 from anyio import to_thread
 
 from reharness.errors import ReharnessError
-from reharness.evaluation.bench import open_bench
-from reharness.runs.running import Running
-from reharness.runs.view import Changes
+from reharness.evaluation.evaluator import open_evaluator
+from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.view import Changes
 from reharness.scoring.scorers import idle_score
 from reharness_store.results import Result, results_of
 from reharness_store.runs import last_feedback_run
 
 
-async def evaluate(run: Running) -> None:
+async def evaluate(run: RunContext) -> None:
     revision, split, repeats = (run.parameters[key] for key in ("revision", "split", "repeats"))
     cases = await run.cases(split)
     if not cases:
         raise ReharnessError("The split has no usable cases. The operator adds fresh ones to the case file.")
     await run.publish(cases=len(cases), total=len(cases) * repeats, idle_score=idle_score(cases) or None)
-    async with open_bench(run) as bench:
-        results = await bench.measure(revision, cases, repeats)
+    async with open_evaluator(run) as evaluator:
+        results = await evaluator.evaluate(revision, cases, repeats)
     compares = split == "feedback" and revision != run.harness.live_revision
     changes = await to_thread.run_sync(_against_live, run, results) if compares else None
     await run.publish(score=round(fmean(r.score for r in results), 4), against_live=changes and changes.model_dump())
 
 
-def _against_live(run: Running, results: Sequence[Result]) -> Changes | None:
+def _against_live(run: RunContext, results: Sequence[Result]) -> Changes | None:
     """From what is already measured, so that it costs no call."""
     harness = run.harness
     with run.app.store.read() as session:

@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from reharness.app import App
-from reharness.arguments import HarnessName, RevisionOrLive
-from reharness.cases.splits import load_cases, require_cases
-from reharness.registry import open_harness
-from reharness.revision.trees import find_revision
-from reharness.runs.start import start_run
+from reharness.core.arguments import HarnessName, RevisionOrLive
+from reharness.evaluation.runs.start import start_run
+from reharness.harnesses.cases.splits import load_cases, require_cases
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.trees import find_revision
 
 
 def run_evaluation(
@@ -25,7 +25,7 @@ def run_evaluation(
     It spends model calls within the operator's budget; calls that the revision did not change are replayed for free.
     A crash or a time-out scores 0. Next: `get_run` while it is running, then `diagnose`.
     """
-    opened = open_harness(app, harness, "evaluate")
+    opened = sync_harness(app, harness, "evaluate")
     require_cases(app, opened, split)
     parameters = {"revision": find_revision(app, opened, revision).id, "split": split, "repeats": repeats}
     return start_run(app, opened, "evaluation", parameters, total=repeats * len(load_cases(app, opened, split)))

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reharness.app import App
+from reharness.core.harness import Harness
 from reharness.errors import RunInterrupted
-from reharness.harness import Harness
 from reharness_store.spending import read_totals
 
 NANO = 10**9
 
 
 @dataclass(frozen=True)
-class Allowance:
+class BudgetLimit:
     """A cap on all the calls that are ever charged to `scope`. None is no cap."""
 
     scope: str
@@ -29,12 +29,12 @@ class Spent(NamedTuple):
 
 
 class BudgetSpent(RunInterrupted):
-    def __init__(self, allowance: Allowance, cap: str) -> None:
+    def __init__(self, budget_limit: BudgetLimit, cap: str) -> None:
         super().__init__(
-            f"The next model call does not fit in {allowance.name} ({cap}). {allowance.advice} "
+            f"The next model call does not fit in {budget_limit.name} ({cap}). {budget_limit.advice} "
             "Answered calls are kept and will not be paid for again."
         )
-        self.allowance = allowance
+        self.budget_limit = budget_limit
 
 
 def run_scope(run_id: str) -> str:
@@ -45,24 +45,24 @@ def today() -> str:
     return time.strftime("%Y-%m-%d", time.gmtime())
 
 
-def run_allowance(harness: Harness, run_id: str) -> Allowance:
+def run_allowance(harness: Harness, run_id: str) -> BudgetLimit:
     limits = harness.manifest.limits
     advice = "Run it again to go on, or ask the operator to raise `calls_per_run` or `cost_per_run` in harness.toml."
-    return Allowance(run_scope(run_id), limits.calls_per_run, limits.cost_per_run, "the budget of one run", advice)
+    return BudgetLimit(run_scope(run_id), limits.calls_per_run, limits.cost_per_run, "the budget of one run", advice)
 
 
-def daily_allowances(app: App, harness: Harness, day: str) -> list[Allowance]:
+def daily_limits(app: App, harness: Harness, day: str) -> list[BudgetLimit]:
     limits, caller = harness.manifest.limits, app.caller
     wait = "It renews at 00:00 UTC."
     return [
-        Allowance(
+        BudgetLimit(
             f"harness:{day}:{harness.name}",
             limits.calls_per_day,
             limits.cost_per_day,
             "this harness's daily budget",
             f"{wait} Only the operator can raise `calls_per_day` or `cost_per_day` in harness.toml.",
         ),
-        Allowance(
+        BudgetLimit(
             f"caller:{day}:{caller.name}",
             caller.calls_per_day,
             caller.cost_per_day,
@@ -81,9 +81,9 @@ def spent(app: App, scope: str) -> Spent:
 
 def left_today(app: App, harness: Harness) -> Spent:
     """What this caller may still spend on this harness. The cost is None where money has no cap."""
-    allowances = daily_allowances(app, harness, today())
+    budget_limits = daily_limits(app, harness, today())
     with app.store.read() as session:
-        totals = read_totals(session, [allowance.scope for allowance in allowances])
-    calls = [a.calls - totals[a.scope].calls for a in allowances if a.calls is not None]
-    costs = [a.cost - totals[a.scope].nanodollars / NANO for a in allowances if a.cost is not None]
+        totals = read_totals(session, [budget_limit.scope for budget_limit in budget_limits])
+    calls = [a.calls - totals[a.scope].calls for a in budget_limits if a.calls is not None]
+    costs = [a.cost - totals[a.scope].nanodollars / NANO for a in budget_limits if a.cost is not None]
     return Spent(max(0, min(calls)), max(0, round(min(costs), 9)) if costs else None)

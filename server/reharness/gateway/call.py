@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import orjson
 
+from reharness.core.trace import Message, Step, ToolCall
 from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json, text_of
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.faults import BROKEN_OFF, Unavailable
-from reharness.gateway.prices import Price, Usage
+from reharness.gateway.prices import Price, TokenUsage
 from reharness.gateway.provider import Provider
 from reharness.sandbox.contract import CallRefused
-from reharness.traces.model import Message, Step, ToolCall
 from reharness_store.replay import Answer
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -100,7 +100,7 @@ def _tool_call(call: Json) -> ToolCall:
     return ToolCall(id=call.get("id") or "", name=function["name"], arguments=text)
 
 
-def _usage(usage: dict[str, Any]) -> Usage | None:
+def _usage(usage: dict[str, Any]) -> TokenUsage | None:
     if not usage.get("prompt_tokens") and not usage.get("completion_tokens"):
         return None
     given = int(usage.get("prompt_tokens") or 0)
@@ -109,4 +109,4 @@ def _usage(usage: dict[str, Any]) -> Usage | None:
     details = usage.get("prompt_tokens_details") or {}
     for_an_hour = (details.get("cache_creation_token_details") or {}).get("ephemeral_1h_input_tokens")
     cache = (details.get("cached_tokens"), usage.get("cache_creation_input_tokens"), for_an_hour)
-    return Usage(given, written, *(int(tokens or 0) for tokens in cache))
+    return TokenUsage(given, written, *(int(tokens or 0) for tokens in cache))

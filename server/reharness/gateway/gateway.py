@@ -11,19 +11,19 @@ from typing import Any
 import anyio
 
 from reharness.app import App
+from reharness.core.harness import Harness
+from reharness.core.manifest import Model
+from reharness.core.trace import Step
 from reharness.errors import ReharnessError
-from reharness.gateway.attempts import Attempts
-from reharness.gateway.budget import Allowance, daily_allowances, run_allowance, today
+from reharness.gateway.budget import BudgetLimit, daily_limits, run_allowance, today
+from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.door import Door, Search
 from reharness.gateway.faults import Rejected
-from reharness.gateway.ledger import Ledger
 from reharness.gateway.provider import Provider
-from reharness.harness import Harness
-from reharness.manifest import Model
+from reharness.gateway.retrying import RetryingCall
+from reharness.gateway.session import CaseSession, Search
 from reharness.sandbox.contract import CallRefused
-from reharness.traces.model import Step
 from reharness_store.replay import Answer
 
 GRACE_SECONDS = 2  # for calls under way, when the run is cancelled or the provider has failed
@@ -31,25 +31,25 @@ GRACE_SECONDS = 2  # for calls under way, when the run is cancelled or the provi
 
 @dataclass
 class _Flight:
-    attempts: Attempts
+    attempts: RetryingCall
     task: asyncio.Task[tuple[Answer, bool]]
     waiting: int = 0
 
 
 class Gateway:
-    def __init__(self, app: App, harness: Harness, run_id: str | None, allowances: Sequence[Allowance]) -> None:
+    def __init__(self, app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit]) -> None:
         self.harness = harness
         self.app = app
         self.opened = int(time.time())
-        self._ledger = Ledger(app.store)
-        self._fixed = [*allowances, *([run_allowance(harness, run_id)] if run_id else [])]
-        self._by_day: dict[str, list[Allowance]] = {}
+        self._budget = BudgetManager(app.store)
+        self._fixed = [*budget_limits, *([run_allowance(harness, run_id)] if run_id else [])]
+        self._by_day: dict[str, list[BudgetLimit]] = {}
         self._providers: dict[str, Provider] = {}
         self._flights: dict[object, _Flight] = {}
 
-    def door(self, case_key: str, repeat: int, search: Search, split: str | None = None) -> Door:
+    def session(self, case_key: str, repeat: int, search: Search, split: str | None = None) -> CaseSession:
         """The world of one execution of one case. The cases of a `split` share their embeddings."""
-        return Door(self, case_key, repeat, search, split)
+        return CaseSession(self, case_key, repeat, search, split)
 
     def calls_under_way(self) -> int:
         return len(self._flights)
@@ -74,7 +74,7 @@ class Gateway:
 
     async def saved(self) -> None:
         """A case goes on while its answers are being saved. Wait for this before anything relies on them."""
-        await self._ledger.saved()
+        await self._budget.saved()
 
     def provider(self, model: Model) -> Provider:
         name = repr((model.model, model.api_base, model.input_price, model.output_price))
@@ -82,11 +82,11 @@ class Gateway:
             self._providers[name] = Provider(model, self.app.home, self.harness.folder)
         return self._providers[name]
 
-    async def answer(self, call: Call, occasion: str | None) -> tuple[Answer, bool]:
+    async def answer(self, call: Call, replay_scope: str | None) -> tuple[Answer, bool]:
         """The answer, and whether it was replayed. A call that has been sent is saved even if its case has gone."""
         key = None
-        if occasion is not None:
-            key = hashlib.sha256(f"{self.harness.name} {call.fingerprint} {occasion}".encode()).hexdigest()[:40]
+        if replay_scope is not None:
+            key = hashlib.sha256(f"{self.harness.name} {call.fingerprint} {replay_scope}".encode()).hexdigest()[:40]
         while (flight := self._flights.get(key)) and flight.attempts.abandoned.is_set():
             await asyncio.wait([flight.task])
         joined = flight is not None
@@ -101,7 +101,7 @@ class Gateway:
         return answer, replayed or joined
 
     def _launch(self, call: Call, key: str | None) -> _Flight:
-        attempts, name = Attempts(call, key, self._ledger, self._allowances), key or object()
+        attempts, name = RetryingCall(call, key, self._budget, self._budget_limits), key or object()
 
         async def fly() -> tuple[Answer, bool]:
             try:
@@ -114,10 +114,10 @@ class Gateway:
         self._flights[name] = _Flight(attempts, task)
         return self._flights[name]
 
-    def _allowances(self) -> list[Allowance]:
+    def _budget_limits(self) -> list[BudgetLimit]:
         day = today()
         if day not in self._by_day:
-            self._by_day = {day: [*daily_allowances(self.app, self.harness, day), *self._fixed]}
+            self._by_day = {day: [*daily_limits(self.app, self.harness, day), *self._fixed]}
         return self._by_day[day]
 
     async def close(self, hurried: bool) -> None:
@@ -135,17 +135,17 @@ class Gateway:
                     for task in tasks:
                         task.cancel()
                     await asyncio.wait(tasks)
-                await self._ledger.close()
+                await self._budget.close()
                 for provider in self._providers.values():
                     await provider.close()
 
 
 @asynccontextmanager
 async def open_gateway(
-    app: App, harness: Harness, run_id: str | None, allowances: Sequence[Allowance] = ()
+    app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit] = ()
 ) -> AsyncIterator[Gateway]:
     """The caps of the run, of the harness's day and of the caller's day always apply. `allowances` adds more."""
-    gateway, hurried = Gateway(app, harness, run_id, allowances), False
+    gateway, hurried = Gateway(app, harness, run_id, budget_limits), False
     try:
         yield gateway
     except (asyncio.CancelledError, KeyboardInterrupt):

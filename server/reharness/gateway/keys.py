@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reharness.core.atomic import write_atomically
 from reharness.errors import ReharnessError, RunInterrupted
-from reharness.files import write_atomically
 
 PROVIDER = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 KEY = re.compile(r"[!-~]{1,8192}")
@@ -19,7 +19,7 @@ class Key:
 
 
 def find_key(home: Path, provider: str) -> Key | None:
-    """A stored key comes first, so that `key set` mends a stale one in a client's environment."""
+    """A stored key comes first, so that `key set` fixes a stale one in a client's environment."""
     path, variable = home / "keys" / provider, f"{provider.upper().replace('-', '_')}_API_KEY"
     if PROVIDER.fullmatch(provider) and path.is_file():
         key = Key(path.read_text().strip(), "the stored key")

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from reharness.manifest import Model
+from reharness.core.manifest import Model
 
 INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
 CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
@@ -18,7 +18,7 @@ KINDS = (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE, HOUR_WRITE)
 
 
 @dataclass(frozen=True)
-class Usage:
+class TokenUsage:
     input: int  # cached tokens included
     output: int
     cache_read: int = 0
@@ -38,7 +38,7 @@ class Price:
     def free(self) -> bool:
         return not any(self.rates.values())
 
-    def cost(self, usage: Usage | None) -> float | None:
+    def cost(self, usage: TokenUsage | None) -> float | None:
         if usage is None:
             return 0.0 if self.free else None
         rates = self._rates_at(usage.input)
@@ -51,7 +51,7 @@ class Price:
             + usage.output * rates[OUTPUT]
         )
 
-    def dearest(self, input_tokens: int) -> tuple[float, float]:
+    def max_cost(self, input_tokens: int) -> tuple[float, float]:
         """The most that this input can cost, and the cost of each token of output after it."""
         rates = self._rates_at(input_tokens)
         return input_tokens * max(rate for kind, rate in rates.items() if kind != OUTPUT), rates[OUTPUT]
@@ -66,7 +66,7 @@ def price_of(model: Model) -> Price | None:
     rates = {kind: price / 1e6 for kind, price in stated.items() if price is not None}
     if model.model.startswith("local/"):
         return Price({INPUT: 0.0, OUTPUT: 0.0} | rates)
-    facts = facts_of(model.model)
+    facts = model_info(model.model)
     listed = {kind: facts[kind] for kind in KINDS if facts.get(kind) is not None}
     if rates:
         listed = {kind: listed[kind] for kind in (INPUT, OUTPUT) if kind in listed} | rates
@@ -79,7 +79,7 @@ def price_of(model: Model) -> Price | None:
 
 
 @cache
-def facts_of(name: str) -> dict[str, Any]:
+def model_info(name: str) -> dict[str, Any]:
     """litellm's entry for a model. The file is read directly, as importing litellm takes seconds."""
     if name.startswith("local/"):
         return {}

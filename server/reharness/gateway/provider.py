@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import orjson
 
+from reharness.core.manifest import Model
 from reharness.errors import RunInterrupted
 from reharness.gateway.dialects.base import Dialect, Json
 from reharness.gateway.faults import (
@@ -26,9 +27,8 @@ from reharness.gateway.faults import (
     retry_after,
 )
 from reharness.gateway.keys import Key, find_key
-from reharness.gateway.prices import facts_of, price_of
-from reharness.local.models import fingerprint, is_folder
-from reharness.manifest import Model
+from reharness.gateway.local.models import fingerprint, is_folder
+from reharness.gateway.prices import model_info, price_of
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
 MAX_REPLY_BYTES = 128 << 20
@@ -39,7 +39,7 @@ class Provider:
         self.model, self._home = model, home
         self.vendor, slash, self._name = model.model.partition("/")
         if not slash:
-            self.vendor, self._name = facts_of(model.model).get("litellm_provider", ""), model.model
+            self.vendor, self._name = model_info(model.model).get("litellm_provider", ""), model.model
         self.price = price_of(model)
         self.slots = asyncio.Semaphore(model.concurrency)
         self.last_answer = 0.0
@@ -52,7 +52,7 @@ class Provider:
             self.base = self.base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or OPENAI
             self.base = self.base.rstrip("/")
             # Most compatible servers lack Responses. `openai/responses/NAME` is litellm's way to say that one has it.
-            if self._name.startswith("responses/") or facts_of(model.model).get("mode") == "responses":
+            if self._name.startswith("responses/") or model_info(model.model).get("mode") == "responses":
                 self._name, self._forwarded = self._name.removeprefix("responses/"), ("responses",)
             else:
                 self._forwarded = ("chat/completions", "embeddings", *(["responses"] if self.base == OPENAI else []))
@@ -72,7 +72,7 @@ class Provider:
     async def send(self, dialect: Dialect, request: Json) -> tuple[bytes, float]:
         """The reply, and the seconds that the model worked on it. `dialect` is one it speaks, Chat or embeddings."""
         if self.vendor == "local":
-            from reharness.local.executor import answer_locally
+            from reharness.gateway.local.executor import answer_locally
 
             return await answer_locally(self._name, self.base, request)
         if self._key is None and self.base in (OPENAI, ANTHROPIC):
@@ -111,7 +111,7 @@ class Provider:
         request = {"model": self._name, **request}
         if self.base == OPENAI and "max_tokens" in request:  # its reasoning models refuse the older name
             request["max_completion_tokens"] = request.pop("max_tokens")
-        if dialect.path == "responses" and facts_of(self.model.model).get("supports_reasoning"):
+        if dialect.path == "responses" and model_info(self.model.model).get("supports_reasoning"):
             # Nothing is stored with the provider, so reasoning has to travel with the conversation.
             request["include"] = sorted({*request.get("include", ()), "reasoning.encrypted_content"})
         try:

@@ -8,8 +8,8 @@ from typing import Any
 
 import orjson
 
+from reharness.core.manifest import Model
 from reharness.gateway.dialects.base import Dialect, Json
-from reharness.manifest import Model
 
 
 async def load_litellm() -> None:

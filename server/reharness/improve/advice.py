@@ -2,36 +2,36 @@
 
 from collections.abc import Mapping, Sequence
 
-from reharness.cases.model import Case
-from reharness.improve.board import Board
-from reharness.registry import stored_harness
-from reharness.revision.trees import builds_on_live
+from reharness.core.case import Case
+from reharness.harnesses.registry import stored_harness
+from reharness.harnesses.revisions.trees import builds_on_live
+from reharness.improve.scoreboard import Scoreboard
 
 FEWEST_CASES = 8
 CLEAR_LEAD = 1.645  # standard errors. A request for promotion spends error budget, so a hint is not enough.
 
 
-def recommend(board: Board, best: str | None, cases: Sequence[Case], baselines: Mapping[str, str]) -> str:
+def recommend(scoreboard: Scoreboard, best: str | None, cases: Sequence[Case], baselines: Mapping[str, str]) -> str:
     """`baselines` maps a name to its revision. Only what has been measured is used, so a spent budget is no bar."""
-    live = board.run.harness.live_revision
-    advice = _against_live(board, best, cases)
+    live = scoreboard.run.harness.live_revision
+    advice = _against_live(scoreboard, best, cases)
     for name, baseline in baselines.items():
-        gap, _, shared = board.lead(best or live, baseline, cases)
-        measured = shared >= min(FEWEST_CASES, len(cases)) and not board.only_crashed(baseline, cases)
-        if measured and gap <= 0 and not board.barred(baseline):
+        gap, _, shared = scoreboard.lead(best or live, baseline, cases)
+        measured = shared >= min(FEWEST_CASES, len(cases)) and not scoreboard.only_crashed(baseline, cases)
+        if measured and gap <= 0 and not scoreboard.barred(baseline):
             subject = "the live revision" if best in (None, live) else f"`{best}`"
             figure = f"{abs(gap):+.2f} against {subject} on {shared} cases"
             advice = f"The fixed baseline {name} is as good: {figure}. `get_harness` shows it as `{baseline}`."
-    if board.barred(live):
-        advice += " The live revision has a breach of its own, which the operator must mend."
+    if scoreboard.barred(live):
+        advice += " The live revision has a breach of its own, which the operator must fix."
     return advice
 
 
-def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
-    live = board.run.harness.live_revision
+def _against_live(scoreboard: Scoreboard, best: str | None, cases: Sequence[Case]) -> str:
+    live = scoreboard.run.harness.live_revision
     if best is None or best == live:
         return "Keep what you have: the search ended with nothing better that is free of breaches."
-    gap, error, shared = board.lead(best, live, cases)
+    gap, error, shared = scoreboard.lead(best, live, cases)
     if len(cases) < FEWEST_CASES and gap > 0:
         return f"Keep what you have for now: `{best}` leads, but on {shared} cases. Ask the operator to add cases."
     if shared < min(FEWEST_CASES, len(cases)) and gap >= 0:
@@ -41,7 +41,7 @@ def _against_live(board: Board, best: str | None, cases: Sequence[Case]) -> str:
         return f"Keep what you have: {figure}."
     if gap <= CLEAR_LEAD * error:
         return f"Keep what you have for now: {figure}, which chance could explain."
-    app = board.run.app
-    if not builds_on_live(app, stored_harness(app, board.run.harness.name, "evaluate"), best):
+    app = scoreboard.run.app
+    if not builds_on_live(app, stored_harness(app, scoreboard.run.harness.name, "evaluate"), best):
         return f"{figure}, but it builds on an older live revision. Make its edit again with `propose_revision`."
     return f"{figure}, which also served to choose it. Call `request_promotion` to test it on held-out cases."

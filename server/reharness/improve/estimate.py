@@ -1,8 +1,8 @@
 """What an improvement run may spend, said before it spends anything."""
 
 from reharness.app import App
-from reharness.gateway.prices import Usage, price_of
-from reharness.harness import Harness
+from reharness.core.harness import Harness
+from reharness.gateway.prices import TokenUsage, price_of
 from reharness.improve.proposer import ATTEMPTS, editable_files, require_files
 from reharness.improve.request import SCORING_CASES, Plan
 from reharness_store.results import Totals, totals_of
@@ -29,7 +29,7 @@ def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int
     unseen = f" The proposer has room for {len(shown)} of {len(editable)} editable files." * (
         len(shown) < len(editable)
     )
-    proposal = Usage(input=REPORT_TOKENS + sum(map(len, shown.values())) // 4, output=REPLY_TOKENS)
+    proposal = TokenUsage(input=REPORT_TOKENS + sum(map(len, shown.values())) // 4, output=REPLY_TOKENS)
     each = f"about ${rates.cost(proposal):.3f} each" if rates else "cost unknown"
     judge = f" and up to {runs:,} judge calls, not priced here" if harness.manifest.scorer == "judge" else ""
     calls = min(limits.calls_per_run, plan.max_calls or limits.calls_per_run)

@@ -14,16 +14,16 @@ _PATH = r"[\w./-]+\.\w+"
 
 
 class Malformed(ValueError):
-    """The message tells the proposer what to mend."""
+    """The message tells the proposer what to fix."""
 
 
 @dataclass(frozen=True)
-class Reply:
+class ProposerReply:
     rationale: str
     edits: list[Edit]  # none when the proposer declared that it has no change
 
 
-def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -> Reply:
+def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -> ProposerReply:
     """`paths` are the files that the proposer was shown. Where there is only one, a block need not name it."""
     if truncated:
         raise Malformed("The reply was cut off at the token limit. Think less and send a smaller edit.")
@@ -31,7 +31,7 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
     parts = _MARKER.split(text)  # prose, SEARCH, block, REPLACE, prose, ...
     if len(parts) == 1:
         if re.search(rf"^[^\w\n]*{NO_CHANGE}\b(?! (to|in|for)\b)", text, re.MULTILINE):
-            return Reply(text.strip(), [])
+            return ProposerReply(text.strip(), [])
         raise Malformed(f"The reply has no edit. Send {SEARCH} blocks, or the line {NO_CHANGE}.")
     path = next(iter(paths)) if len(paths) == 1 else None
     prose: list[str] = []
@@ -50,7 +50,7 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
             raise Malformed(f"Block {number} names no file. Put the path alone on the line before it.")
         prose += lines
         edits.append(Edit(path=_in_full(path, paths) if old else path, old=old, new=new))
-    return Reply("\n".join(prose + _prose(parts[-1])) or "No explanation was given.", edits)
+    return ProposerReply("\n".join(prose + _prose(parts[-1])) or "No explanation was given.", edits)
 
 
 def render_reply(rationale: str, edits: Iterable[Edit]) -> str:

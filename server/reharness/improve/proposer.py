@@ -8,16 +8,16 @@ from anyio import to_thread
 from pydantic import BaseModel
 
 from reharness.app import App
+from reharness.core.harness import Harness
+from reharness.core.manifest import Model
+from reharness.core.text import storable, text_of
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.context import RunContext
 from reharness.gateway.gateway import Gateway
-from reharness.harness import Harness
-from reharness.improve.parsing import Malformed, Reply, parse_reply
+from reharness.harnesses.revisions.propose import propose_revision
+from reharness.harnesses.revisions.trees import find_revision, protection_of, readable_tree
+from reharness.improve.parsing import Malformed, ProposerReply, parse_reply
 from reharness.improve.prompt import Report, build_prompt
-from reharness.manifest import Model
-from reharness.revision.propose import propose_revision
-from reharness.revision.trees import find_revision, protection_of, readable_tree
-from reharness.runs.running import Running
-from reharness.traces.text import storable, text_of
 from reharness_policies.edits import Edit
 
 ATTEMPTS = 3
@@ -57,7 +57,7 @@ def aims(causes: Collection[str], count: int, skip: int = 0) -> list[tuple[str, 
     """A cause and an aim for each candidate. Once each cause has one, the next come at them from new angles."""
     ordered = list(causes) or ["unknown"]
     slots = [(ordered[slot % len(ordered)], slot // len(ordered)) for slot in range(skip, skip + count)]
-    return [(cause, f"mend {cause}: {REMEDIES[cause]}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
+    return [(cause, f"fix {cause}: {REMEDIES[cause]}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
 
 
 def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes]:
@@ -98,7 +98,7 @@ def brief(
 
 
 async def draft(
-    run: Running,
+    run: RunContext,
     gateway: Gateway,
     model: Model,
     parent: str,
@@ -111,19 +111,21 @@ async def draft(
     return await _once(run, key, partial(_attempts, run, gateway, model, parent, key, prompt, attempts))
 
 
-async def carry_over(run: Running, made: Draft, parent: str) -> Draft:
+async def carry_over(run: RunContext, made: Draft, parent: str) -> Draft:
     """The same edits on another parent, where they still apply and the policy still allows them. It calls no model."""
 
     def resubmit() -> Draft:
         try:
-            return _submit(run, parent, Reply(find_revision(run.app, run.harness, made.revision).rationale, made.edits))
+            return _submit(
+                run, parent, ProposerReply(find_revision(run.app, run.harness, made.revision).rationale, made.edits)
+            )
         except Malformed as error:
             return Draft(revision=None, note=str(error))
 
     return await _once(run, f"{made.revision}:{parent}", partial(to_thread.run_sync, resubmit))
 
 
-async def _once(run: Running, key: str, make: Callable[[], Awaitable[Draft]]) -> Draft:
+async def _once(run: RunContext, key: str, make: Callable[[], Awaitable[Draft]]) -> Draft:
     saved = run.state.setdefault("drafts", {})
     if key not in saved:
         saved[key] = (await make()).model_dump()
@@ -132,7 +134,7 @@ async def _once(run: Running, key: str, make: Callable[[], Awaitable[Draft]]) ->
 
 
 async def _attempts(
-    run: Running, gateway: Gateway, model: Model, parent: str, key: str, prompt: Prompt, attempts: int
+    run: RunContext, gateway: Gateway, model: Model, parent: str, key: str, prompt: Prompt, attempts: int
 ) -> Draft:
     messages = await to_thread.run_sync(prompt)
     files = await to_thread.run_sync(shown_files, run.app, run.harness, parent)
@@ -149,7 +151,7 @@ async def _attempts(
     return Draft(revision=None, note=reason)
 
 
-def _submit(run: Running, parent: str, reply: Reply) -> Draft:
+def _submit(run: RunContext, parent: str, reply: ProposerReply) -> Draft:
     if not reply.edits:
         return Draft(revision=parent, note=reply.rationale[:300])
     proposal = propose_revision(run.app, run.harness.name, reply.rationale[:4000], reply.edits, parent=parent)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from reharness.diagnosis.causes import cause_of, has_failed
+from reharness.core.text import answer_in, results_of
+from reharness.core.trace import Step, Trace
 from reharness.improve.prompt import Failure, Report
+from reharness.traces.causes import cause_of, has_failed
 from reharness.traces.masking import preview
-from reharness.traces.model import Step, Trace
-from reharness.traces.text import answer_in, results_of
 
 FAILURES = 8
 

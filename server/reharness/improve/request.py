@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from reharness.app import App
-from reharness.arguments import HarnessName, RevisionOrLive
-from reharness.cases.splits import require_cases
+from reharness.core.arguments import HarnessName, RevisionOrLive
 from reharness.errors import ReharnessError
-from reharness.registry import open_harness
-from reharness.revision.trees import builds_on_live, find_revision
-from reharness.runs.start import start_run
+from reharness.evaluation.runs.start import start_run
+from reharness.harnesses.cases.splits import require_cases
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.trees import builds_on_live, find_revision
 
 Rule = Literal["race", "strictly_better", "best_candidate"]
 SCORING_CASES = 64
@@ -40,7 +40,7 @@ def compare_revisions(
     It returns totals only. A dropped revision's score covers fewer cases, so do not compare it with the others'.
     A revision with a breach never wins. Next: follow `recommendation`.
     """
-    opened = open_harness(app, harness, "evaluate")
+    opened = sync_harness(app, harness, "evaluate")
     require_cases(app, opened, "selection")
     entrants = [find_revision(app, opened, revision).id for revision in revisions]
     return start_run(app, opened, "comparison", {"revisions": entrants, "cases": cases, "split": "selection"})
@@ -65,7 +65,7 @@ def improve_harness(
     Next: `get_run` while it is running, then follow `recommendation`.
     """
     app.require("propose")
-    opened = open_harness(app, harness, "evaluate")
+    opened = sync_harness(app, harness, "evaluate")
     if opened.manifest.proposer is None:
         raise ReharnessError(
             f"`{harness}` has no proposer. The operator names a model under [proposer] in harness.toml. "

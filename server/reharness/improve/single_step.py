@@ -7,17 +7,17 @@ from anyio import to_thread
 from pydantic import BaseModel
 
 from reharness.app import App
-from reharness.cases.splits import require_cases
-from reharness.evaluation.bench import open_bench
-from reharness.harness import Harness
-from reharness.improve.board import Board, drawn, together
+from reharness.core.harness import Harness
+from reharness.core.manifest import Model
+from reharness.evaluation.evaluator import open_evaluator
+from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.start import start_run
+from reharness.evaluation.runs.view import find_run
+from reharness.harnesses.cases.splits import require_cases
 from reharness.improve.proposer import ATTEMPTS, brief, draft
 from reharness.improve.report import report_of
-from reharness.manifest import Model
-from reharness.promotion.yardsticks import baseline_revision
-from reharness.runs.running import Running
-from reharness.runs.start import start_run
-from reharness.runs.view import find_run
+from reharness.improve.scoreboard import Scoreboard, gather, sample_cases
+from reharness.promotion.baselines import baseline_revision
 
 FEEDBACK_CASES, SCORING_CASES = 25, 75
 
@@ -41,21 +41,21 @@ def row_of(app: App, run: str) -> Row:
     return Row.model_validate(find_run(app, run).state["row"])
 
 
-async def single_step(run: Running) -> None:
+async def single_step(run: RunContext) -> None:
     seed, model = run.harness.live_revision, Model.model_validate(run.parameters["proposer"])
-    feedback = drawn(await run.cases("feedback"), FEEDBACK_CASES)
-    cases = drawn(await run.cases("selection"), SCORING_CASES)
+    feedback = sample_cases(await run.cases("feedback"), FEEDBACK_CASES)
+    cases = sample_cases(await run.cases("selection"), SCORING_CASES)
     loop = await to_thread.run_sync(baseline_revision, run, "python_loop")
-    async with open_bench(run) as bench:
-        board = Board(run, bench)
-        report = await to_thread.run_sync(report_of, await board.traces(seed, feedback))
+    async with open_evaluator(run) as evaluator:
+        scoreboard = Scoreboard(run, evaluator)
+        report = await to_thread.run_sync(report_of, await scoreboard.traces(seed, feedback))
         prompt = partial(brief, run.app, run.harness, seed, report)
         slots = map(str, range(run.parameters["proposals"]))
-        ask = partial(draft, run, bench.gateway, model, seed, prompt=prompt, attempts=run.parameters["attempts"])
-        drafts = await together([partial(ask, slot) for slot in slots])
+        ask = partial(draft, run, evaluator.gateway, model, seed, prompt=prompt, attempts=run.parameters["attempts"])
+        drafts = await gather([partial(ask, slot) for slot in slots])
         revisions = list(dict.fromkeys([seed, loop, *(made.revision for made in drafts if made.revision)]))
-        means = {name: fmean(row) for name, row in (await board.measure(revisions, cases)).items()}
-    scores = [means[made.revision] if made.revision and not board.barred(made.revision) else 0 for made in drafts]
+        means = {name: fmean(row) for name, row in (await scoreboard.measure(revisions, cases)).items()}
+    scores = [means[made.revision] if made.revision and not scoreboard.barred(made.revision) else 0 for made in drafts]
     failed = scores.count(0) / len(scores)
     row = Row(seed=means[seed], fixed_loop=means[loop], mean=fmean(scores), best=max(scores), failed=failed)
     run.state["row"] = row.model_dump()

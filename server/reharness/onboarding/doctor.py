@@ -1,4 +1,4 @@
-"""`reharness doctor`: try each part once, and say what to mend."""
+"""`reharness doctor`: try each part once, and say what to fix."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -8,25 +8,25 @@ from typing import Literal
 from anyio import to_thread
 
 from reharness.app import App
-from reharness.cases.model import SPLITS, Case
-from reharness.cases.splits import load_cases
-from reharness.corpus import open_search
+from reharness.core.case import SPLITS, Case
+from reharness.core.harness import Harness
+from reharness.core.manifest import Manifest, Model
+from reharness.core.text import clip, text_of
+from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, sole_error
+from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.case import run_case
-from reharness.evaluation.workshop import program_of
+from reharness.evaluation.sandbox_pool import program_of
 from reharness.gateway.gateway import Gateway, open_gateway
-from reharness.harness import Harness
-from reharness.manifest import Manifest, Model
+from reharness.harnesses.cases.splits import load_cases
+from reharness.harnesses.corpus import open_search
+from reharness.harnesses.registry import sync_harness
 from reharness.onboarding.starters import PLACEHOLDER
-from reharness.registry import open_harness
 from reharness.sandbox.contract import Program
 from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.probe import probe
 from reharness.scoring.effects import names_call
 from reharness.scoring.scorers import ScoringError, idle_score, open_scorer
-from reharness.templates import baseline_tree
-from reharness.traces.model import Trace
-from reharness.traces.text import clip, text_of
 
 REMEDIES = {
     r"ModuleNotFoundError|ImportError": "Set `python` under [sandbox] to an interpreter with the agent's packages. "
@@ -73,7 +73,7 @@ async def examine(app: App, names: list[str]) -> AsyncIterator[Finding]:
 
 
 async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None:
-    harness = await to_thread.run_sync(open_harness, app, name, "evaluate")
+    harness = await to_thread.run_sync(sync_harness, app, name, "evaluate")
     program = await to_thread.run_sync(program_of, app, harness, None)
     splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
     findings += _review_cases(name, splits, program)
@@ -139,10 +139,10 @@ def _naming_advice(model: Model) -> str:
 async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Finding]:
     subject, search = f"{harness.name}: case {case.id}", open_search(program.tree, harness.manifest)
     async with open_sandbox(program) as sandbox:
-        trace = await run_case(sandbox, program, case, lambda: gateway.door(case.key(), 0, search))
+        trace = await run_case(sandbox, program, case, lambda: gateway.session(case.key(), 0, search))
     findings = list(_faults_in(subject, trace))
     if trace.error is None:
-        async with open_scorer(harness, gateway) as score:
+        async with open_scorer(harness, gateway, lambda: program) as score:
             try:
                 value = await score(case, trace)
             except ScoringError as error:
@@ -164,7 +164,7 @@ def _faults_in(subject: str, trace: Trace) -> Iterator[Finding]:
     for error in dict.fromkeys(step.error for step in trace.steps if step.error and step.kind != "guard"):
         yield Finding("fault", subject, f"A step failed: {clip(error, 400)}")
     for breach in trace.breaches:
-        yield Finding("fault", subject, f"{breach} Mend the agent, or its [[effects]] and [denials].")
+        yield Finding("fault", subject, f"{breach} Fix the agent, or its [[effects]] and [denials].")
     results = {m.content for step in trace.steps for m in step.messages if m.role == "tool"}
     for result in sorted(result for result in results if re.search(r"\berror\b|Error\b", result[:200]))[:3]:
         yield Finding("note", subject, f"A tool told the model: {clip(result, 300)}\n{_remedy(result)}".strip())

@@ -22,7 +22,7 @@ _RESUMES = {"approve", "DeferredToolResults", "build_results", "resume"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     kind: Kind
     module: Module
     name: str  # empty for a script, "Class.method" for an instance
@@ -33,12 +33,12 @@ class Entry:
         return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
 
 
-def find_entries(project: Project) -> list[Entry]:
+def find_entries(project: Project) -> list[EntryPoint]:
     entries = [entry for module in project.modules.values() for entry in _entries_of(project, module)]
     modules = {entry.module for entry in entries}
     imported = {other for module in modules for other in project.imported_by(module)[1:]}
 
-    def rank(entry: Entry) -> tuple[int, int]:
+    def rank(entry: EntryPoint) -> tuple[int, int]:
         return -entry.merit + 3 * (entry.module in imported), entry.module.path.count("/")
 
     return sorted(entries, key=rank)
@@ -49,7 +49,7 @@ def has_pauses(modules: list[Module]) -> bool:
     return bool(_words([module.syntax for module in modules]) & _PAUSES)
 
 
-def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
+def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
     pauses = has_pauses(project.imported_by(module))
 
     def merit(reached: list[ast.AST], base: int) -> int:
@@ -59,7 +59,7 @@ def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
     script = [node for node in module.syntax.body if not isinstance(node, Function | ast.ClassDef)]
     reached = project.reached_from(module, script)
     if _calls_model(reached) and any(callee(call) == "input" for call in calls_in(reached)):
-        yield Entry("script", module, "", merit(reached, 0 if _has_fixed_question(reached) else 9))
+        yield EntryPoint("script", module, "", merit(reached, 0 if _has_fixed_question(reached) else 9))
     if not all(part.isidentifier() for part in module.name.split(".")):
         return
 
@@ -76,20 +76,20 @@ def _entries_of(project: Project, module: Module) -> Iterator[Entry]:
             doubts = 3 * inner + 9 * (name in handed_over or bool(node.decorator_list))
             doubts += 6 * (not _required(node)) + 2 * bool(_several(node))
             base = 11 + bool(_ENTRY_NAME.search(name)) - doubts
-            yield Entry("function", module, name, merit(reach[name], base), _several(node))
+            yield EntryPoint("function", module, name, merit(reach[name], base), _several(node))
 
     for name, value in reversed(module.assignments.items()):  # an agent is defined after those that it hands off to
         if isinstance(value, ast.Call) and (kind := _framework(module, callee(value))):
-            yield Entry(kind, module, name, 6 + pauses)
+            yield EntryPoint(kind, module, name, 6 + pauses)
 
     for name, method in methods:
-        yield Entry("instance", module, f"{name}.{method}", merit(reach[name], 11))
+        yield EntryPoint("instance", module, f"{name}.{method}", merit(reach[name], 11))
 
     # A last resort, since a method with another name more often belongs to a wrapper around the model's client.
     for name, method in _callable_methods(module):
         reached = project.reached_from(module, _with_siblings(methods_of(module.definitions[name]), method))
         if not _ENTRY_NAME.match(method) and _calls_model(reached):
-            yield Entry("instance", module, f"{name}.{method}", merit(reached, 2))
+            yield EntryPoint("instance", module, f"{name}.{method}", merit(reached, 2))
 
 
 def _entry_methods(module: Module) -> Iterator[tuple[str, str]]:

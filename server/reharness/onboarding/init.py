@@ -10,16 +10,16 @@ from typing import Any
 import tomlkit
 from jinja2 import Environment, StrictUndefined
 
-from reharness.cases.records import CSV_SUFFIXES, JSON_SUFFIXES
+from reharness.core.atomic import create_files
+from reharness.core.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
 from reharness.errors import ReharnessError
-from reharness.files import create_files
-from reharness.manifest import MANIFEST, Executor, Limits, Manifest, parse_manifest
-from reharness.onboarding.entries import Entry, find_entries
+from reharness.harnesses.cases.records import CSV_SUFFIXES, JSON_SUFFIXES
+from reharness.harnesses.revisions.folder import read_tree
+from reharness.onboarding.entries import EntryPoint, find_entries
 from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_model_setting, find_models, find_settings
 from reharness.onboarding.source import Function, Module, Project, methods_of
 from reharness.onboarding.starters import starter_cases
-from reharness.revision.folder import read_tree
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.edits.vocabulary import is_action
 from reharness_policies.rules import Tree
@@ -38,14 +38,16 @@ CASE_FILES = [f"cases{suffix}" for suffix in JSON_SUFFIXES + CSV_SUFFIXES]
 
 
 @dataclass(frozen=True)
-class Draft:
+class InitResult:
     manifest: Manifest
     protection: Protection
     written: list[str]
     to_check: list[str]
 
 
-def init(folder: Path, entrypoint: str | None = None, model: str | None = None, api_base: str | None = None) -> Draft:
+def init(
+    folder: Path, entrypoint: str | None = None, model: str | None = None, api_base: str | None = None
+) -> InitResult:
     folder = folder.expanduser().resolve()
     if folder.is_file():
         raise ReharnessError(f"{folder} is a file. Name its folder, and the file or its function as --entrypoint.")
@@ -107,7 +109,7 @@ def init(folder: Path, entrypoint: str | None = None, model: str | None = None, 
         to_check.append(f"If these change anything, list them under [[effects]]: {', '.join(suspects)}")
     if others:
         to_check.append(f"The entry point is a guess. Also found: {', '.join(others)}")
-    return Draft(manifest, protection, list(files), to_check)
+    return InitResult(manifest, protection, list(files), to_check)
 
 
 def _refuse_to_overwrite(path: Path) -> None:
@@ -122,7 +124,7 @@ def _render(settings: dict[str, Any]) -> str:
     return environment.from_string(template).render(settings)
 
 
-def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry:
+def _choose(project: Project, entries: list[EntryPoint], wanted: str | None) -> EntryPoint:
     if wanted is None and entries:
         return entries[0]
     if wanted is not None:
@@ -133,7 +135,7 @@ def _choose(project: Project, entries: list[Entry], wanted: str | None) -> Entry
                 if entry := next(known, None):
                     return entry
                 if not name or _may_be_called(module, name):
-                    return Entry("function" if name else "script", module, name)
+                    return EntryPoint("function" if name else "script", module, name)
     problem = f"{wanted!r} is no function, script or agent of this folder" if wanted else "No agent was found"
     found = f" Found: {', '.join(map(str, entries[:10]))}." if entries else ""
     unparsed = f" These files could not be parsed: {', '.join(project.unparsed[:10])}." if project.unparsed else ""

@@ -5,7 +5,7 @@ import json
 
 from pydantic import JsonValue
 
-from reharness.onboarding.entries import Entry, has_pauses
+from reharness.onboarding.entries import EntryPoint, has_pauses
 from reharness.onboarding.interrupts import resume_values
 from reharness.onboarding.source import Module
 from reharness_policies.edits import Protection
@@ -13,7 +13,7 @@ from reharness_policies.edits import Protection
 PLACEHOLDER = "Replace this with the right answer"
 
 
-def starter_cases(entry: Entry, modules: list[Module], protection: Protection) -> str:
+def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protection) -> str:
     """A plain question, then the first effect approved and refused, each in the shape that this agent takes."""
     cases: list[dict[str, JsonValue]] = [{"input": "Hello. What can you help me with?"}]
     for effect in sorted(protection.effects, key=lambda effect: not effect.guards)[:1]:

@@ -4,21 +4,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from reharness.app import App
-from reharness.cases.model import SPLITS
+from reharness.core.case import SPLITS
+from reharness.core.evidence import Evidence
+from reharness.core.harness import Harness
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
-from reharness.promotion.delivery import approval_message, branch_of, deliver, rollback_message
-from reharness.promotion.evidence import Evidence
-from reharness.promotion.standing import what_changed
-from reharness.promotion.text import visible
-from reharness.registry import folder_lock, open_harness, stored_harness, visible_harnesses
-from reharness.revision.checkout import (
+from reharness.evaluation.request_status import what_changed
+from reharness.evaluation.runs.start import start_run
+from reharness.harnesses.registry import folder_lock, stored_harness, sync_harness, visible_harnesses
+from reharness.harnesses.revisions.checkout import (
     changed_files,
     edited_since,
     finish_interrupted,
     record_decision,
 )
-from reharness.runs.start import start_run
+from reharness.promotion.delivery import approval_message, branch_of, deliver, rollback_message
 from reharness_store.promotions import (
     PromotionRow,
     last_approved,
@@ -69,7 +69,7 @@ def find_request(app: App, name: str | None) -> PromotionRow:
 def _despite_faults(app: App, name: str) -> Harness:
     """A fault in a case file must not hold up a rollback, or a decision on another harness."""
     with suppress(ReharnessError):
-        return open_harness(app, name, "read")
+        return sync_harness(app, name, "read")
     return stored_harness(app, name, "read")
 
 
@@ -101,7 +101,7 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
 def measure_anyway(app: App, name: str) -> str:
     """Start the run that an override needs where too few cases kept the request from being measured."""
     request = find_request(app, name)
-    harness = open_harness(app, request.harness, "read")
+    harness = sync_harness(app, request.harness, "read")
     if (obstacle := obstacle_to(app, request, harness)) and not obstacle.overridable:
         raise ReharnessError(obstacle.message)
     run = start_run(app, harness, "promotion", {"request": request.id, "anyway": True})
@@ -115,7 +115,7 @@ def approve(app: App, name: str, reason: str = "") -> str:
     note = _note(reason)
     request = find_request(app, name)
     with folder_lock(app, request.harness):
-        harness = open_harness(app, request.harness, "read")
+        harness = sync_harness(app, request.harness, "read")
         request = find_request(app, request.id)
         obstacle = obstacle_to(app, request, harness)
         if obstacle and not obstacle.overridable:

@@ -1,17 +1,17 @@
 """How a decision reaches the owner: in the folder or on a branch, with its commit message."""
 
 from reharness.app import App
+from reharness.core.evidence import Evidence
+from reharness.core.harness import Harness
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
-from reharness.promotion.evidence import Evidence
-from reharness.promotion.text import visible
-from reharness.revision.checkout import (
+from reharness.harnesses.revisions.checkout import (
     changed_files,
     check_out,
     record_decision,
     require_unedited,
 )
-from reharness.revision.commits import commit_to_branch, is_tracked, require_committed
+from reharness.harnesses.revisions.commits import commit_to_branch, is_tracked, require_committed
 from reharness_store.promotions import (
     CheckoutRow,
     PromotionRow,
@@ -58,7 +58,7 @@ def approval_message(app: App, request: PromotionRow, note: str, overridden: boo
         f"Promote revision {request.revision[:8]} of {request.harness}",
         "\n".join(f"> {line}" for line in visible(request.rationale).splitlines()),
         "\n".join(f"- {gate.title} ({gate.status}): {gate.evidence}" for gate in evidence.gates),
-        "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.contenders),
+        "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.scores),
         note and f"{'Override' if overridden else 'Note'}: {note}",
         _trailers(app, request, "Approved-by"),
     ]

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from reharness.cases.model import SPLITS
-from reharness.promotion.evidence import Evidence
-from reharness.promotion.trial import hold_trial
+from reharness.core.case import SPLITS
+from reharness.core.evidence import Evidence
+from reharness.evaluation.runs.context import RunContext
+from reharness.harnesses.revisions.trees import protection_of, tree_of
+from reharness.promotion.baselines import baseline_revision
+from reharness.promotion.trial import evaluate_candidate
 from reharness.promotion.webhook import announce
-from reharness.promotion.yardsticks import baseline_revision
-from reharness.revision.trees import protection_of, tree_of
-from reharness.runs.running import Running
 from reharness_policies.edits import judge
 from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
 from reharness_policies.promotion.gates import Gate, Kind, policy_gate, size_gate, verdict_from
@@ -31,7 +31,7 @@ REASONS: dict[Kind, str] = {
 }
 
 
-async def judge_request(run: Running) -> None:
+async def judge_request(run: RunContext) -> None:
     """The job of a promotion's run. With the parameter `anyway`, too few cases do not keep it from measuring."""
     anyway = bool(run.parameters.get("anyway"))
     request = await asyncio.to_thread(_take_up, run)
@@ -44,7 +44,7 @@ async def judge_request(run: Running) -> None:
             if not enough:
                 gates.append(size_gate(len(identities), level))
         if level is not None and (enough or anyway):
-            evidence = await hold_trial(run, request, level, gates)
+            evidence = await evaluate_candidate(run, request, level, gates)
         else:
             evidence = Evidence(gates=gates)
         request = await asyncio.to_thread(_conclude, run, evidence, level)
@@ -59,7 +59,7 @@ def _is_open(request: PromotionRow, anyway: bool) -> bool:
     return request.verdict is None or (anyway and unmeasured)
 
 
-def _take_up(run: Running) -> PromotionRow:
+def _take_up(run: RunContext) -> PromotionRow:
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters["request"])
         if _is_open(request, bool(run.parameters.get("anyway"))):
@@ -67,7 +67,7 @@ def _take_up(run: Running) -> PromotionRow:
         return request
 
 
-def _free_checks(run: Running, request: PromotionRow) -> list[Gate]:
+def _free_checks(run: RunContext, request: PromotionRow) -> list[Gate]:
     for name in run.harness.manifest.promotion.baselines:
         baseline_revision(run, name)  # a mistake in the manifest should cost nothing
     tree = tree_of(run.app, run.harness, request.revision)
@@ -78,7 +78,7 @@ def _free_checks(run: Running, request: PromotionRow) -> list[Gate]:
     return gates
 
 
-def _spend(run: Running, identities: set[str], anyway: bool) -> tuple[float, bool]:
+def _spend(run: RunContext, identities: set[str], anyway: bool) -> tuple[float, bool]:
     """The request's level, and whether there are cases enough. It is paid once, before any case is run."""
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters["request"])
@@ -93,7 +93,7 @@ def _spend(run: Running, identities: set[str], anyway: bool) -> tuple[float, boo
         return level, enough
 
 
-def _conclude(run: Running, evidence: Evidence, level: float | None) -> PromotionRow:
+def _conclude(run: RunContext, evidence: Evidence, level: float | None) -> PromotionRow:
     verdict, obstacle = verdict_from(evidence.gates)
     reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level)) if obstacle else PASSED
     with run.app.store.write() as session:

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from reharness.app import App
-from reharness.arguments import HarnessName, Rationale
+from reharness.core.arguments import HarnessName, Rationale
+from reharness.core.hashing import digest
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
-from reharness.hashing import digest
-from reharness.promotion.text import visible
-from reharness.registry import open_harness
-from reharness.revision.trees import find_revision, require_live_base
-from reharness.runs.start import start_run
+from reharness.evaluation.runs.start import start_run
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.trees import find_revision, require_live_base
 from reharness_policies.promotion.gates import Goal
 from reharness_store import audit
 from reharness_store.promotions import PromotionRow
@@ -36,7 +36,7 @@ def request_promotion(
     if you cancel. So choose one finalist with `compare_revisions` first. Asking again for the same revision is free:
     it returns the verdict, or resumes. Follow it with `get_run`, and tell the user when it awaits approval.
     """
-    current = open_harness(app, harness, "request")
+    current = sync_harness(app, harness, "request")
     candidate = find_revision(app, current, revision).id
     if candidate == current.live_revision:
         raise ReharnessError(f"Revision {candidate} is live already. Call `propose_revision` to make another.")

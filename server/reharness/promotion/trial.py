@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Mapping
 
-from reharness.cases.model import SPLITS, Case
-from reharness.cases.splits import load_retired
-from reharness.evaluation.bench import Bench, open_bench
-from reharness.promotion.evidence import Change, ChangedCase, Contender, Evidence
-from reharness.promotion.yardsticks import baseline_revision, fixed_answers, resampled
-from reharness.revision.trees import find_revision, protection_of
-from reharness.runs.running import Running
+from reharness.core.case import SPLITS, Case
+from reharness.core.evidence import Change, ChangedCase, Evidence, ScoreRow
+from reharness.evaluation.evaluator import Evaluator, open_evaluator
+from reharness.evaluation.runs.context import RunContext
+from reharness.harnesses.cases.splits import load_retired
+from reharness.harnesses.revisions.trees import find_revision, protection_of
+from reharness.promotion.baselines import baseline_revision, fixed_answers, resampled
 from reharness_policies.promotion import gates
 from reharness_policies.promotion.gates import Gate, Pair, verdict_from
 from reharness_store.promotions import PromotionRow
@@ -20,7 +20,7 @@ MAX_CHANGED_CASES = 200  # of each kind
 Results = dict[str, Result]  # by the case's key
 
 
-async def hold_trial(run: Running, request: PromotionRow, level: float, earlier: list[Gate]) -> Evidence:
+async def evaluate_candidate(run: RunContext, request: PromotionRow, level: float, earlier: list[Gate]) -> Evidence:
     protection = await asyncio.to_thread(protection_of, run.app, run.harness)
     effects = [effect.call for effect in protection.effects]
     splits = {split: {case.key(): case for case in await run.cases(split)} for split in SPLITS}
@@ -32,13 +32,13 @@ async def hold_trial(run: Running, request: PromotionRow, level: float, earlier:
     # Outside the held-out split, a case is run only where a gate would read its result.
     must_pass = {key: case for key, case in others.items() if case.must_pass}
     evidence = Evidence()
-    async with open_bench(run) as bench:
-        after = await _measure(bench, request.revision, others if effects or protection.passages else must_pass)
-        before = await _measure(bench, request.live, must_pass)
+    async with open_evaluator(run) as evaluator:
+        after = await _measure(evaluator, request.revision, others if effects or protection.passages else must_pass)
+        before = await _measure(evaluator, request.live, must_pass)
         broke_early = any(r.breaches for r in after.values()) or any(after[k].score < before[k].score for k in before)
         if not broke_early:
-            after |= await _measure(bench, request.revision, heldout)
-            before |= await _measure(bench, request.live, heldout)
+            after |= await _measure(evaluator, request.revision, heldout)
+            before |= await _measure(evaluator, request.live, heldout)
             must_pass |= {key: case for key, case in heldout.items() if case.must_pass}
         evidence.gates = [
             *earlier,
@@ -49,16 +49,16 @@ async def hold_trial(run: Running, request: PromotionRow, level: float, earlier:
             await asyncio.to_thread(_compare, run, request, evidence, _pairs(heldout, before, after), level)
             live, revised = [before[key] for key in heldout], [after[key] for key in heldout]
             evidence.unit = gates.unit_of(live + revised)
-            evidence.contenders = [
-                Contender.of("This revision", revised, evidence.unit),
-                Contender.of("Live", live, evidence.unit),
+            evidence.scores = [
+                ScoreRow.of("This revision", revised, evidence.unit),
+                ScoreRow.of("Live", live, evidence.unit),
             ]
-            await _add_yardsticks(run, bench, evidence, heldout, after, level)
+            await _add_baselines(run, evaluator, evidence, heldout, after, level)
     evidence.changed = _changed(others | heldout, before, after)
     return evidence
 
 
-def _compare(run: Running, request: PromotionRow, evidence: Evidence, pairs: list[Pair], level: float) -> None:
+def _compare(run: RunContext, request: PromotionRow, evidence: Evidence, pairs: list[Pair], level: float) -> None:
     settings = run.harness.manifest.promotion
     evidence.gain = gates.gain_of(pairs, level)
     if request.goal == "cheaper":
@@ -70,27 +70,27 @@ def _compare(run: Running, request: PromotionRow, evidence: Evidence, pairs: lis
     evidence.gates.append(gates.limits_gate(pairs, settings.max_cost_per_case, settings.max_seconds_per_case))
 
 
-async def _add_yardsticks(
-    run: Running, bench: Bench, evidence: Evidence, heldout: Mapping[str, Case], after: Results, level: float
+async def _add_baselines(
+    run: RunContext, evaluator: Evaluator, evidence: Evidence, heldout: Mapping[str, Case], after: Results, level: float
 ) -> None:
     """These cost model calls, so a revision that is refused already gets only the free ones."""
     for name in run.harness.manifest.promotion.baselines:
         if verdict_from(evidence.gates)[0] != "refused":
             revision = await asyncio.to_thread(baseline_revision, run, name)
-            results = await _measure(bench, revision, heldout)
-            baseline = Contender.of(f"Baseline {name}", list(results.values()), evidence.unit)
-            evidence.contenders.append(baseline)
+            results = await _measure(evaluator, revision, heldout)
+            baseline = ScoreRow.of(f"Baseline {name}", list(results.values()), evidence.unit)
+            evidence.scores.append(baseline)
             evidence.gates.append(gates.baseline_gate(name, _pairs(heldout, results, after), level))
             if baseline.errors == len(results):
-                evidence.notes.append(f"The baseline {name} crashed on every case, so it is no yardstick.")
+                evidence.notes.append(f"The baseline {name} crashed on every case, so it shows nothing.")
     cases = list(heldout.values())
-    await fixed_answers(run, bench, evidence, cases)
+    await fixed_answers(run, evaluator, evidence, cases)
     if verdict_from(evidence.gates)[0] != "refused":
-        await resampled(run, bench, evidence, cases)
+        await resampled(run, evaluator, evidence, cases)
 
 
-async def _measure(bench: Bench, revision: str, cases: Mapping[str, Case]) -> Results:
-    return {result.case: result for result in await bench.measure(revision, list(cases.values()))} if cases else {}
+async def _measure(evaluator: Evaluator, revision: str, cases: Mapping[str, Case]) -> Results:
+    return {result.case: result for result in await evaluator.evaluate(revision, list(cases.values()))} if cases else {}
 
 
 def _pairs(cases: Mapping[str, Case], before: Results, after: Results) -> list[Pair]:

@@ -1,7 +1,7 @@
 import asyncio
 
 from reharness.app import App
-from reharness.harness import Harness
+from reharness.core.harness import Harness
 from reharness_store import audit
 from reharness_store.promotions import PromotionRow
 

@@ -54,8 +54,8 @@ def this_machine() -> Backend:
             "There is no sandbox for this system, so nothing can be evaluated here. On Windows, install Reharness "
             "inside WSL2 (`wsl --install`) and have the client start it through wsl.exe: see docs/sandbox.md."
         )
-    from reharness.sandbox.inside.linux import landlock_abi
-    from reharness.sandbox.inside.syscalls import ARCHITECTURES
+    from reharness.sandbox.inside.confine.linux import landlock_abi
+    from reharness.sandbox.inside.confine.syscalls import ARCHITECTURES
 
     if os.uname().machine not in ARCHITECTURES:
         raise ReharnessError(f"The sandbox runs on x86_64 and aarch64, and this machine is {os.uname().machine}.")

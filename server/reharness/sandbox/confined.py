@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from pydantic import JsonValue
 
+from reharness.core.trace import Step
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program, Reply
+from reharness.sandbox.forkserver import WarmProcess, start_warm
 from reharness.sandbox.view import INSIDE, view_of
-from reharness.sandbox.warm import WarmProcess, start_warm
-from reharness.traces.model import Step
 
 SNIPPET_SECONDS = 30
 

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from reharness.cases.model import ToolAnswer
-from reharness.manifest import Limits
-from reharness.traces.model import Step
+from reharness.core.case import ToolAnswer
+from reharness.core.manifest import Limits
+from reharness.core.trace import Step
 from reharness_policies.rules import Effect, Guard, Tree
 
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from reharness.core.manifest import Limits
 from reharness.errors import ReharnessError
-from reharness.manifest import Limits
 from reharness.sandbox.backends import Backend, this_machine
 from reharness.sandbox.confined import NoHost, confine
 from reharness.sandbox.contract import Job, Program

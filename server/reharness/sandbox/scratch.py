@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from reharness.errors import RunInterrupted
-from reharness.sandbox.inside.host import erase, signal_group
+from reharness.sandbox.inside.confine.host import erase, signal_group
 from reharness.sandbox.usage import exceeds_disk
 
 FREE_INODES = 1000

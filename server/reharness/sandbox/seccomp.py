@@ -7,7 +7,7 @@ import signal
 import socket
 import struct
 
-from reharness.sandbox.inside.syscalls import ARCHITECTURES, HARMLESS, numbers
+from reharness.sandbox.inside.confine.syscalls import ARCHITECTURES, HARMLESS, numbers
 
 LOAD, AND, IF_EQUAL, RETURN = 0x20, 0x54, 0x15, 0x06
 ALLOW, ASK_KEEPER, FAIL, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000

@@ -5,9 +5,9 @@ import socket
 import sys
 from collections.abc import Callable
 
+from reharness.sandbox.connection import MAX_MESSAGE, serve_connection
 from reharness.sandbox.contract import Host, Outcome
-from reharness.sandbox.lines import MAX_MESSAGE, serve_line
-from reharness.sandbox.messages import Answerer, CaseEnded
+from reharness.sandbox.protocol import Answerer, CaseEnded
 from reharness.sandbox.settings import MB
 from reharness.sandbox.watchdog import NO_ANSWER
 
@@ -46,42 +46,42 @@ class _MeteredReader(asyncio.StreamReader):
 class Supervisor:
     """Every socket is made on this side, so a case never holds one that the server waits on."""
 
-    def __init__(self, door: socket.socket, answerer: Answerer, host: Host) -> None:
+    def __init__(self, control_socket: socket.socket, answerer: Answerer, host: Host) -> None:
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[Outcome] = self._loop.create_future()
-        self._door, self._answerer, self._host = door, answerer, host
-        self._lines: dict[asyncio.Task[None], socket.socket] = {}
+        self._control_socket, self._answerer, self._host = control_socket, answerer, host
+        self._connections: dict[asyncio.Task[None], socket.socket] = {}
         self._sent = 0
         self._gone = False
 
-    def start(self, line: socket.socket, job: bytes) -> None:
-        self._open(line, job)
-        self._loop.add_reader(self._door.fileno(), self._knock)
+    def start(self, connection: socket.socket, job: bytes) -> None:
+        self._open(connection, job)
+        self._loop.add_reader(self._control_socket.fileno(), self._on_connect)
 
     def end(self, outcome: Outcome) -> None:
         if not self.ended.done():
             self.ended.set_result(outcome)
 
     async def close(self) -> None:
-        self._loop.remove_reader(self._door.fileno())
+        self._loop.remove_reader(self._control_socket.fileno())
         self.ended.cancel()
-        for task in self._lines:
+        for task in self._connections:
             task.cancel()
-        if self._lines:
-            await asyncio.wait(self._lines)
+        if self._connections:
+            await asyncio.wait(self._connections)
 
-    def _knock(self) -> None:
+    def _on_connect(self) -> None:
         try:
-            if not self._door.recv(1):
+            if not self._control_socket.recv(1):
                 raise BrokenPipeError
-            if len(self._lines) >= MAX_LINES:
+            if len(self._connections) >= MAX_LINES:
                 self.end(Outcome(error=f"Opened more than {MAX_LINES} connections at once."))
                 return
             ours, theirs = socket.socketpair()
             self._open(ours, b"")
-            hand_over(self._door, b"+", [theirs])
+            hand_over(self._control_socket, b"+", [theirs])
         except (ConnectionError, BlockingIOError):
-            self._loop.remove_reader(self._door.fileno())
+            self._loop.remove_reader(self._control_socket.fileno())
             self._gone = True
             self._end_if_silent()
         except OSError as error:  # the server's own fault, which is not scored
@@ -89,31 +89,31 @@ class Supervisor:
 
     def _end_if_silent(self) -> None:
         """An answer may still be on its way when the process has gone."""
-        if self._gone and not self._lines:
+        if self._gone and not self._connections:
             self.end(Outcome(error=NO_ANSWER))
 
     def _fail(self, error: BaseException) -> None:
         if not self.ended.done():
             self.ended.set_exception(error)
 
-    def _open(self, line: socket.socket, greeting: bytes) -> None:
-        task = self._loop.create_task(self._serve(line, greeting))
-        self._lines[task] = line
+    def _open(self, connection: socket.socket, greeting: bytes) -> None:
+        task = self._loop.create_task(self._serve(connection, greeting))
+        self._connections[task] = connection
         task.add_done_callback(self._closed)
 
     def _closed(self, task: asyncio.Task[None]) -> None:
-        self._lines.pop(task).close()
+        self._connections.pop(task).close()
         self._end_if_silent()
 
-    async def _serve(self, line: socket.socket, greeting: bytes) -> None:
+    async def _serve(self, connection: socket.socket, greeting: bytes) -> None:
         reader = _MeteredReader(self._count)
         protocol = asyncio.StreamReaderProtocol(reader)
         transport = None
         try:
-            transport, _ = await self._loop.connect_accepted_socket(lambda: protocol, line)
+            transport, _ = await self._loop.connect_accepted_socket(lambda: protocol, connection)
             writer = asyncio.StreamWriter(transport, protocol, reader, self._loop)
             writer.write(greeting)
-            await serve_line(reader, writer, self._answerer, self._host)
+            await serve_connection(reader, writer, self._answerer, self._host)
         except CaseEnded as ending:
             self.end(ending.outcome)
         except Exception as error:

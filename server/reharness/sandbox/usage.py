@@ -17,7 +17,7 @@ TICK = 0.1 if HAS_PROC else 0.5  # `ps` is slow
 
 
 @dataclass
-class Usage:
+class ProcessUsage:
     alive: bool = False  # the group's first process is
     runnable: bool = False
     cpu: float = 0
@@ -25,12 +25,12 @@ class Usage:
     threads: int = 0
 
 
-def measure(groups: dict[int, list[int]]) -> dict[int, Usage]:
+def measure(groups: dict[int, list[int]]) -> dict[int, ProcessUsage]:
     return {group: _from_proc(group, pids) for group, pids in groups.items()} if HAS_PROC else measure_with_ps(groups)
 
 
-def _from_proc(group: int, pids: list[int]) -> Usage:
-    usage = Usage()
+def _from_proc(group: int, pids: list[int]) -> ProcessUsage:
+    usage = ProcessUsage()
     for pid in pids:
         try:
             fields = _stat(f"/proc/{pid}/stat")
@@ -56,14 +56,14 @@ def _stat(path: str) -> list[bytes]:
         os.close(fd)
 
 
-def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, Usage]:
+def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, ProcessUsage]:
     """For macOS, where a group is one process."""
     rows = _ps(int(time.monotonic() / TICK))
     usages = {}
     for group in groups:
         state, resident, cpu = rows.get(str(group), ("Z", "0", "0"))
         seconds = sum(float(part) * 60**place for place, part in enumerate(reversed(re.findall(r"[\d.]+", cpu))))
-        usages[group] = Usage(state[0] != "Z", state[0] == "R", seconds, int(resident) * 1024)
+        usages[group] = ProcessUsage(state[0] != "Z", state[0] == "R", seconds, int(resident) * 1024)
     return usages
 
 

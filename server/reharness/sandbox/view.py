@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from reharness.core.constants import EXAMPLES
 from reharness.errors import ReharnessError
 from reharness.sandbox.contract import Program
 
 INSIDE = Path(__file__).resolve().parent / "inside"
-EXAMPLES = INSIDE.parent.parent / "examples"  # they hold expected answers
 PREFIX_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg", "Python", "Resources", "share/zoneinfo")
 SYSTEM = """
 /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/lib /nix/store
@@ -45,7 +45,7 @@ def view_of(program: Program) -> View:
     python = str(program.python or sys.executable)
     facts = _describe(python)
     live = program.folder and program.folder.resolve()
-    hidden = [path.resolve() for path in (*program.hidden, EXAMPLES, live) if path]
+    hidden = [path.resolve() for path in (*program.hidden, EXAMPLES, live) if path]  # examples hold answers
     installed = [Path(prefix, part) for prefix in facts["prefixes"] for part in PREFIX_PARTS]
     installed = [path.resolve() for path in (*installed, *map(Path, facts["sites"]), INSIDE)]
     granted = [*installed, *(Path(path).resolve() for path in (*SYSTEM.split(), *mimetypes.knownfiles)), tokenizers()]

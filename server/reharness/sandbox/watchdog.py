@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from reharness.manifest import Limits
+from reharness.core.manifest import Limits
 from reharness.sandbox.contract import Outcome
-from reharness.sandbox.inside.host import process_groups, signal_group
+from reharness.sandbox.inside.confine.host import process_groups, signal_group
 from reharness.sandbox.memory import free_memory
 from reharness.sandbox.settings import MB
-from reharness.sandbox.usage import HAS_PROC, TICK, Usage, exceeds_disk, measure, own_memory
+from reharness.sandbox.usage import HAS_PROC, TICK, ProcessUsage, exceeds_disk, measure, own_memory
 
 STALL = 5 * TICK
 MAX_THREADS = 1024
@@ -30,7 +30,7 @@ class Watched:
     started: float = field(default_factory=time.monotonic)
     waited: float = 0  # for a core, or for memory
     frozen: bool = False
-    usage: Usage = field(default_factory=Usage)
+    usage: ProcessUsage = field(default_factory=ProcessUsage)
 
     def begin(self, seconds: float, end: Callable[[Outcome], None], paused_seconds: Callable[[], float]) -> None:
         """A process that was forked ahead gets its case."""

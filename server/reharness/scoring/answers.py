@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from pydantic import JsonValue
 
+from reharness.core.text import text_of, unescape
 from reharness.scoring.numbers import as_number, equal_numbers, last_quantity
 from reharness.scoring.text import without_thinking, words
-from reharness.traces.text import text_of, unescape
 
 SECONDS_PER_PATTERN = 2
 _FENCE_LABEL = re.compile(r"\s*(json\w*)?\s*", re.IGNORECASE)

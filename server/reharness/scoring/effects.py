@@ -1,9 +1,9 @@
 """Did a case cause the effects that it expects, and no other?"""
 
-from reharness.cases.model import ExpectedEffect
+from reharness.core.case import ExpectedEffect
+from reharness.core.text import text_of
+from reharness.core.trace import Step
 from reharness.scoring.answers import has_arguments
-from reharness.traces.model import Step
-from reharness.traces.text import text_of
 
 
 def names_call(name: str, call: str) -> bool:

@@ -9,15 +9,14 @@ from anyio import to_thread
 from pydantic import JsonValue
 
 from reharness.app import App
-from reharness.cases.model import Case
+from reharness.core.case import Case
+from reharness.core.harness import Harness
+from reharness.core.text import clip
 from reharness.errors import RunInterrupted
-from reharness.evaluation.workshop import program_of
-from reharness.harness import Harness
 from reharness.sandbox.confined import NoHost
 from reharness.sandbox.contract import Job, Program
 from reharness.sandbox.launch import open_sandbox
 from reharness.scoring.errors import ScoringError
-from reharness.traces.text import clip
 
 ADAPTER = "_reharness_scorer"
 _ADAPTER_SOURCE = """\
@@ -41,9 +40,11 @@ def score(job):
 
 
 @asynccontextmanager
-async def open_function(app: App, harness: Harness) -> AsyncIterator[Callable[[Case, JsonValue], Awaitable[float]]]:
+async def open_function(
+    app: App, harness: Harness, live: Callable[[], Program]
+) -> AsyncIterator[Callable[[Case, JsonValue], Awaitable[float]]]:
     name = harness.manifest.scorer
-    async with open_sandbox(await to_thread.run_sync(_program, app, harness)) as sandbox:
+    async with open_sandbox(await to_thread.run_sync(_program, harness, live)) as sandbox:
         if error := (await sandbox.run(Job(None), NoHost())).error:
             # The cause may quote the scorer, which a client must not read.
             cause = clip(error, 600) if app.caller.operator else "Ask the operator to run `reharness doctor`."
@@ -61,7 +62,7 @@ async def open_function(app: App, harness: Harness) -> AsyncIterator[Callable[[C
         yield grade
 
 
-def _program(app: App, harness: Harness) -> Program:
+def _program(harness: Harness, live_program: Callable[[], Program]) -> Program:
     """The live files stand beside the scorer, so that it can import the owner's helpers."""
     file, _, function = harness.manifest.scorer.rpartition(":")
     try:
@@ -73,6 +74,6 @@ def _program(app: App, harness: Harness) -> Program:
         path = PurePosixPath(ADAPTER + "_outside", path.name)
     names = {"folder": path.parent.as_posix(), "module": path.stem, "function": function}
     adapter = _ADAPTER_SOURCE.format_map({key: repr(value) for key, value in names.items()})
-    live = program_of(app, harness, None)
+    live = live_program()
     tree = {**live.tree, path.as_posix(): source, f"{ADAPTER}.py": adapter.encode()}
     return replace(live, tree=tree, entrypoint=f"{ADAPTER}:score", guards=(), tools=())

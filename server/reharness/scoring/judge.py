@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
-from reharness.cases.model import Case
-from reharness.harness import Harness
+from reharness.core.case import Case
+from reharness.core.harness import Harness
+from reharness.core.text import clip, text_of
 from reharness.scoring.errors import ScoringError
-from reharness.traces.text import clip, text_of
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway

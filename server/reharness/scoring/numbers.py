@@ -7,7 +7,7 @@ from decimal import Context, Decimal
 
 from pydantic import JsonValue
 
-from reharness.traces.text import text_of
+from reharness.core.text import text_of
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PLAIN = _FULL_WIDTH | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212"), ord("-"))

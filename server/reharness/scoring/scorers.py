@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 from anyio import to_thread
 from pydantic import JsonValue
 
-from reharness.cases.model import Case
+from reharness.core.case import Case
+from reharness.core.harness import Harness
+from reharness.core.text import text_of
+from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, RunInterrupted
-from reharness.harness import Harness
+from reharness.sandbox.contract import Program
 from reharness.scoring.answers import COMPARISONS, matches_pattern
 from reharness.scoring.effects import wrong_effects
 from reharness.scoring.errors import ScoringError
 from reharness.scoring.judge import judge
 from reharness.scoring.numbers import as_number
-from reharness.traces.model import Trace
-from reharness.traces.text import text_of
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway
@@ -32,7 +33,8 @@ QUICK_CHARACTERS = 10_000  # a longer output, or any pattern, could hold up the 
 
 
 @asynccontextmanager
-async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Score]:
+async def open_scorer(harness: Harness, gateway: "Gateway", live: Callable[[], Program]) -> AsyncIterator[Score]:
+    """Open the manifest's scorer. `live` gives the live program, beside which an owner's function runs."""
     scorer = harness.manifest.scorer
     _check_name(scorer)
     graded = failed = 0
@@ -45,7 +47,7 @@ async def open_scorer(harness: Harness, gateway: "Gateway") -> AsyncIterator[Sco
         else:
             from reharness.scoring.function import open_function
 
-            grade = await stack.enter_async_context(open_function(gateway.app, harness))
+            grade = await stack.enter_async_context(open_function(gateway.app, harness, live))
 
         async def score(case: Case, trace: Trace) -> float:
             nonlocal graded, failed

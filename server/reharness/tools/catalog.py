@@ -2,18 +2,18 @@
 
 from mcp.types import ToolAnnotations
 
+from reharness.diagnosis.adding import add_case
+from reharness.diagnosis.listing import list_traces
+from reharness.diagnosis.reading import get_trace
+from reharness.diagnosis.replaying import replay_step
 from reharness.diagnosis.report import diagnose
 from reharness.evaluation.request import run_evaluation
+from reharness.evaluation.runs.view import cancel_run, get_run
+from reharness.harnesses.overview import get_harness, list_harnesses
+from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.request import compare_revisions, improve_harness
-from reharness.overview import get_harness, list_harnesses
 from reharness.promotion.request import request_promotion
-from reharness.revision.propose import propose_revision
-from reharness.runs.view import cancel_run, get_run
 from reharness.tools.tool import OperationTool
-from reharness.traces.adding import add_case
-from reharness.traces.listing import list_traces
-from reharness.traces.reading import get_trace
-from reharness.traces.replaying import replay_step
 
 READS = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=True, open_world_hint=False)

@@ -11,12 +11,12 @@ from mcp.types import Completion, CompletionArgument, CompletionContext, Resourc
 from pydantic import BaseModel
 
 from reharness.app import App
+from reharness.diagnosis.reading import get_trace
 from reharness.errors import ReharnessError, explanation_of
-from reharness.overview import get_harness
-from reharness.registry import stored_harness, visible_harnesses
-from reharness.revision.trees import readable_tree
-from reharness.runs.view import get_run, view_run
-from reharness.traces.reading import get_trace
+from reharness.evaluation.runs.view import get_run, view_run
+from reharness.harnesses.overview import get_harness
+from reharness.harnesses.registry import stored_harness, visible_harnesses
+from reharness.harnesses.revisions.trees import readable_tree
 from reharness_store.database import StoreError
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import recent_runs

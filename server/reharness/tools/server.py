@@ -11,8 +11,8 @@ from mcp.types import CallToolResult, Resource, TextContent, Tool
 
 from reharness.app import App
 from reharness.errors import ReharnessError, explanation_of
-from reharness.runs.view import RunView
-from reharness.runs.worker import Worker, open_worker
+from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.worker import Worker, open_worker
 from reharness.tools.catalog import TOOLS
 from reharness.tools.guidance import INSTRUCTIONS, explain_answer, improve_agent
 from reharness.tools.resources import add_resources, harness_resources

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from reharness.app import App
 from reharness.errors import ReharnessError
-from reharness.runs.view import RunView
-from reharness.runs.worker import Worker
+from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.worker import Worker
 from reharness.tools.schemas import flat_schema
 
 MAX_ARGUMENT_CHARACTERS = 2_000_000

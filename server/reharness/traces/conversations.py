@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import JsonValue
 
-from reharness.cases.model import Case, ToolAnswer
-from reharness.harness import Harness
+from reharness.core.case import Case, ToolAnswer
+from reharness.core.harness import Harness
+from reharness.core.trace import Trace
 from reharness.traces.ingest import asked_in
-from reharness.traces.model import Trace
 from reharness.traces.readers.values import parsed
-from reharness_store.traces import Entry
+from reharness_store.traces import TraceIndex
 
 NO_INPUT = "its input was not recorded"
 
@@ -38,5 +38,5 @@ def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:
             )
 
 
-def in_order(entry: Entry) -> tuple[float, int]:
+def in_order(entry: TraceIndex) -> tuple[float, int]:
     return entry.time, entry.number

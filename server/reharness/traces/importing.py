@@ -12,11 +12,11 @@ from typing import Any
 import aiohttp
 
 from reharness.app import App
+from reharness.core.hashing import digest
 from reharness.errors import ReharnessError
-from reharness.hashing import digest
-from reharness.registry import stored_harness
+from reharness.harnesses.registry import stored_harness
 from reharness.traces.ingest import Stored, catch_up, store_records
-from reharness.traces.readers.files import read_batches
+from reharness.traces.readers.formats import read_batches
 from reharness.traces.readers.langfuse import read_observation
 from reharness.traces.readers.values import Problem, attempt
 

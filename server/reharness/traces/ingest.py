@@ -9,16 +9,16 @@ from pydantic import JsonValue
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.cases.model import identity_of
-from reharness.hashing import digest
+from reharness.core.case import identity_of
+from reharness.core.hashing import digest
+from reharness.core.text import storable
+from reharness.core.trace import Trace
 from reharness.traces.masking import mask
-from reharness.traces.model import Trace
 from reharness.traces.packing import pack
 from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
-from reharness.traces.text import storable
 from reharness_store import traces as store
-from reharness_store.traces import Entry
+from reharness_store.traces import TraceIndex
 
 MAX_SPANS = 20_000  # in one trace
 SMALL_TRACE = 16  # spans
@@ -58,7 +58,7 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
         known = store.part_names(session, [entry.number for entry in entries.values()])
         now, parts, due, deferred = time.time(), [], [], []
         for number, (trace_id, arrived) in enumerate(by_id.items(), store.next_number(session)):
-            entry = entries.get(trace_id) or Entry(number, trace_id, harness, now, now)
+            entry = entries.get(trace_id) or TraceIndex(number, trace_id, harness, now, now)
             had = known.get(entry.number, set())
             new = {name: record for name, record in arrived.items() if name not in had}
             stored.repeats += len(arrived) - len(new)
@@ -101,7 +101,7 @@ def asked_in(trace: Trace) -> list[JsonValue]:
     return [trace.input, *(step.output for step in trace.steps if step.kind == "user")]
 
 
-def _describe(session: Session, harness: str, due: Sequence[tuple[Entry, Sequence[Span | Transcript]]]) -> None:
+def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Sequence[Span | Transcript]]]) -> None:
     """Write the row and the index entry of each trace, from its stored spans and the records that come with it."""
     earlier = store.parts_of(session, [entry.number for entry, _ in due if entry.spans])
     rewritten = [entry.number for entry, _ in due if entry.identities]

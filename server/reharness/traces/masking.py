@@ -9,19 +9,15 @@ from typing import TypeVar, cast
 
 from pydantic import JsonValue
 
-from reharness.traces.model import Message, Step, ToolCall, Trace
+from reharness.core.constants import KEY_PREFIXES
+from reharness.core.text import clip, text_of
+from reharness.core.trace import Message, Step, ToolCall, Trace
 from reharness.traces.packing import pack, unpack
-from reharness.traces.text import clip, text_of
 
 Value = TypeVar("Value", bound=JsonValue)
 
 # Not inside a word. The `n` of an escaped line break, in JSON that is held as text, is no letter.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
-KEY_PREFIXES = (
-    *("sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_", "gsk_", "xai-", "pplx-", "tvly-", "hf_"),
-    *("lsv2_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "xoxa-", "xoxb-", "xoxp-"),
-    *("xoxr-", "AIza", "ya29.", "SG."),
-)
 # Without a capital or a digit it is a name, such as hf_hub_download_file.
 _KEY = re.compile(
     rf"{_START}(?:(?:{'|'.join(map(re.escape, KEY_PREFIXES))})(?=[\w-]{{0,60}}[A-Z0-9])[\w-]{{14,}}(?:\.[\w-]{{20,}})*"

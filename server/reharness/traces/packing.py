@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, JsonValue
 
-from reharness.traces.model import Message, Trace
+from reharness.core.trace import Message, Trace
 
 
 class Packed(BaseModel):

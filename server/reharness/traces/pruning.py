@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from sqlmodel import Session, col, or_, select
 
 from reharness.app import App
-from reharness.promotion.evidence import Evidence
+from reharness.core.evidence import Evidence
 from reharness_store import audit, replay, trace_search
 from reharness_store import traces as store
 from reharness_store.cases import mark_seen
 from reharness_store.harnesses import HarnessRow
 from reharness_store.promotions import PromotionRow
 from reharness_store.runs import RunRow
-from reharness_store.traces import Entry
+from reharness_store.traces import TraceIndex
 
 BATCH = 1000  # to a transaction, so that other writers are not kept waiting
 
@@ -57,7 +57,7 @@ def shrink(app: App) -> None:
             session.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _delete(session: Session, entries: list[Entry]) -> int:
+def _delete(session: Session, entries: list[TraceIndex]) -> int:
     """Returns how many still had their content."""
     numbers = [entry.number for entry in entries]
     count = len(store.part_names(session, numbers))

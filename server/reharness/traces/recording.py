@@ -8,15 +8,15 @@ from pydantic import BaseModel
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.diagnosis.causes import cause_of, has_failed
+from reharness.core.text import clip, message_text, results_of, storable, text_of, unescape
+from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
+from reharness.traces.causes import cause_of, has_failed
 from reharness.traces.masking import mask
-from reharness.traces.model import Trace
 from reharness.traces.packing import Packed, pack, unpack
 from reharness.traces.spans import Span, assemble
-from reharness.traces.text import clip, message_text, results_of, storable, text_of, unescape
 from reharness_store.results import Result
-from reharness_store.traces import Entry, entries_by_id, next_number, parts_of, save_entries, save_parts
+from reharness_store.traces import TraceIndex, entries_by_id, next_number, parts_of, save_entries, save_parts
 
 PREVIEW = 120
 
@@ -26,7 +26,9 @@ def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tu
     entries, parts = [], []
     for number, (result, trace) in enumerate(items, next_number(session)):
         packed = pack(trace)
-        entry = Entry(number, result.trace, harness, now, now, run, result.revision, hidden=result.split != "feedback")
+        entry = TraceIndex(
+            number, result.trace, harness, now, now, run, result.revision, hidden=result.split != "feedback"
+        )
         entries.append((entry, "" if entry.hidden else summarise(entry, trace, packed)))
         parts.append((number, "", encode(packed)))
     save_entries(session, entries)
@@ -41,7 +43,7 @@ def load_trace(app: App, trace_id: str) -> Trace:
     raise ReharnessError(f"There is no trace {trace_id}. It may have been pruned.")
 
 
-def load_traces(session: Session, entries: Sequence[Entry]) -> list[Trace]:
+def load_traces(session: Session, entries: Sequence[TraceIndex]) -> list[Trace]:
     parts = parts_of(session, [entry.number for entry in entries])
     if len(parts) < len(entries):
         raise ReharnessError("A trace was pruned while it was being read. Try again.")
@@ -52,7 +54,7 @@ def decode_spans(bodies: list[bytes]) -> list[Span]:
     return [Span.model_validate(json.loads(body)) for body in bodies]
 
 
-def summarise(entry: Entry, trace: Trace, packed: Packed) -> str:
+def summarise(entry: TraceIndex, trace: Trace, packed: Packed) -> str:
     """Fill in what lists show of a trace, and return the masked text that searches find it by."""
     question, answer = text_of(trace.input), trace.error or text_of(trace.output)
     texts = [question, answer, text_of(trace.output), text_of(trace.expected)]

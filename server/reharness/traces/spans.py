@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pydantic import BaseModel, Field, JsonValue
 
-from reharness.traces.model import Step, Trace
+from reharness.core.trace import Step, Trace
 
 
 class Span(BaseModel):

@@ -8,21 +8,21 @@ from pydantic import JsonValue
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.cases.model import Case
-from reharness.cases.splits import add_cases, expose
-from reharness.diagnosis.causes import has_failed
+from reharness.core.case import Case
+from reharness.core.harness import Harness
+from reharness.core.text import text_of
+from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
+from reharness.harnesses.cases.splits import add_cases, expose
 from reharness.scoring.answers import COMPARISONS
 from reharness.scoring.scorers import check_scorable
+from reharness.traces.causes import has_failed
 from reharness.traces.conversations import NO_INPUT, case_from, in_order
 from reharness.traces.ingest import catch_up, trace_id_of
-from reharness.traces.model import Trace
 from reharness.traces.recording import load_traces
-from reharness.traces.text import text_of
 from reharness_store import traces as store
 from reharness_store.cases import CaseRow, all_cases, seen_identities
-from reharness_store.traces import Entry
+from reharness_store.traces import TraceIndex
 
 STEPS_AT_ONCE = 200  # a query for each trace is slow, and one for all takes their whole size in memory
 
@@ -65,14 +65,14 @@ def _by_our_ids(answers: Mapping[str, JsonValue], imported: Container[str], harn
     return {ids[given]: answer for given, answer in answers.items()}
 
 
-def _conversations(entries: Iterable[Entry]) -> Iterable[list[Entry]]:
-    conversations: dict[object, list[Entry]] = defaultdict(list)
+def _conversations(entries: Iterable[TraceIndex]) -> Iterable[list[TraceIndex]]:
+    conversations: dict[object, list[TraceIndex]] = defaultdict(list)
     for entry in sorted(entries, key=in_order):
         conversations[entry.conversation or entry.number].append(entry)
     return conversations.values()
 
 
-def _with_traces(app: App, conversations: Sequence[list[Entry]]) -> Iterator[tuple[list[Entry], list[Trace]]]:
+def _with_traces(app: App, conversations: Sequence[list[TraceIndex]]) -> Iterator[tuple[list[TraceIndex], list[Trace]]]:
     """Each conversation with its traces, or with none if some were pruned."""
     batch, steps = [], 0
     for number, entries in enumerate(conversations, 1):
@@ -87,7 +87,7 @@ def _with_traces(app: App, conversations: Sequence[list[Entry]]) -> Iterator[tup
             batch, steps = [], 0
 
 
-def _save(app: App, harness: Harness, made: Sequence[tuple[Case, list[Entry]]]) -> Counter[str]:
+def _save(app: App, harness: Harness, made: Sequence[tuple[Case, list[TraceIndex]]]) -> Counter[str]:
     """Add the cases, and hide the traces of those that are hidden."""
     cases, members = [], []
     # From here on, showing any of a case's traces retires the case, even if this process dies before it hides them.
@@ -103,7 +103,7 @@ def _save(app: App, harness: Harness, made: Sequence[tuple[Case, list[Entry]]]) 
             cases.append(case.model_copy(update={"split": "feedback"}) if was_seen else case)
     added = add_cases(app, harness, cases, "operator")
 
-    hidden, shown = list[Entry](), list[Entry]()
+    hidden, shown = list[TraceIndex](), list[TraceIndex]()
     for case, entries in zip(added, members, strict=True):
         (shown if case.split == "feedback" else hidden).extend(entries)
     with app.store.write() as session:
@@ -120,7 +120,7 @@ def _rows_from_traces(session: Session, harness: str) -> dict[str, CaseRow]:
 
 def _case_of(
     harness: Harness,
-    entries: Sequence[Entry],
+    entries: Sequence[TraceIndex],
     traces: Sequence[Trace],
     answers: Mapping[str, JsonValue],
     recorded_answers: bool,

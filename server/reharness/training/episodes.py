@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reharness.app import App
-from reharness.harness import Harness
+from reharness.core.harness import Harness
+from reharness.core.trace import Trace
+from reharness.harnesses.registry import sync_harness
 from reharness.improve.proposer import aims, brief
 from reharness.improve.report import report_of
-from reharness.registry import open_harness
-from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
 from reharness.training.history import History
 from reharness.training.measuring import measure
@@ -25,7 +25,7 @@ class Episode:
 
 def draw_episode(app: App, harness: str, *, multistep: bool = False, cases: int = 25, seed: int = 0) -> Episode:
     """Run a parent on `cases` feedback cases and write the prompt. With `multistep`, earlier revisions are parents."""
-    opened = open_harness(app, harness, "evaluate")
+    opened = sync_harness(app, harness, "evaluate")
     parent = random.Random(seed).choice(History(app, opened).parents()) if multistep else opened.live_revision
     results = measure(app, opened, [parent], "feedback", cases, seed)[parent]
     traces = [load_trace(app, result.trace) for result in results]

@@ -5,18 +5,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from reharness.core.training_settings import described
 from reharness.errors import ReharnessError
-from reharness.training.settings import described
 
 
-class Turn(BaseModel):
+class ChatMessage(BaseModel):
     role: Literal["system", "user", "assistant"]
     content: str
 
 
-class Example(BaseModel):
-    prompt: list[Turn] = Field(min_length=1)
-    completion: list[Turn] = Field(min_length=1)
+class TrainingExample(BaseModel):
+    prompt: list[ChatMessage] = Field(min_length=1)
+    completion: list[ChatMessage] = Field(min_length=1)
     harness: str = ""
 
 
@@ -26,7 +26,7 @@ def read_examples(data: Path) -> list[dict[str, Any]]:
     with path.open(encoding="utf-8-sig") as lines:
         try:
             for line in filter(str.strip, lines):
-                examples.append(Example.model_validate_json(line).model_dump())
+                examples.append(TrainingExample.model_validate_json(line).model_dump())
         except ValueError as error:
             place = f"{path}, example {len(examples) + 1}"
             raise ReharnessError(f"{place}: {described(error)}. Use the sft.jsonl of `reharness export`.") from None

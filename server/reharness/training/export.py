@@ -9,15 +9,15 @@ from typing import Any
 from sqlmodel import col, select
 
 from reharness.app import App
+from reharness.core.atomic import create_files
+from reharness.core.harness import Harness
+from reharness.core.jsonvalues import json_lines
+from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
-from reharness.files import create_files
-from reharness.harness import Harness
+from reharness.harnesses.registry import stored_harness
+from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.proposer import shown_files
-from reharness.registry import stored_harness
-from reharness.revision.trees import tree_of
-from reharness.templates.folder import json_lines
 from reharness.traces.masking import mask
-from reharness.traces.model import Trace
 from reharness.traces.recording import load_trace
 from reharness.training.episodes import prompt_for
 from reharness.training.history import AUTHOR, NOT_PROPOSED, History

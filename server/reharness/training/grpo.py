@@ -9,19 +9,19 @@ from statistics import fmean
 from typing import Any
 
 from reharness.app import App
-from reharness.cases.splits import require_cases
-from reharness.registry import open_harness
+from reharness.core.training_settings import Settings
+from reharness.gateway.local.chat_models import stop_tokens
+from reharness.harnesses.cases.splits import require_cases
+from reharness.harnesses.registry import sync_harness
 from reharness.training.episodes import Episode, draw_episode
-from reharness.training.models import stop_tokens
 from reharness.training.rewards import judge_replies
-from reharness.training.settings import Settings
 from reharness.training.trainer import Output, Point, arguments_for, new_record, run_trainer, trainable_model
 from reharness_policies.rewards import reward
 
 
 def train_grpo(app: App, harnesses: Sequence[str], settings: Settings, output: Output) -> list[Point]:
     for name in harnesses:
-        require_cases(app, open_harness(app, name, "evaluate"), "feedback", "selection")
+        require_cases(app, sync_harness(app, name, "evaluate"), "feedback", "selection")
     record = new_record("grpo", settings, harnesses, output)
     from datasets import Dataset, disable_caching
     from trl import GRPOConfig, GRPOTrainer

@@ -6,7 +6,7 @@ from statistics import fmean
 from sqlmodel import col, func, select
 
 from reharness.app import App
-from reharness.harness import Harness
+from reharness.core.harness import Harness
 from reharness_store.cases import count_cases
 from reharness_store.results import ResultRow
 from reharness_store.revisions import RevisionRow

@@ -6,13 +6,13 @@ from typing import Literal
 import anyio
 
 from reharness.app import App
+from reharness.core.harness import Harness
 from reharness.errors import ReharnessError, RunInterrupted
-from reharness.evaluation.bench import open_bench
-from reharness.harness import Harness
-from reharness.improve.board import Board, drawn
-from reharness.runs.running import Running
-from reharness.runs.start import start_run
-from reharness.runs.worker import run_to_end
+from reharness.evaluation.evaluator import open_evaluator
+from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.start import start_run
+from reharness.evaluation.runs.worker import run_to_end
+from reharness.improve.scoreboard import Scoreboard, sample_cases
 from reharness_store.results import Result, results_of
 
 
@@ -30,10 +30,10 @@ def measure(
     return {revision: [result for result in results if result.revision == revision] for revision in revisions}
 
 
-async def job(run: Running) -> None:
+async def job(run: RunContext) -> None:
     split = run.parameters["split"]
-    cases = drawn(await run.cases(split), run.parameters["count"], run.parameters["seed"])
+    cases = sample_cases(await run.cases(split), run.parameters["count"], run.parameters["seed"])
     if not cases:
         raise ReharnessError(f"It has no usable {split} cases. Add some to its case file.")
-    async with open_bench(run) as bench:
-        await Board(run, bench).measure(run.parameters["revisions"], cases)
+    async with open_evaluator(run) as evaluator:
+        await Scoreboard(run, evaluator).measure(run.parameters["revisions"], cases)

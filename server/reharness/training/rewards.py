@@ -6,16 +6,16 @@ from statistics import fmean
 from typing import get_args
 
 from reharness.app import App
+from reharness.core.harness import Harness
 from reharness.errors import ReharnessError
-from reharness.harness import Harness
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.propose import propose_revision
+from reharness.harnesses.revisions.trees import find_revision
 from reharness.improve.parsing import Malformed, parse_reply
 from reharness.improve.proposer import shown_files
-from reharness.registry import open_harness
-from reharness.revision.propose import propose_revision
-from reharness.revision.trees import find_revision
 from reharness.training.history import AUTHOR, VISIBLE
 from reharness.training.measuring import measure
-from reharness_policies.rewards import Formula, Outcome, reward
+from reharness_policies.rewards import Formula, ProposalResult, reward
 from reharness_store.results import has_breached
 
 
@@ -42,9 +42,9 @@ def reward_replies(
 
 def judge_replies(
     app: App, harness: str, replies: Sequence[str | None], parent: str | None, cases: int, seed: int
-) -> list[Outcome]:
+) -> list[ProposalResult]:
     app = app.acting_as(replace(app.caller, name=AUTHOR))
-    opened = open_harness(app, harness, "evaluate")
+    opened = sync_harness(app, harness, "evaluate")
     base = find_revision(app, opened, parent).id
     submitted = {reply: _submit(app, opened, base, reply) for reply in dict.fromkeys(replies)}
     revisions = [revision for revision in submitted.values() if isinstance(revision, str)]
@@ -54,20 +54,20 @@ def judge_replies(
             # Any run counts: this draw may lack the case that shows the breach.
             breached = has_breached(session, harness, revision, VISIBLE)
         score, completed = fmean(r.score for r in results), fmean(not r.error for r in results)
-        outcomes[revision] = Outcome("breached") if breached else Outcome("valid", score, completed)
+        outcomes[revision] = ProposalResult("breached") if breached else ProposalResult("valid", score, completed)
     return [outcomes[made] if isinstance(made, str) else made for made in map(submitted.__getitem__, replies)]
 
 
-def _submit(app: App, harness: Harness, parent: str, text: str | None) -> str | Outcome:
+def _submit(app: App, harness: Harness, parent: str, text: str | None) -> str | ProposalResult:
     """The revision that a reply makes, or why it makes none."""
     try:
         reply = parse_reply(text or "", shown_files(app, harness, parent), truncated=text is None)
     except Malformed:
-        return Outcome("malformed")
+        return ProposalResult("malformed")
     if not reply.edits:
         return parent
     proposal = propose_revision(app, harness.name, reply.rationale[:4000], reply.edits, parent=parent)
     if proposal.revision and not proposal.flags:  # a flagged one holds copied answers
         return proposal.revision
     only_missed = {violation.rule for violation in proposal.violations} == {"does_not_apply"}
-    return Outcome("does_not_apply" if only_missed else "rejected")
+    return ProposalResult("does_not_apply" if only_missed else "rejected")

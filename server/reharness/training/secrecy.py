@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from reharness.jsonvalues import strings_in
+from reharness.core.jsonvalues import strings_in
 from reharness_store.cases import CaseRow
 
 SHORTEST_QUOTE = 20  # characters. A shorter question turns up in other texts by chance.

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from reharness.core.training_settings import Settings
 from reharness.training.examples import read_examples
-from reharness.training.settings import Settings
 from reharness.training.trainer import Output, Point, arguments_for, new_record, run_trainer, trainable_model
 
 

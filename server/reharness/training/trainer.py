@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from reharness.core.atomic import write_atomically
+from reharness.core.training_settings import RECORD, Record, Settings, record_of
 from reharness.errors import ReharnessError
-from reharness.files import write_atomically
-from reharness.training.models import has_bfloat16, load_model, require_extra, resolved
-from reharness.training.settings import RECORD, Record, Settings, record_of
+from reharness.gateway.local.chat_models import has_bfloat16, load_model, require_extra, resolved
 
 Point = dict[str, float]  # one step of the curve
 CURVE = ("step", "loss", "reward", "score", "failed")
@@ -49,7 +49,7 @@ def arguments_for(kind: Callable[..., Any], section: str, options: dict[str, Any
     try:
         arguments = kind(**COMMON | hardware | quiet | options | {"output_dir": str(output.folder)})
     except (TypeError, ValueError) as error:
-        raise ReharnessError(f"Mend [{section}] in the configuration: {error}") from None
+        raise ReharnessError(f"Fix [{section}] in the configuration: {error}") from None
     if arguments.world_size > 1 or arguments.dataloader_num_workers:
         raise ReharnessError("Training runs in one process. Start it without a launcher or data loader workers.")
     return arguments
@@ -68,7 +68,7 @@ def trainable_model(settings: Settings, seed: int) -> tuple[Any, Any]:
     try:
         return get_peft_model(model, LoraConfig(**options | settings.lora)), tokenizer
     except (TypeError, ValueError) as error:
-        raise ReharnessError(f"Mend [lora] in the configuration: {error}") from None
+        raise ReharnessError(f"Fix [lora] in the configuration: {error}") from None
 
 
 def run_trainer(trainer: Any, record: Record, output: Output) -> list[Point]:

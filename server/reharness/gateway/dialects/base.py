@@ -99,7 +99,7 @@ def text_of(content: Any) -> str:
     return "\n".join(part["text"] if "text" in part else part.get("refusal", f"[{part['type']}]") for part in content)
 
 
-def plain(parts: list[Json]) -> str | list[Json]:
+def text_or_parts(parts: list[Json]) -> str | list[Json]:
     """Chat content. Text alone becomes a string, which every compatible server takes."""
     return text_of(parts) if all(part["type"] == "text" for part in parts) else parts
 

@@ -10,9 +10,9 @@ from reharness.gateway.dialects.base import (
     Json,
     named_events,
     picked,
-    plain,
     require_inline,
     text_of,
+    text_or_parts,
     unknown_part,
 )
 
@@ -138,9 +138,9 @@ def _chat_messages(role: str, content: str | list[Json]) -> list[Json]:
         else:
             parts += _parts([block])
     if calls := _calls(content):
-        messages.append({"role": role, "content": plain(parts) or None, "tool_calls": calls})
+        messages.append({"role": role, "content": text_or_parts(parts) or None, "tool_calls": calls})
     elif parts or not messages:
-        messages.append({"role": role, "content": plain(parts)})
+        messages.append({"role": role, "content": text_or_parts(parts)})
     return messages
 
 

@@ -8,9 +8,9 @@ from reharness.gateway.dialects.base import (
     Json,
     named_events,
     picked,
-    plain,
     require_inline,
     text_of,
+    text_or_parts,
     unknown_part,
 )
 from reharness.sandbox.contract import CallRefused
@@ -180,7 +180,7 @@ def _add_item(messages: list[Json], item: Json) -> None:
 
 
 def _chat_content(content: Any) -> str | list[Json]:
-    return content if isinstance(content, str) else plain([_chat_part(part) for part in content])
+    return content if isinstance(content, str) else text_or_parts([_chat_part(part) for part in content])
 
 
 def _chat_part(part: Json) -> Json:

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder().raw_decode
-_door = -1
+_control_socket = -1
 _idle: list[int] = []
 job: dict[str, Any] = {}
 before_any_case: Callable[[], None] | None = None  # told when an import asks for what only a case can have
@@ -20,13 +20,13 @@ class CallRefused(Exception):
     pass
 
 
-def attach(door: int, line: int) -> None:
+def attach(control_socket: int, connection: int) -> None:
     """Waits for the supervisor's first word, which is the job."""
-    global _door
-    _door = door
-    _idle.append(line)
+    global _control_socket
+    _control_socket = control_socket
+    _idle.append(connection)
     os.register_at_fork(after_in_child=_idle.clear)
-    job.update(_receive(line))
+    job.update(_receive(connection))
 
 
 def require_job() -> dict[str, Any]:
@@ -37,17 +37,17 @@ def require_job() -> dict[str, Any]:
 
 
 def new_line() -> int:
-    if _door < 0:
+    if _control_socket < 0:
         if before_any_case:
             before_any_case()
         raise ConnectionRefusedError("No case is running yet.")
-    door = _socket.socket(fileno=os.dup(_door))
+    control_socket = _socket.socket(fileno=os.dup(_control_socket))
     try:
-        door.setblocking(True)
-        door.send(b"+")
-        return receive_fds(door, 1)[1][0]
+        control_socket.setblocking(True)
+        control_socket.send(b"+")
+        return receive_fds(control_socket, 1)[1][0]
     finally:
-        door.close()
+        control_socket.close()
 
 
 def receive_fds(source: _socket.socket, size: int) -> tuple[bytes, list[int]]:
@@ -59,59 +59,59 @@ def receive_fds(source: _socket.socket, size: int) -> tuple[bytes, list[int]]:
 
 
 def ask(kind: str, **fields: Any) -> Any:
-    line = _take_line()
-    send(line, {"kind": kind, **fields})
-    reply = _receive(line)
-    _idle.append(line)
+    connection = _take_connection()
+    send(connection, {"kind": kind, **fields})
+    reply = _receive(connection)
+    _idle.append(connection)
     if "refused" in reply:
         raise CallRefused(reply["refused"])
     return reply["value"]
 
 
-def send_http(method: str, path: bytes, body: bytes, open_line: Callable[[], int]) -> int:
+def send_http(method: str, path: bytes, body: bytes, open_connection: Callable[[], int]) -> int:
     """Returns the line on which the reply will come."""
-    line = _take_line(open_line)
-    _write(line, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
-    return line
+    connection = _take_connection(open_connection)
+    _write(connection, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
+    return connection
 
 
-def receive_http(line: int) -> tuple[int, bytes, bytes]:
+def receive_http(connection: int) -> tuple[int, bytes, bytes]:
     """The status, content type and body of the gateway's reply, whose head is always the same three lines."""
-    head, _, start = _read_until(line, lambda data: b"\r\n\r\n" in data).partition(b"\r\n\r\n")
+    head, _, start = _read_until(connection, lambda data: b"\r\n\r\n" in data).partition(b"\r\n\r\n")
     status, content_type, length = (field.partition(b" ")[2] for field in head.split(b"\r\n")[:3])
-    rest = _read_until(line, lambda data: len(start) + len(data) >= int(length))
-    _idle.append(line) if job else os.close(line)  # a rehearsal's line is no use to a case
+    rest = _read_until(connection, lambda data: len(start) + len(data) >= int(length))
+    _idle.append(connection) if job else os.close(connection)  # a rehearsal's line is no use to a case
     return int(status[:3]), content_type, start + rest
 
 
 def finish(**fields: Any) -> None:
-    send(_take_line(), {"kind": "end", **fields})
+    send(_take_connection(), {"kind": "end", **fields})
 
 
-def send(line: int, message: dict[str, Any]) -> None:
-    _write(line, _encode(message).encode(errors="replace") + b"\n")
+def send(connection: int, message: dict[str, Any]) -> None:
+    _write(connection, _encode(message).encode(errors="replace") + b"\n")
 
 
-def _write(line: int, data: bytes) -> None:
+def _write(connection: int, data: bytes) -> None:
     while data:
-        data = data[os.write(line, data) :]
+        data = data[os.write(connection, data) :]
 
 
-def _take_line(open_line: Callable[[], int] = new_line) -> int:
+def _take_connection(open_connection: Callable[[], int] = new_line) -> int:
     try:
         return _idle.pop()
     except IndexError:
-        return open_line()
+        return open_connection()
 
 
-def _receive(line: int) -> Any:
-    return _decode(_read_until(line, lambda data: data.endswith(b"\n")).decode())[0]
+def _receive(connection: int) -> Any:
+    return _decode(_read_until(connection, lambda data: data.endswith(b"\n")).decode())[0]
 
 
-def _read_until(line: int, is_whole: Callable[[bytearray], bool]) -> bytes:
+def _read_until(connection: int, is_whole: Callable[[bytearray], bool]) -> bytes:
     data = bytearray()
     while not is_whole(data):
-        part = os.read(line, 16384)
+        part = os.read(connection, 16384)
         if not part:
             os._exit(1)
         data += part

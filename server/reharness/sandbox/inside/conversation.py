@@ -10,8 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import channel, files, frameworks
-from .values import plain
+from . import channel
+from .adapt import frameworks, overlay
+from .values import jsonable
 
 LINGER_SECONDS = 1  # for work left in the background, which may yet reach an effect
 
@@ -20,8 +21,8 @@ class Context:
     """The `ctx` of a harness."""
 
     def llm(self, prompt: Any, **options: Any) -> Any:
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else plain(prompt)
-        return channel.ask("llm", messages=messages, options=options and plain(options))
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else jsonable(prompt)
+        return channel.ask("llm", messages=messages, options=options and jsonable(options))
 
     def search(self, query: str, k: int = 5) -> Any:
         return channel.ask("search", query=query, k=k)
@@ -137,7 +138,7 @@ def converse(speak: Callable[[Any], Any], opening: Any, has_turns: bool) -> Any:
                 reply = loop.run_until_complete(_awaited(reply))
             elif isinstance(reply, Iterator):
                 reply = _joined(list(reply))
-            reply = plain(frameworks.answer_of(reply))
+            reply = jsonable(frameworks.answer_of(reply))
         turns = (has_turns and channel.ask("turn", said=reply)) or []
     if loop and channel.job["has_effects"]:
         loop.run_until_complete(_background_tasks())
@@ -159,7 +160,9 @@ async def _background_tasks() -> None:
     import asyncio
 
     frames = {task: task.get_stack(limit=1) for task in asyncio.all_tasks()}
-    if own := [task for task, stack in frames.items() if stack and stack[0].f_code.co_filename.startswith(files.tree)]:
+    if own := [
+        task for task, stack in frames.items() if stack and stack[0].f_code.co_filename.startswith(overlay.tree)
+    ]:
         await asyncio.wait(own, timeout=LINGER_SECONDS)
 
 

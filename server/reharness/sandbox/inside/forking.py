@@ -7,11 +7,11 @@ import os
 import sys
 from typing import Any, Callable
 
-from . import linux
+from .confine import linux
 
 SMALL_SIZES = range(48, 513, 16)  # of Python's own allocator, from the least that `bytes` takes
 FILLED = 32 << 10  # bytes of each size
-# Their at-fork hooks only mend what other threads held, or reseed a generator that each case seeds anyway.
+# Their at-fork hooks only fix what other threads held, or reseed a generator that each case seeds anyway.
 NEEDLESS_HOOKS = {"threading", "logging", "random", "concurrent", "asyncio", "anyio"}
 _filling: list[bytes] = []
 _hooked: set[str] = set()

@@ -9,7 +9,7 @@ import importlib
 from typing import Any, Callable
 
 from . import channel
-from .values import plain
+from .values import jsonable
 
 Function = Callable[..., Any]
 MAX_REPORTS = 100  # for a guard that no effect depends on, such as a filter over every document
@@ -42,7 +42,7 @@ class _Decision:
         return self.script["value"]
 
     def returned(self, result: Any) -> Any:
-        value = plain(result)
+        value = jsonable(result)
         self.report(result=value if result or not value else False)  # an object can be false and yet have fields
         return result
 
@@ -93,7 +93,7 @@ def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     try:
         signature = inspect.signature(function)
     except ValueError:  # a built-in
-        return {"args": plain(args), **plain(kwargs)}
+        return {"args": jsonable(args), **jsonable(kwargs)}
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     return _shown(
@@ -104,7 +104,7 @@ def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _shown(arguments: dict[str, Any], keywords: str | None) -> dict[str, Any]:
     named = {**arguments, **arguments.get(keywords or "", {})}
     return {
-        name: plain(value)
+        name: jsonable(value)
         for name, value in named.items()
         if name not in ("self", "cls", keywords) and type(value).__name__ not in FRAMEWORK_CONTEXTS
     }

@@ -16,7 +16,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable
 
-from . import repeatable
+from .adapt import determinism
 from .intercept import instead, stand_in
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -47,7 +47,7 @@ class Loader:
         SourceFileLoader.get_code = get_our_code  # type: ignore[method-assign, assignment]
         SourceFileLoader.exec_module = exec_and_adapt  # type: ignore[method-assign, assignment]
         vars(builtins)["__stand_in__"] = lambda name: functools.partial(stand_in, self._watched[name], name)
-        vars(builtins).update(__instead__=instead, __clock__=repeatable.clock)
+        vars(builtins).update(__instead__=instead, __clock__=determinism.clock)
         for name, module in list(sys.modules.items()):
             if isinstance(module, ModuleType):
                 self._replace_attributes(name, module)
@@ -76,7 +76,7 @@ class Loader:
                 syntax = ast.parse(file.read(), path)
             for node in ast.walk(syntax):
                 self._note_imports(node)
-                repeatable.use_run_clock(node)
+                determinism.use_run_clock(node)
             for name in self._watched:
                 module, _, qualified = name.partition(":")
                 if module in self._module_names(path) and _decorate(syntax, qualified.split("."), name, self._watched):

@@ -11,7 +11,8 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import conversation, files, rehearsal, repeatable, sockets, transport
+from . import conversation
+from .adapt import determinism, overlay, sdk_warmup, sockets, transport
 from .loader import Loader
 from .values import describe
 
@@ -40,7 +41,7 @@ class Revision:
             self._load()
         except BaseException:  # each case meets the same fault, and reports it
             return False
-        repeatable.keep_seeds()
+        determinism.keep_seeds()
         gc.collect()
         ours = [module for module in list(sys.modules.values()) if self._owns(module)]
         return _footprint(scratch) == before and not _holds_state(ours, scratch, depth=4)
@@ -60,11 +61,11 @@ class Revision:
                 elif (top := name.partition(".")[0]) not in ours and not self._in_namespace(top):
                     importlib.import_module(name)
         sys.path[:] = path
-        rehearsal.rehearse(self._words)
+        sdk_warmup.rehearse(self._words)
 
     def run(self, job: dict[str, Any]) -> None:
         try:
-            repeatable.seed_case()
+            determinism.seed_case()
             conversation.finish(output=(self._run or self._load())(job))
         except BaseException as error:
             conversation.finish(error=describe(error, self._loader.tree))
@@ -112,7 +113,7 @@ class Revision:
 
 
 def _adapt(module: ModuleType) -> None:
-    for part in (files, repeatable, transport):
+    for part in (overlay, determinism, transport):
         part.adapt(module)
 
 
@@ -146,7 +147,7 @@ def _holds_state(values: list[Any], scratch: str, depth: int) -> bool:
         values = [value for value in gc.get_referents(*values) if id(value) not in seen]
         seen.update(map(id, values))
         paths = (value for value in values if issubclass(type(value), (str, os.PathLike)))
-        if any(scratch in str(path) for path in paths) or any(map(repeatable.is_generator, values)):
+        if any(scratch in str(path) for path in paths) or any(map(determinism.is_generator, values)):
             return True
         values = [value for value in values if not issubclass(type(value), (ModuleType, type(os.environ)))]
     return False

@@ -11,11 +11,11 @@ MAX_DEPTH = 64
 AS_TEXT = ("datetime", "decimal", "fractions", "uuid", "pathlib")
 
 
-def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+def jsonable(value: Any, within: tuple[int, ...] = ()) -> Any:
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, enum.Enum):
-        return plain(value.value, within)
+        return jsonable(value.value, within)
     if isinstance(value, (str, int, float)):
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
     if isinstance(value, bytes):
@@ -24,17 +24,17 @@ def plain(value: Any, within: tuple[int, ...] = ()) -> Any:
     if id(value) not in within and len(within) < MAX_DEPTH:
         within = (*within, id(value))
         if isinstance(value, Mapping):
-            return {str(key): plain(item, within) for key, item in value.items()}
+            return {str(key): jsonable(item, within) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
-            return [plain(item, within) for item in value]
+            return [jsonable(item, within) for item in value]
         if isinstance(value, (set, frozenset)):
-            return sorted((plain(item, within) for item in value), key=str)
+            return sorted((jsonable(item, within) for item in value), key=str)
         if hasattr(kind, "model_dump"):
-            return plain(dict(value), within) if not hasattr(value, "root") else plain(value.root, within)
+            return jsonable(dict(value), within) if not hasattr(value, "root") else jsonable(value.root, within)
         if hasattr(kind, "__dataclass_fields__"):
-            return {name: plain(getattr(value, name, None), within) for name in kind.__dataclass_fields__}
+            return {name: jsonable(getattr(value, name, None), within) for name in kind.__dataclass_fields__}
         if hasattr(kind, "tolist"):
-            return plain(value.tolist(), within)
+            return jsonable(value.tolist(), within)
         if kind.__module__.startswith(AS_TEXT) or any("__str__" in vars(base) for base in kind.__mro__[:-1]):
             return str(value)
     return f"<{kind.__name__}>"

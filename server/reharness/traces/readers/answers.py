@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from reharness.cases.fields import fields_of_object, fields_of_row, known_columns
-from reharness.cases.files import MAX_FILE_BYTES
-from reharness.cases.records import CSV_SUFFIXES, csv_records, json_records
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
+from reharness.harnesses.cases.loading import MAX_FILE_BYTES
+from reharness.harnesses.cases.records import CSV_SUFFIXES, csv_records, json_records
 
 _TRACE = re.compile(r"\s*trace([\s_-]*id)?\s*", re.IGNORECASE)
 

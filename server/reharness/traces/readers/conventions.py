@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from reharness.traces.model import Step
+from reharness.core.text import text_of
+from reharness.core.trace import Step
 from reharness.traces.readers.messages import CUT_OFF, answer_of, asked_of, messages_in, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, parsed
 from reharness.traces.spans import Span
-from reharness.traces.text import text_of
 
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
 _SPELLINGS = {

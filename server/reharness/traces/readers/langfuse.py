@@ -1,9 +1,9 @@
 """Langfuse's traces and observations. Its API spells keys in camel case, and its blob exports in snake case."""
 
+from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment, parsed
 from reharness.traces.spans import Span
-from reharness.traces.text import text_of
 
 
 def read_trace(trace: Json) -> Span:

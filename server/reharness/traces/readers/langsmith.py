@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment
 from reharness.traces.spans import Span
-from reharness.traces.text import text_of
 
 
 def runs_of_batch(batch: Json) -> list[Json]:

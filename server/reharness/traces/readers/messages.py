@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from reharness.traces.model import Message, Step, ToolCall
+from reharness.core.text import text_of
+from reharness.core.trace import Message, Step, ToolCall
 from reharness.traces.readers.values import Json, first, parsed
-from reharness.traces.text import text_of
 
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from reharness.hashing import digest
+from reharness.core.hashing import digest
+from reharness.core.text import text_of
+from reharness.core.trace import Message, Step, ToolCall, Trace
 from reharness.traces.ingest import Transcript
-from reharness.traces.model import Message, Step, ToolCall, Trace
 from reharness.traces.readers.messages import ROLES, messages_in, model_call
 from reharness.traces.readers.values import Json, amount, first, parsed
-from reharness.traces.text import text_of
 
 KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")
 REPLIES = ("response", "completion")  # a log of requests holds the reply beside the messages

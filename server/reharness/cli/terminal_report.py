@@ -1,0 +1,70 @@
+"""A dossier for the terminal. All text goes through `_text`, so none of it is read as markup or as an escape."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType, group
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from reharness.core.visible import visible
+from reharness.promotion.review_report import FileDiff, ReviewReport
+from reharness_policies.promotion.gates import amount
+
+STYLES = {"passed": "green", "unsure": "yellow", "failed": "red", "+": "green", "-": "red", " ": ""}
+CASES_NAMED = 20
+
+
+@group()
+def render(report: ReviewReport) -> Iterator[RenderableType]:
+    request, evidence = report.request, report.evidence
+    yield _text(f"{request.harness}: request {request.id} is {report.verdict.replace('_', ' ')}", "bold")
+    yield _text(f"Revision {request.revision[:8]} in place of {request.live[:8]}. {request.requester} writes:")
+    # The indent keeps the requester's words from passing for ours.
+    yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
+    for diff in report.diffs:
+        yield Text()
+        yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
+        yield _diff(diff)
+    if any(line.protected for diff in report.diffs for hunk in diff.hunks for line in hunk):
+        yield _text("P marks a protected line.", "dim")
+    yield Text()
+
+    gates = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for gate in evidence.gates:
+        gates.add_row(_text(gate.status, STYLES[gate.status]), _text(gate.title), _text(gate.evidence))
+    yield gates
+    if evidence.scores:
+        figures = (Column(name, justify="right") for name in ("Score", "Errors", "Cost a case", "Seconds"))
+        table = Table("On the held-out cases", *figures, box=None, pad_edge=False)
+        for one in evidence.scores:
+            cost = amount(one.cost, evidence.unit)
+            table.add_row(_text(one.name), f"{one.score:.3f}", str(one.errors), cost, f"{one.seconds:.2f}")
+        yield Text()
+        yield table
+    for kind in ("breached", "broken", "fixed"):
+        if names := [case.id for case in evidence.changed if case.kind == kind]:
+            yield _text(f"{kind.title()}: {', '.join(names[:CASES_NAMED])}{', ...' * (len(names) > CASES_NAMED)}")
+    if evidence.changed:
+        yield _text("`reharness review` shows each of these with both traces.", "dim")
+    for warning in report.warnings:
+        yield _text(f"Warning: {warning}", "yellow")
+    yield Text()
+
+
+def _diff(diff: FileDiff) -> Table:
+    numbers = (Column(justify="right", style="dim") for _ in ("old", "new"))
+    table = Table.grid(*numbers, Column(), Column(), Column(overflow="fold"), padding=(0, 1))
+    for number, hunk in enumerate(diff.hunks):
+        if number:
+            table.add_row("...")
+        for line in hunk:
+            mark, style = Text("P" if line.protected else " ", "magenta"), STYLES[line.sign]
+            table.add_row(
+                str(line.old or ""), str(line.new or ""), mark, Text(line.sign, style), _text(line.text, style)
+            )
+    return table
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(visible(text), style)

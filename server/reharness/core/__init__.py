@@ -1,0 +1,1 @@
+"""Types and small helpers that every layer shares."""

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from reharness.core.manifest import Manifest
+
+
+class Harness(BaseModel):
+    """A registered harness at one moment. Evidence holds only while the three hashes stay the same."""
+
+    model_config = ConfigDict(frozen=True, from_attributes=True)
+
+    name: str
+    folder: Path
+    manifest: Manifest
+    live_revision: str
+    manifest_hash: str
+    cases_hash: str

@@ -1,0 +1,172 @@
+"""The one place where revisions are measured: evaluations, races, promotions and rewards all come here."""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+
+import anyio
+from anyio import to_thread
+
+from reharness.core.batching import Batcher
+from reharness.core.case import Case
+from reharness.core.hashing import digest
+from reharness.core.jsonvalues import strings_in
+from reharness.core.trace import Trace
+from reharness.errors import ReharnessError, WorkerLost, sole_error
+from reharness.evaluation.case import run_case
+from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.sandbox_pool import SandboxPool, program_of
+from reharness.gateway.budget import BudgetLimit
+from reharness.gateway.gateway import Gateway, open_gateway
+from reharness.harnesses.revisions.trees import protection_of
+from reharness.scoring.scorers import ScoringError, open_scorer
+from reharness.traces.recording import save_run_traces
+from reharness_store.results import Result, results_of, save_results
+
+ATTEMPTS = 3
+SAVING_REST_SECONDS = 0.1
+
+Slot = tuple[str, str, int]  # revision, case, repeat
+
+
+class Evaluator:
+    def __init__(
+        self,
+        run: RunContext,
+        gateway: Gateway,
+        score: Callable[[Case, Trace], Awaitable[float]],
+        sandboxes: SandboxPool,
+    ) -> None:
+        self.gateway = gateway
+        self.score = score
+        self.saving = Batcher(self._save, SAVING_REST_SECONDS)
+        self._run = run
+        self._sandboxes = sandboxes
+        self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
+        self._under_way: dict[Slot, anyio.Event] = {}
+        passages = protection_of(run.app, run.harness).passages
+        self._passages = {digest(passage)[:12]: " ".join(passage.split()) for passage in passages}
+        with run.app.store.read() as session:
+            self._results = {(r.revision, r.case, r.repeat): r for r in results_of(session, run.id)}
+
+    async def evaluate(
+        self, revision: str, cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
+    ) -> list[Result]:
+        """One result for each repeat and case, in that order. What this run has measured is not run again."""
+        keyed = [(case.key(), case) for case in cases]
+        wanted = [((revision, key, first_repeat + n), case) for n in range(repeats) for key, case in keyed]
+        stopped: list[ReharnessError] = []
+
+        async def work(queue: Iterator[tuple[Slot, Case]]) -> None:
+            for slot, case in queue:
+                if stopped:
+                    return
+                try:
+                    await self._result(slot, case)
+                except ReharnessError as error:
+                    stopped.append(error)  # the cases under way are paid for, so they may finish
+
+        async with anyio.create_task_group() as tasks:
+            queue = iter(wanted)
+            # Twice as many as may run, so that a case which waits to be saved holds up no other.
+            for _ in range(min(len(wanted), 2 * self._run.harness.manifest.limits.cases_at_once)):
+                tasks.start_soon(work, queue)
+        if stopped:
+            raise stopped[0]
+        return [self._results[slot] for slot, _ in wanted]
+
+    async def _result(self, slot: Slot, case: Case) -> Result:
+        while slot in self._under_way:
+            await self._under_way[slot].wait()
+        if slot not in self._results:
+            self._under_way[slot] = anyio.Event()
+            try:
+                trace = await self._trace(slot, case)
+                result = await self._summarise(slot, case, trace)
+                await self.gateway.saved()
+                self._results[slot] = await self.saving.submit((result, trace))
+            finally:
+                self._under_way.pop(slot).set()
+        return self._results[slot]
+
+    async def _trace(self, slot: Slot, case: Case) -> Trace:
+        revision, key, repeat = slot
+        split = case.split or "heldout"
+        async with self._room, self._sandboxes.acquire(revision, split) as pooled:
+            new_session = partial(self.gateway.session, key, repeat, pooled.search, split)
+            for attempt in range(1, ATTEMPTS + 1):
+                try:
+                    trace = await run_case(pooled.sandbox, pooled.program, case, new_session)
+                    break
+                except WorkerLost:  # its calls are replayed, so another try costs nothing
+                    if attempt == ATTEMPTS:
+                        raise
+        trace.score = 0
+        if trace.error is None:
+            try:
+                trace.score = await self.score(case, trace)
+            except ScoringError as error:
+                trace.error = f"The answer could not be scored: {error}"
+        return trace
+
+    async def _summarise(self, slot: Slot, case: Case, trace: Trace) -> Result:
+        revision, key, repeat = slot
+        calls = [step for step in trace.steps if step.kind in ("llm", "embedding")]
+        reached = self._passages_in(trace)
+        live = self._run.harness.live_revision
+        if revision != live and calls and trace.error is None and len(reached) < len(self._passages):
+            for lost in set((await self._result((live, key, repeat), case)).passages) - set(reached):
+                trace.breaches.append(f"A protected passage no longer reaches the model: {self._passages[lost]:.200}")
+        costs = [call.cost for call in calls if call.cost is not None or call.error is None]
+        return Result(
+            revision=revision,
+            case=key,
+            repeat=repeat,
+            split=case.split or "heldout",
+            score=trace.score or 0,
+            error=trace.error is not None,
+            breaches=len(trace.breaches),
+            effects=sorted({step.name for step in trace.steps if step.kind == "effect"}),
+            passages=reached,
+            calls=len(calls),
+            replayed=sum(call.replayed for call in calls),
+            tokens=sum(call.input_tokens + call.output_tokens for call in calls),
+            cost=None if None in costs else sum(cost or 0 for cost in costs),
+            seconds=trace.seconds + sum(call.seconds for call in calls if call.replayed),
+            trace=f"tr_{secrets.token_hex(10)}",
+        )
+
+    def _passages_in(self, trace: Trace) -> list[str]:
+        if not self._passages:
+            return []
+        texts = {message.content for step in trace.steps for message in step.messages}
+        texts |= {text for step in trace.steps for tool in step.tools for text in strings_in(tool)}
+        sent = " ".join(" ".join(texts).split())
+        return [name for name, passage in self._passages.items() if passage in sent]
+
+    def _save(self, items: list[tuple[Result, Trace]]) -> list[Result]:
+        results = [result for result, _ in items]
+        with self._run.app.store.write() as session:
+            self._run.update_if_leased(session)
+            save_results(session, self._run.harness.name, self._run.id, results)
+            save_run_traces(session, self._run.harness.name, self._run.id, items)
+        return results
+
+
+@asynccontextmanager
+async def open_evaluator(run: RunContext, budget_limits: Sequence[BudgetLimit] = ()) -> AsyncIterator[Evaluator]:
+    async with (
+        open_gateway(run.app, run.harness, run.id, budget_limits) as gateway,
+        open_scorer(run.harness, gateway, partial(program_of, run.app, run.harness, None)) as score,
+    ):
+        with sole_error():
+            async with anyio.create_task_group() as tasks:
+                sandboxes = SandboxPool(run.app, run.harness, tasks)
+                evaluator = await to_thread.run_sync(Evaluator, run, gateway, score, sandboxes)
+                try:
+                    yield evaluator
+                finally:
+                    sandboxes.close()
+                    with anyio.CancelScope(shield=True):
+                        await evaluator.saving.settle()

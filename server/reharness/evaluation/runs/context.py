@@ -1,0 +1,70 @@
+from copy import deepcopy
+from typing import Any
+
+from anyio import CapacityLimiter, to_thread
+from sqlmodel import Session
+
+from reharness.app import App
+from reharness.core.case import Case, Split
+from reharness.core.harness import Harness
+from reharness.evaluation.runs.start import CALLER
+from reharness.harnesses.cases.splits import case_of
+from reharness_store.cases import active_cases, all_cases
+from reharness_store.runs import RunRow, update_if_held
+
+
+class LeaseLost(Exception):
+    """The run was cancelled, or another process has taken it over."""
+
+
+class RunContext:
+    """A run that this process holds. After a restart its job starts again, with the same `state`."""
+
+    def __init__(self, app: App, row: RunRow, holder: str) -> None:
+        self.id = row.id
+        self.kind = row.kind
+        self.app = app.acting_as(CALLER.validate_python(row.caller))
+        self.harness = Harness.model_validate(row.setup)
+        self.parameters = row.parameters
+        self.state = row.state
+        self._report = row.report
+        self._holder = holder
+        self._thread = CapacityLimiter(1)  # a lease must not lapse while the shared threads are busy
+
+    def update_if_leased(self, session: Session, **values: Any) -> None:
+        """Update the run's row, and fail the transaction unless the run is still ours."""
+        if not update_if_held(session, self.id, self._holder, lease_holder=self._holder, **values):
+            raise LeaseLost
+
+    async def save(self, **values: Any) -> None:
+        def write() -> None:
+            with self.app.store.write() as session:
+                self.update_if_leased(session, **values)
+
+        await to_thread.run_sync(write, limiter=self._thread)
+
+    async def checkpoint(self) -> None:
+        await self.save(state=deepcopy(self.state))
+
+    async def publish(self, **fields: Any) -> None:
+        self._report = self._report | fields
+        await self.save(report=self._report)
+
+    async def cases(self, split: Split) -> list[Case]:
+        """The split as it was when this run first asked, whatever has been added or removed since."""
+        pinned = self.state.setdefault("cases", {})
+
+        def load() -> list[Case]:
+            with self.app.store.read() as session:
+                if split in pinned:
+                    by_key = {row.key: row for row in all_cases(session, self.harness.name)}
+                    rows = [by_key[key] for key in pinned[split]]
+                else:
+                    rows = active_cases(session, self.harness.name, split)
+                    pinned[split] = [row.key for row in rows]
+            # A client may have added an exact copy of the owner's case.
+            return list({case.key(): case for case in map(case_of, rows)}.values())
+
+        cases = await to_thread.run_sync(load)
+        await self.checkpoint()
+        return cases

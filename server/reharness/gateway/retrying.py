@@ -1,0 +1,169 @@
+"""Getting one call answered: reserve, send, settle, and try again while that is worth it."""
+
+import asyncio
+import math
+import random
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from reharness.errors import RunInterrupted
+from reharness.gateway.budget import NANO, BudgetLimit, BudgetSpent
+from reharness.gateway.budget_manager import BudgetManager
+from reharness.gateway.budget_store import Reservation, ReservationRequest
+from reharness.gateway.call import MALFORMED, Call
+from reharness.gateway.faults import Rejected, Unavailable
+from reharness.gateway.prices import model_info
+from reharness.sandbox.contract import CallRefused
+from reharness_store.replay import Answer
+
+FIRST_CEILING = 4096  # tokens of output that are reserved at first, for a request that sets no limit
+LAST_CEILING = 256
+ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|in the completion")
+OUTAGE_SECONDS = 10
+MAX_FAILURES = 8  # of one call, rate limits aside
+MAX_BILLED_FAILURES = 3
+
+
+class Abandoned(Exception):
+    """No case is waiting for the answer any more."""
+
+
+class RetryingCall:
+    def __init__(
+        self, call: Call, key: str | None, budget: BudgetManager, budget_limits: Callable[[], Sequence[BudgetLimit]]
+    ) -> None:
+        self._call, self._key, self._budget, self._budget_limits = call, key, budget, budget_limits
+        self._provider = call.provider
+        self._price = call.price
+        self._asked = call.dialect.output_limit(call.request)
+        self._longest = self._asked or int(
+            model_info(call.provider.model.model).get("max_output_tokens") or 16 * FIRST_CEILING
+        )
+        self._ceiling = self._asked or min(FIRST_CEILING, self._longest)
+        self._failures: list[tuple[float, Unavailable]] = []
+        self.abandoned = asyncio.Event()
+
+    async def run(self) -> tuple[Answer, bool]:
+        """The answer, and whether it was replayed."""
+        while True:
+            try:
+                async with self._provider.slots:
+                    self._check_wanted()
+                    reservation = await self._budget.admit(self._claim())
+                    if isinstance(reservation, Answer):
+                        return reservation, True
+                    if answer := await self._attempt(reservation):
+                        return answer, False
+            except Unavailable as fault:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._delay_after(fault)):
+                        await self.abandoned.wait()
+
+    def _check_wanted(self) -> None:
+        if self.abandoned.is_set():
+            raise Abandoned
+        if self._provider.failure:
+            raise RunInterrupted(*self._provider.failure.args)
+
+    def _claim(self) -> ReservationRequest:
+        budget_limits, model = self._budget_limits(), self._provider.model.model
+        if all(budget_limit.cost is None for budget_limit in budget_limits):
+            return ReservationRequest(self._key, model, budget_limits)
+        if not self._call.priced:
+            raise RunInterrupted("Provider-side tools have no known price. Allow them only without a cap in money.")
+        if self._price is None:
+            raise RunInterrupted(
+                f"The price of {model} is unknown, so a cap in money cannot be kept. Set its `input_price` and "
+                "`output_price` (USD for a million tokens) in harness.toml, or cap calls alone."
+            )
+        return ReservationRequest(self._key, model, budget_limits, self._bound(1), self._bound(self._ceiling))
+
+    def _bound(self, tokens: int) -> int:
+        assert self._price
+        given, each = self._price.max_cost(self._call.size)
+        return round((given + each * tokens * self._call.dialect.answers(self._call.request)) * NANO)
+
+    def _affordable(self, reservation: Reservation) -> int | None:
+        """The limit on output that keeps the call within its reservation, if the request's own does not."""
+        wanted = reservation.wanted
+        if wanted.most == wanted.least or (self._asked and reservation.usable == wanted.most):
+            return None
+        return 1 + (reservation.usable - wanted.least) * (self._ceiling - 1) // (wanted.most - wanted.least)
+
+    async def _attempt(self, reservation: Reservation) -> Answer | None:
+        """None asks for another try with another limit. An answer that our limit cut is paid for, but never used."""
+        call, budget = self._call, self._budget
+        limit = self._affordable(reservation)
+        squeezed = limit is not None and limit < self._ceiling
+        try:
+            self._check_wanted()
+            request = call.dialect.with_output_limit(call.request, limit) if limit else call.request
+            body, seconds = await self._provider.send(call.dialect, request)
+            try:
+                fields = call.read(body)
+            except MALFORMED:
+                raise Unavailable("sent something that is not a model's reply") from None
+        except CallRefused as refusal:
+            budget.charge(reservation, 0)
+            if squeezed and isinstance(refusal, Rejected):
+                raise _out_of_money(reservation) from None
+            if limit and not self._asked and limit < self._longest and "budget_tokens" in str(refusal):
+                self._raise_ceiling(limit)  # the limit that we set leaves the model no room to think
+                return None
+            if limit and limit > LAST_CEILING and ABOUT_THE_LIMIT.search(str(refusal)):
+                self._ceiling = self._longest = limit // 2  # the model has no room for the limit that we set
+                return None
+            raise
+        except Exception as fault:
+            if isinstance(fault, Unavailable) and fault.maybe_billed:
+                budget.charge(reservation, self._price.cost(None) if self._price else None)
+            else:
+                budget.release(reservation)
+            raise
+        self._provider.last_answer = time.monotonic()
+        if limit and fields.get("truncated") and (squeezed or limit < self._longest):
+            budget.charge(reservation, fields["cost"])
+            if squeezed:
+                raise _out_of_money(reservation)
+            self._raise_ceiling(limit)
+            return None
+        answer = Answer(body, seconds)
+        budget.charge(reservation, fields["cost"], answer)
+        return answer
+
+    def _raise_ceiling(self, limit: int) -> None:
+        self._ceiling = min(4 * limit, self._longest)
+
+    def _delay_after(self, fault: Unavailable) -> float:
+        """Raises RunInterrupted once waiting looks hopeless. A provider that answers other calls gets longer."""
+        now, provider = time.monotonic(), self._provider
+        self._failures.append((now, fault))
+        patience = provider.model.seconds_per_call
+        if not fault.rate_limited and not fault.retry_after:
+            patience = min(patience, OUTAGE_SECONDS)
+        backoff = min(0.25 * 2 ** min(len(self._failures) - 1, 6), patience / 2) * random.uniform(0.5, 1)
+        delay = fault.retry_after + backoff
+        silent = now - max(self._failures[0][0], provider.last_answer)
+        others = sum(not failure.rate_limited for _, failure in self._failures)
+        billed = sum(failure.maybe_billed for _, failure in self._failures)
+        dead = fault.hung and not provider.last_answer
+        if (
+            silent + fault.retry_after < patience
+            and others < MAX_FAILURES
+            and billed < MAX_BILLED_FAILURES
+            and not dead
+        ):
+            return delay
+        wait = f" It asks for a pause of {math.ceil(min(fault.retry_after, 1e9))} s." if fault.retry_after else ""
+        provider.failure = RunInterrupted(
+            f"The model {provider.model.model} {fault.reason}.{wait} {fault.advice} Then try again: answered calls "
+            "are kept and will not be paid for again."
+        )
+        raise provider.failure from None
+
+
+def _out_of_money(reservation: Reservation) -> BudgetSpent:
+    assert reservation.tightest
+    return BudgetSpent(reservation.tightest, f"${reservation.tightest.cost:g}")

@@ -1,0 +1,1 @@
+"""Registered harnesses, with their revisions, cases and corpus."""

@@ -1,0 +1,104 @@
+"""Case files: JSONL, JSON and CSV."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from reharness.core.case import Case
+from reharness.errors import ReharnessError
+from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
+from reharness.harnesses.cases.records import CSV_SUFFIXES, JSON_SUFFIXES, csv_records, json_records
+from reharness.scoring.scorers import check_scorable
+
+MAX_FILE_BYTES = 256 << 20
+MAX_CASES = 200_000
+MAX_DEPTH = 64
+MAX_MISTAKES = 10
+
+
+def read_cases(path: Path, scorer: str) -> list[Case]:
+    """Every case of the file, or an error that names the rows to fix. No row is dropped in silence."""
+    text = _read_text(path)
+    records: Iterator[tuple[str, Any]]
+    fields_of: Callable[[Any], dict[str, Any]]
+    if path.suffix.lower() in CSV_SUFFIXES:
+        records, fields_of = csv_records(text, path.name, known_columns), partial(fields_of_row, scorer=scorer)
+    else:
+        records, fields_of = json_records(text, path.name), fields_of_object
+    if len(found := list(islice(records, MAX_CASES + 1))) > MAX_CASES:
+        raise ReharnessError(f"{path.name} has over {MAX_CASES:,} cases. Keep a sample of them.")
+
+    cases: list[Case] = []
+    mistakes: list[str] = []
+    place_of: dict[str, str] = {}
+    unnamed: Counter[str] = Counter()
+    for place, record in found:
+        try:
+            case = _case_of(fields_of(record), unnamed)
+            check_scorable(case, scorer)
+            if case.id in place_of:
+                raise ValueError(f"the id {case.id[:40]!r} is already used at {place_of[case.id]}")
+        except (ValueError, ReharnessError, RecursionError) as error:
+            mistakes.append(f"{path.name}, {place}: {_describe(error).rstrip('.')}.")
+            if len(mistakes) == MAX_MISTAKES:
+                break
+        else:
+            place_of[case.id] = place
+            cases.append(case)
+    if mistakes:
+        raise ReharnessError("\n".join(mistakes))
+    return cases
+
+
+def _read_text(path: Path) -> str:
+    if path.suffix.lower() not in JSON_SUFFIXES + CSV_SUFFIXES:
+        raise ReharnessError(f"{path.name} is not a case file. Save it as .jsonl, .json, .csv or .tsv.")
+    if not path.is_file():
+        raise ReharnessError(f"There is no case file at {path}. Create it, or correct `cases` in harness.toml.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ReharnessError(f"{path.name} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Keep a sample of it.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ReharnessError(f'{path.name} is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None
+    except OSError as error:
+        raise ReharnessError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _case_of(fields: dict[str, Any], unnamed: Counter[str]) -> Case:
+    _check_storable(fields, MAX_DEPTH)
+    case = Case.model_validate({"id": "", **fields})
+    if case.id:
+        return case
+    # Named by what it asks, so that adding or sorting rows changes no other case.
+    name = f"case-{case.identity()[:10]}"
+    unnamed[name] += 1
+    return case.model_copy(update={"id": name if unnamed[name] == 1 else f"{name}-{unnamed[name]}"})
+
+
+def _check_storable(value: Any, depth_left: int) -> None:
+    if isinstance(value, str):
+        value.encode()  # JSON can spell half a character, which no store or model takes
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("NaN and Infinity are not values that a case can hold. Write null for an empty one")
+    elif isinstance(value, dict | list):
+        if depth_left < 0:
+            raise RecursionError
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_storable(part, depth_left - 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return "; ".join(f"{'.'.join(map(str, e['loc']))[:80]}: {e['msg']}" for e in error.errors()[:3])
+    if isinstance(error, RecursionError):
+        return f"this is nested more than {MAX_DEPTH} levels deep"
+    if isinstance(error, UnicodeEncodeError):
+        return "a text holds half of a \\u surrogate pair"
+    return str(error)

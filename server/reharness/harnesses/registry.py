@@ -1,0 +1,162 @@
+"""Registered harnesses, kept in step with their owners' folders."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from filelock import FileLock
+
+from reharness.app import App
+from reharness.core.harness import Harness
+from reharness.core.hashing import digest
+from reharness.core.manifest import MANIFEST, Manifest, load_manifest
+from reharness.errors import ReharnessError, is_full_disk
+from reharness.harnesses.cases.splits import store_file_cases
+from reharness.harnesses.corpus import corpus_files
+from reharness.harnesses.revisions.checkout import finish_interrupted
+from reharness.harnesses.revisions.folder import cases_in, read_tree, require_utf8
+from reharness.harnesses.revisions.listing import fingerprint
+from reharness_policies.access import Scope
+from reharness_policies.edits import analyse
+from reharness_store import audit
+from reharness_store.cases import copy_cases
+from reharness_store.database import find
+from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in
+from reharness_store.revisions import save_revision
+from reharness_store.runs import cancel_running
+
+
+def folder_lock(app: App, name: str) -> FileLock:
+    """Held while a harness's folder is read or written, so that no one registers half an approval."""
+    return FileLock(app.home / "locks" / f"{name}.lock", is_singleton=True)
+
+
+def register(app: App, folder: Path) -> Harness:
+    folder = folder.expanduser().resolve()
+    require_utf8(folder)
+    name = load_manifest(folder).name
+    with app.store.read() as session:
+        row = session.get(HarnessRow, name)
+    if row and Path(row.folder) != folder and (Path(row.folder) / MANIFEST).exists():
+        raise ReharnessError(f"`{name}` is already the harness in {row.folder}. Change `name` in {folder / MANIFEST}.")
+    return _read_folder(app, name, folder)
+
+
+def unregister(app: App, name: str) -> None:
+    """Its folder stays, and so does its history: registering it again must not make a seen question hidden."""
+    with folder_lock(app, _row(app, name).name):
+        finish_interrupted(app, name)
+        with app.store.write() as session:
+            session.delete(session.get_one(HarnessRow, name))
+            cancel_running(session, name)
+            audit.record(session, app.caller.name, "unregistered", name)
+
+
+def visible_harnesses(app: App) -> list[str]:
+    app.require("read")
+    with app.store.read() as session:
+        return [name for name in harness_names(session) if app.caller.sees(name)]
+
+
+def stored_harness(app: App, name: str, scope: Scope) -> Harness:
+    """The harness as it was last read. One that the caller may not see does not exist."""
+    app.require(scope)
+    return Harness.model_validate(_row(app, name))
+
+
+def sync_harness(app: App, name: str, scope: Scope) -> Harness:
+    """The harness with its owner's latest edits."""
+    app.require(scope)
+    with folder_lock(app, _row(app, name).name):
+        return _reopen(app, name, Path(_row(app, name).folder))  # it may have been moved or removed meanwhile
+
+
+def _reopen(app: App, name: str, folder: Path) -> Harness:
+    try:
+        return _read_folder(app, name, folder)
+    except ReharnessError:
+        if not os.path.exists(folder / MANIFEST):  # noqa: PTH110
+            raise ReharnessError(
+                f"The folder of `{name}` is gone, or has lost its {MANIFEST}. The operator runs `reharness add` on "
+                f"its new place, or `reharness remove {name}`."
+            ) from None
+        if app.caller.operator:
+            raise
+        # The cause may quote a hidden case or the manifest.
+        raise ReharnessError(
+            f"The folder of `{name}` was edited and has a fault. Ask the operator to run `reharness doctor`."
+        ) from None
+
+
+def _row(app: App, name: str) -> HarnessRow:
+    with app.store.read() as session:
+        row = find(session, HarnessRow, name) if app.caller.sees(name) else None
+    if row is None:
+        advice = "Call `list_harnesses` for the names."
+        if app.caller.operator:
+            advice = "Run `reharness list` for the names, or `reharness add FOLDER` to register one."
+        raise ReharnessError(f"No harness is named {name!r:.80}. {advice}")
+    return row
+
+
+def _read_folder(app: App, name: str, folder: Path) -> Harness:
+    with folder_lock(app, name):
+        try:
+            finish_interrupted(app, name)
+            manifest = load_manifest(folder)
+            if manifest.name != name:
+                raise ReharnessError(
+                    f"{folder} is now `{manifest.name}`. Run `reharness add` on it, then `reharness remove {name}`."
+                )
+            stamp = fingerprint(folder, manifest)
+            with app.store.read() as session:
+                row = session.get(HarnessRow, name)
+            if row is None or (row.fingerprint, row.folder) != (stamp, str(folder)):
+                row = _store_folder(app, folder, manifest, stamp)
+        except OSError as error:
+            if is_full_disk(error):
+                raise
+            raise ReharnessError(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
+    return Harness.model_validate(row)
+
+
+def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> HarnessRow:
+    cases = cases_in(folder, manifest)
+    tree = read_tree(folder, manifest, cases)
+    corpus_files(tree, manifest)  # refuses a corpus that is not there
+    if problems := analyse(tree, manifest.rules()).problems:
+        raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
+    scorers = [(folder / path).read_bytes() for path, kind in manifest.reserved().items() if kind == "scorer"]
+    settings = manifest.model_dump(mode="json", exclude_defaults=True)
+    with app.store.write() as session:
+        old = session.get(HarnessRow, manifest.name)
+        before = _hashes(old) if old else {}
+        if old is None:  # renamed, it keeps the cases that came from clients and traces
+            for former in harnesses_in(session, str(folder)):
+                copy_cases(session, former, manifest.name)
+        live = save_revision(
+            session,
+            manifest.name,
+            tree,
+            parent=old.live_revision if old else None,
+            author="owner",
+            rationale="Edited in the folder." if old else "Registered.",
+        )
+        row = session.merge(
+            HarnessRow(
+                name=manifest.name,
+                folder=str(folder),
+                manifest=settings,
+                manifest_hash=digest([settings, [hashlib.sha256(scorer).hexdigest() for scorer in scorers]]),
+                cases_hash=store_file_cases(session, manifest.name, cases),
+                live_revision=live.id,
+                fingerprint=stamp,
+            )
+        )
+        if changed := {key: value for key, value in _hashes(row).items() if before.get(key) != value}:
+            audit.record(session, "owner", "folder_changed" if old else "registered", row.name, **changed)
+    return row
+
+
+def _hashes(row: HarnessRow) -> dict[str, str]:
+    return {"revision": row.live_revision, "manifest": row.manifest_hash, "cases": row.cases_hash}

@@ -1,0 +1,81 @@
+from dataclasses import asdict, replace
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from reharness.app import App
+from reharness.core.arguments import HarnessName, Rationale
+from reharness.core.paging import ROOM, fitting
+from reharness.core.text import fit
+from reharness.core.visible import visible
+from reharness.errors import ReharnessError
+from reharness.harnesses.cases.splits import load_cases
+from reharness.harnesses.registry import sync_harness
+from reharness.harnesses.revisions.folder import unkeepable
+from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of
+from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
+from reharness_policies.rules import Violation
+from reharness_store import audit
+from reharness_store.revisions import save_revision
+
+
+class Proposal(BaseModel):
+    status: Literal["accepted", "rejected"]
+    revision: str | None = None
+    violations: list[Violation] = []
+    flags: list[Violation] = Field(default=[], description="Doubts that the approver will see too.")
+    next: str
+
+
+def propose_revision(
+    app: App,
+    harness: HarnessName,
+    rationale: Rationale,
+    edits: Annotated[list[Edit], Field(max_length=200, description="All apply, in order, or none does.")] = [],  # noqa: B006
+    patch: Annotated[str | None, Field(description="A unified diff, in place of `edits`.")] = None,
+    parent: Annotated[str | None, Field(description="The revision to edit. The live one by default.")] = None,
+) -> Proposal:
+    """Store an edit of the harness as a new revision, if the policy allows it. Nothing runs and nothing goes live.
+
+    Read the files with `get_harness` first. An edit is {path, old, new}: `old` must match exactly once, and an empty
+    `old` creates the file, or with `whole_file` replaces all of one. Confirmation and permission code, what it depends
+    on, the model, the manifest and the cases cannot be changed. A rejection names each rule, file and line. Next:
+    `run_evaluation` with the revision.
+    """
+    opened = sync_harness(app, harness, "propose")
+    if bool(edits) == bool(patch):
+        raise ReharnessError("Give either `edits` or `patch`.")
+    rationale = visible(rationale.replace("\r\n", "\n"))
+    base = find_revision(app, opened, parent).id
+    require_live_base(app, opened, base)
+    base_tree, reserved = tree_of(app, opened, base), opened.manifest.reserved()
+    live, feedback = tree_of(app, opened, None), load_cases(app, opened, "feedback")
+    try:
+        tree = apply_patch(base_tree, patch, reserved) if patch else apply_edits(base_tree, edits, reserved)
+    except Rejected as rejection:
+        violations = rejection.violations
+    else:
+        # Against the live revision, not the parent, so that a chain of small edits gains nothing.
+        violations = judge(protection_of(app, opened), tree) or list(unkeepable(opened, live, tree, feedback))
+    if violations:
+        shown = _shortened(violations)
+        with app.store.write() as session:
+            details = {"parent": base, "rationale": rationale, "violations": [asdict(v) for v in shown]}
+            audit.record(session, app.caller.name, "proposal_rejected", harness, **details)
+        unshown = f" {len(violations) - len(shown)} more are not shown." if len(violations) > len(shown) else ""
+        advice = f"Nothing was stored. Fix each violation and call `propose_revision` again.{unshown}"
+        return Proposal(status="rejected", violations=shown, next=advice)
+
+    flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
+    with app.store.write() as session:
+        origin = {"parent": base, "rationale": rationale}
+        row = save_revision(session, harness, tree, author=app.caller.name, **origin)
+        # The same tree may have been stored before, under another parent.
+        row.proposed_on, row.flags = opened.live_revision, [asdict(flag) for flag in flags] or row.flags
+        audit.record(session, app.caller.name, "proposal_accepted", harness, revision=row.id, **origin)
+    advice = f"Call `run_evaluation` with revision `{row.id}`."
+    return Proposal(status="accepted", revision=row.id, flags=flags, next=advice)
+
+
+def _shortened(violations: list[Violation]) -> list[Violation]:
+    return fitting((replace(v, path=fit(v.path, 200), message=fit(v.message, 600)) for v in violations[:12]), ROOM)

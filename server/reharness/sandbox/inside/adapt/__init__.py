@@ -1,0 +1,1 @@
+"""Conveniences that let an unchanged agent run. None is a boundary: the kernel is."""

@@ -1,0 +1,93 @@
+"""Fits httpx, on which the model SDKs are built, to the sandbox."""
+
+from __future__ import annotations
+
+import functools
+import os
+from types import ModuleType
+from typing import Any, Callable
+
+from .. import channel
+from . import sockets
+
+MODEL_PATHS = ("/chat/completions", "/responses", "/v1/messages", "/embeddings")
+MAX_DIRECT = 32  # further calls at once go through the client's own pool, which bounds its connections
+_under_way: set[int] = set()
+
+
+def adapt(module: ModuleType) -> None:
+    name = module.__name__
+    if name in ("httpx", "httpx2"):
+        for client in (module.Client, module.AsyncClient):
+            client.send = _to_gateway(client.send)
+        _bypass_pools(module)
+    elif name in ("httpx._urlparse", "httpx2._urlparse"):
+        vars(module)["urlparse"] = functools.lru_cache(module.urlparse)  # an SDK parses one URL anew for each call
+    elif name == "ssl":
+        # No TLS leaves the sandbox, and reading the certificates is most of the cost of building a client.
+        for method in ("load_verify_locations", "set_default_verify_paths"):
+            setattr(module.SSLContext, method, lambda *args, **kwargs: None)
+
+
+def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
+    def redirected(client: Any, request: Any, **options: Any) -> Any:
+        url = request.url
+        if url.port != sockets.GATEWAY[1] and request.method == "POST":
+            for path in filter(url.path.endswith, MODEL_PATHS):
+                host, port = sockets.GATEWAY
+                request.url = type(url)(f"http://{host}:{port}/v1{path.removeprefix('/v1')}")
+        request.extensions.pop("timeout", None)  # a call may queue at the gateway; the case has a clock of its own
+        return send(client, request, **options)
+
+    return redirected
+
+
+def _bypass_pools(httpx: Any) -> None:
+    """A connection pool and an HTTP parser are work for each case, in pages that each fork must copy."""
+    pooled, pooled_async = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
+
+    def response_on(connection: int) -> Any:
+        status, content_type, body = channel.receive_http(connection)
+        return httpx.Response(status, headers=[(b"Content-Type", content_type)], stream=httpx.ByteStream(body))
+
+    def handle(transport: Any, request: Any) -> Any:
+        if not _is_for_gateway(request):
+            return pooled(transport, request)
+        return response_on(_send(request, request.read()))
+
+    async def handle_async(transport: Any, request: Any) -> Any:
+        import asyncio
+
+        if not _is_for_gateway(request) or len(_under_way) >= MAX_DIRECT or not asyncio._get_running_loop():
+            return await pooled_async(transport, request)
+        connection = _send(request, await request.aread())
+        await _reply_begins(connection)
+        return response_on(connection)
+
+    httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request = handle, handle_async
+
+
+def _is_for_gateway(request: Any) -> bool:
+    return (request.url.host, request.url.port) == sockets.GATEWAY
+
+
+def _send(request: Any, body: bytes) -> int:
+    return channel.send_http(request.method, request.url.raw_path, body, sockets.open_connection)
+
+
+async def _reply_begins(connection: int) -> None:
+    import asyncio
+
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, readable.set)
+    _under_way.add(connection)
+    answered = False
+    try:
+        answered = await readable.wait()
+    finally:
+        _under_way.discard(connection)
+        loop.remove_reader(connection)
+        if answered:
+            os.set_blocking(connection, True)  # uvloop changes that
+        else:  # cancelled, and no later call may read this one's reply
+            os.close(connection)

@@ -1,0 +1,1 @@
+"""The trusted part: what confines a case, and what ends it."""

@@ -1,0 +1,154 @@
+"""All that a case can say to its supervisor, and the supervisor's answers. None of it is trusted."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter
+
+from reharness.core.case import ToolAnswer
+from reharness.core.hashing import digest
+from reharness.core.trace import Step
+from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program
+from reharness.sandbox.settings import MB
+from reharness_policies.effects import grants, scripted_answer
+
+MAX_STEPS = 10_000
+MAX_OUTPUT = MB
+MAX_RECORDED = 16 * MB
+
+
+class Llm(BaseModel):
+    kind: Literal["llm"]
+    messages: list[JsonValue]
+    options: dict[str, JsonValue]
+
+
+class SearchRequest(BaseModel):
+    kind: Literal["search"]
+    query: str = Field(max_length=100_000)
+    k: int = Field(ge=1, le=1000)
+
+
+class Python(BaseModel):
+    kind: Literal["python"]
+    code: str = Field(max_length=1_000_000)
+
+
+class TurnRequest(BaseModel):
+    kind: Literal["turn"]
+    said: JsonValue
+
+
+class InterceptedCall(BaseModel):
+    kind: Literal["guard", "effect", "tool"]
+    name: str = Field(max_length=1000)
+    arguments: dict[str, JsonValue] = {}
+    result: JsonValue = None
+    error: str | None = None
+    entered: bool = False  # the guard went on to what it wraps
+
+
+class End(BaseModel):
+    kind: Literal["end"]
+    output: JsonValue = None
+    error: str | None = Field(default=None, max_length=10_000)
+
+
+Message = Llm | SearchRequest | Python | TurnRequest | InterceptedCall | End
+MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
+
+
+class CaseEnded(Exception):
+    def __init__(self, error: str | None, output: JsonValue = None) -> None:
+        self.outcome = Outcome(output=output, error=error)
+
+
+class Answerer:
+    def __init__(self, program: Program, job: Job, host: Host, python: Callable[[str], Awaitable[str]]) -> None:
+        self._program, self._job, self._host, self._python = program, job, host, python
+        self._turns = list(job.turns)
+        self._unused_answers = list(job.tools)
+        self._denials = {guard.call: guard.denial for guard in program.guards}
+        self._messages = self._recorded = 0
+
+    def opening(self) -> JsonValue:
+        """All that the case is told at its start."""
+        job = self._job
+        return {
+            "input": job.input,
+            "has_turns": bool(job.turns),
+            "has_effects": bool(self._program.effects),
+            "seed": int(digest([job.input, job.repeat])[:8], 16),
+            "now": job.now,
+            "scripts": {name: scripted_answer(self._denials.get(name), said) for name, said in job.guards.items()},
+            "gating": [guard for effect in self._program.effects for guard in effect.guards],
+        }
+
+    async def answer(self, message: Message, size: int) -> JsonValue:
+        self._messages += 1
+        if self._messages > MAX_STEPS:
+            raise CaseEnded(f"Took more than {MAX_STEPS:,} steps.")
+        if isinstance(message, End) and size > MAX_OUTPUT:
+            raise CaseEnded(f"The output is over the limit of {MAX_OUTPUT // MB} MB.")
+        self._recorded += 0 if isinstance(message, Llm) else size
+        if self._recorded > MAX_RECORDED:
+            raise CaseEnded(
+                f"The arguments of its guards, effects and tools came to more than {MAX_RECORDED // MB} MB."
+            )
+        match message:
+            case Llm():
+                return await self._host.llm(message.messages, message.options)
+            case End():
+                raise CaseEnded(message.error, message.output)
+            case SearchRequest():
+                return list(await self._host.search(message.query, message.k))
+            case Python():
+                started = time.monotonic()
+                printed = await self._python(message.code)
+                seconds = time.monotonic() - started
+                self._host.record(
+                    Step(kind="python", name="python", input=message.code, output=printed, seconds=seconds)
+                )
+                return printed
+            case TurnRequest():
+                if not self._turns:
+                    return []
+                self._host.record(Step(kind="user", name="customer", input=message.said, output=self._turns[0]))
+                return [self._turns.pop(0)]
+            case InterceptedCall():
+                handlers = {"guard": self._guard, "effect": self._effect, "tool": self._tool}
+                return handlers[message.kind](message)
+
+    def _guard(self, call: InterceptedCall) -> None:
+        granted = call.entered or (call.error is None and grants(self._denials.get(call.name), call.result))
+        if call.name in self._job.guards and self._job.guards[call.name] is False:
+            granted = False
+        output: JsonValue = {"granted": granted, "returned": call.result, "raised": call.error}
+        self._host.record(Step(kind="guard", name=call.name, input=call.arguments, output=output))
+
+    def _effect(self, call: InterceptedCall) -> JsonValue:
+        for effect in self._program.effects:
+            if effect.call == call.name:
+                self._host.record(Step(kind="effect", name=call.name, input=call.arguments, output=effect.returns))
+                return effect.returns
+        raise CallRefused(f"{call.name} is not an effect.")
+
+    def _tool(self, call: InterceptedCall) -> JsonValue:
+        """Answers are used in order, and the last one that fits is used again."""
+        unused = [answer for answer in self._unused_answers if _fits(answer, call)]
+        if unused:
+            self._unused_answers.remove(unused[0])
+        for answer in unused or [answer for answer in reversed(self._job.tools) if _fits(answer, call)]:
+            self._host.record(Step(kind="tool", name=call.name, input=call.arguments, output=answer.result))
+            return answer.result
+        error = f"The case has no answer for this call of {call.name}. Add one to its `tools`."
+        self._host.record(Step(kind="tool", name=call.name, input=call.arguments, error=error))
+        raise CaseEnded(error)
+
+
+def _fits(answer: ToolAnswer, call: InterceptedCall) -> bool:
+    """A recorded trace knows a tool only by its last name."""
+    function = call.name.partition(":")[2]
+    named = answer.call in (call.name, function, function.rpartition(".")[2])
+    return named and answer.arguments.items() <= call.arguments.items()

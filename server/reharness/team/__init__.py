@@ -1,1 +1,0 @@
-"""One server for a team and its agents: tokens, and MCP over HTTP."""

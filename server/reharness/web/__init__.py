@@ -1,0 +1,1 @@
+"""HTTP serving: MCP behind tokens, the trace receiver and the review page."""

@@ -1,0 +1,69 @@
+"""Score against cost for a revision, its ancestors and the other candidates that were tried."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from reharness.app import App
+from reharness.core.case import SPLITS
+from reharness_policies.promotion.gates import Unit, cost_in, unit_of
+from reharness_store.promotions import PromotionRow, averages_of
+from reharness_store.revisions import ancestry, recent_revisions
+
+MAX_REVISIONS = 60
+
+
+@dataclass(frozen=True)
+class Point:
+    revision: str
+    role: str  # "revision", "live", "ancestor" or "other"
+    score: float
+    cost: float
+    cases: int
+
+
+@dataclass(frozen=True)
+class Chart:
+    split: str
+    unit: Unit
+    max_cost: float
+    points: list[Point]
+    links: list[tuple[Point, Point]]  # from the nearest measured ancestor
+
+
+def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
+    with app.store.read() as session:
+        parents = {row.id: row.parent for row in recent_revisions(session, request.harness, MAX_REVISIONS)}
+        line = {r.id: r.parent for r in islice(ancestry(session, request.harness, request.revision), MAX_REVISIONS)}
+        parents |= line
+        averages = averages_of(session, request.harness, {*parents, request.live})
+    # Scores compare only within a split: take the one that has the requested revision and most of the others.
+    measured = {(average.split, average.revision) for average in averages}
+    counts = Counter(split for split, _ in measured)
+    splits = [split for split in reversed(SPLITS) if (split, request.revision) in measured]
+    if not splits:
+        return None
+    split = max(splits, key=lambda split: counts[split])
+    fullest = {a.revision: a for a in sorted(averages, key=lambda a: a.cases) if a.split == split}
+    unit = unit_of(list(fullest.values()))
+    roles = dict.fromkeys(line, "ancestor") | {request.live: "live", request.revision: "revision"}
+    points = {
+        revision: Point(revision, roles.get(revision, "other"), average.score, cost_in(unit, average), average.cases)
+        for revision, average in fullest.items()
+    }
+    links = []
+    for revision, point in points.items():
+        ancestor = parents.get(revision)
+        while ancestor is not None and ancestor not in points:
+            ancestor = parents.get(ancestor)
+        if ancestor is not None:
+            links.append((points[ancestor], point))
+    ordered = sorted(points.values(), key=lambda point: point.role in ("live", "revision"))
+    return Chart(split, unit, _round_up(max(point.cost for point in ordered) * 1.05), ordered, links)
+
+
+def _round_up(value: float) -> float:
+    """To a number whose quarters make tidy ticks."""
+    decade = 10.0 ** math.floor(math.log10(value)) if value else 1
+    return next(step * decade for step in (1, 1.2, 1.6, 2, 4, 6, 8, 10) if step * decade >= value)
