@@ -14,7 +14,7 @@ import anyio
 
 from reharness.app import App
 from reharness.evaluation.request import run_evaluation
-from reharness.evaluation.runs.view import RunView, Usage
+from reharness.evaluation.runs.models import RunUsage, RunView
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.propose import propose_revision
@@ -49,7 +49,7 @@ REVISIONS = {
 }
 
 
-def finish(app: App, run: str) -> tuple[RunView, Usage]:
+def finish(app: App, run: str) -> tuple[RunView, RunUsage]:
     view = anyio.run(run_to_end, app, run)
     assert view.status == "finished" and view.usage, view.message
     return view, view.usage

@@ -21,7 +21,7 @@ from reharness.app import App
 from reharness.cli.training import show_step
 from reharness.core.manifest import Model
 from reharness.core.training_settings import RECORD, Record, Settings
-from reharness.evaluation.runs.view import find_run
+from reharness.evaluation.runs.operations import find_run
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.gateway.local.chat_models import load_model
 from reharness.harnesses.registry import register

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from reharness.cli.main import cli
-from reharness.evaluation.runs.view import cancel_run
+from reharness.evaluation.runs.operations import cancel_run
 from reharness.evaluation.runs.worker import open_worker, run_to_end
 from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.propose import propose_revision

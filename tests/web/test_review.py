@@ -8,7 +8,7 @@ import httpx
 import pytest
 from starlette.testclient import TestClient
 
-from reharness.evaluation.runs.view import wait_for
+from reharness.evaluation.runs.worker import wait_for
 from reharness.promotion.decisions import find_request, measure_anyway
 from reharness.web.review.app import review_app
 from reharness.web.tokens import create_token

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from reharness.app import App
-from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.worker import run_to_end
 
 

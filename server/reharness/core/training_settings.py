@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from reharness.core.manifest import Count, Section
+from reharness.core.validation import describe
 from reharness.errors import ReharnessError
 from reharness_policies.rewards import Formula
 
@@ -42,7 +43,7 @@ def load_settings(config: str, **overrides: Any) -> Settings:
     try:
         return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")) | given)
     except ValueError as error:
-        raise ReharnessError(f"{config}: {described(error)}") from None
+        raise ReharnessError(f"{config}: {describe(error)}") from None
 
 
 def record_of(folder: str | Path) -> Record | None:
@@ -50,10 +51,4 @@ def record_of(folder: str | Path) -> Record | None:
     try:
         return Record.model_validate_json(path.read_bytes()) if path.is_file() else None
     except ValidationError as error:
-        raise ReharnessError(f"{path} is damaged: {described(error)}") from None
-
-
-def described(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    return "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors()[:5])
+        raise ReharnessError(f"{path} is damaged: {describe(error)}") from None

@@ -8,7 +8,7 @@ from pydantic import Field
 from reharness.app import App
 from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
-from reharness.evaluation.runs.view import find_run
+from reharness.evaluation.runs.operations import find_run
 from reharness.harnesses.cases.splits import expose
 from reharness.harnesses.registry import stored_harness
 from reharness.traces.ingest import catch_up

@@ -7,14 +7,15 @@ from anyio import to_thread
 from reharness.errors import ReharnessError
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
-from reharness.evaluation.runs.view import Changes
+from reharness.evaluation.runs.kinds import Evaluation
+from reharness.evaluation.runs.models import Changes
 from reharness.scoring.scorers import idle_score
 from reharness_store.results import Result, results_of
 from reharness_store.runs import last_feedback_run
 
 
-async def evaluate(run: RunContext) -> None:
-    revision, split, repeats = (run.parameters[key] for key in ("revision", "split", "repeats"))
+async def evaluate(run: RunContext[Evaluation]) -> None:
+    revision, split, repeats = run.parameters.revision, run.parameters.split, run.parameters.repeats
     cases = await run.cases(split)
     if not cases:
         raise ReharnessError("The split has no usable cases. The operator adds fresh ones to the case file.")

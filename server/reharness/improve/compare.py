@@ -5,15 +5,16 @@ from anyio import to_thread
 from reharness.errors import RunInterrupted
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.kinds import Comparison
 from reharness.improve.advice import FEWEST_CASES, recommend
 from reharness.improve.scoreboard import Scoreboard, sample_cases
 from reharness_policies.selection import Race
 
 
-async def compare(run: RunContext) -> None:
+async def compare(run: RunContext[Comparison]) -> None:
     live = run.harness.live_revision
-    entrants = list(dict.fromkeys([live, *run.parameters["revisions"]]))
-    cases = sample_cases(await run.cases("selection"), run.parameters["cases"])
+    entrants = list(dict.fromkeys([live, *run.parameters.revisions]))
+    cases = sample_cases(await run.cases("selection"), run.parameters.cases)
     await run.publish(cases=len(cases), estimate=f"At most {len(entrants) * len(cases)} case runs.")
     async with open_evaluator(run) as evaluator:
         scoreboard = Scoreboard(run, evaluator)

@@ -2,9 +2,10 @@
 
 from reharness.app import App
 from reharness.core.harness import Harness
+from reharness.evaluation.runs.kinds import Improvement
 from reharness.gateway.prices import TokenUsage, price_of
 from reharness.improve.proposer import ATTEMPTS, editable_files, require_files
-from reharness.improve.request import SCORING_CASES, Plan
+from reharness.improve.request import SCORING_CASES
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import recent_runs
 
@@ -12,7 +13,7 @@ RACED_SHARE = 0.45  # of the case runs of a full evaluation; see benchmarks/raci
 REPORT_TOKENS, REPLY_TOKENS = 6000, 1500  # guesses: a full report, and a short edit after some thought
 
 
-def estimate(app: App, harness: Harness, plan: Plan, feedback: int, scoring: int) -> str:
+def estimate(app: App, harness: Harness, plan: Improvement, feedback: int, scoring: int) -> str:
     """`feedback` and `scoring` are the numbers of cases in one round."""
     limits, entrants = harness.manifest.limits, plan.candidates + (plan.rule != "best_candidate")
     saves = plan.rule == "race" and entrants > 2 and scoring == SCORING_CASES  # a short race drops few

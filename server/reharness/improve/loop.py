@@ -14,13 +14,14 @@ from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.kinds import Improvement
 from reharness.gateway.budget import BudgetLimit
 from reharness.harnesses.revisions.trees import protection_of
 from reharness.improve.advice import recommend
 from reharness.improve.estimate import estimate
 from reharness.improve.proposer import Draft, aims, brief, carry_over, draft
 from reharness.improve.report import FAILURES, report_of
-from reharness.improve.request import SCORING_CASES, Plan
+from reharness.improve.request import SCORING_CASES
 from reharness.improve.scoreboard import Scoreboard, gather, sample_cases
 from reharness.promotion.baselines import baseline_revision
 from reharness_policies.selection import Race, best_candidate, strictly_better
@@ -33,8 +34,8 @@ REMEMBERED = 16  # earlier attempts that the proposer is told of
 LISTED = 24
 
 
-async def improve(run: RunContext) -> None:
-    plan = Plan.model_validate(run.parameters)
+async def improve(run: RunContext[Improvement]) -> None:
+    plan = run.parameters
     feedback, selection = await run.cases("feedback"), await run.cases("selection")
     read = sample_cases(feedback, FEEDBACK_CASES[plan.rule])
     pool = read if plan.rule == "strictly_better" else selection
@@ -64,7 +65,7 @@ class Search:
     def __init__(
         self,
         scoreboard: Scoreboard,
-        plan: Plan,
+        plan: Improvement,
         feedback: Sequence[Case],
         pool: Sequence[Case],
         baselines: dict[str, str],

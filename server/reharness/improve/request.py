@@ -1,31 +1,19 @@
 """The operations that start a search."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from reharness.app import App
-from reharness.core.arguments import HarnessName, RevisionOrLive
+from reharness.core.arguments import HarnessName, RevisionOrLive, RunId
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.kinds import Comparison, Improvement, SelectionRule
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.cases.splits import require_cases
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.trees import builds_on_live, find_revision
 
-Rule = Literal["race", "strictly_better", "best_candidate"]
 SCORING_CASES = 64
-
-
-class Plan(BaseModel):
-    """The parameters of an improvement run."""
-
-    parent: str
-    rule: Rule
-    rounds: int
-    candidates: int
-    max_calls: int | None
-    max_cost: float | None
-    estimate_only: bool
 
 
 def compare_revisions(
@@ -33,7 +21,7 @@ def compare_revisions(
     harness: HarnessName,
     revisions: Annotated[list[str], Field(min_length=1, max_length=16, description="From `propose_revision`.")],
     cases: Annotated[int, Field(ge=8, le=2000, description="The most cases for any one revision.")] = SCORING_CASES,
-) -> str:
+) -> RunId:
     """Race revisions against each other and the live one on selection cases, and name the `best`.
 
     Those that fall behind are dropped early, so this costs about 40% of evaluating each, and less with replay.
@@ -43,7 +31,7 @@ def compare_revisions(
     opened = sync_harness(app, harness, "evaluate")
     require_cases(app, opened, "selection")
     entrants = [find_revision(app, opened, revision).id for revision in revisions]
-    return start_run(app, opened, "comparison", {"revisions": entrants, "cases": cases, "split": "selection"})
+    return start_run(app, opened, Comparison(revisions=entrants, cases=cases))
 
 
 def improve_harness(
@@ -53,10 +41,10 @@ def improve_harness(
     candidates: Annotated[int, Field(ge=1, le=16, description="Revisions asked for in each round.")] = 4,
     max_calls: Annotated[int | None, Field(ge=1, description="Of executor, proposer and judge together.")] = None,
     max_cost: Annotated[float | None, Field(gt=0, allow_inf_nan=False, description="USD, for the same.")] = None,
-    rule: Annotated[Rule, Field(description="`race` is cheapest. The others are the paper's.")] = "race",
+    rule: Annotated[SelectionRule, Field(description="`race` is cheapest. The others are the paper's.")] = "race",
     parent: RevisionOrLive = None,
     estimate_only: Annotated[bool, Field(description="Return `estimate` and spend nothing.")] = False,
-) -> str:
+) -> RunId:
     """Have the operator's proposer model revise the harness in rounds: diagnose, propose, measure, select.
 
     It can spend thousands of calls, so try `estimate_only` first. The operator's caps hold whatever you ask for.
@@ -75,7 +63,7 @@ def improve_harness(
     start = find_revision(app, opened, parent).id
     if not builds_on_live(app, opened, start):
         raise ReharnessError(f"`{start}` does not build on the live revision. Call again without `parent`.")
-    plan = Plan(
+    plan = Improvement(
         parent=start,
         rule=rule,
         rounds=rounds,
@@ -84,4 +72,4 @@ def improve_harness(
         max_cost=max_cost,
         estimate_only=estimate_only,
     )
-    return start_run(app, opened, "improvement", plan.model_dump())
+    return start_run(app, opened, plan)

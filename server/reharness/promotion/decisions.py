@@ -10,6 +10,7 @@ from reharness.core.harness import Harness
 from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 from reharness.evaluation.request_status import what_changed
+from reharness.evaluation.runs.kinds import Promotion
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.registry import folder_lock, stored_harness, sync_harness, visible_harnesses
 from reharness.harnesses.revisions.checkout import (
@@ -104,7 +105,7 @@ def measure_anyway(app: App, name: str) -> str:
     harness = sync_harness(app, request.harness, "read")
     if (obstacle := obstacle_to(app, request, harness)) and not obstacle.overridable:
         raise ReharnessError(obstacle.message)
-    run = start_run(app, harness, "promotion", {"request": request.id, "anyway": True})
+    run = start_run(app, harness, Promotion(request=request.id, anyway=True))
     with app.store.write() as session:
         session.get_one(PromotionRow, request.id).run = run
     return run

@@ -5,6 +5,7 @@ import asyncio
 from reharness.core.case import SPLITS
 from reharness.core.evidence import Evidence
 from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.kinds import Promotion
 from reharness.harnesses.revisions.trees import protection_of, tree_of
 from reharness.promotion.baselines import baseline_revision
 from reharness.promotion.trial import evaluate_candidate
@@ -31,9 +32,9 @@ REASONS: dict[Kind, str] = {
 }
 
 
-async def judge_request(run: RunContext) -> None:
+async def judge_request(run: RunContext[Promotion]) -> None:
     """The job of a promotion's run. With the parameter `anyway`, too few cases do not keep it from measuring."""
-    anyway = bool(run.parameters.get("anyway"))
+    anyway = run.parameters.anyway
     request = await asyncio.to_thread(_take_up, run)
     if _is_open(request, anyway):
         identities = {case.identity() for case in await run.cases("heldout")}
@@ -59,15 +60,15 @@ def _is_open(request: PromotionRow, anyway: bool) -> bool:
     return request.verdict is None or (anyway and unmeasured)
 
 
-def _take_up(run: RunContext) -> PromotionRow:
+def _take_up(run: RunContext[Promotion]) -> PromotionRow:
     with run.app.store.write() as session:
-        request = session.get_one(PromotionRow, run.parameters["request"])
-        if _is_open(request, bool(run.parameters.get("anyway"))):
+        request = session.get_one(PromotionRow, run.parameters.request)
+        if _is_open(request, run.parameters.anyway):
             request.run = run.id
         return request
 
 
-def _free_checks(run: RunContext, request: PromotionRow) -> list[Gate]:
+def _free_checks(run: RunContext[Promotion], request: PromotionRow) -> list[Gate]:
     for name in run.harness.manifest.promotion.baselines:
         baseline_revision(run, name)  # a mistake in the manifest should cost nothing
     tree = tree_of(run.app, run.harness, request.revision)
@@ -78,10 +79,10 @@ def _free_checks(run: RunContext, request: PromotionRow) -> list[Gate]:
     return gates
 
 
-def _spend(run: RunContext, identities: set[str], anyway: bool) -> tuple[float, bool]:
+def _spend(run: RunContext[Promotion], identities: set[str], anyway: bool) -> tuple[float, bool]:
     """The request's level, and whether there are cases enough. It is paid once, before any case is run."""
     with run.app.store.write() as session:
-        request = session.get_one(PromotionRow, run.parameters["request"])
+        request = session.get_one(PromotionRow, run.parameters.request)
         rows = looks_at(session, identities)
         level = request.level or next_level([row.looks for row in rows])
         enough = could_pass(len(identities), level)
@@ -93,12 +94,12 @@ def _spend(run: RunContext, identities: set[str], anyway: bool) -> tuple[float, 
         return level, enough
 
 
-def _conclude(run: RunContext, evidence: Evidence, level: float | None) -> PromotionRow:
+def _conclude(run: RunContext[Promotion], evidence: Evidence, level: float | None) -> PromotionRow:
     verdict, obstacle = verdict_from(evidence.gates)
     reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level)) if obstacle else PASSED
     with run.app.store.write() as session:
-        request = session.get_one(PromotionRow, run.parameters["request"])
-        if _is_open(request, bool(run.parameters.get("anyway"))):
+        request = session.get_one(PromotionRow, run.parameters.request)
+        if _is_open(request, run.parameters.anyway):
             request.verdict, request.reason, request.evidence = verdict, reason, evidence.model_dump(mode="json")
             audit.record(session, "reharness", "promotion_judged", request.harness, request=request.id, verdict=verdict)
         return request

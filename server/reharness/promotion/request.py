@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from reharness.app import App
-from reharness.core.arguments import HarnessName, Rationale
+from reharness.core.arguments import HarnessName, Rationale, RunId
 from reharness.core.hashing import digest
 from reharness.core.visible import visible
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.kinds import Promotion
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.trees import find_revision, require_live_base
@@ -27,7 +28,7 @@ def request_promotion(
     goal: Annotated[
         Goal, Field(description="`better`: it scores higher. `cheaper`: it costs less and scores about the same.")
     ] = "better",
-) -> str:
+) -> RunId:
     """Ask a person to make a revision live. This does not promote it.
 
     The revision and the live one are run on held-out cases that you cannot see. You learn only the `verdict`
@@ -57,5 +58,5 @@ def request_promotion(
             session.add(PromotionRow(id=request, requester=app.caller.name, rationale=shown, **subject))
             audit.record(session, app.caller.name, "promotion_requested", harness, request=request, revision=candidate)
         elif row.verdict and row.run:
-            return row.run
-    return start_run(app, current, "promotion", {"request": request})
+            return RunId(row.run)
+    return start_run(app, current, Promotion(request=request))

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from reharness.core.validation import describe
 from reharness.sandbox.contract import CallRefused, Host, Reply
 from reharness.sandbox.protocol import MESSAGE, Answerer, CaseEnded
 from reharness.sandbox.settings import MB
@@ -33,8 +34,7 @@ async def _message(connection: bytes, answerer: Answerer) -> bytes:
     try:
         message = MESSAGE.validate_json(connection)
     except ValidationError as error:
-        mistake = error.errors()[0]
-        return to_json({"refused": f"{'.'.join(map(str, mistake['loc']))}: {mistake['msg']}"[:500]}) + b"\n"
+        return to_json({"refused": describe(error)[:500]}) + b"\n"
     try:
         return to_json({"value": await answerer.answer(message, len(connection))}) + b"\n"
     except CallRefused as refusal:

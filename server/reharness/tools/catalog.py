@@ -8,7 +8,7 @@ from reharness.diagnosis.reading import get_trace
 from reharness.diagnosis.replaying import replay_step
 from reharness.diagnosis.report import diagnose
 from reharness.evaluation.request import run_evaluation
-from reharness.evaluation.runs.view import cancel_run, get_run
+from reharness.evaluation.runs.operations import cancel_run, get_run
 from reharness.harnesses.overview import get_harness, list_harnesses
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.request import compare_revisions, improve_harness

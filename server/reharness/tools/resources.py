@@ -13,7 +13,8 @@ from pydantic import BaseModel
 from reharness.app import App
 from reharness.diagnosis.reading import get_trace
 from reharness.errors import ReharnessError, explanation_of
-from reharness.evaluation.runs.view import get_run, view_run
+from reharness.evaluation.runs.operations import get_run
+from reharness.evaluation.runs.view import view_run
 from reharness.harnesses.overview import get_harness
 from reharness.harnesses.registry import stored_harness, visible_harnesses
 from reharness.harnesses.revisions.trees import readable_tree

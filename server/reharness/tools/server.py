@@ -11,7 +11,7 @@ from mcp.types import CallToolResult, Resource, TextContent, Tool
 
 from reharness.app import App
 from reharness.errors import ReharnessError, explanation_of
-from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.worker import Worker, open_worker
 from reharness.tools.catalog import TOOLS
 from reharness.tools.guidance import INSTRUCTIONS, explain_answer, improve_agent

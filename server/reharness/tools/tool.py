@@ -12,8 +12,10 @@ from mcp.types import Tool, ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from reharness.app import App
+from reharness.core.arguments import RunId
+from reharness.core.validation import describe
 from reharness.errors import ReharnessError
-from reharness.evaluation.runs.view import RunView
+from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.worker import Worker
 from reharness.tools.schemas import flat_schema
 
@@ -32,7 +34,7 @@ class OperationTool:
         self._operation = operation
         self._annotations = annotations
         self._signature = inspect.signature(operation, eval_str=True)
-        self._returns_run = self._signature.return_annotation is str
+        self._returns_run = self._signature.return_annotation is RunId
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
@@ -89,14 +91,8 @@ class OperationTool:
         try:
             return self._arguments.model_validate(arguments)
         except ValidationError as error:
-            faults = [
-                f"`{'.'.join(map(str, fault['loc'])):.80}`: "
-                + ("unknown argument" if fault["type"] == "extra_forbidden" else fault["msg"])
-                for fault in error.errors()[:10]
-            ]
-            raise ReharnessError(
-                f"{'; '.join(faults)}. Call `{self.name}` again; it takes {', '.join(properties)}."
-            ) from None
+            faults = describe(error, "unknown argument")
+            raise ReharnessError(f"{faults}. Call `{self.name}` again; it takes {', '.join(properties)}.") from None
 
 
 def _require_plain_json(arguments: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from reharness.core.training_settings import described
+from reharness.core.validation import describe
 from reharness.errors import ReharnessError
 
 
@@ -29,7 +29,7 @@ def read_examples(data: Path) -> list[dict[str, Any]]:
                 examples.append(TrainingExample.model_validate_json(line).model_dump())
         except ValueError as error:
             place = f"{path}, example {len(examples) + 1}"
-            raise ReharnessError(f"{place}: {described(error)}. Use the sft.jsonl of `reharness export`.") from None
+            raise ReharnessError(f"{place}: {describe(error)}. Use the sft.jsonl of `reharness export`.") from None
     if not examples:
         raise ReharnessError(f"{path} has no examples. Write some with `reharness export`.")
     return examples

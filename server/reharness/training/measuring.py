@@ -10,6 +10,7 @@ from reharness.core.harness import Harness
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.kinds import Training
 from reharness.evaluation.runs.start import start_run
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.improve.scoreboard import Scoreboard, sample_cases
@@ -20,8 +21,8 @@ def measure(
     app: App, harness: Harness, revisions: Sequence[str], split: Literal["feedback", "selection"], count: int, seed: int
 ) -> dict[str, list[Result]]:
     """Each revision on the same drawn cases. It raises unless all were run: an outage is no score."""
-    parameters = {"revisions": sorted(set(revisions)), "split": split, "count": count, "seed": seed}
-    run = anyio.run(run_to_end, app, start_run(app, harness, "training", parameters))
+    parameters = Training(revisions=sorted(set(revisions)), split=split, count=count, seed=seed)
+    run = anyio.run(run_to_end, app, start_run(app, harness, parameters))
     if run.status != "finished":
         error = RunInterrupted if run.status == "incomplete" else ReharnessError
         raise error(f"The run {run.run} of `{harness.name}` is {run.status}. {run.message or ''}".strip())
@@ -30,10 +31,10 @@ def measure(
     return {revision: [result for result in results if result.revision == revision] for revision in revisions}
 
 
-async def job(run: RunContext) -> None:
-    split = run.parameters["split"]
-    cases = sample_cases(await run.cases(split), run.parameters["count"], run.parameters["seed"])
+async def job(run: RunContext[Training]) -> None:
+    split = run.parameters.split
+    cases = sample_cases(await run.cases(split), run.parameters.count, run.parameters.seed)
     if not cases:
         raise ReharnessError(f"It has no usable {split} cases. Add some to its case file.")
     async with open_evaluator(run) as evaluator:
-        await Scoreboard(run, evaluator).measure(run.parameters["revisions"], cases)
+        await Scoreboard(run, evaluator).measure(run.parameters.revisions, cases)

@@ -1,32 +1,46 @@
 from copy import deepcopy
-from typing import Any
+from typing import Any, Generic, TypedDict, cast
 
 from anyio import CapacityLimiter, to_thread
 from sqlmodel import Session
+from typing_extensions import TypeVar
 
 from reharness.app import App
 from reharness.core.case import Case, Split
 from reharness.core.harness import Harness
+from reharness.evaluation.runs.kinds import KINDS, Parameters
 from reharness.evaluation.runs.start import CALLER
 from reharness.harnesses.cases.splits import case_of
 from reharness_store.cases import active_cases, all_cases
 from reharness_store.runs import RunRow, update_if_held
+
+P = TypeVar("P", bound=Parameters, default=Parameters, covariant=True)
+
+
+class RunState(TypedDict, total=False):
+    """What a job keeps across restarts."""
+
+    cases: dict[str, list[str]]  # each split's case keys
+    breached: dict[str, bool]  # whether each revision breached in an earlier run
+    drafts: dict[str, dict[str, Any]]  # the proposer's replies
+    earlier: list[str]  # what earlier searches tried
+    row: dict[str, float]  # the single-step table's result
+    announced: bool
 
 
 class LeaseLost(Exception):
     """The run was cancelled, or another process has taken it over."""
 
 
-class RunContext:
+class RunContext(Generic[P]):
     """A run that this process holds. After a restart its job starts again, with the same `state`."""
 
     def __init__(self, app: App, row: RunRow, holder: str) -> None:
         self.id = row.id
-        self.kind = row.kind
         self.app = app.acting_as(CALLER.validate_python(row.caller))
         self.harness = Harness.model_validate(row.setup)
-        self.parameters = row.parameters
-        self.state = row.state
+        self.parameters = cast(P, KINDS[row.kind].model_validate(row.parameters))
+        self.state = cast(RunState, row.state)
         self._report = row.report
         self._holder = holder
         self._thread = CapacityLimiter(1)  # a lease must not lapse while the shared threads are busy
@@ -51,7 +65,7 @@ class RunContext:
         await self.save(report=self._report)
 
     async def cases(self, split: Split) -> list[Case]:
-        """The split as it was when this run first asked, whatever has been added or removed since."""
+        """Return the split as it was when this run first asked, whatever has been added or removed since."""
         pinned = self.state.setdefault("cases", {})
 
         def load() -> list[Case]:

@@ -4,9 +4,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from reharness.app import App
+from reharness.core.arguments import RunId
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.kinds import Parameters
 from reharness_policies.access import Caller
 from reharness_store import audit
 from reharness_store.runs import RunRow, count_running, running_twin
@@ -15,13 +17,13 @@ MAX_UNFINISHED = 200
 CALLER = TypeAdapter(Caller)
 
 
-def start_run(app: App, harness: Harness, kind: str, parameters: dict[str, Any], **report: Any) -> str:
+def start_run(app: App, harness: Harness, asked: Parameters, **report: Any) -> RunId:
     """Queue a run. A client that repeats a request after a time-out gets the first run, and one bill."""
-    setup = harness.model_dump(mode="json")
+    setup, kind, parameters = harness.model_dump(mode="json"), asked.kind, asked.model_dump(mode="json")
     request_key = digest([setup, kind, parameters])
     with app.store.write() as session:
         if twin := running_twin(session, request_key):
-            return twin.id
+            return RunId(twin.id)
         if count_running(session, harness.name) >= MAX_UNFINISHED:
             raise ReharnessError(f"{MAX_UNFINISHED} runs are unfinished. Wait with `get_run`, or call `cancel_run`.")
         row = RunRow(
@@ -36,4 +38,4 @@ def start_run(app: App, harness: Harness, kind: str, parameters: dict[str, Any],
         )
         session.add(row)
         audit.record(session, app.caller.name, f"{kind}_started", harness.name, run=row.id)
-        return row.id
+        return RunId(row.id)

@@ -16,15 +16,17 @@ from reharness.app import App
 from reharness.core.text import storable
 from reharness.errors import RunInterrupted, explanation_of, is_full_disk, sole_error
 from reharness.evaluation.runs.context import LeaseLost, RunContext
-from reharness.evaluation.runs.jobs import JOBS
-from reharness.evaluation.runs.view import RunView, cancel_run, view_run, wait_for
+from reharness.evaluation.runs.models import RunView
+from reharness.evaluation.runs.operations import cancel_run
+from reharness.evaluation.runs.view import view_run
 from reharness_store.database import StoreError
-from reharness_store.runs import has_lapsed, take_lease, unheld_runs
+from reharness_store.runs import has_lapsed, status_of, take_lease, unheld_runs
 
 LEASE_SECONDS = 10
 BEAT_SECONDS = 1
 FIRST_REFUSAL_SECONDS = 3  # the process that queued a run may have keys that others lack
 RUNS_AT_ONCE = 4
+PROGRESS_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +102,7 @@ async def _execute(run: RunContext) -> None:
         with sole_error():
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_keep_lease, run)
-                job = await to_thread.run_sync(pkgutil.resolve_name, JOBS[run.kind])
+                job = await to_thread.run_sync(pkgutil.resolve_name, run.parameters.job)
                 await job(run)
                 tasks.cancel_scope.cancel()
     except anyio.get_cancelled_exc_class():
@@ -152,3 +154,20 @@ async def run_to_end(app: App, run: str, on_progress: Callable[[RunView], object
     except anyio.get_cancelled_exc_class():
         cancel_run(app, run)
         raise
+
+
+async def wait_for(app: App, run: str, seconds: float, report: Callable[[RunView], Awaitable[None]] | None) -> None:
+    """Return when the run has ended, in whichever process, or after `seconds`."""
+
+    def is_running() -> bool:
+        with app.store.read() as session:
+            return status_of(session, run) == "running"
+
+    pause, next_report = 0.01, anyio.current_time() + PROGRESS_SECONDS
+    with anyio.move_on_after(seconds):
+        while await to_thread.run_sync(is_running):
+            if report and anyio.current_time() >= next_report:
+                await report(await to_thread.run_sync(view_run, app, run))
+                next_report = anyio.current_time() + PROGRESS_SECONDS
+            await anyio.sleep(pause)
+            pause = min(pause * 1.2, 0.2)

@@ -7,6 +7,7 @@ from typing import Annotated
 import orjson
 from pydantic import BaseModel, Field, ValidationError
 
+from reharness.core.validation import describe
 from reharness.gateway.dialects.base import Json, text_of
 from reharness.gateway.local.engine import Generation, Sampling
 from reharness.gateway.local.queue import MAX_BATCH, queue_of
@@ -33,7 +34,7 @@ async def answer_locally(name: str, version: str | None, request: Json) -> tuple
     try:
         settings = _Settings.model_validate(vars(queue.engine.defaults) | request)
     except ValidationError as error:
-        raise CallRefused(f"`{error.errors()[0]['loc'][0]}`: {error.errors()[0]['msg']}.") from None
+        raise CallRefused(f"{describe(error)}.") from None
     tokens = settings.max_completion_tokens or settings.max_tokens
     sampling = Sampling(tokens, settings.temperature if settings.temperature >= 0.01 else 0, settings.top_p)
     results = await asyncio.gather(*(queue.generate(prompt, sampling) for _ in range(settings.n)))

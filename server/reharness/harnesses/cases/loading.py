@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from reharness.core.case import Case
+from reharness.core.validation import describe
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
 from reharness.harnesses.cases.records import CSV_SUFFIXES, JSON_SUFFIXES, csv_records, json_records
@@ -96,7 +97,7 @@ def _check_storable(value: Any, depth_left: int) -> None:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, ValidationError):
-        return "; ".join(f"{'.'.join(map(str, e['loc']))[:80]}: {e['msg']}" for e in error.errors()[:3])
+        return describe(error)
     if isinstance(error, RecursionError):
         return f"this is nested more than {MAX_DEPTH} levels deep"
     if isinstance(error, UnicodeEncodeError):

@@ -1,0 +1,66 @@
+"""The kinds of run. Each is the type of its parameters, and names the job that executes it."""
+
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel
+
+from reharness.core.manifest import Model
+
+SelectionRule = Literal["race", "strictly_better", "best_candidate"]
+OpenSplit = Literal["feedback", "selection"]
+
+
+class Parameters(BaseModel):
+    """What a run was asked to do. It is stored, so a new field needs a default."""
+
+    kind: ClassVar[str]
+    job: ClassVar[str]  # by name, so that starting the server imports no job
+
+
+class Evaluation(Parameters):
+    kind, job = "evaluation", "reharness.evaluation.job:evaluate"
+    revision: str
+    split: OpenSplit
+    repeats: int
+
+
+class Comparison(Parameters):
+    kind, job = "comparison", "reharness.improve.compare:compare"
+    revisions: list[str]
+    cases: int
+    split: Literal["selection"] = "selection"
+
+
+class Improvement(Parameters):
+    kind, job = "improvement", "reharness.improve.loop:improve"
+    parent: str
+    rule: SelectionRule
+    rounds: int
+    candidates: int
+    max_calls: int | None
+    max_cost: float | None
+    estimate_only: bool
+
+
+class SingleStep(Parameters):
+    kind, job = "single_step", "reharness.improve.single_step:single_step"
+    proposer: Model
+    proposals: int
+    attempts: int
+
+
+class Promotion(Parameters):
+    kind, job = "promotion", "reharness.promotion.job:judge_request"
+    request: str
+    anyway: bool = False  # measure even where the cases are too few to pass
+
+
+class Training(Parameters):
+    kind, job = "training", "reharness.training.measuring:job"
+    revisions: list[str]
+    split: OpenSplit
+    count: int
+    seed: int
+
+
+KINDS = {kind.kind: kind for kind in Parameters.__subclasses__()}
