@@ -2,10 +2,10 @@
 
 import io
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from reharness.core.git import fork_point, git_bytes
 from reharness.core.manifest import MANIFEST, parse_manifest
 from reharness.errors import ReharnessError
 from reharness.harnesses.revisions.listing import NEVER
@@ -18,10 +18,10 @@ _FILE_MODES = ("100644", "100755")
 
 def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Violation]]:
     """The violations of each harness under `folder`, by its folder. Paths are relative to `folder`."""
-    commit = _git(folder, "merge-base", "--end-of-options", base, "HEAD").decode().strip()
+    commit = fork_point(folder, base)
     blobs = {
         path: fields[2]
-        for fields, path in _entries(_git(folder, "ls-tree", "-rz", commit))
+        for fields, path in _entries(git_bytes(folder, "ls-tree", "-rz", commit))
         if fields[0] in _FILE_MODES and not NEVER.match_file(path.lower())
     }
     homes = [path.removesuffix(MANIFEST) for path in blobs if PurePosixPath(path).name == MANIFEST]
@@ -83,7 +83,7 @@ def _protects_as_much(new: Rules, old: Rules) -> bool:
 
 def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes | None], list[str]]:
     """New contents, None for a deleted file; and the paths that became something other than a file."""
-    listing = _git(
+    listing = git_bytes(
         folder, "diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--relative", *["--cached"] * staged, commit
     )
     fields = os.fsdecode(listing).split("\0")
@@ -94,7 +94,7 @@ def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes |
             folder, {path: header[3] for path, header in entries.items() if header[1] in _FILE_MODES}
         )
     else:
-        untracked = os.fsdecode(_git(folder, "ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
+        untracked = os.fsdecode(git_bytes(folder, "ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
         entries |= {path: [] for path in untracked if not NEVER.match_file(path.lower())}
         files = [path for path in entries if (folder / path).is_file() and not (folder / path).is_symlink()]
         contents = {path: (folder / path).read_bytes() for path in files}
@@ -109,15 +109,6 @@ def _entries(listing: bytes) -> Iterator[tuple[list[str], str]]:
 
 
 def _read_blobs(folder: Path, blobs: dict[str, str]) -> dict[str, bytes]:
-    output = io.BytesIO(_git(folder, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs.values())))
+    names = "".join(f"{blob}\n" for blob in blobs.values())
+    output = io.BytesIO(git_bytes(folder, "cat-file", "--batch", input=names.encode()))
     return {path: output.read(int(output.readline().split()[2]) + 1)[:-1] for path in blobs}
-
-
-def _git(folder: Path, *arguments: str, stdin: str = "") -> bytes:
-    done = subprocess.run(["git", *arguments], cwd=folder, input=stdin.encode(), capture_output=True, check=False)
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip() or "the base shares no history with HEAD"
-        raise ReharnessError(
-            f"git {arguments[0]} failed: {reason}. Run this in a repository that has fetched the base."
-        )
-    return done.stdout

@@ -50,7 +50,7 @@ def single_step(
     proposals: Annotated[int, typer.Option(min=1, max=64)] = 8,
     attempts: Annotated[int, typer.Option(min=1, max=3, help="For each proposal, with the error fed back.")] = 3,
 ) -> None:
-    """The paper's single-step table: mean and best proposal, failed proposals, the seed and the fixed loop."""
+    """Print the paper's single-step table: mean, best and failed proposals, the seed and the fixed loop."""
     from statistics import fmean
 
     from reharness.app import App

@@ -1,4 +1,4 @@
-"""Runs in the terminal."""
+"""Follows runs in the terminal."""
 
 import anyio
 import typer

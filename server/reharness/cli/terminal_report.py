@@ -1,4 +1,4 @@
-"""A dossier for the terminal. All text goes through `_text`, so none of it is read as markup or as an escape."""
+"""Renders a review report in the terminal. All text goes through `_text`, so none is read as markup or escapes."""
 
 from collections.abc import Iterator
 

@@ -33,19 +33,21 @@ MAX_NOTE = 2000
 
 @dataclass(frozen=True)
 class Obstacle:
+    """Stops an approval, unless it is overridable and the approver gives a reason."""
+
     message: str
     overridable: bool = False
 
 
 def harnesses_of(app: App) -> list[str]:
-    """Those that the caller may decide on."""
+    """List the harnesses that the caller may decide on, and refuse a caller who is no approver."""
     if not app.caller.operator:
         raise ReharnessError("Only a person decides on a promotion, with `reharness review` or `reharness approve`.")
     return visible_harnesses(app)
 
 
 def find_request(app: App, name: str | None) -> PromotionRow:
-    """By its id, its revision, its run or its harness. With no name, the one request that is open."""
+    """Find a request by its id, revision, run or harness. With no name, find the one that is open."""
     harnesses = harnesses_of(app)
     if not name or name in harnesses:
         lives = {one: _despite_faults(app, one) for one in ([name] if name else harnesses)}
@@ -75,7 +77,7 @@ def _despite_faults(app: App, name: str) -> Harness:
 
 
 def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle | None:
-    """What keeps the caller from simply approving."""
+    """Say what keeps the caller from simply approving, if anything does."""
     if request.decision == "approved":
         return Obstacle(f"{request.decider} has approved this request already.")
     if request.verdict == "refused":

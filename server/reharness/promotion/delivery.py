@@ -19,6 +19,7 @@ from reharness_store.promotions import (
 
 
 def deliver(app: App, harness: Harness, request: PromotionRow, decision: str, note: str, message: str) -> str:
+    """Write an approval or a rollback to the folder or to a branch, record it, and say what was written."""
     old, new = (request.live, request.revision) if decision == "approved" else (request.revision, request.live)
     tracked = is_tracked(harness.folder)
     if not harness.manifest.promotion.branch:
@@ -52,7 +53,7 @@ def branch_of(request: PromotionRow, decision: str) -> str:
 
 
 def approval_message(app: App, request: PromotionRow, note: str, overridden: bool) -> str:
-    """Figures but no warnings, since those may quote a case."""
+    """Write an approval's commit message. It has the figures but no warnings, since those may quote a case."""
     evidence = Evidence.model_validate(request.evidence)
     paragraphs = [
         f"Promote revision {request.revision[:8]} of {request.harness}",

@@ -1,4 +1,6 @@
-import asyncio
+"""Tells the operator's webhook about a request."""
+
+from anyio import to_thread
 
 from reharness.app import App
 from reharness.core.harness import Harness
@@ -32,7 +34,7 @@ async def announce(app: App, harness: Harness, request: PromotionRow) -> None:
             fault = f"HTTP {response.status}"
     except (aiohttp.ClientError, TimeoutError) as error:
         fault = type(error).__name__  # its text would hold the URL, which is often the secret
-    await asyncio.to_thread(_record_failure, app, request, fault)
+    await to_thread.run_sync(_record_failure, app, request, fault)
 
 
 def _record_failure(app: App, request: PromotionRow, fault: str) -> None:

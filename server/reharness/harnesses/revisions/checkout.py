@@ -54,6 +54,7 @@ def finish_interrupted(app: App, name: str) -> None:
 
 
 def changed_files(app: App, harness: str, old: str, new: str) -> tuple[Files, Files]:
+    """Load the files that differ between two revisions, as each of them has them."""
     with app.store.read() as session:
         before, after = (load_tree(session, session.get_one(RevisionRow, (harness, id))) for id in (old, new))
     paths = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
@@ -77,6 +78,7 @@ def record_decision(session: Session, request: str, decision: str, decider: str,
 
 
 def _settle(app: App, journal: CheckoutRow) -> str:
+    """Record the decision if all its files were written, and put the old ones back if not."""
     folder = Path(journal.folder)
     old, new = changed_files(app, journal.harness, journal.old, journal.new)
     for path in new:

@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -12,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from reharness.core.git import git, in_repository
 from reharness.core.hashing import digest
 from reharness.core.manifest import MANIFEST, Manifest, load_manifest
 from reharness.errors import ReharnessError
@@ -30,8 +29,8 @@ Ignores = list[tuple[str, str]]  # the prefix and the text of each .gitignore ab
 
 
 def list_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
-    ignored = _git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    forced = _git(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    ignored = _git_paths(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    forced = _git_paths(folder, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     forced |= {str(parent) for path in forced for parent in PurePosixPath(path).parents}
     aside = _identities(folder, [*manifest.reserved(), *manifest.sandbox.data])
 
@@ -76,7 +75,7 @@ def would_list(folder: Path, manifest: Manifest, path: str) -> bool:
             return False
         prefix += f"{name}/"
     # A repository that ignores the whole folder has no say in it.
-    return _git(folder, "check-ignore", "-z", "--stdin", feed=f".\0{path}") != {path}
+    return _git_paths(folder, "check-ignore", "-z", "--stdin", feed=f".\0{path}") != {path}
 
 
 def fingerprint(folder: Path, manifest: Manifest) -> str:
@@ -136,10 +135,6 @@ def _is_environment_or_store(folder: Path) -> bool:
     return any((folder / marker).exists() for marker in ("pyvenv.cfg", "conda-meta", "migration.lock"))
 
 
-def _git(folder: Path, *arguments: str, feed: str = "") -> set[str]:
-    if not shutil.which("git") or not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
-        return set()
-    done = subprocess.run(["git", *arguments], cwd=folder, input=os.fsencode(feed), capture_output=True, check=False)
-    if b"safe.directory" in done.stderr:  # what it ignores would be shown, and an approval would not be committed
-        raise ReharnessError(f"Git will not read the repository of {folder}: {os.fsdecode(done.stderr).strip()}")
-    return {os.fsdecode(path).rstrip("/") for path in done.stdout.split(b"\0") if path}
+def _git_paths(folder: Path, *arguments: str, feed: str = "") -> set[str]:
+    listing = git(folder, *arguments, input=os.fsencode(feed), check=False) if in_repository(folder) else ""
+    return {path.rstrip("/") for path in listing.split("\0") if path}

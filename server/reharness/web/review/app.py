@@ -61,7 +61,7 @@ Handler = Callable[[App, Session, Request, Form], Awaitable[Response]]
 def review_app(
     app: App, authenticate: Authenticate, hosts: Sequence[str] = LOOPBACK, link_key: str | None = None
 ) -> Starlette:
-    """`authenticate` names the approver who holds a credential. `/?key=<link_key>` signs in `app`'s caller, once."""
+    """Build the page. `authenticate` names a credential's holder, and `/?key=<link_key>` signs in the operator once."""
     sessions = Sessions(authenticate, app.caller, link_key)
 
     async def enter(request: Request) -> Response:
@@ -146,7 +146,7 @@ async def _decide(app: App, session: Session, request: Request, form: Form) -> R
 
 
 async def _form(request: Request) -> Form:
-    """Empty for a form that another site sent, or one that is too long."""
+    """Read a posted form. One that another site sent, or that is too long, comes back empty."""
     origin = request.headers.get("origin")
     if origin is not None and urlsplit(origin).netloc != request.headers["host"]:
         return {}

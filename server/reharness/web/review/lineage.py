@@ -64,6 +64,6 @@ def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
 
 
 def _round_up(value: float) -> float:
-    """To a number whose quarters make tidy ticks."""
+    """Round up to a number whose quarters make tidy ticks."""
     decade = 10.0 ** math.floor(math.log10(value)) if value else 1
     return next(step * decade for step in (1, 1.2, 1.6, 2, 4, 6, 8, 10) if step * decade >= value)

@@ -33,6 +33,8 @@ class Session:
 
 
 class Sessions:
+    """Signs approvers in, and finds their sessions again. They last only as long as this process."""
+
     def __init__(self, authenticate: Authenticate, operator: Caller, link_key: str | None) -> None:
         self._authenticate = authenticate
         self._operator = operator
