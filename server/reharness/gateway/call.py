@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import orjson
 
-from reharness.core.trace import Message, Step, ToolCall
-from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json, text_of
+from reharness.core.messages import read_message
+from reharness.core.trace import Step
+from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.faults import BROKEN_OFF, Unavailable
 from reharness.gateway.prices import Price, TokenUsage
@@ -66,10 +67,11 @@ class Call:
         choice = reply["choices"][0]
         if choice.get("finish_reason") in BROKEN_OFF:
             raise Unavailable("broke off its reply", maybe_billed=True)
-        message = _message({"role": "assistant"} | choice["message"])
+        said = read_message(choice["message"], "assistant")
         truncated = choice.get("finish_reason") == "length"
-        output = message.content or choice["message"].get("refusal") or ""
-        return fields | {"output": output, "tool_calls": message.tool_calls, "truncated": truncated}
+        output = "".join(message.content for message in said) or choice["message"].get("refusal") or ""
+        calls = [call for message in said for call in message.tool_calls]
+        return fields | {"output": output, "tool_calls": calls, "truncated": truncated}
 
     def step(self, answer: Answer, replayed: bool) -> Step:
         return self.question.model_copy(
@@ -81,23 +83,8 @@ def _question(name: str, chat: Json) -> Step:
     if "messages" not in chat:
         return Step(kind="embedding", name=name, input=chat["input"])
     settings = {key: value for key, value in chat.items() if key not in ("messages", "tools")}
-    messages = [_message(message) for message in chat["messages"]]
+    messages = [each for message in chat["messages"] for each in read_message(message, "user")]
     return Step(kind="llm", name=name, messages=messages, tools=chat.get("tools", []), input=settings or None)
-
-
-def _message(message: Json) -> Message:
-    calls = [_tool_call(call) for call in message.get("tool_calls") or ()]
-    if message.get("function_call"):
-        calls.append(_tool_call({"function": message["function_call"]}))
-    content = text_of(message.get("content"))
-    return Message(role=message["role"], content=content, tool_calls=calls, tool_call_id=message.get("tool_call_id"))
-
-
-def _tool_call(call: Json) -> ToolCall:
-    function = call.get("function") or call["custom"]
-    arguments = function.get("arguments") or function.get("input") or ""
-    text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
-    return ToolCall(id=call.get("id") or "", name=function["name"], arguments=text)
 
 
 def _usage(usage: dict[str, Any]) -> TokenUsage | None:

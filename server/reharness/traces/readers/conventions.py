@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from reharness.core.messages import messages_in
 from reharness.core.text import text_of
 from reharness.core.trace import Step
-from reharness.traces.readers.messages import CUT_OFF, answer_of, asked_of, messages_in, model_call, work_step
+from reharness.traces.readers.messages import CUT_OFF, answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, parsed
 from reharness.traces.spans import Span
 

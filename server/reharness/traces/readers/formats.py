@@ -9,11 +9,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
+from reharness.core.messages import is_message
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.records import json_values
 from reharness.traces.ingest import Transcript
 from reharness.traces.readers import langfuse, langsmith, otlp, transcripts
-from reharness.traces.readers.messages import is_message
 from reharness.traces.readers.values import MALFORMED, Json, Problem, attempt, first, reason_for
 from reharness.traces.spans import Span
 

@@ -1,23 +1,17 @@
-"""Messages in the shapes of OpenAI, Anthropic, Gemini, LangChain and the GenAI conventions."""
+"""Steps, inputs and answers from the requests and replies that a trace recorded."""
 
 from typing import Any
 
 from pydantic import JsonValue
 
+from reharness.core.messages import is_message, messages_in
 from reharness.core.text import text_of
-from reharness.core.trace import Message, Step, ToolCall
+from reharness.core.trace import Step
 from reharness.traces.readers.values import Json, first, parsed
 
-ROLES = {
-    **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
-    **{"human": "user", "ai": "assistant", "model": "assistant", "gpt": "assistant", "function": "tool"},
-    **{"bot": "assistant", "ipython": "tool", "observation": "tool"},
-}
 CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _REASONS = ("finish_reason", "finishReason", "stop_reason", "reason")
 _AROUND_REASONS = ("choices", "candidates", "generations", "generation_info", "incomplete_details", "response_metadata")
-_CALLS = ("tool_use", "tool_call", "function_call")
-_RESULTS = ("tool_result", "tool_call_response", "function_call_output")
 
 
 def model_call(name: Any, request: Any, reply: Any, tools: Any = None, settings: Any = None) -> Step:
@@ -44,39 +38,6 @@ def model_call(name: Any, request: Any, reply: Any, tools: Any = None, settings:
         tool_calls=[call for message in said for call in message.tool_calls],
         truncated=_was_cut_off(reply),
     )
-
-
-def messages_in(value: Any, role: str) -> list[Message]:
-    """`role` is that of a text which does not name its own."""
-    if isinstance(value, list):
-        if len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:
-            return _message({"role": value[0], "content": value[1]}, role)
-        return [message for item in value for message in messages_in(item, role)]
-    if not isinstance(value, dict):
-        return [] if value is None else [Message(role=role, content=text_of(value))]
-    if "lc" in value and "kwargs" in value:
-        kind = value["id"][-1].removesuffix("Chunk").removesuffix("Message").lower()
-        return messages_in({"type": kind} | value["kwargs"], role)
-    if value.get("type") in (*_CALLS, *_RESULTS, "text", "reasoning"):
-        return _message({"content": [value]}, "assistant" if value["type"] in _CALLS else role)
-    if isinstance(value.get("content"), dict) and "parts" in value["content"]:
-        return _message(value["content"], role)
-    if is_message(value) or value.keys() & {"role", "content", "parts", "tool_calls"}:
-        return _message(value, role)
-    if alternatives := first(value, "choices", "candidates", "generations"):
-        return messages_in(alternatives[0], role)
-    if (inner := first(value, "messages", "contents", "message", "output", "input", "prompt", "text")) is not None:
-        system = first(value, "system", "instructions") or (value.get("config") or {}).get("system_instruction")
-        return messages_in(system if role == "user" else None, "system") + messages_in(inner, role)
-    return [Message(role=role, content=text_of(value))] if value else []
-
-
-def is_message(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    role = first(value, "role", "from", "type")
-    has_text = bool(value.keys() & {"content", "parts", "value", "tool_calls", "function_call"})
-    return has_text and isinstance(role, str) and ("role" in value or role.lower() in ROLES)
 
 
 def asked_of(value: Any) -> list[JsonValue]:
@@ -130,43 +91,6 @@ def _is_chat(value: Any) -> bool:
     if isinstance(value, dict) and isinstance(value.get("messages"), list):
         return True
     return is_message(value) or (isinstance(value, dict) and "lc" in value and "Message" in str(value.get("id")))
-
-
-def _message(value: Json, default_role: str) -> list[Message]:
-    named = str(first(value, "role", "from", "type") or default_role).strip().lower()
-    role = ROLES.get(named, named if value.get("role") else default_role)
-    calls = value.get("tool_calls") or (value.get("additional_kwargs") or {}).get("tool_calls") or []
-    calls = [*parsed(calls), *([value["function_call"]] if value.get("function_call") else [])]
-    texts, results = [], []
-    content = first(value, "parts", "content", "value")
-    for part in content if isinstance(content, list) else [content]:
-        kind = part.get("type") if isinstance(part, dict) else None
-        if not isinstance(part, dict):
-            texts.append(text_of(part))
-        elif kind in _CALLS or first(part, "function_call", "functionCall"):
-            calls.append(first(part, "function_call", "functionCall") or part)
-        elif kind in _RESULTS or first(part, "function_response", "functionResponse"):
-            results.append(_result(first(part, "function_response", "functionResponse") or part))
-        elif kind in ("text", "input_text", "output_text") or (kind is None and "text" in part):
-            texts.append(text_of(first(part, "text", "content")))
-        elif kind not in ("thinking", "redacted_thinking", "reasoning"):
-            texts.append(text_of(part) if kind is None or role == "tool" else f"[{kind}]")
-    answered = first(value, "tool_call_id", "id") if role == "tool" else None
-    message = Message(role=role, content="\n".join(texts), tool_calls=list(map(_call, calls)), tool_call_id=answered)
-    return results + ([message] if texts or calls else [])
-
-
-def _call(call: Json) -> ToolCall:
-    function = call.get("function") or call
-    arguments = text_of(first(function, "arguments", "args", "input"))
-    return ToolCall(id=text_of(first(call, "call_id", "id")), name=function["name"], arguments=arguments)
-
-
-def _result(part: Json) -> Message:
-    result = first(part, "response", "result", "output", "content")
-    if isinstance(result, list) and all(isinstance(block, dict) and "text" in block for block in result):
-        result = "\n".join(block["text"] for block in result)
-    return Message(role="tool", content=text_of(result), tool_call_id=first(part, "tool_use_id", "call_id", "id"))
 
 
 def _is_tool_definition(item: Any) -> bool:

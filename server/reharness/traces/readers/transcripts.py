@@ -3,10 +3,11 @@
 from typing import Any
 
 from reharness.core.hashing import digest
+from reharness.core.messages import ROLES, messages_in
 from reharness.core.text import text_of
 from reharness.core.trace import Message, Step, ToolCall, Trace
 from reharness.traces.ingest import Transcript
-from reharness.traces.readers.messages import ROLES, messages_in, model_call
+from reharness.traces.readers.messages import model_call
 from reharness.traces.readers.values import Json, amount, first, parsed
 
 KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")

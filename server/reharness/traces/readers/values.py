@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from reharness.core.jsonvalues import first as first
+from reharness.core.jsonvalues import parsed as parsed
+
 Json = dict[str, Any]
 Value = TypeVar("Value")
 LATEST = 10**11  # in seconds since 1970
@@ -43,23 +46,6 @@ def reason_for(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return ascii(str(error))[1:-1][:200] if isinstance(error, ValueError) else "one of its fields has the wrong type"
-
-
-def parsed(value: Any) -> Any:
-    """Exporters hold JSON as text, some of them twice over."""
-    while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
-        try:
-            value = json.loads(value.strip())
-        except (ValueError, RecursionError):
-            break
-    return value
-
-
-def first(record: Json, *names: str) -> Any:
-    for name in names:
-        if (value := record.get(name)) is not None:
-            return value
-    return None
 
 
 def identifier(value: Any, what: str) -> str:
