@@ -45,11 +45,22 @@ def mark_seen(session: Session, harness: str, identities: Iterable[str]) -> None
 
 
 def exposures(session: Session, identities: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each split that these questions have had in any harness. To have been seen counts as feedback."""
+    """Yield each split that an owner has given these questions in any harness. Being seen counts as feedback."""
     for names in in_batches(identities):
-        yield from session.exec(select(CaseRow.identity, CaseRow.split).where(col(CaseRow.identity).in_(names)))
+        owners = select(CaseRow.identity, CaseRow.split).where(CaseRow.origin != "client")
+        yield from session.exec(owners.where(col(CaseRow.identity).in_(names)))
         seen = session.exec(select(SeenRow.identity).where(col(SeenRow.identity).in_(names)))
         yield from ((identity, "feedback") for identity in seen)
+
+
+def hidden_among(session: Session, identities: Iterable[str]) -> set[str]:
+    """Return those of these questions that a hidden case of any harness asks, unless it is retired."""
+    found: set[str] = set()
+    for names in in_batches(identities):
+        for column in (CaseRow.identity, CaseRow.wording):
+            query = select(column).where(col(column).in_(names), CaseRow.split != "feedback", ~col(CaseRow.removed))
+            found.update(session.exec(query.where(~_is_retired())))
+    return found
 
 
 def insert_cases(session: Session, rows: Sequence[dict[str, Any]]) -> None:
@@ -101,9 +112,10 @@ def _current(session: Session, harness: str, *conditions: Any) -> list[CaseRow]:
 
 
 def _is_retired() -> ColumnElement[bool]:
-    """Hidden, but a client has seen its question. Or held out, but some harness has had it in another split."""
+    """Match a hidden case whose question a client has seen, or a held-out one that an owner had in another split."""
     twin, split = aliased(CaseRow), col(CaseRow.split)
     seen = (exists().where(col(SeenRow.identity) == name) for name in (CaseRow.identity, CaseRow.wording))
     # With `!=`, the index would be read through all the duplicates of each case.
     used = exists().where(col(twin.identity) == CaseRow.identity, col(twin.split).in_(("feedback", "selection")))
+    used = used.where(col(twin.origin) != "client")  # or a client could choose which cases count
     return ((split != "feedback") & or_(*seen)) | ((split == "heldout") & used)

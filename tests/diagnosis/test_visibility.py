@@ -49,15 +49,16 @@ async def test_another_harness_s_trace_does_not_exist(app, harness, make_harness
         assert "No run" in await client.error("diagnose", run=run)
 
 
-@pytest.mark.parametrize("tool", ["list_traces", "get_trace", "diagnose", "replay_step"])
-async def test_showing_an_imported_twin_retires_the_hidden_case(app, make_harness, client, tool):
+@pytest.mark.both_stores
+async def test_an_imported_twin_of_a_hidden_case_is_withheld_and_the_case_still_counts(app, make_harness, client):
     cases = [{"id": q, "input": q, "expected": "x", "split": "heldout"} for q in ("Is Plus weekly?", "Is Basic?")]
     harness = make_harness(ECHO, cases)
+    other = ingest(app, exchange("Is Extra weekly?", "No", 1))
     said = [("user", "Hello"), ("assistant", "Hi"), ("user", "is  plus weekly?"), ("assistant", "Yes")]
-    trace = ingest(app, [{"role": role, "content": content} for role, content in said])
+    twin = ingest(app, [{"role": role, "content": content} for role, content in said])
+    assert await errors_for(client, twin) == await errors_for(client, "tr_unknown")
+    assert [row["trace"] for row in (await client.call("list_traces", harness="agent", limit=1))["traces"]] == [other]
     assert len(hidden_cases(app, harness)) == 2
-    await client.call(tool, **({"harness": "agent"} if tool == "list_traces" else {"trace": trace}))
-    assert [case.id for case in hidden_cases(app, harness)] == ["Is Basic?"]
 
 
 @pytest.mark.both_stores

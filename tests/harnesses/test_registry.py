@@ -1,5 +1,6 @@
 import json
 import subprocess
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from reharness.app import App
 from reharness.core.case import SPLITS, Case
 from reharness.errors import ReharnessError
-from reharness.harnesses.cases.splits import add_cases, expose, load_cases, load_retired, store_file_cases
+from reharness.harnesses.cases.splits import expose, load_cases, load_retired, store_file_cases
 from reharness.harnesses.registry import register, sync_harness, unregister
 from reharness.harnesses.revisions.trees import find_revision, tree_of
 from reharness_store.cases import active_cases, count_cases
@@ -92,14 +93,26 @@ def test_unsplit_cases_are_shared_out_and_stay_put(app, make_harness):
 @pytest.mark.both_stores
 def test_a_hidden_twin_of_what_a_client_saw_is_retired_silently(app, make_harness):
     harness = make_harness(one_call.FILES, one_call.cases(3, "heldout"))
-    add_cases(app, harness, [Case(id="mine", input="QUESTION  number 0", expected="guess")], "client")
-    expose(app, harness, [Case(id="", input="question number 1").identity()])
+    expose(app, harness, [Case(id="", input="QUESTION  number 1").identity()])
     again = register(app, harness.folder)
-    assert [case.id for case in load_cases(app, again, "heldout")] == ["heldout2"]
-    assert [case.expected for case in load_cases(app, again, "feedback")] == ["guess"]
-    assert again.cases_hash != harness.cases_hash
+    assert [case.id for case in load_cases(app, again, "heldout")] == ["heldout0", "heldout2"]
+    assert again.cases_hash == harness.cases_hash
     with app.store.read() as session:
         assert count_cases(session, "agent")["heldout"] == 3
+
+
+@pytest.mark.both_stores
+async def test_a_client_s_cases_neither_retire_nor_place_the_owner_s(app, client, make_harness):
+    def splits(name, prefix):
+        cases = [{"input": f"{prefix}{n}", "expected": "ok"} for n in range(8)]
+        harness = make_harness(one_call.FILES, cases, name=name)
+        return [len(load_cases(app, harness, split)) for split in SPLITS[1:]]
+
+    before = splits("agent", "now")
+    make_harness(one_call.FILES, name="other")
+    for name, question in product(("agent", "other"), (f"{when}{n}" for when in ("now", "later") for n in range(8))):
+        await client.call("add_case", harness=name, input=question, expected="guess")
+    assert splits("agent", "now") == splits("third", "later") == before
 
 
 def test_a_hidden_message_is_recognised_without_its_fields_and_turns(app, make_harness):

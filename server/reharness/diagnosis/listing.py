@@ -10,7 +10,7 @@ from reharness.app import App
 from reharness.core.arguments import HarnessName
 from reharness.core.paging import ROOM, fitting
 from reharness.core.text import answer_in, clip
-from reharness.diagnosis.visibility import UNTRUSTED, Omittable, find_entry, readable_run, reveal
+from reharness.diagnosis.visibility import UNTRUSTED, Omittable, find_entry, find_revealable, readable_run, reveal
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import stored_harness
 from reharness.traces.causes import Cause
@@ -18,7 +18,7 @@ from reharness.traces.ingest import catch_up
 from reharness.traces.masking import preview
 from reharness.traces.recording import PREVIEW, load_traces
 from reharness_store.trace_search import Phrase, indexed_text, pattern_of, phrases_of
-from reharness_store.traces import TraceIndex, find_entries
+from reharness_store.traces import TraceIndex
 
 Id = Annotated[str, Field(max_length=100, pattern=r"^[^\x00]*$")]
 
@@ -80,7 +80,8 @@ def list_traces(
 
     labels = {"run": run or None, "revision": revision or None, "conversation": conversation or None}
     with app.store.read() as session:
-        found = find_entries(
+        found = find_revealable(
+            app,
             session,
             limit,
             phrases=phrases,

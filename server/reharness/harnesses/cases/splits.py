@@ -76,9 +76,11 @@ def _hash(session: Session, harness: str) -> str:
 
 
 def _add_for_client(session: Session, harness: str, case: Case) -> None:
-    """It replaces the client's earlier version, and never shares a row with the owner's, which may be hidden."""
+    """Store a client's case in place of its earlier version, apart from the owner's cases.
+
+    It exposes nothing: the client wrote the question itself, and must not choose which hidden cases count.
+    """
     key, identity = f"{case.key()}-client", case.identity()
-    store.mark_seen(session, harness, [identity])
     for row in store.cases_asking(session, harness, identity):
         if row.origin == "client" and row.body["id"] == case.id:
             row.removed = row.key != key
