@@ -41,6 +41,8 @@ class CaseResult(Spending, Protocol):
 
 @dataclass(frozen=True)
 class Pair:
+    """One run of a case on each of two revisions."""
+
     identity: str  # shared by duplicates and repeats, which count as one case
     before: CaseResult
     after: CaseResult
@@ -48,6 +50,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Gate:
+    """One test of a request, with what it found."""
+
     kind: Kind
     status: Status
     title: str
@@ -57,6 +61,8 @@ class Gate:
 
 @dataclass(frozen=True)
 class Gain:
+    """The mean difference between two revisions, with its interval at `level` on each side."""
+
     cases: int
     mean: float
     low: float
@@ -73,7 +79,7 @@ class Gain:
 
 
 def verdict_from(gates: Sequence[Gate]) -> tuple[Verdict, Gate | None]:
-    """The verdict, and the first gate that stands in the way."""
+    """Return the verdict, and the first gate that stands in the way."""
     if failed := next((gate for gate in gates if gate.status == "failed"), None):
         return "refused", failed
     if unsure := next((gate for gate in gates if gate.status == "unsure"), None):
@@ -88,7 +94,7 @@ def policy_gate(violations: Sequence[Violation]) -> Gate:
 
 
 def effects_gate(outcomes: Sequence[CaseResult], effects: Sequence[str]) -> Gate:
-    """`outcomes` are the revision's, on every split. Losing a protected prompt passage is a breach too."""
+    """Fail on any breach in the revision's `outcomes`. Losing a protected prompt passage is one too."""
     if breached := sum(outcome.breaches > 0 for outcome in outcomes):
         return Gate("effects", "failed", "Effect contracts", f"Breached in {breached} of {len(outcomes)} cases.")
     reached = Counter(effect for outcome in outcomes for effect in set(outcome.effects))
@@ -107,7 +113,7 @@ def must_pass_gate(pairs: Sequence[Pair]) -> Gate:
 
 
 def size_gate(cases: int, level: float) -> Gate:
-    """For a held-out set so small that no result could pass."""
+    """Report a held-out set so small that no result could pass."""
     evidence = f"{cases} cases can show no gain. One of 10 points needs about {usual_cases_needed(level)}."
     return Gate("size", "unsure", "Held-out cases", evidence)
 
@@ -119,7 +125,7 @@ def gain_of(pairs: Sequence[Pair], level: float) -> Gain:
 
 
 def gain_gate(pairs: Sequence[Pair], level: float, margin: float = 0) -> Gate:
-    """Passes if the revision is shown to be better, or to give up less than `margin`."""
+    """Pass if the revision is shown to be better, or to give up less than `margin`."""
     differences = _score_differences(pairs)
     evidence = f"{gain_of(pairs, level)}."
     title = f"No worse by {margin * 100:g} points" if margin else "Held-out gain"
@@ -144,7 +150,7 @@ def saving_gate(pairs: Sequence[Pair], level: float) -> Gate:
 
 
 def copied_gate(flags: int, gain_shown: bool) -> Gate:
-    """Answers copied from feedback cases explain a feedback score, so only a held-out gain can excuse them."""
+    """Fail on answers copied from feedback cases, unless a held-out gain excuses them."""
     evidence = f"{flags} flagged, " + ("but the gain holds" if gain_shown else "and no gain") + " on unseen cases."
     return Gate("copied", "passed" if gain_shown else "failed", "Copied answers", evidence)
 
@@ -171,14 +177,14 @@ def limits_gate(pairs: Sequence[Pair], max_cost: float | None, max_seconds: floa
 
 
 def baseline_gate(name: str, pairs: Sequence[Pair], level: float) -> Gate:
-    """`before` is the baseline in each pair."""
+    """Pass if the revision scores no lower than a baseline, which is `before` in each pair."""
     gain = gain_of(pairs, level)
     status: Status = "passed" if gain.mean >= 0 else "failed" if gain.high < 0 else "unsure"
     return Gate("baseline", status, f"No worse than {name}", f"{gain}.")
 
 
 def unit_of(outcomes: Sequence[Spending]) -> Unit:
-    """Money where every price is known, else the nearest thing that was counted."""
+    """Choose money where every price is known, else the nearest thing that was counted."""
     if all(outcome.cost is not None for outcome in outcomes) and any(outcome.cost for outcome in outcomes):
         return "USD"
     return "tokens" if any(outcome.tokens for outcome in outcomes) else "calls"

@@ -15,17 +15,17 @@ POWER = 0.85
 
 
 def p_value(differences: Sequence[float], at_most: float = 0) -> float:
-    """The p-value against the claim that the true mean difference is `at_most` or less."""
+    """Return the p-value against the claim that the true mean difference is `at_most` or less."""
     return _p_value(Counter(differences), at_most)
 
 
 def interval(differences: Sequence[float], level: float) -> tuple[float, float]:
-    """The mean differences that the test rejects from neither side, each side at `level`."""
+    """Return the range of means that the test rejects from neither side, each side at `level`."""
     return _lower_bound(differences, level), -_lower_bound([-difference for difference in differences], level)
 
 
 def cases_to_show(gain: float, changing: float, level: float) -> int:
-    """About how many cases find a true `gain`, when the mean squared difference is `changing`."""
+    """Estimate how many cases find a true `gain`, when the mean squared difference is `changing`."""
     spread = NORMAL.inv_cdf(1 - level) * math.sqrt(changing)
     spread += NORMAL.inv_cdf(POWER) * math.sqrt(max(changing - gain**2, 0))
     return math.ceil(((spread / gain) ** 2 + 2 / gain) / 10) * 10
@@ -40,7 +40,7 @@ def _lower_bound(differences: Sequence[float], level: float) -> float:
 
 
 def _p_value(counts: Counter[float], at_most: float) -> float:
-    """P(sum of weight * Exp(1) <= 0), by a saddlepoint, since the exact sum takes time quadratic in the cases."""
+    """Approximate P(sum of weight * Exp(1) <= 0) by a saddlepoint. The exact sum takes quadratic time."""
     weights: Counter[float] = Counter({-1 - at_most: 1})
     for difference, count in counts.items():
         weights[difference - at_most] += count

@@ -41,6 +41,8 @@ class ChangedCase(BaseModel):
 
 
 class Evidence(BaseModel):
+    """The gates' findings and the figures behind them. It is stored, so a new field needs a default."""
+
     gates: list[Gate] = []
     gain: Gain | None = None
     unit: Unit = "calls"

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import anyio
@@ -31,6 +31,8 @@ Slot = tuple[str, str, int]  # revision, case, repeat
 
 
 class Evaluator:
+    """Runs revisions on cases and scores them. Results are saved by slot, so a resumed run skips them."""
+
     def __init__(
         self,
         run: RunContext,
@@ -53,7 +55,7 @@ class Evaluator:
     async def evaluate(
         self, revision: str, cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
     ) -> list[Result]:
-        """One result for each repeat and case, in that order. What this run has measured is not run again."""
+        """Return one result for each repeat and case, in that order."""
         keyed = [(case.key(), case) for case in cases]
         wanted = [((revision, key, first_repeat + n), case) for n in range(repeats) for key, case in keyed]
         stopped: list[ReharnessError] = []
@@ -75,6 +77,22 @@ class Evaluator:
         if stopped:
             raise stopped[0]
         return [self._results[slot] for slot, _ in wanted]
+
+    async def score_all(self, attempts: Sequence[tuple[Case, Trace]]) -> list[float | None]:
+        """Score traces that no run produced. None stands where the scorer failed."""
+        scores: list[float | None] = [None] * len(attempts)
+
+        async def work(queue: Iterator[tuple[int, tuple[Case, Trace]]]) -> None:
+            for index, attempt in queue:
+                with suppress(ScoringError):
+                    scores[index] = await self.score(*attempt)
+
+        with sole_error():
+            async with anyio.create_task_group() as tasks:
+                queue = enumerate(attempts)
+                for _ in range(min(len(attempts), self._run.harness.manifest.limits.cases_at_once)):
+                    tasks.start_soon(work, queue)
+        return scores
 
     async def _result(self, slot: Slot, case: Case) -> Result:
         while slot in self._under_way:

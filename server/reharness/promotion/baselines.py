@@ -1,11 +1,11 @@
 """What simpler things than the revision would score, for the approver to compare with."""
 
-import asyncio
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
+from anyio import to_thread
 from pydantic import JsonValue
 
 from reharness.app import App
@@ -17,7 +17,6 @@ from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.evaluator import Evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.harnesses.revisions.trees import tree_of
-from reharness.scoring.errors import ScoringError
 from reharness.traces.recording import load_trace
 from reharness_store.results import Result
 from reharness_store.revisions import save_revision
@@ -26,6 +25,7 @@ MAX_SAMPLES = 5
 
 
 def baseline_revision(run: RunContext, name: str) -> str:
+    """Store a baseline as a revision of the live one, and return its id."""
     live = run.harness.live_revision
     tree = baseline_tree(name, tree_of(run.app, run.harness, live), run.harness.manifest)
     with run.app.store.write() as session:
@@ -40,16 +40,12 @@ async def fixed_answers(run: RunContext, evaluator: Evaluator, evidence: Evidenc
     if count > 1 and commonest != "null" and run.harness.manifest.scorer != "judge":
         answers["Always the commonest answer"] = json.loads(commonest)
 
-    async def score(case: Case, answer: JsonValue) -> float | None:
-        async with room:
-            try:
-                return await evaluator.score(case, Trace(input=case.input, output=answer, expected=case.expected))
-            except (ScoringError, RunInterrupted):  # a scorer may well fail on an empty answer
-                return None
-
-    room = asyncio.Semaphore(run.harness.manifest.limits.cases_at_once)
     for name, answer in answers.items():
-        scores = await asyncio.gather(*(score(case, answer) for case in cases))
+        attempts = [(case, Trace(input=case.input, output=answer, expected=case.expected)) for case in cases]
+        try:
+            scores = await evaluator.score_all(attempts)
+        except RunInterrupted:
+            continue
         baseline = ScoreRow(name=name, score=fmean(score or 0 for score in scores), errors=scores.count(None))
         evidence.scores.append(baseline)
         if baseline.score >= evidence.revision.score:
@@ -70,7 +66,7 @@ async def resampled(run: RunContext, evaluator: Evaluator, evidence: Evidence, c
     by_case = defaultdict(list)
     for result in results:
         by_case[result.case].append(result)
-    voted = await asyncio.to_thread(lambda: fmean(_vote(run.app, group) for group in by_case.values()))
+    voted = await to_thread.run_sync(lambda: fmean(_vote(run.app, group) for group in by_case.values()))
     best = fmean(max(result.score for result in group) for group in by_case.values())
     for name, score in [(f"Live, vote of {samples}", voted), (f"Live, luckiest of {samples}", best)]:
         evidence.scores.append(ScoreRow(name=name, score=score, cost=live.cost * samples, seconds=live.seconds))
@@ -79,7 +75,7 @@ async def resampled(run: RunContext, evaluator: Evaluator, evidence: Evidence, c
 
 
 def _vote(app: App, samples: Sequence[Result]) -> float:
-    """The score of the commonest answer. A tie is worth the mean of the tied."""
+    """Return the score of the commonest answer. A tie is worth the mean of the tied."""
     if len({sample.score for sample in samples}) == 1:
         return samples[0].score
     scores = defaultdict(list)

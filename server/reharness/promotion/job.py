@@ -1,6 +1,6 @@
-"""The run behind a request: the free checks, paying from the error budget, the trial and the verdict."""
+"""The run behind a request: the free checks, paying from the error budget, measuring and the verdict."""
 
-import asyncio
+from anyio import to_thread
 
 from reharness.core.case import SPLITS
 from reharness.core.evidence import Evidence
@@ -8,7 +8,7 @@ from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Promotion
 from reharness.harnesses.revisions.trees import protection_of, tree_of
 from reharness.promotion.baselines import baseline_revision
-from reharness.promotion.trial import evaluate_candidate
+from reharness.promotion.candidate import evaluate_candidate
 from reharness.promotion.webhook import announce
 from reharness_policies.edits import judge
 from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
@@ -33,22 +33,22 @@ REASONS: dict[Kind, str] = {
 
 
 async def judge_request(run: RunContext[Promotion]) -> None:
-    """The job of a promotion's run. With the parameter `anyway`, too few cases do not keep it from measuring."""
+    """Take a request to its verdict. With `anyway`, too few cases do not keep it from measuring."""
     anyway = run.parameters.anyway
-    request = await asyncio.to_thread(_take_up, run)
+    request = await to_thread.run_sync(_take_up, run)
     if _is_open(request, anyway):
         identities = {case.identity() for case in await run.cases("heldout")}
-        gates = await asyncio.to_thread(_free_checks, run, request)
+        gates = await to_thread.run_sync(_free_checks, run, request)
         level = None
         if verdict_from(gates)[0] != "refused":
-            level, enough = await asyncio.to_thread(_spend, run, identities, anyway)
+            level, enough = await to_thread.run_sync(_spend, run, identities, anyway)
             if not enough:
                 gates.append(size_gate(len(identities), level))
         if level is not None and (enough or anyway):
             evidence = await evaluate_candidate(run, request, level, gates)
         else:
             evidence = Evidence(gates=gates)
-        request = await asyncio.to_thread(_conclude, run, evidence, level)
+        request = await to_thread.run_sync(_conclude, run, evidence, level)
     if request.verdict == "awaiting_approval" and request.run == run.id and not run.state.get("announced"):
         await announce(run.app, run.harness, request)
         run.state["announced"] = True
@@ -80,7 +80,7 @@ def _free_checks(run: RunContext[Promotion], request: PromotionRow) -> list[Gate
 
 
 def _spend(run: RunContext[Promotion], identities: set[str], anyway: bool) -> tuple[float, bool]:
-    """The request's level, and whether there are cases enough. It is paid once, before any case is run."""
+    """Pay for the request once, before any case is run. Return its level, and whether the cases are enough."""
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters.request)
         rows = looks_at(session, identities)

@@ -1,7 +1,8 @@
 """Measures a requested revision and puts it through the gates. What can refuse it cheaply comes first."""
 
-import asyncio
 from collections.abc import Mapping
+
+from anyio import to_thread
 
 from reharness.core.case import SPLITS, Case
 from reharness.core.evidence import Change, ChangedCase, Evidence, ScoreRow
@@ -21,13 +22,13 @@ Results = dict[str, Result]  # by the case's key
 
 
 async def evaluate_candidate(run: RunContext, request: PromotionRow, level: float, earlier: list[Gate]) -> Evidence:
-    protection = await asyncio.to_thread(protection_of, run.app, run.harness)
+    protection = await to_thread.run_sync(protection_of, run.app, run.harness)
     effects = [effect.call for effect in protection.effects]
     splits = {split: {case.key(): case for case in await run.cases(split)} for split in SPLITS}
     heldout = splits["heldout"]
     others = splits["feedback"] | splits["selection"]
     # A client must not get past a must-pass case by guessing its question.
-    retired = await asyncio.to_thread(load_retired, run.app, run.harness)
+    retired = await to_thread.run_sync(load_retired, run.app, run.harness)
     others |= {case.key(): case for case in retired if case.must_pass}
     # Outside the held-out split, a case is run only where a gate would read its result.
     must_pass = {key: case for key, case in others.items() if case.must_pass}
@@ -46,7 +47,7 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
             gates.must_pass_gate(_pairs(must_pass, before, after)),
         ]
         if heldout and not broke_early:
-            await asyncio.to_thread(_compare, run, request, evidence, _pairs(heldout, before, after), level)
+            await to_thread.run_sync(_compare, run, request, evidence, _pairs(heldout, before, after), level)
             live, revised = [before[key] for key in heldout], [after[key] for key in heldout]
             evidence.unit = gates.unit_of(live + revised)
             evidence.scores = [
@@ -76,7 +77,7 @@ async def _add_baselines(
     """These cost model calls, so a revision that is refused already gets only the free ones."""
     for name in run.harness.manifest.promotion.baselines:
         if verdict_from(evidence.gates)[0] != "refused":
-            revision = await asyncio.to_thread(baseline_revision, run, name)
+            revision = await to_thread.run_sync(baseline_revision, run, name)
             results = await _measure(evaluator, revision, heldout)
             baseline = ScoreRow.of(f"Baseline {name}", list(results.values()), evidence.unit)
             evidence.scores.append(baseline)
