@@ -25,6 +25,7 @@ class RevisionRow(SQLModel, table=True):
     rationale: str
     files: dict[str, str] = Field(sa_type=JSON)  # path -> blob
     flags: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)  # doubts that did not reject it
+    held: bool = False  # it had points for review when it was last proposed
     created: float = Field(default_factory=time.time)
 
 

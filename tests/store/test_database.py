@@ -17,6 +17,7 @@ from reharness_store import audit
 from reharness_store.cases import active_cases, mark_seen
 from reharness_store.database import StoreError
 from reharness_store.revisions import load_tree, save_revision
+from tests.support.old_stores import at_format
 
 pytestmark = pytest.mark.both_stores
 
@@ -77,13 +78,11 @@ def test_a_server_whose_store_was_upgraded_under_it_says_so(app):
 
 
 def test_a_case_that_was_retired_by_a_flag_stays_retired(app):
-    with app.store.write() as session:  # back to format 5
+    with at_format(app, "0005") as session:
+        session.exec(text("ALTER TABLE cases DROP COLUMN retired"))  # today's queries do not fill it
         store_file_cases(session, "h", [Case(id=name, input=name, split="heldout") for name in ("seen", "unseen")])
         mark_seen(session, "h", [Case(id="", input="seen").identity()])
-        session.exec(text("DROP INDEX ix_seen_questions_identity"))
-        session.exec(text("CREATE INDEX ix_cases_wording ON cases (wording)"))
         session.exec(text("ALTER TABLE cases ADD COLUMN retired BOOLEAN NOT NULL DEFAULT FALSE"))
-        session.exec(text("UPDATE alembic_version SET version_num = '0005'"))
     App.open().store.close()
     with app.store.read() as session:
         assert [row.body["id"] for row in active_cases(session, "h", "heldout")] == ["unseen"]

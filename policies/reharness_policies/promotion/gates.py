@@ -88,9 +88,13 @@ def verdict_from(gates: Sequence[Gate]) -> tuple[Verdict, Gate | None]:
 
 
 def policy_gate(violations: Sequence[Violation]) -> Gate:
-    evidence = " ".join(f"{v.path}:{v.line}: {v.message}" for v in violations[:5])
-    status: Status = "failed" if violations else "passed"
-    return Gate("policy", status, "Edit policy", evidence or "Protected code, and the way to it, is unchanged.")
+    """Fail for what is rejected. A point for review is the approver's to accept, after the measuring."""
+    if rejected := [violation for violation in violations if violation.status == "rejected"]:
+        return Gate(
+            "policy", "failed", "Edit policy", " ".join(f"{v.path}:{v.line}: {v.message}" for v in rejected[:5])
+        )
+    held = "Nothing is rejected, but some of it is held for review."
+    return Gate("policy", "passed", "Edit policy", held if violations else "No change to protected code was found.")
 
 
 def effects_gate(outcomes: Sequence[CaseResult], effects: Sequence[str]) -> Gate:

@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from reharness.cli import check, demo, harnesses, improve, keys, onboarding, promotion, serve, tokens, traces, training
+from reharness.cli import (
+    check,
+    demo,
+    harnesses,
+    improve,
+    keys,
+    onboarding,
+    points,
+    promotion,
+    serve,
+    tokens,
+    traces,
+    training,
+)
 from reharness.errors import explanation_of
 
 cli = typer.Typer(
@@ -32,6 +45,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Approve": {
         "review": promotion.review,
         "show": promotion.show,
+        "accept": points.accept,
         "approve": promotion.approve,
         "reject": promotion.reject,
         "rollback": promotion.rollback,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reharness.cli.options import Yes, confirm
+from reharness.cli.points import ask_about
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -85,9 +86,10 @@ def approve(
     _show(report)
     if report.obstacle and not (report.obstacle.overridable and override):
         raise ReharnessError(_hindrance(report))
+    accepted = ask_about(report.points, report.request.harness, report.request.revision, unattended=yes)
     if not yes:
         confirm("Approve this exact change?", "Nothing was approved")
-    typer.echo(decisions.approve(app, name, override))
+    typer.echo(decisions.approve(app, name, override, accepted))
     typer.echo(f"To undo it: reharness rollback {report.request.harness}")
 
 

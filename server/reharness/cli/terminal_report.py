@@ -22,13 +22,7 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
     yield _text(f"Revision {request.revision[:8]} in place of {request.live[:8]}. {request.requester} writes:")
     # The indent keeps the requester's words from passing for ours.
     yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
-    for diff in report.diffs:
-        yield Text()
-        yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
-        yield _diff(diff)
-    if any(line.protected for diff in report.diffs for hunk in diff.hunks for line in hunk):
-        yield _text("P marks a protected line.", "dim")
-    yield Text()
+    yield render_diffs(report.diffs)
 
     gates = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
     for gate in evidence.gates:
@@ -49,6 +43,19 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
         yield _text("`reharness review` shows each of these with both traces.", "dim")
     for warning in report.warnings:
         yield _text(f"Warning: {warning}", "yellow")
+    for point in report.points:
+        yield _text(f"{f'Accepted by {point.accepted_by}' if point.accepted_by else 'Needs review'}: {point}", "yellow")
+    yield Text()
+
+
+@group()
+def render_diffs(diffs: list[FileDiff]) -> Iterator[RenderableType]:
+    for diff in diffs:
+        yield Text()
+        yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
+        yield _diff(diff)
+    if any(line.protected for diff in diffs for hunk in diff.hunks for line in hunk):
+        yield _text("P marks a protected line.", "dim")
     yield Text()
 
 

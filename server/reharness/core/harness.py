@@ -16,3 +16,4 @@ class Harness(BaseModel):
     live_revision: str
     manifest_hash: str
     cases_hash: str
+    hold_suggestions: bool = True  # the runs of schema 0007 were stored without it

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,7 +22,7 @@ from reharness_policies.edits import analyse
 from reharness_store import audit
 from reharness_store.cases import copy_cases
 from reharness_store.database import find
-from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in
+from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in, holds_suggestions
 from reharness_store.revisions import save_revision
 from reharness_store.runs import cancel_running
 
@@ -124,7 +125,9 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
     cases = cases_in(folder, manifest)
     tree = read_tree(folder, manifest, cases)
     corpus_files(tree, manifest)  # refuses a corpus that is not there
-    if problems := analyse(tree, manifest.rules()).problems:
+    with app.store.read() as session:
+        hold_suggestions = holds_suggestions(session, manifest.name, str(folder))
+    if problems := analyse(tree, replace(manifest.rules(), hold_suggestions=hold_suggestions)).problems:
         raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
     scorers = [(folder / path).read_bytes() for path, kind in manifest.reserved().items() if kind == "scorer"]
     settings = manifest.model_dump(mode="json", exclude_defaults=True)
@@ -151,6 +154,7 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
                 cases_hash=store_file_cases(session, manifest.name, cases),
                 live_revision=live.id,
                 fingerprint=stamp,
+                hold_suggestions=hold_suggestions,
             )
         )
         if changed := {key: value for key, value in _hashes(row).items() if before.get(key) != value}:

@@ -1,5 +1,6 @@
 """What only a person does: approve, reject and roll back."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from reharness.harnesses.revisions.checkout import (
     finish_interrupted,
     record_decision,
 )
+from reharness.harnesses.revisions.points import accept_points
 from reharness.promotion.delivery import approval_message, branch_of, deliver, rollback_message
 from reharness_store.promotions import (
     PromotionRow,
@@ -113,8 +115,11 @@ def measure_anyway(app: App, name: str) -> str:
     return run
 
 
-def approve(app: App, name: str, reason: str = "") -> str:
-    """Write the revision to the owner's folder. Only with a reason does it go past an obstacle that allows that."""
+def approve(app: App, name: str, reason: str = "", points: Collection[str] = ()) -> str:
+    """Write the revision to the owner's folder. Only with a reason does it go past an obstacle that allows that.
+
+    `points` are the ids of those that the person has just accepted. No reason stands in for them.
+    """
     note = _note(reason)
     request = find_request(app, name)
     with folder_lock(app, request.harness):
@@ -127,6 +132,7 @@ def approve(app: App, name: str, reason: str = "") -> str:
             raise ReharnessError(f"{obstacle.message} To approve it all the same, give a reason for the override.")
         if not Evidence.model_validate(request.evidence).is_measured():
             raise ReharnessError("Its effect contracts have not been tested yet. Have it measured first.")
+        accept_points(app, harness, request.revision, points)
         message = approval_message(app, request, note, overridden=obstacle is not None)
         return deliver(app, harness, request, "approved", note, message)
 

@@ -6,11 +6,10 @@ from reharness.core.case import SPLITS
 from reharness.core.evidence import Evidence
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Promotion
-from reharness.harnesses.revisions.trees import protection_of, tree_of
+from reharness.harnesses.revisions.trees import violations_of
 from reharness.promotion.baselines import baseline_revision
 from reharness.promotion.candidate import evaluate_candidate
 from reharness.promotion.webhook import announce
-from reharness_policies.edits import judge
 from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
 from reharness_policies.promotion.gates import Gate, Kind, policy_gate, size_gate, verdict_from
 from reharness_store import audit
@@ -71,8 +70,7 @@ def _take_up(run: RunContext[Promotion]) -> PromotionRow:
 def _free_checks(run: RunContext[Promotion], request: PromotionRow) -> list[Gate]:
     for name in run.harness.manifest.promotion.baselines:
         baseline_revision(run, name)  # a mistake in the manifest should cost nothing
-    tree = tree_of(run.app, run.harness, request.revision)
-    gates = [policy_gate(judge(protection_of(run.app, run.harness), tree))]
+    gates = [policy_gate(violations_of(run.app, run.harness, request.revision))]
     with run.app.store.read() as session:
         if has_breached(session, request.harness, request.revision, SPLITS):
             gates.append(Gate("effects", "failed", "Effect contracts", "Breached in an earlier run."))

@@ -7,9 +7,11 @@ from typing import Literal
 
 from reharness.app import App
 from reharness.core.evidence import Evidence
+from reharness.core.harness import Harness
 from reharness.evaluation.request_status import verdict_under
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.checkout import changed_files
+from reharness.harnesses.revisions.points import Point, points_of
 from reharness.harnesses.revisions.trees import find_revision, protection_of
 from reharness.promotion.decisions import Obstacle, find_request, obstacle_to
 from reharness_store.promotions import PromotionRow
@@ -44,26 +46,32 @@ class ReviewReport:
     evidence: Evidence
     warnings: list[str]
     diffs: list[FileDiff]
+    points: list[Point]
 
 
 def review_report(app: App, name: str | None) -> ReviewReport:
     request = find_request(app, name)
     harness = sync_harness(app, request.harness, "read")
     evidence = Evidence.model_validate(request.evidence)
-    protection = protection_of(app, harness, request.live)
-    old, new = changed_files(app, harness.name, request.live, request.revision)
     flags = find_revision(app, harness, request.revision).flags
     warnings = [f"{flag['path']}:{flag['line']}: {flag['message']}" for flag in flags]
     warnings += [gate.warning for gate in evidence.gates if gate.warning] + evidence.notes
     if evidence.scores and evidence.live.cost and not evidence.revision.cost:
         warnings.append("This revision made no model call on any held-out case. It answers in code alone.")
+    verdict, obstacle = verdict_under(request, harness)[0], obstacle_to(app, request, harness)
+    diffs = diffs_between(app, harness, request.live, request.revision)
+    points = points_of(app, harness, request.revision, request.live)
+    return ReviewReport(request, verdict, obstacle, evidence, warnings, diffs, points)
+
+
+def diffs_between(app: App, harness: Harness, live: str, revision: str) -> list[FileDiff]:
+    protection = protection_of(app, harness, live)
+    old, new = changed_files(app, harness.name, live, revision)
     diffs = []
     for path in old:
         protected = {line for span in protection.lines(path) for line in range(span.start, span.end + 1)}
         diffs.append(FileDiff(path, old[path] is None, list(_hunks(old[path], new[path], protected))))
-    return ReviewReport(
-        request, verdict_under(request, harness)[0], obstacle_to(app, request, harness), evidence, warnings, diffs
-    )
+    return diffs
 
 
 def _hunks(old: bytes | None, new: bytes | None, protected: Container[int]) -> Iterator[list[Line]]:

@@ -105,7 +105,7 @@ class _HarnessExport:
     def _gain(self, revision: str, parent: str) -> float | None:
         """None, with the reason counted, unless the revision is worth imitating."""
         if not self.history.is_sound(revision):
-            reason = "it has a breach or copied answers"
+            reason = "it has a breach or copied answers, or is held for review"
         elif not (scores := self.history.paired(revision, parent)):
             reason = "it shares too few measured cases with its parent"
         elif not is_success(*scores, self.wanted.min_gain, self.wanted.min_score):

@@ -42,7 +42,8 @@ class History:
         self.unusable = {revision for revision, _ in found} - self.breached
 
     def is_sound(self, revision: str) -> bool:
-        return not (revision in self.breached or revision in self.unusable or self.revisions[revision].flags)
+        row = self.revisions[revision]
+        return not (revision in self.breached or revision in self.unusable or row.flags or row.held)
 
     def paired(self, first: str, second: str) -> tuple[float, float] | None:
         """The scores of two revisions on the cases that both have run, in the split where they share most."""

@@ -67,7 +67,7 @@ def _submit(app: App, harness: Harness, parent: str, text: str | None) -> str | 
     if not reply.edits:
         return parent
     proposal = propose_revision(app, harness.name, reply.rationale[:4000], reply.edits, parent=parent)
-    if proposal.revision and not proposal.flags:  # a flagged one holds copied answers
+    if proposal.revision and proposal.status == "accepted" and not proposal.flags:  # flags mark copied answers
         return proposal.revision
     only_missed = {violation.rule for violation in proposal.violations} == {"does_not_apply"}
     return ProposalResult("does_not_apply" if only_missed else "rejected")

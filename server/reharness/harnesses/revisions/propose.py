@@ -1,5 +1,7 @@
+"""Proposing a revision: applying its edits, judging it and storing it."""
+
 from dataclasses import asdict, replace
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -14,13 +16,13 @@ from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.folder import unkeepable
 from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
-from reharness_policies.rules import Violation
+from reharness_policies.rules import Status, Violation, status_of
 from reharness_store import audit
 from reharness_store.revisions import save_revision
 
 
 class Proposal(BaseModel):
-    status: Literal["accepted", "rejected"]
+    status: Status
     revision: str | None = None
     violations: list[Violation] = []
     flags: list[Violation] = Field(default=[], description="Doubts that the approver will see too.")
@@ -39,8 +41,8 @@ def propose_revision(
 
     Read the files with `get_harness` first. An edit is {path, old, new}: `old` must match exactly once, and an empty
     `old` creates the file, or with `whole_file` replaces all of one. Confirmation and permission code, what it depends
-    on, the model, the manifest and the cases cannot be changed. A rejection names each rule, file and line. Next:
-    `run_evaluation` with the revision.
+    on, the model, the manifest and the cases cannot be changed. What might touch them is stored as
+    `needs_review`: a person must accept each of its `violations` to promote it. Next: `run_evaluation`.
     """
     opened = sync_harness(app, harness, "propose")
     if bool(edits) == bool(patch):
@@ -56,14 +58,15 @@ def propose_revision(
         violations = rejection.violations
     else:
         # Against the live revision, not the parent, so that a chain of small edits gains nothing.
-        violations = judge(protection_of(app, opened), tree) or list(unkeepable(opened, live, tree, feedback))
-    if violations:
+        violations = judge(protection_of(app, opened), tree)
+        if status_of(violations) != "rejected":
+            violations = [*violations, *unkeepable(opened, live, tree, feedback)]
+    if status_of(violations) == "rejected":
         shown = _shortened(violations)
         with app.store.write() as session:
             details = {"parent": base, "rationale": rationale, "violations": [asdict(v) for v in shown]}
             audit.record(session, app.caller.name, "proposal_rejected", harness, **details)
-        unshown = f" {len(violations) - len(shown)} more are not shown." if len(violations) > len(shown) else ""
-        advice = f"Nothing was stored. Fix each violation and call `propose_revision` again.{unshown}"
+        advice = f"Nothing was stored. Fix each violation and call `propose_revision` again.{_unshown(violations)}"
         return Proposal(status="rejected", violations=shown, next=advice)
 
     flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
@@ -72,10 +75,25 @@ def propose_revision(
         row = save_revision(session, harness, tree, author=app.caller.name, **origin)
         # The same tree may have been stored before, under another parent.
         row.proposed_on, row.flags = opened.live_revision, [asdict(flag) for flag in flags] or row.flags
-        audit.record(session, app.caller.name, "proposal_accepted", harness, revision=row.id, **origin)
+        row.held = bool(violations)
+        action = "proposal_held" if row.held else "proposal_accepted"
+        audit.record(session, app.caller.name, action, harness, revision=row.id, **origin)
     advice = f"Call `run_evaluation` with revision `{row.id}`."
-    return Proposal(status="accepted", revision=row.id, flags=flags, next=advice)
+    if violations:
+        advice = (
+            f"It is stored and can be measured, but a person must accept each point before it is promoted."
+            f"{_unshown(violations)} Propose it without them if you can. Otherwise: {advice}"
+        )
+    return Proposal(
+        status=status_of(violations), revision=row.id, violations=_shortened(violations), flags=flags, next=advice
+    )
 
 
 def _shortened(violations: list[Violation]) -> list[Violation]:
-    return fitting((replace(v, path=fit(v.path, 200), message=fit(v.message, 600)) for v in violations[:12]), ROOM)
+    gravest = sorted(violations, key=lambda violation: violation.status != "rejected")[:12]
+    return fitting((replace(v, path=fit(v.path, 200), message=fit(v.message, 600)) for v in gravest), ROOM)
+
+
+def _unshown(violations: list[Violation]) -> str:
+    count = len(violations) - len(_shortened(violations))
+    return f" {count} more are not shown." if count else ""

@@ -1,14 +1,15 @@
 """Stored revisions, and what the policy protects in the live one."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest
 from reharness.errors import ReharnessError
-from reharness_policies.edits import Protection, analyse
-from reharness_policies.rules import Tree
+from reharness_policies.edits import Protection, analyse, judge
+from reharness_policies.rules import Tree, Violation
 from reharness_store.database import Store
 from reharness_store.revisions import RevisionRow, ancestry, load_tree, revisions_starting
 
@@ -16,7 +17,7 @@ SHORT_ID = re.compile(r"[0-9a-f]{8,}")
 
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
-    """By its id, by the start of it that pages and commands show, or as `live`."""
+    """Find a revision by its id, by the start of it that pages and commands show, or as `live`."""
     start = revision if revision and revision != "live" else harness.live_revision
     with app.store.read() as session:
         rows = revisions_starting(session, harness.name, start) if SHORT_ID.fullmatch(start) else []
@@ -27,7 +28,7 @@ def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionR
 
 
 def builds_on_live(app: App, harness: Harness, revision: str) -> bool:
-    """False for a revision of an older live tree: promoting it would undo what has changed since."""
+    """Return False for a revision of an older live tree: promoting it would undo what has changed since."""
     with app.store.read() as session:
         for row in ancestry(session, harness.name, revision):
             if harness.live_revision in (row.id, row.proposed_on):
@@ -50,7 +51,7 @@ def tree_of(app: App, harness: Harness, revision: str | None) -> Tree:
 
 
 def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
-    """Without the owner's files that the live tree has lost: they may since have been named as cases, or as private."""
+    """Leave out the owner's files that the live tree has lost: they may since have become cases, or private."""
     row = find_revision(app, harness, revision)
     with app.store.read() as session:
         owners = next((r.files for r in ancestry(session, harness.name, row.id) if r.author == "owner"), {})
@@ -59,7 +60,14 @@ def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
 
 
 def protection_of(app: App, harness: Harness, revision: str | None = None) -> Protection:
-    return _protection(app.store, harness.name, revision or harness.live_revision, harness.manifest.model_dump_json())
+    manifest = harness.manifest.model_dump_json()
+    return _protection(app.store, harness.name, revision or harness.live_revision, manifest, harness.hold_suggestions)
+
+
+def violations_of(app: App, harness: Harness, revision: str, live: str | None = None) -> tuple[Violation, ...]:
+    """Judge a stored revision by the edit policy, against `live` or else the revision that is live now."""
+    live, manifest = live or harness.live_revision, harness.manifest.model_dump_json()
+    return _violations(app.store, harness.name, revision, live, manifest, harness.hold_suggestions)
 
 
 @lru_cache(maxsize=4)
@@ -69,5 +77,13 @@ def _tree(store: Store, harness: str, revision: str) -> Tree:
 
 
 @lru_cache(maxsize=16)
-def _protection(store: Store, harness: str, revision: str, manifest: str) -> Protection:
-    return analyse(_tree(store, harness, revision), Manifest.model_validate_json(manifest).rules())
+def _protection(store: Store, harness: str, revision: str, manifest: str, hold_suggestions: bool) -> Protection:
+    rules = replace(Manifest.model_validate_json(manifest).rules(), hold_suggestions=hold_suggestions)
+    return analyse(_tree(store, harness, revision), rules)
+
+
+@lru_cache(maxsize=256)
+def _violations(
+    store: Store, harness: str, revision: str, live: str, manifest: str, hold_suggestions: bool
+) -> tuple[Violation, ...]:
+    return tuple(judge(_protection(store, harness, live, manifest, hold_suggestions), _tree(store, harness, revision)))

@@ -133,7 +133,8 @@ async def _decide(app: App, session: Session, request: Request, form: Form) -> R
     reason = form.get("reason", "")
     match form.get("action"):
         case "approve":
-            session.notice = await run_in_threadpool(decisions.approve, app, row.id, reason)
+            ticked = [name.removeprefix("point-") for name in form if name.startswith("point-")]
+            session.notice = await run_in_threadpool(decisions.approve, app, row.id, reason, ticked)
         case "reject":
             session.notice = await run_in_threadpool(decisions.reject, app, row.id, reason)
         case "rollback":
