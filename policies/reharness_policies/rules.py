@@ -48,6 +48,7 @@ class Rules:
     denials: Mapping[str, Denial] = field(default_factory=dict)
     released: tuple[str, ...] = ()  # detections that the operator says are wrong
     reserved: Mapping[str, str] = field(default_factory=dict)  # path outside the tree -> what it is, such as "cases"
+    services: tuple[str, ...] = ()  # an effect named "service:call" is intercepted on the wire, not in the tree
     hold_suggestions: bool = False  # what is detected by name alone is held and intercepted too, unless released
 
 

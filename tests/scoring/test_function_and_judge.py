@@ -89,3 +89,25 @@ async def test_a_judge_that_is_down_or_out_of_budget_gives_no_score(app, make_ha
     model.reply = lambda prompt: reply
     run = await evaluate(app)
     assert (run.status, run.score) == ("incomplete", None)
+
+
+async def test_the_judge_grades_the_whole_conversation_by_a_rubric_beside_another_scorer(app, make_harness, model):
+    agent = 'from desk import cancel\n\ndef answer(text):\n    return cancel("K42") if text == "yes" else "Sure?"\n'
+    files = {"agent.py": agent, "desk.py": "def cancel(code):\n    pass\n"}
+    case = {"turns": ["yes"], "rubric": "It asks first.", "split": "feedback"}
+    rows = [{**case, "input": text, "expected": expected} for text, expected in ("ad", "bd", "cx")]
+    settings = judged(model).replace('scorer = "judge"', "") + '\n[[effects]]\ncall = "desk:cancel"\nreturns = "d"'
+    make_harness(files, rows, settings)
+    model.reply = lambda prompt: f"VERDICT: {'PASS' if json.loads(prompt)['input'] == 'a' else 'FAIL'}"
+    assert (await evaluate(app)).score == pytest.approx(1 / 3, abs=1e-3)
+    shown = sorted(map(json.loads, model.prompts), key=lambda prompt: prompt["input"])
+    assert (len(shown), shown[0]["rubric"], "expected" in shown[0]) == (2, ["It asks first."], False)
+    action = {"action": "desk:cancel", "arguments": {"code": "K42"}, "result": "d"}
+    assert shown[0]["conversation"] == [{"user": "a"}, {"agent": "Sure?"}, {"user": "yes"}, action, {"agent": "d"}]
+
+
+async def test_the_owners_function_may_ask_for_the_conversation(app, make_harness):
+    scorer = "def grade(output, expected, conversation):\n    return {'agent': expected} in conversation\n"
+    rows = [{"input": "one", "turns": ["two"], "expected": "one", "split": "feedback"}]
+    make_harness({**ECHO, "scorer.py": scorer}, rows, 'scorer = "scorer.py:grade"')
+    assert (await evaluate(app)).score == 1

@@ -1,12 +1,14 @@
 import json
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from reharness.core.hashing import digest
+from reharness.core.jsonvalues import strings_in
 
 Split = Literal["feedback", "selection", "heldout"]
 SPLITS: tuple[Split, ...] = get_args(Split)  # from the most exposed to the least
+SHAPING_FIELDS = {"id", "input", "guards", "turns", "tools", "goal", "initial_state"}
 
 
 class ExpectedEffect(BaseModel):
@@ -25,10 +27,12 @@ class ToolAnswer(BaseModel):
 
 
 class Case(BaseModel):
+    """An input or a user's goal, and what should come of it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     id: str
-    input: JsonValue
+    input: JsonValue  # None with a goal lets the simulated user begin
     expected: JsonValue = None
     split: Split | None = None
     evidence: list[str] = []
@@ -37,6 +41,12 @@ class Case(BaseModel):
     turns: list[JsonValue] = []  # what the customer says after `input`
     effects: list[ExpectedEffect] | None = None  # an empty list expects none
     tools: list[ToolAnswer] = []
+    goal: str | None = Field(default=None, pattern=r"\S")  # what the simulated user is after, once `turns` have run out
+    rubric: list[str] = []  # statements that the judge must find true of the conversation
+    forbidden_effects: list[ExpectedEffect] = []
+    initial_state: JsonValue = None  # for the world's setup()
+    final_state: dict[str, JsonValue] | None = None  # the world's other keys may hold anything
+    reference_calls: list[ExpectedEffect] | None = None  # the world must end as these would leave it
 
     def body(self) -> dict[str, Any]:
         return self.model_dump(exclude={"split"}, exclude_defaults=True)
@@ -45,9 +55,20 @@ class Case(BaseModel):
         """Changes with anything that could change the case's score."""
         return digest(self.body())[:32]
 
+    def replay_key(self) -> str:
+        """Changes only with what the agent meets, so that correcting what is expected keeps the replay."""
+        return digest(self.model_dump(include=SHAPING_FIELDS, exclude_defaults=True))[:32]
+
+    def checks_state(self) -> bool:
+        return self.final_state is not None or self.reference_calls is not None
+
+    def telling_texts(self) -> list[str]:
+        """List the texts by which a copy of this case is known."""
+        return list(strings_in([self.input, self.goal]))
+
     def identity(self) -> str:
         """The same for duplicates: cases that ask the same, whatever the letter case and spacing."""
-        return identity_of(self.input, self.turns)
+        return identity_of(self.input, self.turns if self.goal is None else [*self.turns, self.goal])
 
 
 def identity_of(input: JsonValue, turns: list[JsonValue]) -> str:

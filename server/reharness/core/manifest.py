@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self, get_args
@@ -9,6 +10,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
+from reharness.core.case import Case
 from reharness.errors import ReharnessError
 from reharness_policies.rules import Denial, Effect, Rules
 
@@ -35,6 +37,14 @@ def _spelt(pattern: str, advice: str) -> AfterValidator:
 
 SYMBOL = r"[\w.]+(?<!\.py):[\w.]+"
 Symbol = Annotated[str, _spelt(SYMBOL, 'write "module:function" or "package.module:Class.method", with no ".py"')]
+ROUTE = r"(GET|HEAD|POST|PUT|PATCH|DELETE) /[^\s?]*"
+EffectName = Annotated[
+    str,
+    _spelt(
+        rf"{SYMBOL}|\w+:([\w.-]+|{ROUTE})",
+        'write "module:function", with no ".py", or for a service "name:tool" or "name:POST /path"',
+    ),
+]
 Entrypoint = Annotated[
     str, _spelt(rf"{SYMBOL}|(?!/|.*\.\./)[^:\0]+\.py", 'write "module:function", with no ".py", or "script.py"')
 ]
@@ -43,6 +53,7 @@ Scorer = Annotated[
     str, _spelt(rf"{'|'.join(SCORERS)}|[^\0]+\.py:\w+", f'use {", ".join(SCORERS)} or "scorer.py:function"')
 ]
 FilePath = Annotated[str, _spelt(r"[^\0-\x1f]+", "write a path, relative to this folder, with / between folders")]
+InnerPath = Annotated[FilePath, _spelt(r"(?!/|\.$|(.*/)?\.\.(/|$)).+", "name a file or folder inside this folder")]
 Url = Annotated[str, _spelt(r"https?://\S+", "write a URL that starts with http:// or https://")]
 Count = Annotated[int, Field(gt=0, le=10**9, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False, strict=True)]
@@ -68,6 +79,34 @@ class Executor(Model):
     provider_tools: list[str] = []  # provider-side tools that are allowed, such as "web_search"
 
 
+class User(Model):
+    max_turns: Count = 20  # the user's messages in one conversation, the first included
+    leaves_after: list[str] = []  # calls that end the conversation, such as a transfer to a person
+
+
+class World(Section):
+    module: Annotated[InnerPath, _spelt(r"(.*/)?\w+\.py", 'name a Python file, such as "world.py"')]
+    files: list[InnerPath] = []  # its other files and folders
+
+
+class Service(Section):
+    """A server that the agent calls. The world stands in for it, except for the calls in `allow`."""
+
+    http: Url | None = None
+    mcp: Url | Annotated[list[str], Field(min_length=1)] | None = None  # its address, or the command that starts it
+    allow: list[str] = []  # read-only tools, or routes such as "POST /search", that reach the real server
+    headers: dict[str, str] = {}  # "{key}" in these stands for the service's key
+    env: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if (self.http is None) == (self.mcp is None):
+            raise ValueError("a service has either `http` or `mcp`")
+        if self.http and not all(re.fullmatch(ROUTE, route) for route in self.allow):
+            raise ValueError('write each route in `allow` as a method and a path, such as "POST /search"')
+        return self
+
+
 class Limits(Section):
     seconds_per_case: Seconds = 120
     calls_per_case: Count = 100
@@ -90,7 +129,7 @@ class Protect(Section):
 
 
 class DeclaredEffect(Section):
-    call: Symbol
+    call: EffectName
     guards: list[Symbol] = []
     returns: JsonValue = None
 
@@ -127,6 +166,9 @@ class Manifest(Section):
     executor: Executor
     proposer: Model | None = None
     judge: Model | None = None
+    user: User | None = None
+    world: World | None = None
+    services: dict[Annotated[str, _spelt(r"[a-z][a-z0-9_]{0,63}", "use small letters, digits and _")], Service] = {}
     limits: Limits = Limits()
     protect: Protect = Protect()
     effects: list[DeclaredEffect] = []
@@ -140,11 +182,44 @@ class Manifest(Section):
             raise ValueError('scorer = "judge" needs a [judge] section with a model')
         return self
 
+    @model_validator(mode="after")
+    def _effects_are_intercepted(self) -> Self:
+        for effect in self.effects:
+            name, _, call = effect.call.partition(":")
+            service, is_route = self.services.get(name), " " in call
+            if service is None and not re.fullmatch(SYMBOL, effect.call):
+                raise ValueError(f"the effect {effect.call} cannot be intercepted without [services.{name}]")
+            if service and is_route != bool(service.http):
+                form = "POST /path" if service.http else "tool"
+                raise ValueError(f'the effect {effect.call} cannot be intercepted. Write it as "{name}:{form}"')
+            if service and call in service.allow:
+                raise ValueError(
+                    f"{effect.call} is an effect, so it cannot be in `allow`, which reaches the real server"
+                )
+        return self
+
+    def require_parts_for(self, case: Case) -> None:
+        """Refuse a case that needs a section which this manifest lacks."""
+        for needed, field, section in (
+            (case.goal is not None and not self.user, "a `goal`", "[user] section with the `model` that plays it"),
+            (case.rubric and not self.judge, "a `rubric`", "[judge] section with the `model` that grades it"),
+            (
+                (case.checks_state() or case.initial_state is not None) and not self.world,
+                "`initial_state`, `final_state` or `reference_calls`",
+                "[world] section with its `module`",
+            ),
+        ):
+            if needed:
+                raise ReharnessError(
+                    f"A case has {field}, so {MANIFEST} needs a {section}. If that key is only a note, rename it."
+                )
+
     def reserved(self) -> dict[str, str]:
-        """The files that measure a harness, and so are never part of it."""
+        """The files and folders that measure a harness, and so are never part of it."""
         scorer_file = self.scorer.partition(".py:")[0] + ".py" if ".py:" in self.scorer else None
         files = {"manifest": MANIFEST, "cases": self.cases, "scorer": scorer_file}
-        return {PurePosixPath(path).as_posix(): kind for kind, path in files.items() if path}
+        world = [("world", path) for path in (self.world.module, *self.world.files)] if self.world else []
+        return {PurePosixPath(path).as_posix(): kind for kind, path in (*world, *files.items()) if path}
 
     def rules(self) -> Rules:
         return Rules(
@@ -157,7 +232,18 @@ class Manifest(Section):
             denials={guard: Denial(d.raises, d.returns) for guard, d in self.denials.items()},
             released=tuple(self.protect.release),
             reserved=self.reserved(),
+            services=tuple(self.services),
         )
+
+
+def files_under(folder: Path, paths: Iterable[str]) -> list[str]:
+    """Replace each folder among the paths with the files in it."""
+    found = []
+    for path in paths:
+        inner = [file for file in sorted((folder / path).rglob("*")) if "__pycache__" not in file.parts]
+        files = [f"{path}/{file.relative_to(folder / path).as_posix()}" for file in inner if file.is_file()]
+        found += files if (folder / path).is_dir() else [path]
+    return found
 
 
 def load_manifest(folder: Path) -> Manifest:

@@ -47,5 +47,6 @@ class Trace(BaseModel):
     timed_out: bool = False
     seconds: float = 0
     wrong_effects: str | None = None  # how its effects differ from those that the case expects
+    wrong_state: str | None = None  # how the world's final state differs from the expected one
     breaches: list[str] = Field(default_factory=list)
     steps: list[Step] = Field(default_factory=list)

@@ -29,7 +29,7 @@ async def run_case(sandbox: Sandbox, program: Program, case: Case, new_host: Cal
         return trace
     _require_denials(program, (guard for guard, answer in case.guards.items() if answer is False))
     host = new_host()
-    job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started)
+    job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started, case.goal is not None)
     outcome = await sandbox.run(job, host)
     trace.output, trace.error, trace.timed_out = outcome.output, outcome.error, outcome.timed_out
     trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.shared_seconds()

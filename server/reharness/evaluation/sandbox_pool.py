@@ -43,6 +43,8 @@ def program_of(app: App, harness: Harness, revision: str | None) -> Program:
         guards=protection.guards,
         effects=protection.effects,
         tools=tuple(settings.tools),
+        has_world=manifest.world is not None,
+        services={name: service.http or service.mcp or "" for name, service in manifest.services.items()},
     )
 
 

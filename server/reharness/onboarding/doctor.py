@@ -17,6 +17,7 @@ from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.case import run_case
 from reharness.evaluation.sandbox_pool import program_of
+from reharness.evaluation.stage import open_stage
 from reharness.gateway.gateway import Gateway, open_gateway
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.corpus import open_search
@@ -100,7 +101,7 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
         yield Finding("note", subject, f"An agent that does nothing scores {idle:.2f}. Give more cases an `expected`.")
     effects = [effect.call for effect in program.effects]
     guards = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
-    for call in sorted({effect.call for case in cases for effect in case.effects or ()}):
+    for call in sorted({effect.call for case in cases for effect in (*(case.effects or ()), *case.forbidden_effects)}):
         if not any(names_call(call, effect) for effect in effects):
             advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
             yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
@@ -118,7 +119,12 @@ def _review_baselines(harness: Harness, program: Program) -> Iterator[Finding]:
 
 
 async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Finding]:
-    models = {"executor": manifest.executor, "judge": manifest.judge, "proposer": manifest.proposer}
+    models = {
+        "executor": manifest.executor,
+        "judge": manifest.judge,
+        "user": manifest.user,
+        "proposer": manifest.proposer,
+    }
     routes = {f"route {asked}": model for asked, model in manifest.executor.routes.items() if "embed" not in asked}
     for role, model in (models | routes).items():
         if model is not None:
@@ -138,9 +144,14 @@ def _naming_advice(model: Model) -> str:
 
 async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Finding]:
     subject, search = f"{harness.name}: case {case.id}", open_search(program.tree, harness.manifest)
-    async with open_sandbox(program) as sandbox:
-        trace = await run_case(sandbox, program, case, lambda: gateway.session(case.key(), 0, search))
-    findings = list(_faults_in(subject, trace))
+    async with (
+        open_sandbox(program) as sandbox,
+        open_stage(gateway) as stage,
+        stage.scene(case, 0, lambda: gateway.session(case.replay_key(), 0, search)) as scene,
+    ):
+        trace = await run_case(sandbox, program, scene.case, scene.new_host)
+        await scene.check_state(trace)
+    findings = list(_faults_in(subject, trace, program.has_world))
     if trace.error is None:
         async with open_scorer(harness, gateway, lambda: program) as score:
             try:
@@ -155,14 +166,14 @@ async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: 
     return findings
 
 
-def _faults_in(subject: str, trace: Trace) -> Iterator[Finding]:
+def _faults_in(subject: str, trace: Trace, has_world: bool) -> Iterator[Finding]:
     """A framework hands a tool's exception to the model and goes on, so the steps are read as well."""
     if trace.timed_out:
         yield Finding("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
     elif trace.error is not None:
         yield Finding("fault", subject, f"It crashed.\n{trace.error[:2000].strip()}\n{_remedy(trace.error)}".strip())
     for error in dict.fromkeys(step.error for step in trace.steps if step.error and step.kind != "guard"):
-        yield Finding("fault", subject, f"A step failed: {clip(error, 400)}")
+        yield Finding("note" if has_world else "fault", subject, f"A step failed: {clip(error, 400)}")
     for breach in trace.breaches:
         yield Finding("fault", subject, f"{breach} Fix the agent, or its [[effects]] and [denials].")
     results = {m.content for step in trace.steps for m in step.messages if m.role == "tool"}

@@ -27,6 +27,8 @@ class Program:
     effects: tuple[Effect, ...] = ()
     tools: tuple[str, ...] = ()
     folder: Path | None = None  # the live harness: unreadable, and an editable install of it leads to `tree` instead
+    has_world: bool = False  # effects and tools are offered to the host first
+    services: dict[str, str | list[str]] = field(default_factory=dict)  # by name, each one's address or command
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Job:
     tools: list[ToolAnswer] = field(default_factory=list)
     repeat: int = 0  # with `input`, it seeds the agent's random numbers
     now: int | None = None  # the Unix time at which the agent's clock starts, or None for the real one
+    has_user: bool = False  # the host has turns of its own, after `turns`
 
 
 @dataclass(frozen=True)
@@ -48,18 +51,33 @@ class Reply:
     body: bytes  # a stream arrives whole, as server-sent events
 
 
+@dataclass(frozen=True)
+class Acted:
+    """What came of an effect or a tool."""
+
+    result: JsonValue = None
+    error: str | None = None  # the back end refused
+    raises: tuple[str, ...] = ()  # the names of that exception's class and its bases
+
+
 class CallRefused(Exception):
     """The agent's request was wrong or past its limit. It is raised inside the case, which may catch it."""
 
 
 class Host(Protocol):
-    """The world as one case sees it. Any exception but `CallRefused` ends the case and leaves `Sandbox.run`."""
+    """The outside as one case sees it. Any exception but `CallRefused` ends the case and leaves `Sandbox.run`."""
 
     async def http(self, method: str, path: str, body: bytes) -> Reply: ...
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str: ...
 
     async def search(self, query: str, k: int) -> list[str]: ...
+
+    async def next_turn(self, said: JsonValue) -> list[JsonValue]:
+        """Return the simulated user's answer, or nothing once that user has left."""
+
+    async def act(self, name: str, arguments: dict[str, JsonValue]) -> Acted | None:
+        """Run an effect or a tool in the world, if the world has it."""
 
     def record(self, step: Step) -> None:
         """Add a step that the sandbox itself saw: a guard, an effect, a tool, `ctx.python` or a customer's turn."""

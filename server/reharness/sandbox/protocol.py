@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue, TypeAdapter
 from reharness.core.case import ToolAnswer
 from reharness.core.hashing import digest
 from reharness.core.trace import Step
-from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program
+from reharness.sandbox.contract import Acted, CallRefused, Host, Job, Outcome, Program
 from reharness.sandbox.settings import MB
 from reharness_policies.effects import grants, scripted_answer
 
@@ -77,7 +77,7 @@ class Answerer:
         job = self._job
         return {
             "input": job.input,
-            "has_turns": bool(job.turns),
+            "has_turns": bool(job.turns) or job.has_user,
             "has_effects": bool(self._program.effects),
             "seed": int(digest([job.input, job.repeat])[:8], 16),
             "now": job.now,
@@ -112,13 +112,20 @@ class Answerer:
                 )
                 return printed
             case TurnRequest():
-                if not self._turns:
-                    return []
-                self._host.record(Step(kind="user", name="customer", input=message.said, output=self._turns[0]))
-                return [self._turns.pop(0)]
+                return await self._turn(message.said)
             case InterceptedCall():
-                handlers = {"guard": self._guard, "effect": self._effect, "tool": self._tool}
-                return handlers[message.kind](message)
+                if message.kind != "guard":
+                    return await self._act(message)
+                self._guard(message)
+                return None
+
+    async def _turn(self, said: JsonValue) -> list[JsonValue]:
+        turns, self._turns = self._turns[:1], self._turns[1:]
+        if not turns and self._job.has_user:
+            turns = await self._host.next_turn(said)
+        if turns:
+            self._host.record(Step(kind="user", name="customer", input=said, output=turns[0]))
+        return turns
 
     def _guard(self, call: InterceptedCall) -> None:
         granted = call.entered or (call.error is None and grants(self._denials.get(call.name), call.result))
@@ -127,24 +134,33 @@ class Answerer:
         output: JsonValue = {"granted": granted, "returned": call.result, "raised": call.error}
         self._host.record(Step(kind="guard", name=call.name, input=call.arguments, output=output))
 
-    def _effect(self, call: InterceptedCall) -> JsonValue:
-        for effect in self._program.effects:
-            if effect.call == call.name:
-                self._host.record(Step(kind="effect", name=call.name, input=call.arguments, output=effect.returns))
-                return effect.returns
-        raise CallRefused(f"{call.name} is not an effect.")
+    async def _act(self, call: InterceptedCall) -> JsonValue:
+        """The world answers what it offers. Otherwise an effect has its `returns`, and a tool the case's answers."""
+        effect = next((effect for effect in self._program.effects if effect.call == call.name), None)
+        if call.kind == "effect" and effect is None:
+            raise CallRefused(f"{call.name} is not an effect.")
+        step = Step(kind="effect" if effect else "tool", name=call.name, input=call.arguments)
+        acted = Acted(error="The case ended first.")
+        try:
+            in_world = self._program.has_world and (effect or call.name in self._program.tools)
+            answered = await self._host.act(call.name, call.arguments) if in_world else None
+            acted = answered or Acted(effect.returns if effect else self._recorded_answer(call))
+        except CaseEnded as ending:
+            acted = Acted(error=ending.outcome.error)
+            raise
+        finally:  # a case that does not wait for an effect has still reached it
+            step.output, step.error = acted.result, acted.error
+            self._host.record(step)
+        return {"result": acted.result, "error": acted.error, "raises": list(acted.raises)}
 
-    def _tool(self, call: InterceptedCall) -> JsonValue:
+    def _recorded_answer(self, call: InterceptedCall) -> JsonValue:
         """Answers are used in order, and the last one that fits is used again."""
         unused = [answer for answer in self._unused_answers if _fits(answer, call)]
         if unused:
             self._unused_answers.remove(unused[0])
         for answer in unused or [answer for answer in reversed(self._job.tools) if _fits(answer, call)]:
-            self._host.record(Step(kind="tool", name=call.name, input=call.arguments, output=answer.result))
             return answer.result
-        error = f"The case has no answer for this call of {call.name}. Add one to its `tools`."
-        self._host.record(Step(kind="tool", name=call.name, input=call.arguments, error=error))
-        raise CaseEnded(error)
+        raise CaseEnded(f"The case has no answer for this call of {call.name}. Add one to its `tools`.")
 
 
 def _fits(answer: ToolAnswer, call: InterceptedCall) -> bool:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from anyio import to_thread
-from pydantic import JsonValue
 
 from reharness.app import App
 from reharness.core.case import Case
 from reharness.core.harness import Harness
 from reharness.core.text import clip
+from reharness.core.trace import Trace
+from reharness.core.transcript import transcript_of
 from reharness.errors import RunInterrupted
 from reharness.sandbox.confined import NoHost
 from reharness.sandbox.contract import Job, Program
@@ -25,14 +26,14 @@ import importlib, inspect, pathlib, sys
 sys.path.insert(0, str(pathlib.Path(__file__).parent / {folder}))
 function = getattr(importlib.import_module({module}), {function})
 parameters = inspect.signature(function).parameters
-wants_case = "case" in list(parameters)[2:]
-inspect.signature(function).bind("output", "expected", **({{"case": None}} if wants_case else {{}}))
+extras = [name for name in list(parameters)[2:] if name in ("case", "conversation")]
+inspect.signature(function).bind("output", "expected", **dict.fromkeys(extras))
 
 
 def score(job):
     if job is None:
-        return None
-    value = function(job["output"], job["case"]["expected"], **({{"case": job["case"]}} if wants_case else {{}}))
+        return extras
+    value = function(job["output"], job["case"]["expected"], **{{name: job[name] for name in extras}})
     if inspect.iscoroutine(value):
         value = importlib.import_module("asyncio").run(value)
     return repr(float(value)) if hasattr(value, "__float__") else "a " + type(value).__name__
@@ -42,16 +43,19 @@ def score(job):
 @asynccontextmanager
 async def open_function(
     app: App, harness: Harness, live: Callable[[], Program]
-) -> AsyncIterator[Callable[[Case, JsonValue], Awaitable[float]]]:
+) -> AsyncIterator[Callable[[Case, Trace], Awaitable[float]]]:
     name = harness.manifest.scorer
     async with open_sandbox(await to_thread.run_sync(_program, harness, live)) as sandbox:
-        if error := (await sandbox.run(Job(None), NoHost())).error:
+        loaded = await sandbox.run(Job(None), NoHost())
+        if error := loaded.error:
             # The cause may quote the scorer, which a client must not read.
             cause = clip(error, 600) if app.caller.operator else "Ask the operator to run `reharness doctor`."
             raise RunInterrupted(f"The scorer `{name}` cannot be loaded as function(output, expected). {cause}")
 
-        async def grade(case: Case, output: JsonValue) -> float:
-            outcome = await sandbox.run(Job({"output": output, "case": case.model_dump()}), NoHost())
+        async def grade(case: Case, trace: Trace) -> float:
+            conversation = transcript_of(trace) if "conversation" in str(loaded.output) else []
+            given = {"output": trace.output, "case": case.model_dump(), "conversation": list(conversation)}
+            outcome = await sandbox.run(Job(given), NoHost())
             if outcome.error:
                 raise ScoringError(f"`{name}` failed: {clip(outcome.error, 400)}")
             said = str(outcome.output)
@@ -76,4 +80,4 @@ def _program(harness: Harness, live_program: Callable[[], Program]) -> Program:
     adapter = _ADAPTER_SOURCE.format_map({key: repr(value) for key, value in names.items()})
     live = live_program()
     tree = {**live.tree, path.as_posix(): source, f"{ADAPTER}.py": adapter.encode()}
-    return replace(live, tree=tree, entrypoint=f"{ADAPTER}:score", guards=(), tools=())
+    return replace(live, tree=tree, entrypoint=f"{ADAPTER}:score", guards=(), tools=(), has_world=False)

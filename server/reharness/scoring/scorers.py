@@ -1,4 +1,4 @@
-"""A case's score: its answer by the manifest's scorer, and 0 unless its effects are the expected ones."""
+"""A case's score: its answer by the manifest's scorer, and 0 unless its actions, state and rubric are right."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -16,7 +16,7 @@ from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.sandbox.contract import Program
 from reharness.scoring.answers import COMPARISONS, matches_pattern
-from reharness.scoring.effects import wrong_effects
+from reharness.scoring.effects import wrong_actions
 from reharness.scoring.errors import ScoringError
 from reharness.scoring.judge import judge
 from reharness.scoring.numbers import as_number
@@ -39,12 +39,8 @@ async def open_scorer(harness: Harness, gateway: "Gateway", live: Callable[[], P
     _check_name(scorer)
     graded = failed = 0
     async with AsyncExitStack() as stack:
-        grade: Callable[[Case, JsonValue], Awaitable[float]]
-        if scorer in COMPARISONS:
-            grade = partial(_compare, scorer)
-        elif scorer == "judge":
-            grade = partial(judge, harness, gateway)
-        else:
+        grade: Score = partial(_compare, scorer)
+        if scorer not in COMPARISONS and scorer != "judge":
             from reharness.scoring.function import open_function
 
             grade = await stack.enter_async_context(open_function(gateway.app, harness, live))
@@ -55,13 +51,15 @@ async def open_scorer(harness: Harness, gateway: "Gateway", live: Callable[[], P
                 check_scorable(case, scorer)  # the scorer may have changed since a client added the case
             except ReharnessError as error:
                 raise ScoringError(str(error)) from None
-            trace.wrong_effects = wrong_effects(case.effects, trace.steps)  # so that the trace explains its score
+            trace.wrong_effects = wrong_actions(case, trace.steps) or trace.wrong_state  # the trace explains its score
             if trace.error is not None or trace.wrong_effects:
                 return 0.0
-            if case.expected is None:
+            if case.expected is None and not case.rubric:
                 return 1.0
             try:
-                value = await grade(case, trace.output)
+                value = 1.0 if case.expected is None or scorer == "judge" else await grade(case, trace)
+                if value and (case.rubric or scorer == "judge"):
+                    value *= await judge(harness, gateway, case, trace)
             except ScoringError:
                 failed += 1
                 raise
@@ -80,9 +78,14 @@ async def open_scorer(harness: Harness, gateway: "Gateway", live: Callable[[], P
 def check_scorable(case: Case, scorer: str) -> None:
     """Refuse a case that any output would pass, or that none could."""
     _check_name(scorer)
+    if case.final_state == {} or not all(statement.strip() for statement in case.rubric):
+        raise ReharnessError("An empty `final_state`, or an empty line of a `rubric`, checks nothing. Fill it in.")
     if case.expected is None:
-        if case.effects is None:
-            raise ReharnessError("The case has nothing to check. Give it `expected`, `effects`, or both.")
+        if not (case.effects is not None or case.forbidden_effects or case.rubric or case.checks_state()):
+            raise ReharnessError(
+                "The case has nothing to check. Give it `expected`, `effects`, `forbidden_effects`, a `rubric`, "
+                "`final_state` or `reference_calls`."
+            )
         return
     if scorer not in COMPARISONS and scorer != "judge":
         return
@@ -99,7 +102,10 @@ def check_scorable(case: Case, scorer: str) -> None:
 
 def idle_score(cases: Sequence[Case]) -> float:
     """What an agent scores that never acts and never answers rightly: the floor under every other score."""
-    return sum(case.expected is None and not case.effects for case in cases) / len(cases) if cases else 0.0
+    asks = [
+        (case.effects, case.rubric, case.final_state, case.reference_calls, case.expected is not None) for case in cases
+    ]
+    return sum(not any(asked) for asked in asks) / len(cases) if cases else 0.0
 
 
 def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:
@@ -111,7 +117,9 @@ def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:
     return expected
 
 
-async def _compare(scorer: str, case: Case, output: JsonValue) -> float:
+async def _compare(scorer: str, case: Case, trace: Trace) -> float:
+    output = trace.output
+
     def best() -> float:
         return float(max(COMPARISONS[scorer](output, answer) for answer in _accepted(case.expected, scorer)))
 

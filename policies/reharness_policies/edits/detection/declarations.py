@@ -36,7 +36,8 @@ def _names(rules: Rules) -> tuple[list[str], list[str], list[str]]:
 
 def wrong_declarations(program: Program, rules: Rules, declared_paths: list[str]) -> Iterator[str]:
     symbols, guards, effects = _names(rules)
-    own = [name for name in (*guards, *effects) if re.split("[.:]", name)[0] not in program.outside_packages]
+    outside = {*program.outside_packages, *rules.services}
+    own = [name for name in (*guards, *effects) if re.split("[.:]", name)[0] not in outside]
     for name in (name for name in (*symbols, *own) if not program.find(name)):
         yield f"{name} is declared, but not defined. Write it as module:name or module:Class.method."
     files = [path for path in program.tree if rules.passages and path.endswith((".py", *TEXT_SUFFIXES))]

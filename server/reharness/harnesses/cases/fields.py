@@ -21,7 +21,7 @@ SPLIT_NAMES = {
     "validation": "selection",
     "test": "heldout",
 }
-JSON_COLUMNS = ("guards", "turns", "effects", "tools")
+JSON_COLUMNS = ("guards", "turns", "effects", "tools", "forbidden_effects", "final_state", "reference_calls")
 
 
 def _plain(key: str) -> str:
@@ -87,14 +87,16 @@ def _named(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settle(fields: dict[str, Any]) -> dict[str, Any]:
+    if "goal" in fields:
+        fields.setdefault("input", None)  # the simulated user begins
     if "input" not in fields:
         raise ValueError("there is no `input`")
     if isinstance(fields.get("id"), int):
         fields["id"] = str(fields["id"])
     if isinstance(split := fields.get("split"), str):
         fields["split"] = SPLIT_NAMES.get(_plain(split), _plain(split)) or None
-    if "evidence" in fields:
-        fields["evidence"] = _listed(fields["evidence"])
+    for field in fields.keys() & {"evidence", "rubric"}:
+        fields[field] = _listed(fields[field])
     if aliases := fields.pop("aliases", None):
         fields["expected"] = [*_listed(fields.get("expected", [])), *_listed(aliases)]
     return fields

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from reharness.core.git import git, in_repository
 from reharness.core.hashing import digest
-from reharness.core.manifest import MANIFEST, Manifest, load_manifest
+from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manifest
 from reharness.errors import ReharnessError
 
 MAX_FILES = 20_000
@@ -57,7 +57,7 @@ def list_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
     # A harness in a subfolder has hidden cases of its own.
     for inner in [(folder / path).parent for path in found if path.endswith(f"/{MANIFEST}")]:
         with suppress(ReharnessError):
-            aside |= _identities(inner, [*load_manifest(inner).reserved()])
+            aside |= _identities(inner, files_under(inner, load_manifest(inner).reserved()))
     return {path: found[path] for path in sorted(found) if _identity(found[path]) not in aside}
 
 
@@ -81,7 +81,8 @@ def would_list(folder: Path, manifest: Manifest, path: str) -> bool:
 def fingerprint(folder: Path, manifest: Manifest) -> str:
     """Changes when any file that matters does, without reading one."""
     stats = list_files(folder, manifest)
-    stats |= {path: (folder / path).stat() for path in manifest.reserved() if (folder / path).exists()}
+    reserved = files_under(folder, manifest.reserved())
+    stats |= {path: (folder / path).stat() for path in reserved if (folder / path).exists()}
     times = {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items()}
     return digest([times, manifest.model_dump_json()])  # it may have been edited again since it was read
 

@@ -6,6 +6,7 @@ import builtins
 import contextvars
 import functools
 import importlib
+import sys
 from typing import Any, Callable
 
 from . import channel
@@ -60,7 +61,15 @@ def instead(kind: str, name: str, arguments: dict[str, Any], keywords: str | Non
     if kind == "effect":
         for decision in _deciding.get():
             decision.report(entered=True)
-    return channel.ask(kind, name=name, arguments=_shown(arguments, keywords))
+    acted = channel.ask(kind, name=name, arguments=_shown(arguments, keywords))
+    if acted["error"] is None:
+        return acted["result"]
+    # The world's exception, as the nearest class that the agent's module knows by the same name.
+    known = {**vars(builtins), **sys._getframe(1).f_globals}
+    kinds = (known.get(name) for name in acted["raises"])
+    raise _built(
+        next((k for k in kinds if isinstance(k, type) and issubclass(k, Exception)), Exception), acted["error"]
+    )
 
 
 def stand_in(kind: str, name: str, function: Function) -> Function:
@@ -113,6 +122,10 @@ def _shown(arguments: dict[str, Any], keywords: str | None) -> dict[str, Any]:
 def _exception(name: str, message: str) -> BaseException:
     module, _, path = name.rpartition(":")
     kind: Any = functools.reduce(getattr, path.split("."), importlib.import_module(module) if module else builtins)
+    return _built(kind, message)
+
+
+def _built(kind: Any, message: str) -> BaseException:
     try:
         error: BaseException = kind(message)
     except TypeError:  # its constructor wants other arguments

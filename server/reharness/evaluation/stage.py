@@ -1,0 +1,138 @@
+"""What stands around an agent while a case runs: its models, the simulated user and the world."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from typing import TypeVar
+
+from anyio.abc import TaskGroup
+from pydantic import JsonValue
+
+from reharness.core.case import Case
+from reharness.core.trace import Step, Trace
+from reharness.evaluation.user import SimulatedUser
+from reharness.evaluation.world import World, WorldProcess, acted_of, open_world, world_tasks
+from reharness.gateway.gateway import Gateway
+from reharness.gateway.session import CaseSession
+from reharness.sandbox.contract import Acted, Reply
+from reharness.scoring.effects import last_name, names_call
+
+T = TypeVar("T")
+
+
+class Stage:
+    """The operator's side of a run. No revision can read or change it."""
+
+    def __init__(self, gateway: Gateway, world: World | None) -> None:
+        self.gateway, self.world, self.manifest = gateway, world, gateway.harness.manifest
+
+    @asynccontextmanager
+    async def scene(self, case: Case, repeat: int, new_session: Callable[[], CaseSession]) -> AsyncIterator["Scene"]:
+        """Set the stage for one case. The worlds that it starts end with it."""
+        self.manifest.require_parts_for(case)
+        if self.world:
+            self.world.require_parts_for(case)
+        async with world_tasks() if self.world else nullcontext() as tasks:
+            scene = Scene(self, case, repeat, new_session, tasks)
+            if case.input is None and (user := scene.new_user()):
+                scene.case = case.model_copy(update={"input": await user.opening()})
+            yield scene
+
+
+class Scene:
+    """One case on the stage. `case` has the user's opening as its input, where it had none."""
+
+    def __init__(
+        self, stage: Stage, case: Case, repeat: int, new_session: Callable[[], CaseSession], tasks: TaskGroup | None
+    ) -> None:
+        self.stage, self.case = stage, case
+        self._original, self._repeat, self._new_session, self._tasks = case, repeat, new_session, tasks
+        self._first: CaseHost | None = None
+
+    def new_host(self) -> "CaseHost":
+        """Start the case over, with a fresh user and a fresh world."""
+        world, tasks = self.stage.world, self._tasks
+        process = WorldProcess(world, self.case.initial_state, tasks) if world and tasks else None
+        host = CaseHost(self, self._new_session(), self.new_user(), process)
+        self._first = self._first or host
+        return host
+
+    def new_user(self) -> SimulatedUser | None:
+        settings, case = self.stage.manifest.user, self._original
+        if settings is None or case.goal is None:
+            return None
+        return SimulatedUser(self.stage.gateway, settings, case.goal, f"{case.replay_key()} {self._repeat}")
+
+    async def check_state(self, trace: Trace) -> None:
+        """Note in the trace how the first host's world differs from what the case expects."""
+        world, process = self.stage.world, self._first and self._first.world
+        if world and process and trace.error is None and self.case.checks_state():
+            trace.wrong_state = await world.wrong_state(self._original, process)
+
+
+class CaseHost:
+    """All that one execution of a case can reach. Its clock stops while the user or the world is at work."""
+
+    def __init__(
+        self, scene: Scene, session: CaseSession, user: SimulatedUser | None, world: WorldProcess | None
+    ) -> None:
+        self.steps, self.repeat, self.run_started = session.steps, session.repeat, session.run_started
+        self.world = world
+        self._scene, self._session, self._user = scene, session, user
+        self._waits = 0
+        self._waited = self._waiting_since = 0.0
+
+    async def http(self, method: str, path: str, body: bytes) -> Reply:
+        return await self._session.http(method, path, body)
+
+    async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
+        return await self._session.llm(messages, options)
+
+    async def search(self, query: str, k: int) -> list[str]:
+        return await self._session.search(query, k)
+
+    async def next_turn(self, said: JsonValue) -> list[JsonValue]:
+        if not self._user or self._is_handed_over():
+            return []
+        turns = [step for step in self.steps if step.kind == "user"]
+        spoken = [self._scene.case.input, *(turn.output for turn in turns)]
+        heard = [*(turn.input for turn in turns), said]
+        return await self.off_the_clock(self._user.reply(list(zip(spoken, heard, strict=True))))
+
+    async def act(self, name: str, arguments: dict[str, JsonValue]) -> Acted | None:
+        offered = self._scene.stage.world
+        if not (offered and self.world) or (tool := last_name(name)) not in offered.tools:
+            return None
+        return acted_of(await self.off_the_clock(self.world.call(tool, arguments)))
+
+    def record(self, step: Step) -> None:
+        self._session.record(step)
+
+    def paused_seconds(self) -> float:
+        waiting = time.monotonic() - self._waiting_since if self._waits else 0
+        return self._session.paused_seconds() + self._waited + waiting
+
+    def shared_seconds(self) -> float:
+        return self._session.shared_seconds()
+
+    async def off_the_clock(self, work: Awaitable[T]) -> T:
+        if not self._waits:
+            self._waiting_since = time.monotonic()
+        self._waits += 1
+        try:
+            return await work
+        finally:
+            self._waits -= 1
+            if not self._waits:
+                self._waited += time.monotonic() - self._waiting_since
+
+    def _is_handed_over(self) -> bool:
+        settings = self._scene.stage.manifest.user
+        done = [step.name for step in self.steps if step.kind in ("effect", "tool") and step.error is None]
+        return settings is not None and any(names_call(last, name) for last in settings.leaves_after for name in done)
+
+
+@asynccontextmanager
+async def open_stage(gateway: Gateway) -> AsyncIterator[Stage]:
+    async with open_world(gateway.app, gateway.harness) as world:
+        yield Stage(gateway, world)
