@@ -10,7 +10,7 @@ from filelock import FileLock
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
-from reharness.core.manifest import MANIFEST, Manifest, load_manifest
+from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manifest
 from reharness.errors import ReharnessError, is_full_disk
 from reharness.harnesses.cases.splits import store_file_cases
 from reharness.harnesses.corpus import corpus_files
@@ -123,13 +123,16 @@ def _read_folder(app: App, name: str, folder: Path) -> Harness:
 
 def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> HarnessRow:
     cases = cases_in(folder, manifest)
+    for case in cases:
+        manifest.require_parts_for(case)
     tree = read_tree(folder, manifest, cases)
     corpus_files(tree, manifest)  # refuses a corpus that is not there
     with app.store.read() as session:
         hold_suggestions = holds_suggestions(session, manifest.name, str(folder))
     if problems := analyse(tree, replace(manifest.rules(), hold_suggestions=hold_suggestions)).problems:
         raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
-    scorers = [(folder / path).read_bytes() for path, kind in manifest.reserved().items() if kind == "scorer"]
+    measuring = [path for path, kind in manifest.reserved().items() if kind in ("scorer", "world")]
+    scorers = [(folder / path).read_bytes() for path in files_under(folder, measuring)]
     settings = manifest.model_dump(mode="json", exclude_defaults=True)
     with app.store.write() as session:
         old = session.get(HarnessRow, manifest.name)
