@@ -41,7 +41,7 @@ class TurnRequest(BaseModel):
 
 
 class InterceptedCall(BaseModel):
-    kind: Literal["guard", "effect", "tool"]
+    kind: Literal["guard", "effect", "tool", "called"]  # a called tool has run already
     name: str = Field(max_length=1000)
     arguments: dict[str, JsonValue] = {}
     result: JsonValue = None
@@ -114,10 +114,18 @@ class Answerer:
             case TurnRequest():
                 return await self._turn(message.said)
             case InterceptedCall():
-                if message.kind != "guard":
-                    return await self._act(message)
-                self._guard(message)
-                return None
+                return await self._intercepted(message)
+
+    async def _intercepted(self, call: InterceptedCall) -> JsonValue:
+        if call.kind == "guard":
+            self._guard(call)
+        elif call.kind == "called":
+            self._host.record(
+                Step(kind="tool", name=call.name, input=call.arguments, output=call.result, error=call.error)
+            )
+        else:
+            return await self._act(call)
+        return None
 
     async def _turn(self, said: JsonValue) -> list[JsonValue]:
         turns, self._turns = self._turns[:1], self._turns[1:]

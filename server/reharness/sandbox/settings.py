@@ -78,6 +78,7 @@ def lay_out(
             **{guard.call: "guard" for guard in program.guards},
             **{effect.call: "effect" for effect in program.effects},
         },
+        "services": program.services,
         "memory": program.limits.memory_mb * MB,
         "disk": program.limits.disk_mb * MB,
         "processes": program.limits.processes,

@@ -56,11 +56,16 @@ class _Decision:
 _deciding: contextvars.ContextVar[tuple[_Decision, ...]] = contextvars.ContextVar("deciding", default=())
 
 
+def enter_guards() -> None:
+    """An effect is about to be reached, so each guard that wraps this call has granted."""
+    for decision in _deciding.get():
+        decision.report(entered=True)
+
+
 def instead(kind: str, name: str, arguments: dict[str, Any], keywords: str | None = None) -> Any:
     """The whole body of an effect or a recorded tool. `keywords` names its `**` parameter."""
     if kind == "effect":
-        for decision in _deciding.get():
-            decision.report(entered=True)
+        enter_guards()
     acted = channel.ask(kind, name=name, arguments=_shown(arguments, keywords))
     if acted["error"] is None:
         return acted["result"]
