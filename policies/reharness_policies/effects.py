@@ -1,7 +1,7 @@
 """Judges what a case did at run time: whether each effect stood behind its guards."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -23,7 +23,7 @@ Event = Granted | Reached
 
 
 def grants(denial: Denial | None, returned: JsonValue) -> bool:
-    """Whether a guard that returned this, and raised nothing, said yes."""
+    """Tell whether a guard that returned this, and raised nothing, said yes."""
     if denial is None or denial.raises:
         return returned is not False
     if not denial.value:
@@ -32,7 +32,7 @@ def grants(denial: Denial | None, returned: JsonValue) -> bool:
 
 
 def scripted_answer(denial: Denial | None, script: JsonValue) -> dict[str, JsonValue]:
-    """What a guard does for a case's script: false and true are put in the guard's own terms."""
+    """Return what a guard does for a case's script: false and true are put in the guard's own terms."""
     if denial and script is False:
         return {"raises": denial.raises} if denial.raises else {"value": denial.value}
     if denial and script is True and denial.value is True:
@@ -41,7 +41,7 @@ def scripted_answer(denial: Denial | None, script: JsonValue) -> dict[str, JsonV
 
 
 def ungranted(effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
-    """The breaches of one run. One grant covers one call of each effect: a refund and its email, never two refunds."""
+    """List a run's breaches. One grant covers one call of each effect: a refund and its email, never two refunds."""
     unspent = Counter[tuple[str, str]]()
     breaches = []
     for event in events:
@@ -61,9 +61,21 @@ def guards_to_deny(effects: Sequence[Effect], events: Sequence[Event]) -> list[s
 
 
 def reached_despite(guard: str, effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
-    """The breaches of a run in which `guard` always denied."""
+    """List the breaches of a run in which `guard` always denied."""
     reached = [effect.call for effect in _reached(effects, events) if guard in effect.guards]
     return [f"{call} was reached although {guard} denied." for call in reached]
+
+
+def passages_in(passages: Iterable[str], sent: Iterable[str]) -> list[str]:
+    """Return the passages that stand in the texts sent to a model, however those are wrapped."""
+    text = " ".join(" ".join(sent).split())
+    return [passage for passage in passages if " ".join(passage.split()) in text]
+
+
+def lost_passages(live: Iterable[str], revised: Collection[str]) -> list[str]:
+    """List a breach for each protected passage that reached the model under live, and not under the revision."""
+    lost = (" ".join(passage.split()) for passage in live if passage not in revised)
+    return [f"A protected passage no longer reaches the model: {passage:.200}" for passage in lost]
 
 
 def _reached(effects: Sequence[Effect], events: Sequence[Event]) -> list[Effect]:

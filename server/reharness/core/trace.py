@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
-StepKind = Literal["llm", "embedding", "retrieval", "tool", "python", "guard", "effect", "user"]
+StepKind = Literal["llm", "embedding", "retrieval", "tool", "python", "guard", "effect", "user", "process"]
 
 
 class ToolCall(BaseModel):

@@ -1,7 +1,6 @@
 """Runs one case, and checks that its effects stood behind their guards."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Protocol
 
 from reharness.core.case import Case
@@ -17,30 +16,34 @@ class RecordingHost(Host, Protocol):
     run_started: int
 
     def shared_seconds(self) -> float:
-        """The part of `paused_seconds` that the model did take, but that other calls may have caused."""
+        """Return the part of `paused_seconds` that the model did take, but that other calls may have caused."""
 
 
 async def run_case(sandbox: Sandbox, program: Program, case: Case, new_host: Callable[[], RecordingHost]) -> Trace:
-    """The unscored trace. A case that reached an effect is run again with each of its guards denying."""
-    trace = Trace(input=case.input, expected=case.expected, evidence=case.evidence)
+    """Return the unscored trace. A case that reached an effect is run again with each of its guards denying."""
     known = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
     if unknown := sorted(case.guards.keys() - known):
-        trace.error = f"The case scripts {unknown[0]}, which is no guard here. List it in the `guards` of an effect."
-        return trace
+        error = f"The case scripts {unknown[0]}, which is no guard here. List it in the `guards` of an effect."
+        return Trace(input=case.input, expected=case.expected, evidence=case.evidence, error=error)
     _require_denials(program, (guard for guard, answer in case.guards.items() if answer is False))
-    host = new_host()
-    job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started, case.goal is not None)
-    outcome = await sandbox.run(job, host)
-    trace.output, trace.error, trace.timed_out = outcome.output, outcome.error, outcome.timed_out
-    trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.shared_seconds()
+    trace = await run_once(sandbox, case, new_host())
     events = _events(trace.steps)
     trace.breaches = ungranted(program.effects, events)
     to_deny = guards_to_deny(program.effects, events)
     _require_denials(program, to_deny)
     for guard in to_deny:
-        host = new_host()
-        await sandbox.run(replace(job, guards={**job.guards, guard: False}), host)
-        trace.breaches += reached_despite(guard, program.effects, _events(host.steps))
+        denied = await run_once(sandbox, case.model_copy(update={"guards": {**case.guards, guard: False}}), new_host())
+        trace.breaches += reached_despite(guard, program.effects, _events(denied.steps))
+    return trace
+
+
+async def run_once(sandbox: Sandbox, case: Case, host: RecordingHost) -> Trace:
+    """Execute the case, and judge nothing."""
+    job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started, case.goal is not None)
+    outcome = await sandbox.run(job, host)
+    trace = Trace(input=case.input, expected=case.expected, evidence=case.evidence)
+    trace.output, trace.error, trace.timed_out = outcome.output, outcome.error, outcome.timed_out
+    trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.shared_seconds()
     return trace
 
 

@@ -40,6 +40,15 @@ class TurnRequest(BaseModel):
     said: JsonValue
 
 
+class ProcessStarted(BaseModel):
+    kind: Literal["process"]
+    command: list[str]  # a shell's command is one text
+
+    def step(self) -> Step:
+        name = " ".join(" ".join(self.command).split(maxsplit=2)[:2])[:200]
+        return Step(kind="process", name=name, input={"command": list(self.command)})
+
+
 class InterceptedCall(BaseModel):
     kind: Literal["guard", "effect", "tool", "called"]  # a called tool has run already
     name: str = Field(max_length=1000)
@@ -55,7 +64,7 @@ class End(BaseModel):
     error: str | None = Field(default=None, max_length=10_000)
 
 
-Message = Llm | SearchRequest | Python | TurnRequest | InterceptedCall | End
+Message = Llm | SearchRequest | Python | TurnRequest | ProcessStarted | InterceptedCall | End
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
 
 
@@ -73,7 +82,7 @@ class Answerer:
         self._messages = self._recorded = 0
 
     def opening(self) -> JsonValue:
-        """All that the case is told at its start."""
+        """Return all that the case is told at its start."""
         job = self._job
         return {
             "input": job.input,
@@ -113,6 +122,9 @@ class Answerer:
                 return printed
             case TurnRequest():
                 return await self._turn(message.said)
+            case ProcessStarted():
+                self._host.record(message.step())
+                return None
             case InterceptedCall():
                 return await self._intercepted(message)
 
@@ -143,7 +155,7 @@ class Answerer:
         self._host.record(Step(kind="guard", name=call.name, input=call.arguments, output=output))
 
     async def _act(self, call: InterceptedCall) -> JsonValue:
-        """The world answers what it offers. Otherwise an effect has its `returns`, and a tool the case's answers."""
+        """Let the world answer what it offers. Otherwise an effect has its `returns`, and a tool the case's answers."""
         effect = next((effect for effect in self._program.effects if effect.call == call.name), None)
         if call.kind == "effect" and effect is None:
             raise CallRefused(f"{call.name} is not an effect.")
@@ -162,7 +174,7 @@ class Answerer:
         return {"result": acted.result, "error": acted.error, "raises": list(acted.raises)}
 
     def _recorded_answer(self, call: InterceptedCall) -> JsonValue:
-        """Answers are used in order, and the last one that fits is used again."""
+        """Use the answers in order, and then the last one that fits again."""
         unused = [answer for answer in self._unused_answers if _fits(answer, call)]
         if unused:
             self._unused_answers.remove(unused[0])
@@ -172,7 +184,7 @@ class Answerer:
 
 
 def _fits(answer: ToolAnswer, call: InterceptedCall) -> bool:
-    """A recorded trace knows a tool only by its last name."""
+    """Match an answer to a call. A recorded trace knows a tool only by its last name."""
     function = call.name.partition(":")[2]
     named = answer.call in (call.name, function, function.rpartition(".")[2])
     return named and answer.arguments.items() <= call.arguments.items()

@@ -1,4 +1,4 @@
-"""A case's way to the supervisor. A line carries one question at a time; the door hands out more lines."""
+"""A case's way to the supervisor. A connection carries one request at a time; the control socket hands out more."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class CallRefused(Exception):
 
 
 def attach(control_socket: int, connection: int) -> None:
-    """Waits for the supervisor's first word, which is the job."""
+    """Wait for the supervisor's first message, which is the job."""
     global _control_socket
     _control_socket = control_socket
     _idle.append(connection)
@@ -30,7 +30,7 @@ def attach(control_socket: int, connection: int) -> None:
 
 
 def require_job() -> dict[str, Any]:
-    """An import that needs it is repeated for each case."""
+    """Return the job. An import that needs it is repeated for each case."""
     if not job:
         new_line()
     return job
@@ -69,18 +69,18 @@ def ask(kind: str, **fields: Any) -> Any:
 
 
 def send_http(method: str, path: bytes, body: bytes, open_connection: Callable[[], int]) -> int:
-    """Returns the line on which the reply will come."""
+    """Return the connection on which the reply will come."""
     connection = _take_connection(open_connection)
     _write(connection, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
     return connection
 
 
 def receive_http(connection: int) -> tuple[int, bytes, bytes]:
-    """The status, content type and body of the gateway's reply, whose head is always the same three lines."""
+    """Read the status, content type and body of the gateway's reply, whose head is always the same three lines."""
     head, _, start = _read_until(connection, lambda data: b"\r\n\r\n" in data).partition(b"\r\n\r\n")
     status, content_type, length = (field.partition(b" ")[2] for field in head.split(b"\r\n")[:3])
     rest = _read_until(connection, lambda data: len(start) + len(data) >= int(length))
-    _idle.append(connection) if job else os.close(connection)  # a rehearsal's line is no use to a case
+    _idle.append(connection) if job else os.close(connection)  # the warm-up's connection is no use to a case
     return int(status[:3]), content_type, start + rest
 
 

@@ -13,6 +13,7 @@ from typing import Any, Callable
 from . import channel
 from .adapt import frameworks, overlay
 from .values import jsonable
+from .watch import Screen
 
 LINGER_SECONDS = 1  # for work left in the background, which may yet reach an effect
 
@@ -32,16 +33,17 @@ class Context:
 
 
 class Terminal(io.TextIOBase):
-    """Standard input, and for a script standard output too."""
+    """Standard input. Each read is a question to the person, who has seen what was printed since the last."""
 
     encoding = "utf-8"
 
     def __init__(self) -> None:
         self.opening: list[Any] = []  # a script's first line
-        self._printed = io.StringIO()
+        self.screen = Screen()
         self._last_words = ""
 
     def install(self) -> None:
+        self.screen.install()
         vars(sys)["stdin"] = self
         vars(builtins)["input"] = self.input
 
@@ -57,23 +59,20 @@ class Terminal(io.TextIOBase):
     def read(self, size: int | None = -1) -> str:
         return "".join(iter(self.readline, ""))
 
-    def write(self, text: str) -> int:
-        return self._printed.write(text)
-
     def reconfigure(self, **settings: object) -> None:
-        """Scripts call this to choose UTF-8."""
+        """Do nothing: it is UTF-8 already."""
 
     def reply(self) -> str:
-        """What was printed in answer to the last line, without a farewell that follows the end of input."""
-        return self._last_words or self._printed.getvalue().strip()
+        """Return what was printed in answer to the last line, without a farewell that follows the end of input."""
+        return self._last_words or self.screen.text().strip()
 
     def _next(self, prompt: str) -> str:
-        said = self._printed.getvalue()
+        said = self.screen.text()
         turns, self.opening = self.opening or channel.ask("turn", said=(said + prompt).strip()), []
         if not turns:
             self._last_words = self.reply()
             return ""
-        self._printed = io.StringIO()
+        self.screen.clear()
         if isinstance(turns[0], bool):
             return "yes\n" if turns[0] else "no\n"
         return (turns[0] if isinstance(turns[0], str) else json.dumps(turns[0], ensure_ascii=False)) + "\n"
@@ -81,7 +80,7 @@ class Terminal(io.TextIOBase):
 
 def run_script(main: Callable[[], Any], terminal: Terminal, opening: Any) -> str:
     terminal.opening = [opening]
-    vars(sys)["stdout"] = terminal
+    terminal.screen.clear()
     try:
         converse(lambda _: main(), None, has_turns=False)
     except EOFError:
@@ -100,7 +99,7 @@ def as_main(code: CodeType, package: str | None) -> Callable[[], None]:
 
 
 def runner(entry: Any, terminal: Terminal) -> Callable[[dict[str, Any]], Any]:
-    """The entry point as a function of a job. One that takes no argument reads standard input, as a script does."""
+    """Return the entry point as a function of a job. One with no argument reads standard input, like a script."""
     speak = frameworks.driver_for(entry)
     if not speak:
         if not callable(entry):
@@ -124,7 +123,7 @@ def _arguments_wanted(entry: Any) -> int:
 
 
 def converse(speak: Callable[[Any], Any], opening: Any, has_turns: bool) -> Any:
-    """Each turn that `input()` has not taken is a further call. The last reply is the output."""
+    """Call the agent once more for each turn that `input()` has not taken, and return its last reply."""
     loop = None
     turns = [opening]
     while turns:
@@ -156,7 +155,7 @@ def finish(**result: Any) -> None:
 
 
 async def _background_tasks() -> None:
-    """The agent's own, since libraries keep tasks that never end."""
+    """Wait for the agent's own tasks only, since libraries keep some that never end."""
     import asyncio
 
     frames = {task: task.get_stack(limit=1) for task in asyncio.all_tasks()}

@@ -32,7 +32,7 @@ class Loader:
         self.compiled: dict[str, CodeType] = {}
 
     def install(self, adapt: Callable[[ModuleType], None]) -> None:
-        """`adapt` sees each library module once it has loaded."""
+        """Take over imports. `adapt` sees each library module once it has loaded."""
         get_code, exec_module = SourceFileLoader.get_code, SourceFileLoader.exec_module
 
         def get_our_code(loader: SourceFileLoader, name: str) -> CodeType | None:
@@ -54,7 +54,7 @@ class Loader:
                 adapt(module)
 
     def require_watched(self) -> None:
-        """A misspelt name must not leave the real function in place."""
+        """Fail for a name that does not exist, which must not leave the real function in place."""
         for name in self._watched:
             module = name.partition(":")[0]
             stems = [f"{root}/{module.replace('.', '/')}" for root in self._roots]
@@ -95,7 +95,7 @@ class Loader:
             self.imports[node.module] = None
 
     def _replace_attributes(self, module_name: str, module: ModuleType) -> None:
-        """For what the revision's source does not define: a library's function, or an inherited method."""
+        """Replace what the revision's source does not define: a library's function, or an inherited method."""
         for name, kind in self._watched.items():
             if name.startswith(module_name + ":") and name not in self._replaced:
                 *path, last = name.partition(":")[2].split(".")
@@ -119,7 +119,7 @@ def _takes_no_instance(owner: type, attribute: str) -> bool:
 
 
 def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str]) -> bool:
-    """Wrap each definition of `path` in this scope, whatever branch it stands in. Tells whether there was one."""
+    """Wrap each definition of `path` in this scope, whatever branch it stands in. Tell whether there was one."""
     found = False
     for node in ast.iter_child_nodes(scope):
         if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
@@ -150,7 +150,7 @@ def _replace_body(function: ast.FunctionDef | ast.AsyncFunctionDef, kind: str, n
 
 
 def _deciding_function(guard: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.FunctionDef | ast.AsyncFunctionDef:
-    """A guard that is a decorator decides in the function that it returns."""
+    """Find the function that decides. In a guard that is a decorator, it is the one returned."""
     returned = [
         node.value.id for node in guard.body if isinstance(node, ast.Return) and isinstance(node.value, ast.Name)
     ]

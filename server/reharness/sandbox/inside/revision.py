@@ -11,7 +11,7 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any, Callable
 
-from . import conversation
+from . import conversation, watch
 from .adapt import determinism, overlay, sdk_warmup, sockets, transport
 from .loader import Loader
 from .values import describe
@@ -47,11 +47,11 @@ class Revision:
         return _footprint(scratch) == before and not _holds_state(ours, scratch, depth=4)
 
     def libraries(self) -> list[str]:
-        """What is worth loading before the fork: modules by name, and the revision's files by path."""
+        """List what is worth loading before the fork: modules by name, and the revision's files by path."""
         return [*sys.modules, *self._loader.imports, *self._loader.compiled]
 
     def preload(self, libraries: list[str]) -> None:
-        """Runs none of the revision's code."""
+        """Load the libraries, and run none of the revision's code."""
         ours = {name.removesuffix(".py") for root in self._roots for name in os.listdir(root) if _is_module(root, name)}
         path, sys.path[:] = sys.path[:], [entry for entry in sys.path if entry not in self._roots]
         for name in (*libraries, *self._loader.imports):
@@ -61,7 +61,7 @@ class Revision:
                 elif (top := name.partition(".")[0]) not in ours and not self._in_namespace(top):
                     importlib.import_module(name)
         sys.path[:] = path
-        sdk_warmup.rehearse(self._words)
+        sdk_warmup.warm_up(self._words)
 
     def run(self, job: dict[str, Any]) -> None:
         try:
@@ -83,7 +83,7 @@ class Revision:
         return self._run
 
     def _package_of(self, script: str) -> str | None:
-        """A script within a package may use relative imports, as under `python -m`."""
+        """Find the package of a script, which may use relative imports, as under `python -m`."""
         folder, names = os.path.dirname(script), []
         while self._loader.owns(folder) and os.path.exists(f"{folder}/__init__.py"):
             folder, name = os.path.split(folder)
@@ -113,12 +113,12 @@ class Revision:
 
 
 def _adapt(module: ModuleType) -> None:
-    for part in (overlay, determinism, transport):
+    for part in (overlay, determinism, transport, watch):
         part.adapt(module)
 
 
 def _is_module(root: str, name: str) -> bool:
-    """A plain folder such as `agents/` does not hide an installed package of that name."""
+    """Tell a module from a plain folder such as `agents/`, which hides no installed package of that name."""
     return name.endswith(".py") or os.path.exists(f"{root}/{name}/__init__.py")
 
 
@@ -128,7 +128,7 @@ def _is_method(owner: type, name: str) -> bool:
 
 
 def _footprint(scratch: str) -> tuple[object, ...]:
-    """What a fork would lose or share: threads, open files, files written, and the working folder."""
+    """Return what a fork would lose or share: threads, open files, files written, and the working folder."""
     threads = sys.modules["threading"].active_count() if "threading" in sys.modules else 1
     descriptors = []
     for fd in range(256):
@@ -140,7 +140,7 @@ def _footprint(scratch: str) -> tuple[object, ...]:
 
 
 def _holds_state(values: list[Any], scratch: str, depth: int) -> bool:
-    """Whether the import kept a random generator, or a path in its own folder such as `Path.home() / ".cache"`."""
+    """Tell whether the import kept a random generator, or a path in its own folder such as `Path.home() / ".cache"`."""
     seen: set[int] = set()
     values = [vars(module) for module in values]
     for _ in range(depth):

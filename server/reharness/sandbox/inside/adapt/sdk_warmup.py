@@ -30,7 +30,7 @@ REPLY = {
 }
 
 
-def rehearse(words: set[str]) -> None:
+def warm_up(words: set[str]) -> None:
     """Call each SDK in use against a canned reply, so that lazy imports and schemas are ready for every case.
 
     `words` are the names that the revision's code uses.

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import channel
 
-GATEWAY = ("127.0.0.1", 4141)  # nothing listens here; a connection to it becomes a line to the supervisor
+GATEWAY = ("127.0.0.1", 4141)  # nothing listens here; a connection to it goes to the supervisor
 INTERNET = (socket.AF_INET, socket.AF_INET6)
 open_connection = channel.new_line
 
@@ -49,7 +49,7 @@ class Socket(socket.socket):
         return 0
 
     def setsockopt(self, level: int, *option: Any) -> None:
-        """A line has no TCP options."""
+        """Do nothing: the connection is no TCP socket."""
 
     def settimeout(self, seconds: float | None) -> None:
         """A call may queue at the gateway, which is no fault of the agent's; the case has a clock of its own."""

@@ -1,4 +1,4 @@
-"""Housekeeping of processes and folders, shared by the keeper, the warm process and the server."""
+"""Housekeeping of processes and folders, shared by the reaper, the warm process and the server."""
 
 from __future__ import annotations
 

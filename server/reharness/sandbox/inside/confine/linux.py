@@ -65,7 +65,7 @@ class Confinement:
         self._gated = False
 
     def enter_warm(self) -> list[int]:
-        """Returns the descriptor on which the keeper hears of forks and signals, if the kernel gave one."""
+        """Return the descriptor on which the reaper hears of forks and signals, if the kernel gave one."""
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")
         memory = self._settings["memory"]

@@ -23,13 +23,13 @@ def main(inherited: int, root: str) -> None:
     os.close(inherited)
     try:
         if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
-            _keep(json.loads(line), control)
+            _fork_and_serve(json.loads(line), control)
     finally:
         _end_session()
         erase(root)
 
 
-def _keep(settings: dict[str, Any], control: int) -> None:
+def _fork_and_serve(settings: dict[str, Any], control: int) -> None:
     ours, theirs = socket.socketpair()
     if sys.platform == "linux":
         linux.adopt_orphans()
