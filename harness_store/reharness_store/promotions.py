@@ -7,6 +7,7 @@ from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, select
 
 from reharness_store.database import in_batches
 from reharness_store.results import ResultRow
+from reharness_store.runs import RunRow
 
 
 class PromotionRow(SQLModel, table=True):
@@ -74,11 +75,13 @@ class Average:
 
 
 def averages_of(session: Session, harness: str, revisions: Collection[str]) -> list[Average]:
+    """Average each finished run of these revisions, split by split."""
     row = ResultRow
     cost = case((func.count(col(row.cost)) == func.count(), func.avg(row.cost)))
     means = [func.avg(row.score), cost, func.avg(row.tokens * 1.0), func.avg(row.calls * 1.0)]
     query: Any = select(row.revision, row.split, func.count(col(row.case).distinct()), *means)
     query = query.where(row.harness == harness, col(row.revision).in_(revisions))
+    query = query.where(RunRow.id == row.run, RunRow.status == "finished")
     return [Average(*found) for found in session.exec(query.group_by(row.run, row.revision, row.split))]
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from reharness.harnesses.registry import sync_harness
-from reharness.promotion.decisions import find_request, rollback
+from reharness.promotion.decisions import find_request
+from reharness.promotion.rollback import rollback
 from tests.support.promotions import AGENT, commit_all, files_in, git, judged
 
 OLD = {"agent.py": AGENT, "prompt.txt": "Guess.\n"}

@@ -4,8 +4,9 @@ import pytest
 
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import sync_harness
-from reharness.promotion.decisions import approve, find_request, reject, rollback
+from reharness.promotion.decisions import approve, find_request, reject
 from reharness.promotion.review_report import review_report
+from reharness.promotion.rollback import rollback
 from reharness_policies.access import Caller
 from reharness_store.audit import AuditRow, recent_entries
 from reharness_store.results import Result, save_results
@@ -38,7 +39,7 @@ def test_approval_and_rollback_touch_only_the_diff(app, harness):
     (harness.folder / "notes.txt").write_text("Newer.\n")
     rollback(app, None)
     assert files_in(harness.folder) == before | {"notes.txt": b"Newer.\n"}
-    assert review_report(app, request.id).verdict == "rejected"
+    assert review_report(app, request.id).status.label == "rolled back"
     with pytest.raises(ReharnessError, match="no approval to roll back"):
         rollback(app, "agent")
 
@@ -106,7 +107,7 @@ def test_a_write_that_fails_changes_nothing(app, harness):
     with pytest.raises(ReharnessError, match="Could not write"):
         approve(app, request.id)
     assert files_in(harness.folder) == before
-    assert review_report(app, request.id).verdict == "awaiting_approval"
+    assert review_report(app, request.id).status.state == "awaiting_approval"
 
 
 def test_a_branch_leaves_the_folder_alone_until_it_is_merged(app, make_harness):
@@ -134,7 +135,7 @@ def test_any_change_makes_a_request_stale(app, harness, path, addition, cause):
     request = judged(app, harness, BETTER)
     with (harness.folder / path).open("a") as file:
         file.write(addition)
-    assert review_report(app, request.id).verdict == "stale"
+    assert review_report(app, request.id).status.state == "stale"
     with pytest.raises(ReharnessError, match=f"stale: {cause}"):
         approve(app, request.id, "I insist.")
 

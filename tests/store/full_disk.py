@@ -20,7 +20,8 @@ from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import register, sync_harness
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import tree_of
-from reharness.promotion.decisions import approve, find_request, rollback
+from reharness.promotion.decisions import approve, find_request
+from reharness.promotion.rollback import rollback
 from reharness.traces.importing import import_file
 from reharness.traces.ingest import Stored
 from reharness.training.export import export_history

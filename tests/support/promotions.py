@@ -23,7 +23,8 @@ def cases(count, split="heldout", start=0, **fields):
 
 def store_revision(app, harness, files):
     """Past the edit policy, as a flaw in it would let a revision through."""
-    tree = {**tree_of(app, harness, None), **{path: text.encode() for path, text in files.items()}}
+    kept = {path: content for path, content in tree_of(app, harness, None).items() if path not in files}
+    tree = kept | {path: text.encode() for path, text in files.items() if text is not None}
     with app.store.write() as session:
         return save_revision(session, harness.name, tree, parent=harness.live_revision, author="a", rationale="").id
 

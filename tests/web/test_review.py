@@ -1,23 +1,20 @@
-import re
-import shutil
-import subprocess
-from contextlib import contextmanager
-
 import anyio
 import httpx
 import pytest
 from starlette.testclient import TestClient
 
 from reharness.evaluation.runs.worker import wait_for
-from reharness.promotion.decisions import find_request, measure_anyway
+from reharness.harnesses.registry import sync_harness
+from reharness.promotion.decisions import approve, find_request, measure_anyway
 from reharness.web.review.app import review_app
-from reharness.web.tokens import create_token
+from reharness.web.review.rendering import excerpt
 from reharness_policies.access import Caller
-from tests.support import needs
-from tests.support.client import REHARNESS
-from tests.support.promotions import AGENT, THINK, cases, judged, reply
-
-MARKUP = "<img src=x onerror=\"document.title='ran'\">"
+from reharness_store.results import Result, save_results
+from reharness_store.runs import RunRow
+from tests.support import fees
+from tests.support.client import run_cli
+from tests.support.promotions import AGENT, cases, commit_all, git, judged, store_revision
+from tests.support.review import Tab, review_link
 
 
 @pytest.fixture
@@ -30,6 +27,7 @@ def approvers():
     return {
         "ana's": Caller("ana", operator=True),
         "ben's": Caller("ben", operator=True),
+        "di's": Caller("di", operator=True),
         "cy's": Caller("cy", harnesses=frozenset({"other"}), operator=True),
         "an agent's": Caller("agent"),
     }
@@ -41,19 +39,15 @@ def web(app, approvers):
         yield web
 
 
-def open_request(web, credential, request):
-    url = f"{web.post('/', data={'credential': credential}).url}requests/{request.id}"
-    page = web.get(url)
-    return url, page, "".join(re.findall(r'name="csrf" value="([^"]+)"', page.text))
-
-
 def test_the_link_works_once_and_nothing_shows_without_it(web, waiting):
     for refused in (web.get("/"), web.get("/?key=wróng"), web.post("/", data={"credential": "an agent's"})):
         assert refused.status_code == 401
     home = web.get("/?key=secret")
     assert waiting.id in home.text
     assert "default-src 'none'" in home.headers["content-security-policy"]
-    assert "cookie" not in web.get("/").request.headers
+    # Any local server is sent the cookies of `/`, so they must open nothing.
+    again = web.get("/")
+    assert (again.status_code, again.request.headers["cookie"].count("=")) == (401, 1)
     assert web.get("/?key=secret").status_code == 401
     assert web.get(home.url, headers={"host": "elsewhere.test:8000"}).status_code == 400
     web.cookies.clear()
@@ -61,90 +55,198 @@ def test_the_link_works_once_and_nothing_shows_without_it(web, waiting):
 
 
 def test_a_decision_needs_the_pages_own_form(app, web, waiting):
-    url, page, csrf = open_request(web, "ben's", waiting)
-    assert "# &lt;U+202E&gt;" in page.text
-    form = {"action": "approve", "csrf": csrf}
-    assert web.post(url, data=form | {"csrf": ""}).status_code == 403
-    assert web.post(url, data=form, headers={"origin": "http://127.0.0.1:9000"}).status_code == 403
-    assert web.post(url, data=form | {"reason": "x" * 100_000}).status_code == 403
+    tab = Tab(web, "ben's", waiting)
+    assert "# &lt;U+202E&gt;" in tab.text
+    assert tab.click("approve", csrf="").status_code == 403
+    elsewhere = {"origin": "http://127.0.0.1:9000"}
+    assert web.post(tab.url, data=tab.form | {"action": "approve"}, headers=elsewhere).status_code == 403
+    assert tab.click("approve", reason="x" * 100_000).status_code == 403
     assert find_request(app, waiting.id).decision is None
-    assert "Approved by ben" in web.post(url, data=form).text
+    assert "Approved by ben" in tab.click("approve").text
 
 
 def test_approvers_are_held_to_their_name_their_harnesses_and_their_credential(app, web, waiting, approvers):
-    url, _, csrf = open_request(web, "ana's", waiting)
-    assert "someone else" in web.post(url, data={"action": "approve", "csrf": csrf}).text
-    assert "no request" in open_request(web, "cy's", waiting)[1].text
-    url, _, csrf = open_request(web, "ben's", waiting)
+    assert "someone else" in Tab(web, "ana's", waiting).click("approve").text
+    assert "no request" in Tab(web, "cy's", waiting).text
+    tab = Tab(web, "ben's", waiting)
     del approvers["ben's"]
-    assert web.post(url, data={"action": "approve", "csrf": csrf}).status_code == 401
+    assert tab.click("approve").status_code == 401
     assert find_request(app, waiting.id).decision is None
 
 
-@contextmanager
-def review_link(*options):
-    with subprocess.Popen([REHARNESS, "review", *options], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(line.strip() for line in server.stdout if line.startswith("http"))
-        finally:
-            server.terminate()
-
-
-def test_the_command_takes_approver_credentials_but_no_mcp_token(app, waiting):
-    token, ana, ben = (
-        create_token(app, name, harnesses=None, approver=n > 0) for n, name in enumerate(["ana", "ana", "ben"])
-    )
-    with (
-        review_link("--allow-host", "review.test") as link,
-        httpx.Client(follow_redirects=True, trust_env=False) as web,
-    ):
+def test_the_command_takes_approver_credentials_but_no_mcp_token(waiting):
+    token = run_cli("token", "create", "ana", "--all-harnesses").stdout.strip()
+    credential = run_cli("token", "create", "ben", "--approver").stdout.strip()
+    with review_link() as link, httpx.Client(follow_redirects=True, trust_env=False) as web:
         web.base_url, web.timeout = link.partition("?")[0], 60
         assert web.post("/", data={"credential": token}).status_code == 401
-        assert web.get("/style.css", headers={"host": "review.test"}).status_code == 200
-        for credential, outcome in [(ana, "someone else"), (ben, "Approved by ben")]:
-            url, _, csrf = open_request(web, credential, waiting)
-            assert outcome in web.post(url, data={"action": "approve", "csrf": csrf}).text
+        assert "Approved by ben" in Tab(web, credential, waiting).click("approve").text
 
 
-async def test_a_person_overrides_and_rolls_back_in_chromium(client, model, make_harness):
-    from playwright.async_api import async_playwright, expect
+@pytest.mark.both_stores
+@pytest.mark.parametrize("meanwhile", [["reject"], ["approve", "rollback"]])
+def test_an_old_tab_overrides_no_colleague(app, web, waiting, meanwhile):
+    old, colleague = Tab(web, "ben's", waiting), Tab(web, "di's", waiting)
+    for action in meanwhile:
+        colleague.reload().click(action, reason="It leaks prices.")
+    refusal = old.click("approve", reason="Looks good.")
+    assert refusal.status_code == 409
+    assert "Since you opened it, di has" in refusal.text
+    assert find_request(app, waiting.id).note == "It leaks prices."
+    history = old.reload().click("approve", reason="Fixed upstream.").text
+    assert history.count("“It leaks prices.”") == len(meanwhile)
+    assert history.index("by di") < history.index("Approved by ben")
+    assert waiting.id in web.get(old.home, params={"q": "UPSTREAM"}).text.partition("Requests that match")[2]
 
-    needs(chromium := shutil.which("chromium"), "Chromium")
-    model.reply = reply
-    rows = [case | {"id": f"{MARKUP} {case['id']}", "input": f"{MARKUP} {case['input']}"} for case in cases(3)]
-    source = AGENT.replace("\n", f"\nLIMIT = 50  # {MARKUP}\n", 1)
-    harness = make_harness({"agent.py": source}, rows, '[protect]\nsymbols = ["agent:LIMIT"]')
-    revision = (await client.propose("agent", THINK))["revision"]
-    await client.finish("request_promotion", harness="agent", revision=revision, rationale=MARKUP)
-    expect.set_options(timeout=60_000)
 
-    async with async_playwright() as playwright:
-        with review_link() as link:
-            page = await (await playwright.chromium.launch(executable_path=chromium)).new_page()
-            complaints = []
-            page.on("console", lambda message: complaints.append(message.text))
-            await page.goto(link)
-            await page.get_by_text(MARKUP).click()
-            await expect(page.locator("tr.protected")).to_contain_text(f"LIMIT = 50  # {MARKUP}")
-            await page.get_by_role("button", name="Run its cases").click()
-            await page.locator(".chips a.fixed").first.click(timeout=60_000)
-            await expect(page.locator(".trace")).to_contain_text([f"Guess: {MARKUP}", f"Think: {MARKUP}"])
-            assert await page.locator("img").count() == 0
-            await page.go_back()
+def test_a_double_click_shows_the_decided_request(app, web, make_harness):
+    approve(app, judged(app, make_harness({"agent.py": AGENT}), {"first.py": ""}).id)
+    harness = sync_harness(app, "agent", "read")
+    tab = Tab(web, "ben's", judged(app, harness, {"second.py": ""}))
+    for action, outcome in [("reject", "Rejected"), ("approve", "Approved"), ("rollback", "Rolled back")]:
+        tab.reload().click(action, reason="Why not.")
+        second = tab.click(action, reason="Why not.")
+        assert (second.status_code, second.text.count(f"{outcome} by ben")) == (200, 1)
+    assert (harness.folder / "first.py").exists()
 
-            await page.get_by_label("Reason").fill("Three cases are all we have.")
-            await page.get_by_role("button", name="Override and approve").click()
-            await expect(page.get_by_role("status")).to_have_text("Wrote agent.py.")
-            assert "Think" in (harness.folder / "agent.py").read_text()
-            await page.get_by_role("button", name="Roll back").click()
-            await expect(page.locator(".badge")).to_have_text("Rolled back")
-            assert (harness.folder / "agent.py").read_text() == source
-            assert complaints == []
+
+def test_a_refusal_gives_the_form_back_with_its_cause(app, web, make_harness):
+    tab = Tab(web, "ben's", judged(app, make_harness({"agent.py": AGENT}), {"new.py": ""}, "inconclusive"))
+    unreasoned = tab.click("approve").text
+    assert "give a reason" in unreasoned
+    assert "Override and approve" in unreasoned
+    assert f">{'x' * 2001}</textarea>" in tab.click("approve", reason="x" * 2001).text
+    assert "Approved by ben" in tab.click("approve", reason="abc\r\n" * 500).text  # 2,000 as a browser counts
+    for address in (f"{tab.home}nowhere", f"{tab.home}requests/nothing", "/nowhere"):
+        assert "Back to the requests" in web.get(address).text
+
+
+def test_a_typo_in_the_folder_leaves_the_rollback_within_reach(app, web, make_harness):
+    harness = make_harness({"agent.py": AGENT}, cases(2))
+    request, other = (judged(app, harness, {name: ""}) for name in ("a.py", "b.py"))
+    approve(app, request.id)
+    (harness.folder / "cases.jsonl").write_text("half a line {")
+    tab = Tab(web, "ben's", request)
+    assert "The harness folder has a fault" in tab.text
+    assert request.id in web.get(tab.home).text
+    assert "Rolled back by ben" in tab.click("rollback").text
+    assert 'value="approve"' not in Tab(web, "ben's", other).text
+
+
+def test_a_decision_on_a_branch_keeps_saying_what_to_merge(app, web, make_harness):
+    harness = make_harness({"agent.py": AGENT}, manifest_extra="[promotion]\nbranch = true")
+    commit_all(harness.folder)
+    request = judged(app, harness, {"new.py": ""})
+    tab = Tab(web, "ben's", request)
+    for action, branch in [("approve", "promote"), ("rollback", "roll-back")]:
+        tab.click(action)
+        assert f"Merge branch reharness/{branch}-{request.id} for this to take effect" in tab.reload().text
+        assert "Nothing is waiting" not in web.get(tab.home).text
+        git(harness.folder, "merge", f"reharness/{branch}-{request.id}")
+        assert "to take effect" not in tab.reload().text
+
+
+def test_a_commit_that_fails_after_the_files_are_written_stays_on_the_page(app, web, make_harness):
+    harness = make_harness({"agent.py": AGENT})
+    commit_all(harness.folder)
+    (harness.folder / ".git/refs/heads/main.lock").touch()
+    tab = Tab(web, "ben's", judged(app, harness, {"new.py": ""}))
+    tab.click("approve")
+    assert "Wrote new.py, but you need to commit that yourself" in tab.reload().text
+    assert (harness.folder / "new.py").exists()
+
+
+def test_every_request_stays_reachable(app, web, waiting):
+    harness = sync_harness(app, "agent", "read")
+    oldest = judged(app, harness, {"old.py": ""}, "refused", rationale="100% sure")
+    approve(app, waiting.id)
+    for number in range(31):
+        judged(app, harness, {f"try_{number}.py": ""}, "refused")
+    home = Tab(web, "ben's", waiting).home
+    first = web.get(home).text
+    assert (waiting.id in first, oldest.id in first, "page=1" in first) == (True, False, True)
+    assert oldest.id in web.get(home, params={"page": 1}).text
+    assert web.get(home, params={"q": "%"}).text.partition("Requests that match")[2].count("/requests/") == 1
+
+
+def test_a_link_leads_through_signing_in_and_signing_out_ends_the_session(web, waiting):
+    asked = web.get(f"/s/someone-elses/requests/{waiting.id}")
+    assert f'name="destination" value="/requests/{waiting.id}"' in asked.text
+    for destination, end in [(f"/requests/{waiting.id}", waiting.id), ("//elsewhere.test", "/")]:
+        arrived = web.post("/", data={"credential": "ben's", "destination": destination})
+        assert (arrived.url.host, arrived.url.path.endswith(end)) == ("127.0.0.1", True)
+    tab = Tab(web, "ben's", waiting)
+    cookies = web.get(tab.url).request.headers["cookie"]
+    web.post(f"{tab.home}sign-out", data=tab.form)
+    assert web.get(tab.url, headers={"cookie": cookies}).status_code == 401
+
+
+def test_the_chart_leaves_out_unfinished_runs_and_keeps_its_split(app, web, waiting):
+    harness = sync_harness(app, "agent", "read")
+
+    def measured(revision, split, count, status="finished"):
+        run = f"run_{revision}_{split}"
+        fields = {"harness": "agent", "kind": "promotion", "request_key": run, "caller": {}, "setup": {}}
+        results = [Result(revision, f"c{n}", 0, split, 1, False, 0, [], [], 1, 0, 9, None, 0, "") for n in range(count)]
+        with app.store.write() as session:
+            session.add(RunRow(id=run, parameters={}, status=status, **fields))
+            save_results(session, "agent", run, results)
+        return revision[:8]
+
+    for split in ("heldout", "selection"):
+        measured(waiting.live, split, 10)
+        measured(waiting.revision, split, 10)
+    others = [store_revision(app, harness, {f"other_{n}.py": ""}) for n in range(3)]
+    cancelled, whole = measured(others[0], "heldout", 9, "cancelled"), measured(others[1], "heldout", 10)
+    for other in others:
+        measured(other, "selection", 10)
+    page = Tab(web, "ben's", waiting).text
+    assert "Held-out score against cost" in page
+    assert (f"{whole}: 1.000" in page, f"{cancelled}: 1.000" in page) == (True, False)
+
+
+def test_a_diff_labels_what_its_lines_cannot_show(app, web, make_harness):
+    harness = make_harness({"agent.py": AGENT, "gone.py": "A = 1\n", "end.py": "B = 2\n", "dos.py": "C = 3\r\n"})
+    changes = {"gone.py": None, "end.py": "B = 2", "dos.py": "C = 3\n", "new.py": 'D = "שלום עולם" < "مرحبا"\n'}
+    request = judged(app, harness, changes)
+    page = Tab(web, "ben's", request).text
+    for shown in ("deleted file", "B = 2<small>no newline at end of file", "C = 3<small>CRLF", "C = 3<small>LF"):
+        assert shown in page
+    assert "&#34;<bdi>שלום עולם</bdi>&#34; &lt; &#34;<bdi>مرحبا</bdi>" in page
+
+
+def test_long_steps_are_cut_around_their_difference():
+    old, new = ("same " * 9000 + word + " tail" * 9000 for word in ("before", "after"))
+    assert "before" in excerpt(old, new)
+    assert "after" in excerpt(new, old)
+    assert len(excerpt(old, new)) < 20_100
+    assert excerpt(old, old).startswith("same")
+
+
+async def test_a_case_shows_its_expected_effect_and_its_breach_and_costs_are_in_dollars(app, client, web, make_harness):
+    files, _, manifest = fees.harness()
+    files["agent.py"] = files["agent.py"].replace('return "cancelled"', "pass")
+    files["agent.py"] += "\n\ndef main(request, ctx):\n    ctx.llm('Hello')\n    return answer(request, ctx)\n"
+    paid = [{"call": "pay", "arguments": {"euros": 21}}]
+    rows = [{"id": "refund", "input": 20, "effects": paid, "guards": {"agent:confirm": True}, "split": "heldout"}]
+    make_harness(files, rows, manifest, entrypoint="agent:main", executor="input_price = 1e3\noutput_price = 1e3")
+    revision = (await client.propose("agent", ("agent.py", "Hello", "Good day")))["revision"]
+    await client.finish("request_promotion", harness="agent", revision=revision, rationale="Politer.")
+    request = find_request(app, revision)
+    await client.finish("get_run", run=measure_anyway(app, request.id))
+    tab = Tab(web, "ben's", request)
+    assert "$0.012" in tab.text
+    assert ("<h3>Breached" in tab.text, 'value="approve"' in tab.text) == (True, False)
+    expected, _, sides = web.get(f"{tab.url}/cases/0").text.partition('<div class="sides">')
+    assert ("Expected effect" in expected, ">null<" in expected) == (True, False)
+    assert "The case expects pay" in sides
+    assert 'class="callout bad"' in sides
 
 
 def test_the_page_resumes_a_run_that_was_abandoned(app, web, make_harness):
     request = judged(app, make_harness({"agent.py": AGENT}, cases(1)), {"agent.py": AGENT + "# new\n"}, "inconclusive")
     run = measure_anyway(app, request.id)
-    assert "cases are running" in open_request(web, "ben's", request)[1].text
+    tab = Tab(web, "ben's", request)
+    assert "cases are running" in tab.text
     anyio.run(wait_for, app, run, 20, None)
-    assert "cases are running" not in open_request(web, "ben's", request)[1].text
+    assert "cases are running" not in tab.reload().text

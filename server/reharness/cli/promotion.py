@@ -89,7 +89,7 @@ def approve(
     accepted = ask_about(report.points, report.request.harness, report.request.revision, unattended=yes)
     if not yes:
         confirm("Approve this exact change?", "Nothing was approved")
-    typer.echo(decisions.approve(app, name, override, accepted))
+    typer.echo(decisions.approve(app, name, override, accepted, report.seen))
     typer.echo(f"To undo it: reharness rollback {report.request.harness}")
 
 
@@ -107,9 +107,9 @@ def rollback(
 ) -> None:
     """Undo the latest approval. Run it again to undo the one before."""
     from reharness.app import App
-    from reharness.promotion import decisions
+    from reharness.promotion.rollback import rollback
 
-    typer.echo(decisions.rollback(App.open(), harness, reason))
+    typer.echo(rollback(App.open(), harness, reason))
 
 
 def audit(

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reharness.core.visible import visible
-from reharness.promotion.review_report import FileDiff, ReviewReport
+from reharness.promotion.review_report import FileDiff, ReviewReport, when
 from reharness_policies.promotion.gates import amount
 
 STYLES = {"passed": "green", "unsure": "yellow", "failed": "red", "+": "green", "-": "red", " ": ""}
@@ -18,7 +18,7 @@ CASES_NAMED = 20
 @group()
 def render(report: ReviewReport) -> Iterator[RenderableType]:
     request, evidence = report.request, report.evidence
-    yield _text(f"{request.harness}: request {request.id} is {report.verdict.replace('_', ' ')}", "bold")
+    yield _text(f"{request.harness}: request {request.id} is {report.status.label}", "bold")
     yield _text(f"Revision {request.revision[:8]} in place of {request.live[:8]}. {request.requester} writes:")
     # The indent keeps the requester's words from passing for ours.
     yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
@@ -45,6 +45,11 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
         yield _text(f"Warning: {warning}", "yellow")
     for point in report.points:
         yield _text(f"{f'Accepted by {point.accepted_by}' if point.accepted_by else 'Needs review'}: {point}", "yellow")
+    for event in report.history:
+        note = event.note and f" “{event.note}”"
+        yield _text(f"{when(event.time)}: {event.summary}.{note} {event.written}")
+    if merge := report.status.merge:
+        yield _text(merge.advice(), "bold")
     yield Text()
 
 
@@ -52,7 +57,7 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
 def render_diffs(diffs: list[FileDiff]) -> Iterator[RenderableType]:
     for diff in diffs:
         yield Text()
-        yield _text(f"{diff.path}{' (new)' if diff.is_new else ''}  +{diff.count('+')} -{diff.count('-')}", "bold")
+        yield _text(f"{diff.path}{diff.kind and f' ({diff.kind})'}  +{diff.count('+')} -{diff.count('-')}", "bold")
         yield _diff(diff)
     if any(line.protected for diff in diffs for hunk in diff.hunks for line in hunk):
         yield _text("P marks a protected line.", "dim")
@@ -67,9 +72,8 @@ def _diff(diff: FileDiff) -> Table:
             table.add_row("...")
         for line in hunk:
             mark, style = Text("P" if line.protected else " ", "magenta"), STYLES[line.sign]
-            table.add_row(
-                str(line.old or ""), str(line.new or ""), mark, Text(line.sign, style), _text(line.text, style)
-            )
+            text = _text(line.text, style) + Text(line.remark and f"  ({line.remark})", "dim")
+            table.add_row(str(line.old or ""), str(line.new or ""), mark, Text(line.sign, style), text)
     return table
 
 

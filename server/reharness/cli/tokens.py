@@ -24,7 +24,7 @@ def create(
     from reharness.app import App
     from reharness.web.tokens import create_token
 
-    if bool(harness) == all_harnesses:
+    if bool(harness) == all_harnesses and (harness or not approver):
         raise ReharnessError("Say what the token may see: --harness NAME, or --all-harnesses.")
     if days == 0:
         raise ReharnessError("With --days 0 the token would be born expired. For one that lasts, leave --days out.")
@@ -40,7 +40,8 @@ def create(
         requests_per_minute=requests_per_minute,
     )
     typer.echo(secret)
-    typer.echo("Keep it safe: it cannot be shown again.", err=True)
+    reach = f"It decides on {', '.join(harness or ['all harnesses'])}. " if approver else ""
+    typer.echo(f"{reach}Keep it safe: it cannot be shown again.", err=True)
 
 
 @token.command("list")

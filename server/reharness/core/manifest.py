@@ -152,6 +152,7 @@ class PromotionSettings(Section):
     max_seconds_per_case: Amount | None = None
     baselines: list[str] = []
     branch: bool = False
+    pull_request: bool = False
     webhook: Url | None = None
 
 

@@ -1,7 +1,6 @@
-"""What only a person does: approve, reject and roll back."""
+"""What only a person does: approve and reject."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 
 from reharness.app import App
@@ -10,18 +9,13 @@ from reharness.core.evidence import Evidence
 from reharness.core.harness import Harness
 from reharness.core.visible import visible
 from reharness.errors import ReharnessError
-from reharness.evaluation.request_status import what_changed
+from reharness.evaluation.request_status import awaited_merge, what_changed
 from reharness.evaluation.runs.kinds import Promotion
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.registry import folder_lock, stored_harness, sync_harness, visible_harnesses
-from reharness.harnesses.revisions.checkout import (
-    changed_files,
-    edited_since,
-    finish_interrupted,
-    record_decision,
-)
+from reharness.harnesses.revisions.checkout import finish_interrupted, record_decision
 from reharness.harnesses.revisions.points import accept_points
-from reharness.promotion.delivery import approval_message, branch_of, deliver, rollback_message
+from reharness.promotion.delivery import deliver, describe_approval
 from reharness_store.promotions import (
     PromotionRow,
     last_approved,
@@ -41,6 +35,16 @@ class Obstacle:
     overridable: bool = False
 
 
+class DecidedMeanwhile(ReharnessError):
+    """Someone decided on the request after the caller was shown it."""
+
+    def __init__(self, request: PromotionRow) -> None:
+        self.decision, self.decider = request.decision or "", request.decider
+        reason = f": “{request.note}”" if request.note else "."
+        deed = f"{self.decider} has {self.decision.replace('_', ' ')} this request"
+        super().__init__(f"Nothing was done. Since you opened it, {deed}{reason}")
+
+
 def harnesses_of(app: App) -> list[str]:
     """List the harnesses that the caller may decide on, and refuse a caller who is no approver."""
     if not app.caller.operator:
@@ -52,7 +56,7 @@ def find_request(app: App, name: str | None) -> PromotionRow:
     """Find a request by its id, revision, run or harness. With no name, find the one that is open."""
     harnesses = harnesses_of(app)
     if not name or name in harnesses:
-        lives = {one: _despite_faults(app, one) for one in ([name] if name else harnesses)}
+        lives = {one: despite_faults(app, one)[0] for one in ([name] if name else harnesses)}
         with app.store.read() as session:
             found = [row for one in lives for row in undecided_promotions(session, one, lives[one].live_revision)]
         current = [row for row in found if not what_changed(row, lives[row.harness])] or found
@@ -71,11 +75,12 @@ def find_request(app: App, name: str | None) -> PromotionRow:
     raise ReharnessError(f"Name one of these requests:{choices}")
 
 
-def _despite_faults(app: App, name: str) -> Harness:
-    """A fault in a case file must not hold up a rollback, or a decision on another harness."""
-    with suppress(ReharnessError):
-        return sync_harness(app, name, "read")
-    return stored_harness(app, name, "read")
+def despite_faults(app: App, name: str) -> tuple[Harness, str | None]:
+    """Read a harness, or else give it as it was last read, with the fault. A typo must not hold up a rollback."""
+    try:
+        return sync_harness(app, name, "read"), None
+    except ReharnessError as error:
+        return stored_harness(app, name, "read"), str(error)
 
 
 def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle | None:
@@ -90,8 +95,8 @@ def obstacle_to(app: App, request: PromotionRow, harness: Harness) -> Obstacle |
         latest = last_approved(session, request.harness)
     if changed := what_changed(request, harness):
         return Obstacle(f"This request is stale: {changed} changed since. It has to be made again.")
-    if harness.manifest.promotion.branch and latest and latest.live == request.live:
-        return Obstacle(f"The branch {branch_of(latest, 'approved')} was approved first. Merge it, or roll it back.")
+    if latest and (merge := awaited_merge(app, latest, harness)):
+        return Obstacle(f"The branch {merge.branch} was approved first. Merge it, or roll it back.")
     if request.verdict is None:
         return Obstacle("This request has no verdict yet: its run has not finished.")
     if app.caller.name in (request.requester, f"operator:{request.requester}"):
@@ -115,16 +120,17 @@ def measure_anyway(app: App, name: str) -> str:
     return run
 
 
-def approve(app: App, name: str, reason: str = "", points: Collection[str] = ()) -> str:
+def approve(app: App, name: str, reason: str = "", points: Collection[str] = (), seen: str | None = None) -> str:
     """Write the revision to the owner's folder. Only with a reason does it go past an obstacle that allows that.
 
     `points` are the ids of those that the person has just accepted. No reason stands in for them.
     """
-    note = _note(reason)
+    note = clean_note(reason)
     request = find_request(app, name)
     with folder_lock(app, request.harness):
         harness = sync_harness(app, request.harness, "read")
         request = find_request(app, request.id)
+        require_as_seen(request, seen)
         obstacle = obstacle_to(app, request, harness)
         if obstacle and not obstacle.overridable:
             raise ReharnessError(obstacle.message)
@@ -133,17 +139,19 @@ def approve(app: App, name: str, reason: str = "", points: Collection[str] = ())
         if not Evidence.model_validate(request.evidence).is_measured():
             raise ReharnessError("Its effect contracts have not been tested yet. Have it measured first.")
         accept_points(app, harness, request.revision, points)
-        message = approval_message(app, request, note, overridden=obstacle is not None)
-        return deliver(app, harness, request, "approved", note, message)
+        description = describe_approval(app, request, note, overridden=obstacle is not None)
+        return deliver(app, harness, request, "approved", note, description)
 
 
-def reject(app: App, name: str | None, reason: str = "") -> str:
-    note = _note(reason)
+def reject(app: App, name: str | None, reason: str = "", seen: str | None = None) -> str:
+    """Turn down a request that nobody has decided yet."""
+    note = clean_note(reason)
     request = find_request(app, name)
     with folder_lock(app, request.harness):
         finish_interrupted(app, request.harness)
         with app.store.write() as session:
             row = session.get_one(PromotionRow, request.id)
+            require_as_seen(row, seen)
             if row.decision:
                 raise ReharnessError(f"{row.decider} has {row.decision.replace('_', ' ')} this request already.")
             if row.verdict in (None, "refused"):
@@ -152,35 +160,18 @@ def reject(app: App, name: str | None, reason: str = "") -> str:
     return f"Rejected request {request.id} of {request.harness}."
 
 
-def rollback(app: App, name: str | None, reason: str = "", only: str | None = None) -> str:
-    """Undo the harness's latest approval, provided that is request `only`. Edits to other files stay."""
-    note = _note(reason)
-    harnesses = harnesses_of(app)
-    if name is None and len(harnesses) != 1:
-        raise ReharnessError(f"Name the harness to roll back. Registered: {', '.join(harnesses) or 'none'}.")
-    name = stored_harness(app, name or harnesses[0], "read").name
-    with folder_lock(app, name):
-        harness = _despite_faults(app, name)
-        with app.store.read() as session:
-            request = last_approved(session, harness.name)
-        if request is None:
-            raise ReharnessError(f"{harness.name} has no approval to roll back.")
-        if not harness.folder.is_dir():
-            raise ReharnessError(f"{harness.folder} is gone. Run `reharness add` on its new place first.")
-        if only and request.id != only:
-            raise ReharnessError(f"The latest approval is request {request.id}. Only that one can be rolled back.")
-        if not edited_since(harness.folder, changed_files(app, name, request.live, request.revision)[0]):
-            with app.store.write() as session:
-                record_decision(session, request.id, "rolled_back", app.caller.name, note)
-            unmerged = (
-                f" Delete the branch {branch_of(request, 'approved')}." if harness.manifest.promotion.branch else ""
-            )
-            return f"Revision {request.revision} is not in the folder, so nothing was written.{unmerged}"
-        message = rollback_message(app, request, note)
-        return f"Rolled back request {request.id}. " + deliver(app, harness, request, "rolled_back", note, message)
+def state_seen(request: PromotionRow) -> str:
+    """Give a mark that changes with every decision. A decision carries the mark that its maker was shown."""
+    return repr(request.decided) if request.decided else ""
 
 
-def _note(text: str) -> str:
-    if len(text) > MAX_NOTE:
-        raise ReharnessError(f"Keep the reason under {MAX_NOTE} characters.")
-    return visible(" ".join(text.split()))
+def require_as_seen(request: PromotionRow, seen: str | None) -> None:
+    if seen is not None and seen != state_seen(request):
+        raise DecidedMeanwhile(request)
+
+
+def clean_note(text: str) -> str:
+    note = " ".join(text.split())
+    if len(note) > MAX_NOTE:
+        raise ReharnessError(f"The reason has {len(note)} characters. Keep it to {MAX_NOTE}.")
+    return visible(note)

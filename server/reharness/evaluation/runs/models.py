@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+Verdict = Literal["awaiting_approval", "inconclusive", "refused", "awaiting_merge", "approved", "rejected", "stale"]
+
 
 class Candidate(BaseModel):
     revision: str
@@ -50,6 +52,6 @@ class RunView(BaseModel):
     rounds: int | None = None
     estimate: str | None = None
     recommendation: str | None = None
-    verdict: Literal["awaiting_approval", "inconclusive", "refused", "approved", "rejected", "stale"] | None = None
+    verdict: Verdict | None = None
     reason: str | None = None
     message: str | None = None

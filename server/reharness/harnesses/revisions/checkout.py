@@ -16,7 +16,7 @@ from sqlmodel import Session
 from reharness.app import App
 from reharness.core.hashing import digest
 from reharness.errors import ReharnessError, is_full_disk
-from reharness.harnesses.revisions.commits import commit_to_head, require_committed
+from reharness.harnesses.revisions.commits import commit_to_head, current_branch, require_committed
 from reharness_store import audit
 from reharness_store.database import StoreError
 from reharness_store.harnesses import HarnessRow
@@ -30,7 +30,7 @@ def check_out(app: App, journal: CheckoutRow) -> str:
     """Turn the files that differ from revision `old` into those of `new`. Says what became of them."""
     folder = Path(journal.folder)
     old, new = changed_files(app, journal.harness, journal.old, journal.new)
-    require_unedited(folder, old)
+    require_unedited(folder, old, new)
     if journal.commit_message:
         require_committed(folder, old)
     with app.store.write() as session:
@@ -61,19 +61,23 @@ def changed_files(app: App, harness: str, old: str, new: str) -> tuple[Files, Fi
     return {path: before.get(path) for path in paths}, {path: after.get(path) for path in paths}
 
 
-def edited_since(folder: Path, old: Files) -> list[str]:
-    return [path for path in old if not _holds(folder, path, old[path])]
+def holds(folder: Path, files: Files, others: Files) -> bool:
+    """Tell whether the folder has `files`, as opposed to `others`, which are other contents for the same paths."""
+    return all(_holds(folder, path, files[path], others[path]) for path in files)
 
 
-def require_unedited(folder: Path, old: Files) -> None:
-    if edited := edited_since(folder, old):
+def require_unedited(folder: Path, old: Files, new: Files) -> None:
+    if edited := [path for path in old if not _holds(folder, path, old[path], new[path])]:
         raise ReharnessError(f"Nothing was written, because it would overwrite your own work in {', '.join(edited)}.")
 
 
-def record_decision(session: Session, request: str, decision: str, decider: str, note: str, written: str = "") -> None:
+def record_decision(
+    session: Session, request: str, decision: str, decider: str, note: str, **facts: str | None
+) -> None:
+    """Set a request's decision, and log `facts` such as what was `written`, and on which `branch`."""
     row = session.get_one(PromotionRow, request)
     row.decision, row.decider, row.note, row.decided = decision, decider, note, time.time()
-    details = {"request": row.id, "revision": row.revision, "verdict": row.verdict, "note": note, "written": written}
+    details = {"request": row.id, "revision": row.revision, "verdict": row.verdict, "note": note, **facts}
     audit.record(session, decider, f"promotion_{decision}", row.harness, **{k: v for k, v in details.items() if v})
 
 
@@ -84,9 +88,9 @@ def _settle(app: App, journal: CheckoutRow) -> str:
     for path in new:
         if (staged := _staged(folder, path)).exists():
             staged.unlink()
-    written = {path: new[path] for path in new if _holds(folder, path, new[path])}
+    written = {path: new[path] for path in new if _holds(folder, path, new[path], old[path])}
     # A file that is neither old nor new holds what the owner wrote after a crash, and stays as it is.
-    complete = bool(written) and not any(_holds(folder, path, old[path]) for path in old)
+    complete = bool(written) and not any(_holds(folder, path, old[path], new[path]) for path in old)
     if complete:
         outcome = f"Wrote {', '.join(written)}{_commit(folder, written, journal.commit_message)}."
     else:
@@ -100,12 +104,14 @@ def _settle(app: App, journal: CheckoutRow) -> str:
 
 
 def _close(app: App, journal: CheckoutRow, complete: bool, outcome: str) -> None:
+    branch = current_branch(Path(journal.folder)) if journal.commit_message else None
     with app.store.write() as session:
         session.delete(session.get_one(CheckoutRow, journal.harness))
         harness = session.get_one(HarnessRow, journal.harness)
         harness.fingerprint = ""
         if complete:
-            record_decision(session, journal.request, journal.decision, journal.decider, journal.note, outcome)
+            facts = {"written": outcome, "branch": branch}
+            record_decision(session, journal.request, journal.decision, journal.decider, journal.note, **facts)
             if harness.live_revision == journal.old:
                 harness.live_revision = journal.new
         else:
@@ -132,12 +138,12 @@ def _replace(folder: Path, old: Files, new: Files) -> None:
                     if os.geteuid() == 0:
                         owner = (folder / path).stat()
                         os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
-                file.write(content)
+                file.write(_as_checked_out(folder / path, old[path], content))
                 file.flush()
                 os.fsync(file.fileno())
     # New files come first and deletions last, so that a reader in between finds all that is imported.
     for path in sorted(new, key=lambda path: (old[path] is not None, new[path] is None)):
-        if not _holds(folder, path, old[path]):
+        if not _holds(folder, path, old[path], new[path]):
             raise ReharnessError(f"{path} was edited just now, so the change was not made. Look at it and try again.")
         if new[path] is None:
             (folder / path).unlink()
@@ -155,8 +161,23 @@ def _staged(folder: Path, path: str) -> Path:
     return (folder / path).with_name(f".reharness-{digest(path)[:12]}.tmp")
 
 
-def _holds(folder: Path, path: str, content: bytes | None) -> bool:
+def _holds(folder: Path, path: str, content: bytes | None, other: bytes | None) -> bool:
+    """Compare a file with `content`. Git may convert line endings, so they count only if `other` differs by no more."""
     target = folder / path
     if target.resolve() != folder.resolve() / path:
         return False  # a link leads somewhere that is not ours to write
-    return not target.exists() if content is None else target.is_file() and target.read_bytes() == content
+    if content is None or not target.is_file():
+        return content is None and not target.exists()
+    found = target.read_bytes()
+    return found == content or (_unix(found) == _unix(content) and (other is None or _unix(other) != _unix(content)))
+
+
+def _as_checked_out(target: Path, old: bytes | None, new: bytes) -> bytes:
+    """Give the new content the line endings that git gave the old one, where it converted them."""
+    if old is None or (found := target.read_bytes()) == old:
+        return new
+    return _unix(new).replace(b"\n", b"\r\n") if b"\r\n" in found else _unix(new)
+
+
+def _unix(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n")

@@ -9,12 +9,57 @@ from reharness.core.git import git, in_repository
 from reharness.errors import ReharnessError
 
 UNDER_WAY = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+BRANCH_PREFIX = "reharness/"
+BRANCH_TRAILER = "Reharness-Branch"
 STAND_IN = ("-c", "user.name=Reharness", "-c", "user.email=reharness@localhost")
 
 
 def is_tracked(folder: Path) -> bool:
     """Tell whether git tracks files of this folder. Merely lying inside a repository does not count."""
     return bool(in_repository(folder) and git(folder, "ls-tree", "HEAD", check=False))
+
+
+def current_branch(folder: Path) -> str | None:
+    """Name the branch that is checked out. There is none on a detached HEAD, or outside a repository."""
+    head = git(folder, "symbolic-ref", "--quiet", "HEAD", check=False) if in_repository(folder) else ""
+    return head.removeprefix("refs/heads/") or None
+
+
+def require_branch(folder: Path) -> str:
+    if branch := current_branch(folder):
+        return branch
+    raise ReharnessError(
+        f"Nothing was written: {folder} is on a detached HEAD, where a commit is easily lost. Switch to a branch."
+    )
+
+
+def has_branch(folder: Path, branch: str) -> bool:
+    return bool(git(folder, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}", check=False))
+
+
+def on_home_branch(folder: Path, home: str | None) -> bool:
+    """Tell whether the folder is on `home` or on the repository's main line, which `home` may have joined."""
+    here = current_branch(folder)
+    if here is None or here.startswith(BRANCH_PREFIX):
+        return False
+    if home is None or here == home or not has_branch(folder, home):
+        return True
+    default = git(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", check=False)
+    return default == f"refs/remotes/origin/{here}" if default else here in ("main", "master")
+
+
+def is_merged(folder: Path, branch: str) -> bool:
+    """Tell whether HEAD's history has the commit of one of our branches, even rebased or squashed."""
+    return bool(git(folder, "log", "-1", "--format=%H", f"--grep=^ *{BRANCH_TRAILER}: {branch}\r*$", check=False))
+
+
+def branch_elsewhere_with(folder: Path, trailer: str) -> str | None:
+    """Name a local or remote branch that has a commit with this trailer, where HEAD's history has none."""
+    search = ("log", "-1", "--format=%S", "--fixed-strings", f"--grep={trailer}")
+    if git(folder, *search, "HEAD"):
+        return None
+    theirs = (f"--exclude={BRANCH_PREFIX}*", "--branches", f"--exclude=*/{BRANCH_PREFIX}*", "--remotes")
+    return git(folder, *search, *theirs) or None
 
 
 def require_committed(folder: Path, paths: Collection[str]) -> None:

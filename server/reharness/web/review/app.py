@@ -1,58 +1,32 @@
 """The review page's routes, and the checks that every request passes first."""
 
-import json
-import time
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from reharness.app import App
-from reharness.core.visible import visible
 from reharness.errors import ReharnessError, explanation_of
 from reharness.evaluation.runs.worker import open_worker
 from reharness.promotion import decisions
+from reharness.promotion.rollback import rollback
 from reharness.web.review import pages
-from reharness.web.review.sessions import COOKIE, Authenticate, Session, Sessions, matches
-from reharness_policies.promotion.gates import amount
+from reharness.web.review.rendering import HEADERS, HERE, render
+from reharness.web.review.sessions import COOKIE, SESSION_SECONDS, TICKET, Authenticate, Session, Sessions, matches
 
-HERE = Path(__file__).parent
 LOOPBACK = ("127.0.0.1", "localhost")
 MAX_FORM_BYTES = 64 << 10
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
-    "frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
-
-TEMPLATES = Environment(
-    loader=FileSystemLoader(HERE / "templates"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
-)
-TEMPLATES.filters |= {
-    "amount": amount,
-    "when": lambda moment: time.strftime("%d %b %Y, %H:%M UTC", time.gmtime(moment)),
-    "text": lambda value: (
-        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-    ).replace("\r\n", "\n"),
-}
+DESTINATION = re.compile(r"/requests/\w+(/cases/\d+)?\Z", re.ASCII)
+DECISIONS = {"approve": "approved", "reject": "rejected", "rollback": "rolled_back"}
 
 Form = Mapping[str, str]
 Handler = Callable[[App, Session, Request, Form], Awaitable[Response]]
@@ -65,17 +39,35 @@ def review_app(
     sessions = Sessions(authenticate, app.caller, link_key)
 
     async def enter(request: Request) -> Response:
+        form = await _form(request) if request.method == "POST" else {}
+        destination = _destination(form.get("destination", ""))
         if request.method == "POST":
-            form = await _form(request)
             session = await run_in_threadpool(sessions.sign_in, form.get("credential", "").strip()) if form else None
+        elif "key" in request.query_params:
+            session = sessions.follow_link(request.query_params["key"])
+        elif session := sessions.spend_ticket(request.cookies.get(TICKET, "")):
+            remember = {"Cache-Control": f"private, max-age={SESSION_SECONDS}", "Vary": "Cookie"}
+            return RedirectResponse(f"{session.root}/", 302, HEADERS | remember)
         else:
-            session = sessions.follow_link(request.query_params.get("key", ""))
+            return render("sign_in", 401, refused=False, destination="")
         if session is None:
-            return _page("sign_in", 401, refused=request.method == "POST" or "key" in request.query_params)
-        response = RedirectResponse(f"{session.root}/", 303, HEADERS)
+            return render("sign_in", 401, refused=True, destination=destination)
+        session.destination = destination
+        response = RedirectResponse("/", 303, HEADERS)
         secure = request.url.scheme == "https"
         # A strict cookie would be withheld after a link that was clicked in another site, such as a web terminal.
-        response.set_cookie(COOKIE, session.cookie, path=session.root, secure=secure, httponly=True, samesite="lax")
+        for name, value, path in [
+            (COOKIE, session.cookie, session.root),
+            (TICKET, sessions.issue_ticket(session), "/"),
+        ]:
+            response.set_cookie(name, value, path=path, secure=secure, httponly=True, samesite="lax")
+        return response
+
+    async def sign_out(app: App, session: Session, request: Request, form: Form) -> Response:
+        sessions.sign_out(session)
+        response = RedirectResponse("/", 303, HEADERS)
+        response.delete_cookie(COOKIE, session.root)
+        response.delete_cookie(TICKET)
         return response
 
     def signed_in(path: str, handler: Handler, method: str = "GET") -> Route:
@@ -83,16 +75,16 @@ def review_app(
             session = sessions.find(request.path_params["session"], request.cookies.get(COOKIE, ""))
             caller = await run_in_threadpool(session.caller) if session else None
             if session is None or caller is None:
-                return _page("sign_in", 401, refused=False)
+                return render("sign_in", 401, refused=False, destination=_destination(request.url.path))
             frame = {"session": session, "caller": caller}
             form = await _form(request) if method == "POST" else {}
             if method == "POST" and not matches(form.get("csrf", ""), session.csrf):
-                return _page("problem", 403, message="This form did not come from the review page.", **frame)
+                return render("problem", 403, message="This form did not come from the review page.", **frame)
             try:
                 return await handler(app.acting_as(caller), session, request, form)
             except Exception as error:
                 if message := explanation_of(error):
-                    return _page("problem", 409, message=message, **frame)
+                    return render("problem", 409, message=message, **frame)
                 raise
 
         return Route("/s/{session}" + path, endpoint, methods=[method])
@@ -106,44 +98,80 @@ def review_app(
         routes=[
             Route("/", enter, methods=["GET", "POST"]),
             Route("/style.css", lambda request: FileResponse(HERE / "style.css")),
-            signed_in("/", _showing("overview", pages.overview)),
-            signed_in("/requests/{name}", _showing("request", pages.request)),
-            signed_in("/requests/{name}/cases/{number:int}", _showing("case", pages.case)),
+            signed_in("/", _overview),
+            signed_in("/sign-out", sign_out, "POST"),
+            signed_in("/requests/{name}", _request),
+            signed_in("/requests/{name}/cases/{number:int}", _case),
             signed_in("/requests/{name}", _decide, "POST"),
+            signed_in("/{unknown:path}", _unknown),
         ],
+        exception_handlers=dict.fromkeys((404, 405), lambda request, error: render("missing", 404)),
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)],
         lifespan=lifespan,
     )
 
 
-def _showing(template: str, gather: Callable[..., dict[str, Any]]) -> Handler:
-    async def show(app: App, session: Session, request: Request, form: Form) -> Response:
-        arguments = {name: value for name, value in request.path_params.items() if name != "session"}
-        content = await run_in_threadpool(gather, app, **arguments)
-        if (run := content.get("run")) and run.status == "running":
-            request.app.state.worker.take(run.id)  # the process that started it may have gone
-        notice, session.notice = session.notice, ""
-        return await run_in_threadpool(_page, template, session=session, caller=app.caller, notice=notice, **content)
+async def _overview(app: App, session: Session, request: Request, form: Form) -> Response:
+    if destination := session.destination:
+        session.destination = ""
+        return RedirectResponse(session.root + destination, 303, HEADERS)
+    number = request.query_params.get("page", "")
+    page = int(number) if re.fullmatch(r"[0-9]{1,6}", number) else 0
+    content = await run_in_threadpool(pages.overview, app, request.query_params.get("q", "").strip()[:200], page)
+    return await _show(app, session, "overview", content)
 
-    return show
+
+async def _request(app: App, session: Session, request: Request, form: Form, problem: str = "") -> Response:
+    """Show a request. After a decision that was not made, show why, and keep what was typed."""
+    content = await run_in_threadpool(pages.request, app, request.path_params["name"])
+    if (run := content["run"]) and run.status == "running":
+        request.app.state.worker.take(run.id)  # the process that started it may have gone
+    content |= {"problem": problem, "form": form}
+    return await _show(app, session, "request", content, 409 if problem else 200)
+
+
+async def _case(app: App, session: Session, request: Request, form: Form) -> Response:
+    content = await run_in_threadpool(pages.case, app, request.path_params["name"], request.path_params["number"])
+    return await _show(app, session, "case", content)
+
+
+async def _unknown(app: App, session: Session, request: Request, form: Form) -> Response:
+    return await _show(app, session, "missing", {}, 404)
+
+
+async def _show(app: App, session: Session, template: str, content: dict[str, Any], status: int = 200) -> Response:
+    frame = {"session": session, "caller": app.caller, "notice": session.notice}
+    session.notice = ""
+    return await run_in_threadpool(render, template, status, **frame, **content)
 
 
 async def _decide(app: App, session: Session, request: Request, form: Form) -> Response:
     row = await run_in_threadpool(decisions.find_request, app, request.path_params["name"])
-    reason = form.get("reason", "")
-    match form.get("action"):
-        case "approve":
-            ticked = [name.removeprefix("point-") for name in form if name.startswith("point-")]
-            session.notice = await run_in_threadpool(decisions.approve, app, row.id, reason, ticked)
-        case "reject":
-            session.notice = await run_in_threadpool(decisions.reject, app, row.id, reason)
-        case "rollback":
-            session.notice = await run_in_threadpool(decisions.rollback, app, row.harness, reason, row.id)
-        case "measure":
-            request.app.state.worker.take(await run_in_threadpool(decisions.measure_anyway, app, row.id))
-        case _:
-            raise ReharnessError("The form names no action.")
+    action, reason, seen = (form.get(name, "") for name in ("action", "reason", "seen"))
+    try:
+        match action:
+            case "approve":
+                ticked = [name.removeprefix("point-") for name in form if name.startswith("point-")]
+                session.notice = await run_in_threadpool(decisions.approve, app, row.id, reason, ticked, seen)
+            case "reject":
+                session.notice = await run_in_threadpool(decisions.reject, app, row.id, reason, seen)
+            case "rollback":
+                session.notice = await run_in_threadpool(rollback, app, row.harness, reason, row.id, seen)
+            case "measure":
+                request.app.state.worker.take(await run_in_threadpool(decisions.measure_anyway, app, row.id))
+            case _:
+                raise ReharnessError("The form names no action.")
+    except decisions.DecidedMeanwhile as other:
+        if (other.decider, other.decision) != (app.caller.name, DECISIONS[action]):  # else it is a double click
+            return await _request(app, session, request, {}, str(other))
+    except ReharnessError as error:
+        return await _request(app, session, request, form, str(error))
     return RedirectResponse(f"{session.root}/requests/{row.id}", 303, HEADERS)
+
+
+def _destination(path: str) -> str:
+    """Keep the part of an address that names a request or a case, in whichever session it was made."""
+    return found[0] if (found := DESTINATION.search(path)) else ""
 
 
 async def _form(request: Request) -> Form:
@@ -157,7 +185,3 @@ async def _form(request: Request) -> Form:
         if len(body) > MAX_FORM_BYTES:
             return {}
     return dict(parse_qsl(body.decode(errors="replace")))
-
-
-def _page(template: str, status: int = 200, /, **content: Any) -> Response:
-    return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(content), status, HEADERS)

@@ -1,14 +1,13 @@
 """Score against cost for a revision, its ancestors and the other candidates that were tried."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
 from reharness.app import App
 from reharness.core.case import SPLITS
 from reharness_policies.promotion.gates import Unit, cost_in, unit_of
-from reharness_store.promotions import PromotionRow, averages_of
+from reharness_store.promotions import Average, PromotionRow, averages_of
 from reharness_store.revisions import ancestry, recent_revisions
 
 MAX_REVISIONS = 60
@@ -38,14 +37,13 @@ def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
         line = {r.id: r.parent for r in islice(ancestry(session, request.harness, request.revision), MAX_REVISIONS)}
         parents |= line
         averages = averages_of(session, request.harness, {*parents, request.live})
-    # Scores compare only within a split: take the one that has the requested revision and most of the others.
-    measured = {(average.split, average.revision) for average in averages}
-    counts = Counter(split for split, _ in measured)
-    splits = [split for split in reversed(SPLITS) if (split, request.revision) in measured]
+    # Scores compare only within a split. The revision's own line chooses it, so that no other request changes it.
+    by_split = {split: _comparable([one for one in averages if one.split == split]) for split in reversed(SPLITS)}
+    splits = [split for split, measured in by_split.items() if request.revision in measured]
     if not splits:
         return None
-    split = max(splits, key=lambda split: counts[split])
-    fullest = {a.revision: a for a in sorted(averages, key=lambda a: a.cases) if a.split == split}
+    split = max(splits, key=lambda split: len(by_split[split].keys() & {*line, request.live}))
+    fullest = by_split[split]
     unit = unit_of(list(fullest.values()))
     roles = dict.fromkeys(line, "ancestor") | {request.live: "live", request.revision: "revision"}
     points = {
@@ -61,6 +59,12 @@ def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
             links.append((points[ancestor], point))
     ordered = sorted(points.values(), key=lambda point: point.role in ("live", "revision"))
     return Chart(split, unit, _round_up(max(point.cost for point in ordered) * 1.05), ordered, links)
+
+
+def _comparable(averages: list[Average]) -> dict[str, Average]:
+    """Take each revision's fullest run, and leave out one that saw under half of the cases, as a dropped racer does."""
+    most = max((one.cases for one in averages), default=0)
+    return {one.revision: one for one in sorted(averages, key=lambda one: one.cases) if one.cases * 2 >= most}
 
 
 def _round_up(value: float) -> float:

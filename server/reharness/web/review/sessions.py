@@ -1,7 +1,9 @@
 """Who is signed in.
 
 A browser sends a loopback cookie to every port, so any local server could collect it. Each session therefore lives
-under a random path of its own, and its cookie is sent there only.
+under a random path of its own, and its cookie is sent there only. For the same reason no cookie may lead from `/` to
+that path. The browser's cache does, which is kept apart for each port: signing in ends with a ticket that is good for
+one redirect from `/`, and the browser reuses that redirect for as long as it holds the spent ticket.
 """
 
 import secrets
@@ -12,6 +14,7 @@ from dataclasses import dataclass, field
 from reharness_policies.access import Caller
 
 COOKIE = "reharness_review"
+TICKET = "reharness_ticket"
 SESSION_SECONDS = 12 * 3600
 MAX_SESSIONS = 1000
 
@@ -26,6 +29,7 @@ class Session:
     csrf: str = field(default_factory=secrets.token_urlsafe)
     ends: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
     notice: str = ""  # shown once, on the next page
+    destination: str = ""  # the page that was asked for before signing in
 
     @property
     def root(self) -> str:
@@ -40,6 +44,7 @@ class Sessions:
         self._operator = operator
         self._link_keys = [link_key] if link_key else []
         self._open: dict[str, Session] = {}
+        self._tickets: dict[str, Session] = {}
 
     def follow_link(self, key: str) -> Session | None:
         if self._link_keys and matches(key, self._link_keys[0]):
@@ -54,6 +59,19 @@ class Sessions:
     def find(self, path: str, cookie: str) -> Session | None:
         session = self._open.get(path)
         return session if session and matches(cookie, session.cookie) and time.time() < session.ends else None
+
+    def issue_ticket(self, session: Session) -> str:
+        ticket = secrets.token_urlsafe()
+        self._tickets[ticket] = session
+        if len(self._tickets) > MAX_SESSIONS:
+            del self._tickets[next(iter(self._tickets))]
+        return ticket
+
+    def spend_ticket(self, ticket: str) -> Session | None:
+        return self._tickets.pop(ticket, None)
+
+    def sign_out(self, session: Session) -> None:
+        self._open.pop(session.path, None)
 
     def _keep(self, session: Session) -> Session:
         if len(self._open) >= MAX_SESSIONS:
