@@ -22,10 +22,13 @@ class PromotionRow(SQLModel, table=True):
     manifest_hash: str
     cases_hash: str
     goal: str
+    named: list[str] = Field(default_factory=list, sa_type=JSON)  # the keys of the cases that a fix fixes
     requester: str
     rationale: str
     run: str | None = None
     level: float | None = None  # its share of the error budget, once that is spent
+    questions: list[str] = Field(default_factory=list, sa_type=JSON)  # the held-out ones that it was spent on
+    refunded: bool = False  # whether the budget has been given back
     verdict: str | None = None  # of the gates
     reason: str | None = None  # the one sentence that the requester may read
     evidence: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)  # for the approver alone
@@ -92,6 +95,12 @@ def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
         query = select(LookRow).where(col(LookRow.identity).in_(names))
         known |= {row.identity: row for row in session.exec(query)}
     return [known.get(name) or LookRow(identity=name, looks=0) for name in sorted(identities)]
+
+
+def add_looks(session: Session, identities: Collection[str], count: int) -> None:
+    for row in looks_at(session, identities):
+        row.looks += count
+        session.add(row)
 
 
 def recent_promotions(session: Session, harness: str, limit: int) -> list[PromotionRow]:

@@ -148,6 +148,7 @@ class SandboxSettings(Section):
 
 class PromotionSettings(Section):
     margin: float = Field(default=0.02, ge=0, le=1)  # the score that a cheaper revision may give up
+    fix_margin: float = Field(default=0.10, ge=0, le=1)  # the held-out loss that a fix has to exclude
     max_cost_per_case: Amount | None = None
     max_seconds_per_case: Amount | None = None
     baselines: list[str] = []

@@ -20,7 +20,7 @@ from reharness.harnesses.revisions.commits import commit_to_head, current_branch
 from reharness_store import audit
 from reharness_store.database import StoreError
 from reharness_store.harnesses import HarnessRow
-from reharness_store.promotions import CheckoutRow, PromotionRow
+from reharness_store.promotions import CheckoutRow, PromotionRow, add_looks
 from reharness_store.revisions import RevisionRow, load_tree
 
 Files = Mapping[str, bytes | None]  # None for a file that is absent
@@ -76,9 +76,20 @@ def record_decision(
 ) -> None:
     """Set a request's decision, and log `facts` such as what was `written`, and on which `branch`."""
     row = session.get_one(PromotionRow, request)
+    _settle_budget(session, row, decision)
     row.decision, row.decider, row.note, row.decided = decision, decider, note, time.time()
     details = {"request": row.id, "revision": row.revision, "verdict": row.verdict, "note": note, **facts}
     audit.record(session, decider, f"promotion_{decision}", row.harness, **{k: v for k, v in details.items() if v})
+
+
+def _settle_budget(session: Session, row: PromotionRow, decision: str) -> None:
+    """Give back the error budget of a gain that is approved as it stands, and take it again on a rollback."""
+    if (decision, row.decision, row.goal, row.verdict) == ("approved", None, "better", "awaiting_approval"):
+        row.refunded = True
+        add_looks(session, row.questions, -1)
+    elif decision == "rolled_back" and row.refunded:
+        row.refunded = False
+        add_looks(session, row.questions, 1)
 
 
 def _settle(app: App, journal: CheckoutRow) -> str:
