@@ -39,7 +39,7 @@ def pull_langfuse(
     since: Annotated[datetime | None, typer.Option(help="In UTC. By default, where the last pull ended.")] = None,
 ) -> None:
     """Fetch what is new in a Langfuse project. It reads LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."""
-    import asyncio
+    import anyio
 
     from reharness.app import App
     from reharness.traces import importing
@@ -48,7 +48,7 @@ def pull_langfuse(
     if not all(keys):
         raise ReharnessError("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to the project's keys.")
     start = since.replace(tzinfo=UTC).timestamp() if since else None
-    _report(asyncio.run(importing.pull_langfuse(App.open(), harness, url, keys, start)))
+    _report(anyio.run(importing.pull_langfuse, App.open(), harness, url, keys, start))
 
 
 def cases_from_traces(

@@ -1,6 +1,5 @@
 """Bringing in a file of traces, or what is new in a Langfuse project."""
 
-import asyncio
 import base64
 import os
 import time
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import aiohttp
+import anyio
+from anyio import to_thread
 
 from reharness.app import App
 from reharness.core.hashing import digest
@@ -50,7 +51,7 @@ async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str],
             # What is stored is never updated, so one that is still running is left for the next pull.
             elif row.get("endTime") or row["type"] == "EVENT" or span.start < started - OVERLAP_SECONDS:
                 spans.append(span)
-        await asyncio.to_thread(store_records, app, harness, spans, stored)
+        await to_thread.run_sync(store_records, app, harness, spans, stored)
     catch_up(app, harness)
     if since is None or since <= last or not mark.exists():  # a later start would leave a gap behind the mark
         mark.parent.mkdir(exist_ok=True)
@@ -91,7 +92,7 @@ async def _get(session: aiohttp.ClientSession, url: str, query: dict[str, str]) 
             ) from None
         if (status != 429 and status < 500) or attempt_number == ATTEMPTS:
             break
-        await asyncio.sleep(min(60, int(wait) if wait.isdecimal() else 2**attempt_number))
+        await anyio.sleep(min(60, int(wait) if wait.isdecimal() else 2**attempt_number))
     advice = {
         401: "Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that the address is their region's.",
         404: "This API needs Langfuse Cloud or version 4. From an older one, export JSON and run `reharness import`.",
