@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlalchemy import BigInteger, Index, Integer
-from sqlmodel import Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
+from sqlmodel import JSON, Field, Session, SQLModel, col, delete, func, insert, or_, select, text, update
 
 from reharness_store import trace_search
 from reharness_store.cases import CaseRow
@@ -25,6 +25,8 @@ def _partial_index(name: str, condition: str, *columns: str) -> Index:
 
 
 class TraceRow(SQLModel, table=True):
+    """What lists, filters and counts need of a trace. `TraceIndex` explains the columns."""
+
     __tablename__ = "traces"
     __table_args__ = (
         Index("ix_traces_id", "id", unique=True),
@@ -32,6 +34,8 @@ class TraceRow(SQLModel, table=True):
         Index("ix_traces_run", "run", "number"),
         _partial_index("ix_traces_conversation", "conversation IS NOT NULL", "conversation", "harness"),
         _partial_index("ix_traces_stale", "stale", "harness"),
+        _partial_index("ix_traces_issue", "issue IS NOT NULL", "harness", "hidden", "issue", "number"),
+        _partial_index("ix_traces_ungrouped", "signs IS NULL", "harness", "hidden", "number"),
     )
 
     number: int = Field(primary_key=True, sa_type=ROWID, sa_column_kwargs={"autoincrement": False})
@@ -54,14 +58,28 @@ class TraceRow(SQLModel, table=True):
     input: str
     output: str
     identities: str
+    issue: str | None
+    signs: str | None
 
 
 class PartRow(SQLModel, table=True):
+    """The content of a trace: all of it, or one span."""
+
     __tablename__ = "trace_parts"
 
     trace: int = Field(primary_key=True, sa_type=BigInteger)
     name: str = Field(primary_key=True)
     body: bytes
+
+
+class VerdictRow(SQLModel, table=True):
+    """A judge's answer about a trace, under the hash of the question that was last put to it."""
+
+    __tablename__ = "trace_verdicts"
+
+    trace: int = Field(primary_key=True, sa_type=BigInteger, sa_column_kwargs={"autoincrement": False})
+    question: str
+    body: dict[str, Any] = Field(sa_type=JSON)
 
 
 class SaltRow(SQLModel, table=True):
@@ -96,9 +114,12 @@ class TraceIndex:
     input: str = ""  # masked and short, like `output`
     output: str = ""
     identities: str = ""  # of the cases that it would give away, separated by spaces
+    issue: str | None = None  # that a failed trace counts under: its cause, and perhaps a tool
+    signs: str | None = ""  # every issue that it shows, one to a line; None until an older trace is grouped
 
 
 _ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(TraceIndex)))
+_SHOWN = col(TraceRow.hidden) == False  # noqa: E712 - only an equality uses the index
 
 
 def salt_of(session: Session) -> str:
@@ -117,6 +138,14 @@ def save_entries(session: Session, entries: Sequence[tuple[TraceIndex, str]]) ->
         trace_search.index(session, shown)
 
 
+def update_entries(session: Session, entries: Sequence[TraceIndex]) -> None:
+    """Write rows again, and the labels that the search index holds of them."""
+    numbers = [entry.number for entry in entries]
+    texts = trace_search.indexed_text(session, numbers)
+    delete_entries(session, numbers)
+    save_entries(session, [(entry, texts.get(entry.number, "")) for entry in entries])
+
+
 def save_parts(session: Session, parts: Sequence[tuple[int, str, bytes]]) -> None:
     if parts:
         rows = [{"trace": trace, "name": name, "body": body} for trace, name, body in parts]
@@ -132,6 +161,25 @@ def delete_entries(session: Session, numbers: Sequence[int]) -> None:
 def delete_parts(session: Session, numbers: Sequence[int]) -> None:
     for chunk in in_batches(numbers):
         session.exec(delete(PartRow).where(col(PartRow.trace).in_(chunk)))
+    delete_verdicts(session, numbers)
+
+
+def delete_part_unless(session: Session, number: int, name: str, body: bytes) -> None:
+    """Delete a part whose content is no longer `body`."""
+    session.exec(
+        delete(PartRow).where(col(PartRow.trace) == number, col(PartRow.name) == name, col(PartRow.body) != body)
+    )
+
+
+def delete_verdicts(session: Session, numbers: Sequence[int]) -> None:
+    for chunk in in_batches(numbers):
+        session.exec(delete(VerdictRow).where(col(VerdictRow.trace).in_(chunk)))
+
+
+def verdicts_of(session: Session, numbers: Sequence[int]) -> dict[int, dict[str, Any]]:
+    query = select(VerdictRow.trace, VerdictRow.body)
+    rows = (r for chunk in in_batches(numbers) for r in session.exec(query.where(col(VerdictRow.trace).in_(chunk))))
+    return {number: dict(body) for number, body in rows}
 
 
 def set_flags(session: Session, numbers: Sequence[int], **flags: bool) -> None:
@@ -156,6 +204,35 @@ def hide(session: Session, harness: str, entries: Sequence[TraceIndex]) -> None:
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, TraceIndex]:
     chunks = in_batches(filter(could_be_id, ids))
     return {entry.id: entry for chunk in chunks for entry in _where(session, col(TraceRow.id).in_(chunk))}
+
+
+def entries_by_number(session: Session, numbers: Sequence[int]) -> list[TraceIndex]:
+    return [entry for chunk in in_batches(numbers) for entry in _where(session, col(TraceRow.number).in_(chunk))]
+
+
+def ungrouped_entries(session: Session, harness: str, limit: int) -> list[TraceIndex]:
+    """Find traces that were stored before there were issues, the newest first."""
+    query = _ENTRIES.where(TraceRow.harness == harness, _SHOWN, text("signs IS NULL"))
+    return [TraceIndex(*row) for row in session.exec(query.order_by(col(TraceRow.number).desc()).limit(limit))]
+
+
+def unjudged_entries(
+    session: Session, harness: str, question: str, since: float | None, limit: int
+) -> list[TraceIndex]:
+    """Find imported traces that have no score, or only the verdict on another question, the last stored first."""
+    unscored = col(TraceRow.score).is_(None) & ~col(TraceRow.failed)
+    query = _ENTRIES.outerjoin(VerdictRow, col(VerdictRow.trace) == TraceRow.number)
+    query = query.where(TraceRow.harness == harness, *listed(since, None, imported=True))
+    query = query.where(or_(unscored, VerdictRow.question != question))
+    return [TraceIndex(*row) for row in session.exec(query.order_by(col(TraceRow.number).desc()).limit(limit))]
+
+
+def listed(since: float | None, until: float | None, imported: bool) -> list[Any]:
+    """Build the conditions for traces of a period that are not hidden and hold some of an agent's work."""
+    # An application's exporter also sends the traces of its health checks and database calls.
+    has_work = or_(TraceRow.spans == 0, TraceRow.calls > 0, TraceRow.input != "", TraceRow.output != "")
+    # With the function, SQLite cannot choose the index on `run`, which holds every harness's imported traces.
+    return [_SHOWN, has_work, *_period(since, until), *([func.coalesce(TraceRow.run, "") == ""] if imported else [])]
 
 
 def case_behind(session: Session, entry: TraceIndex) -> CaseRow | None:
@@ -208,14 +285,13 @@ def find_entries(
     before: int | None = None,
     since: float | None = None,
     until: float | None = None,
+    imported: bool = False,
+    issue: str | None = None,
     **labels: object,
 ) -> list[TraceIndex]:
-    """Traces that are not hidden, the last stored first. A label that is None matches all."""
-    shown = col(TraceRow.hidden) == False  # noqa: E712 - only an equality uses the index
-    query = _ENTRIES.where(shown)
+    """Find traces that are not hidden, the last stored first. A label that is None matches all."""
+    query = _ENTRIES.where(*listed(since, until, imported), *([TraceRow.issue == issue] if issue else []))
     query = query.where(*(getattr(TraceRow, name) == value for name, value in labels.items() if value is not None))
-    # An application's exporter also sends the traces of its health checks and database calls.
-    query = query.where(or_(TraceRow.spans == 0, TraceRow.calls > 0, TraceRow.input != "", TraceRow.output != ""))
     number: Any = col(TraceRow.number)
     if phrases:
         # With the sum, SQLite cannot start from `traces` and search the index again for each of its rows.
@@ -223,27 +299,21 @@ def find_entries(
         number = SEARCH.c.rowid
     if before is not None:
         query = query.where(number < before)
-    period = [TraceRow.time >= since] if since is not None else []
-    period += [TraceRow.time < until] if until is not None else []
-    query = query.where(*period)
-    if period and phrases:
+    if phrases and (period := _period(since, until)):
         # The index of `traces` finds the ends of the period faster than a search can test each of its matches.
-        within = select(TraceRow.number).where(TraceRow.harness == labels["harness"], shown, *period).limit(1)
+        within = select(TraceRow.number).where(TraceRow.harness == labels["harness"], _SHOWN, *period).limit(1)
         ends = [session.scalar(within.order_by(order)) for order in (col(TraceRow.number), col(TraceRow.number).desc())]
         query = query.where(number.between(ends[0] or 0, ends[1] or 0))
     return [TraceIndex(*row) for row in session.exec(query.order_by(number.desc()).limit(limit))]
 
 
-def count_by_cause(session: Session, run: str, revision: str | None) -> dict[str | None, int]:
-    """A run's traces that are not hidden. Those that passed have no cause."""
-    query = select(TraceRow.cause, func.count()).where(TraceRow.run == run, ~col(TraceRow.hidden))
-    query = query.where(TraceRow.revision == revision) if revision else query
-    return dict(session.exec(query.group_by(col(TraceRow.cause))).all())
-
-
 def entries_stored_before(session: Session, moment: float, after: int, limit: int) -> list[TraceIndex]:
     query = _ENTRIES.where(TraceRow.number > after, TraceRow.stored < moment)
     return [TraceIndex(*row) for row in session.exec(query.order_by(col(TraceRow.number)).limit(limit))]
+
+
+def _period(since: float | None, until: float | None) -> list[Any]:
+    return ([] if since is None else [TraceRow.time >= since]) + ([] if until is None else [TraceRow.time < until])
 
 
 def _where(session: Session, *conditions: Any) -> list[TraceIndex]:

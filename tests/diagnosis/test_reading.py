@@ -59,16 +59,19 @@ async def test_text_that_grows_as_it_is_escaped_still_fits(app, client):
 
 
 @pytest.mark.both_stores
-def test_filters(app, make_harness):
+def test_filters(app, harness, make_harness):
     make_harness(ECHO, name="other")
     record_run(app, [Trace(input="late fee", score=1)], harness="other")
-    run, (passed, failed) = record_run(app, [Trace(input="late fee", score=1), Trace(input="fee late", score=0)])
+    both = [Trace(input="late fee", score=1), Trace(input="fee late", score=0)]
+    run, (passed, failed) = record_run(app, both, revision=harness.live_revision)
     _, (newer,) = record_run(app, [Trace(input="Späte Gebühr", score=1)], revision="r2")
     imported = ingest(app, otlp(span(1, chat("late", "ok", **{"gen_ai.conversation.id": "chat-7"}))))
     ingest(app, otlp(span(1, {"http.route": "/health"}, trace="ab" * 16)))
     assert found(app) == [imported, newer, failed, passed]
     for query in (None, "LATE"):
-        assert found(app, query=query, run=run) == found(app, query=query, revision="r1") == [failed, passed]
+        assert found(app, query=query, run=run) == [failed, passed]
+        for name in (harness.live_revision, harness.live_revision[:8], "live"):
+            assert found(app, query=query, revision=name) == [failed, passed]
         assert found(app, query=query, failed=True) == [failed]
         assert (
             found(app, query=query, conversation="chat-7") == found(app, query=query, until="2026-01-01") == [imported]
@@ -80,6 +83,10 @@ def test_filters(app, make_harness):
     assert found(app, query=TRACE_ID) == [imported]
     with pytest.raises(ReharnessError, match="not an ISO time"):
         found(app, since="yesterday")
+    with pytest.raises(ReharnessError, match="has no revision"):
+        found(app, revision="0123456789")
+    with pytest.raises(ReharnessError, match="There is no cause"):
+        found(app, cause="lost")
 
 
 @pytest.mark.parametrize("query", [None, "fee"])

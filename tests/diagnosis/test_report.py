@@ -56,6 +56,9 @@ CAUSES = {
     },
     "not_retrieved": {
         "a near miss": failure(search(OTHER), final(OTHER)),
+        "by a tool that searches": failure(
+            Step(kind="tool", name="wikiSearch", output=OTHER), final(OTHER), expected="Oslo", evidence=[]
+        ),
         "a longer number": failure(search("Cancelling Plus costs 400 euros"), final("Cancelling Plus costs 400 euros")),
         "with only the answer to go by": failure(search(OTHER), final(OTHER), expected="Oslo", evidence=[]),
     },
@@ -65,6 +68,9 @@ CAUSES = {
         "relayed": failure(call(PASSAGE, "Fee: 40"), final("Fee: 40")),
         "as JSON": failure(with_tool_result(json.dumps({"text": PASSAGE.replace(" ", "\n")}))),
         "before a later check": failure(final(PASSAGE), call("Is this polite?", "Polite")),
+        "a mention on the way to another answer": failure(
+            final(PASSAGE), output="Plus lists 40 euros, but that is waived. The answer is: nothing"
+        ),
         "an echo of the choices": failure(final(PASSAGE), input="Is it 40 or 15?", output="40 or 15"),
     },
     "wrong_format": {
@@ -131,8 +137,9 @@ def test_a_sum_is_named_only_where_it_is_no_coincidence():
 
 def test_a_tool_that_was_offered_and_never_used():
     offered = [{"type": "function", "function": {"name": name}} for name in ("fees", "calendar")]
-    (observation,) = observe(Flow(failure(final("", tools=offered, tool_calls=[ToolCall(name="fees")]))))
-    assert (observation.habit, observation.detail) == ("tool_never_used", "calendar")
+    (observation,) = observe(Flow(failure(final("", tools=offered))))
+    assert (observation.habit, observation.detail) == ("tool_never_used", "calendar, fees")
+    assert observe(Flow(failure(final("", tools=offered, tool_calls=[ToolCall(name="fees")])))) == []
 
 
 def test_a_tool_error_that_was_ignored():

@@ -164,9 +164,9 @@ def answer(order):
     harness = make_harness({"agent.py": agent}, [case | script], rules, name="shop")
     run = await client.finish("run_evaluation", harness="shop")
     diagnosis = await client.call("diagnose", run=run["run"])
-    (noticed,) = diagnosis["observations"]
-    assert noticed["detail"] == "The case expects refund(). The agent caused none."
-    assert diagnosis["causes"][0]["cause"] == "unknown"
+    (group,) = diagnosis["causes"]
+    (noticed,) = group["examples"]
+    assert (group["cause"], noticed["detail"]) == ("missing_action", "refund() is missing.")
 
     await client.call("add_case", harness="shop", trace=noticed["trace"], expected="lost")
     original, added = load_cases(app, harness, "feedback")

@@ -11,12 +11,20 @@ from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
     from reharness.traces.ingest import Stored
+    from reharness.traces.ratings import PassRule
 
 HarnessOption = Annotated[str, typer.Option(help="The harness that the traces belong to.")]
+PassesOption = Annotated[
+    list[str] | None, typer.Option(help="Which values of a Langfuse or LangSmith score pass, as in 'accuracy>=0.8'.")
+]
 PROBLEMS_SHOWN = 20
 
 
-def import_traces(files: Annotated[list[Path], typer.Argument(help="JSON or JSONL.")], harness: HarnessOption) -> None:
+def import_traces(
+    files: Annotated[list[Path], typer.Argument(help="JSON or JSONL.")],
+    harness: HarnessOption,
+    passes: PassesOption = None,
+) -> None:
     """Read exported traces: OTLP JSON, Langfuse, LangSmith or chat transcripts.
 
     What is already stored is ignored. A bad record is named, the rest is kept, and the exit status is 1.
@@ -24,31 +32,36 @@ def import_traces(files: Annotated[list[Path], typer.Argument(help="JSON or JSON
     from reharness.app import App
     from reharness.traces.importing import import_file
     from reharness.traces.ingest import Stored
+    from reharness.traces.ratings import PassRule
 
+    rules = [PassRule.parse(rule) for rule in passes or []]
     app, stored = App.open(), Stored()
     for path in files:
-        import_file(app, harness, path, stored)
-    if not (stored.records or stored.repeats or stored.problems):
+        import_file(app, harness, path, stored, rules)
+    if not (stored.records or stored.repeats or stored.problems or stored.ratings):
         raise ReharnessError("There are no traces in what was given.")
-    _report(stored)
+    _report(stored, rules)
 
 
 def pull_langfuse(
     harness: HarnessOption,
     url: Annotated[str, typer.Option(envvar=["LANGFUSE_BASE_URL", "LANGFUSE_HOST"], help="Langfuse's address.")],
     since: Annotated[datetime | None, typer.Option(help="In UTC. By default, where the last pull ended.")] = None,
+    passes: PassesOption = None,
 ) -> None:
     """Fetch what is new in a Langfuse project. It reads LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."""
     import anyio
 
     from reharness.app import App
     from reharness.traces import importing
+    from reharness.traces.ratings import PassRule
 
+    rules = [PassRule.parse(rule) for rule in passes or []]
     keys = os.environ.get("LANGFUSE_PUBLIC_KEY", ""), os.environ.get("LANGFUSE_SECRET_KEY", "")
     if not all(keys):
         raise ReharnessError("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to the project's keys.")
     start = since.replace(tzinfo=UTC).timestamp() if since else None
-    _report(anyio.run(importing.pull_langfuse, App.open(), harness, url, keys, start))
+    _report(anyio.run(importing.pull_langfuse, App.open(), harness, url, keys, start, rules), rules)
 
 
 def cases_from_traces(
@@ -98,8 +111,13 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
         typer.echo("The file could not be made smaller just now. Its free space will be used again.")
 
 
-def _report(stored: "Stored") -> None:
+def _report(stored: "Stored", rules: "list[PassRule]") -> None:
     typer.echo(f"Stored {stored.records} records in {len(stored.traces)} traces. {stored.repeats} were already there.")
+    ruled = {rule.name for rule in rules}
+    if unused := [ascii(name[:40]) for name, _ in stored.ratings.most_common(10) if name.casefold() not in ruled]:
+        typer.echo(f"Scores that were not used: {', '.join(unused)}. Say what passes, as in --passes 'NAME>=0.8'.")
+    for name in sorted(ruled - {name.casefold() for name in stored.ratings}):
+        typer.echo(f"No score is named {name!r}.")
     if stored.problems:
         lines = [f"{len(stored.problems)} could not be read, and the rest is kept:", *stored.problems[:PROBLEMS_SHOWN]]
         raise ReharnessError("\n".join(lines))

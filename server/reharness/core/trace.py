@@ -4,16 +4,22 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, JsonValue
 
+from reharness.core.case import ExpectedEffect
+
 StepKind = Literal["llm", "embedding", "retrieval", "tool", "python", "guard", "effect", "user", "process"]
 
 
 class ToolCall(BaseModel):
+    """A model's request to run a tool."""
+
     id: str = ""
     name: str
     arguments: str = ""  # JSON text, as the model wrote it
 
 
 class Message(BaseModel):
+    """One message of a chat, as text, whichever API carried it."""
+
     role: str
     content: str = ""
     tool_calls: list[ToolCall] = Field(default_factory=list)
@@ -21,6 +27,8 @@ class Message(BaseModel):
 
 
 class Step(BaseModel):
+    """One thing that happened in a trace: a model call, a search, a tool's run or a turn of the user."""
+
     kind: StepKind
     name: str = ""  # the model or the function
     messages: list[Message] = Field(default_factory=list)  # what a model was given
@@ -37,12 +45,26 @@ class Step(BaseModel):
     replayed: bool = False
 
 
+class Verdict(BaseModel):
+    """A judge's answer to the operator's question about a trace that has no score."""
+
+    passed: bool
+    problem: str = ""  # a few words that traces with the same fault share
+    reason: str = ""
+    step: int | None = None  # the first wrong step, from 0
+
+
 class Trace(BaseModel):
+    """One piece of an agent's work: its input, steps and output, and the right outcome where that is known."""
+
     input: JsonValue = None
     output: JsonValue = None
     expected: JsonValue = None
     evidence: list[str] = Field(default_factory=list)
+    expected_effects: list[ExpectedEffect] | None = None  # the right actions; an empty list expects none
+    must_say: list[str] = Field(default_factory=list)  # values that some reply must hold
     score: float | None = None
+    verdict: Verdict | None = None  # where the score is a judge's
     error: str | None = None
     timed_out: bool = False
     seconds: float = 0

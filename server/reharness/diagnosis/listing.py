@@ -10,11 +10,12 @@ from reharness.app import App
 from reharness.core.arguments import HarnessName
 from reharness.core.paging import ROOM, fitting
 from reharness.core.text import answer_in, clip
-from reharness.diagnosis.visibility import UNTRUSTED, Omittable, find_entry, find_revealable, readable_run, reveal
+from reharness.diagnosis.selecting import select_traces
+from reharness.diagnosis.visibility import UNTRUSTED, Omittable, find_entry, find_revealable, reveal
 from reharness.errors import ReharnessError
-from reharness.harnesses.registry import stored_harness
-from reharness.traces.causes import Cause
+from reharness.traces.findings import WORDING
 from reharness.traces.ingest import catch_up
+from reharness.traces.issues import group_older_traces
 from reharness.traces.masking import preview
 from reharness.traces.recording import PREVIEW, load_traces
 from reharness_store.trace_search import Phrase, indexed_text, pattern_of, phrases_of
@@ -53,8 +54,8 @@ def list_traces(
         str | None, Field(description='Whole words that must all occur; "in quotes" for a phrase', max_length=300)
     ] = None,
     failed: Annotated[bool | None, Field(description="True: an error, or a score under 1. False: the rest")] = None,
-    cause: Annotated[Cause | None, Field(description="Only failures with this cause, from diagnose")] = None,
-    revision: Annotated[Id | None, Field(description="Only this revision's traces")] = None,
+    cause: Annotated[Id | None, Field(description="Only failures with this `cause` or `issue` of diagnose")] = None,
+    revision: Annotated[Id | None, Field(description="Only this revision's traces; `live` will do")] = None,
     conversation: Annotated[Id | None, Field(description="Only this conversation's traces")] = None,
     since: Annotated[str | None, Field(description="ISO date or time, UTC by default", max_length=40)] = None,
     until: Annotated[str | None, Field(description="ISO date or time, not included", max_length=40)] = None,
@@ -67,18 +68,20 @@ def list_traces(
     nothing, but an imported trace that you have seen can become only a feedback case. Next, call diagnose or
     get_trace on a trace. Selection and held-out cases are never listed or searched.
     """
-    stored_harness(app, harness, "read")
-    if run and readable_run(app, run).harness != harness:
-        raise ReharnessError(f"Run {run} belongs to another harness. Call get_run to see which.")
+    selection = select_traces(app, harness, run, revision, since, until)
+    if cause and cause.partition(":")[0] not in WORDING:
+        raise ReharnessError(f"There is no cause {cause!r}. Choose from: {', '.join(WORDING)}.")
     phrases = phrases_of(query or "")
     if query and query.strip() and not phrases:
         raise ReharnessError("The query has no words, and punctuation is not indexed. Search for a word or a number.")
     catch_up(app, harness)
+    if cause:
+        group_older_traces(app, harness)
     last = find_entry(app, cursor) if cursor else None
     if cursor and (last is None or last.harness != harness):
         raise ReharnessError("That cursor is not valid. Call list_traces again without it.")
 
-    labels = {"run": run or None, "revision": revision or None, "conversation": conversation or None}
+    labels = {"run": selection.run, "revision": selection.revision, "conversation": conversation or None}
     with app.store.read() as session:
         found = find_revealable(
             app,
@@ -86,11 +89,12 @@ def list_traces(
             limit,
             phrases=phrases,
             before=last.number if last else None,
-            since=_moment(since),
-            until=_moment(until),
+            since=selection.since,
+            until=selection.until,
             harness=harness,
             failed=failed,
-            cause=cause,
+            cause=cause.partition(":")[0] if cause else None,
+            issue=cause if cause and ":" in cause else None,
             **labels,
         )
         texts = indexed_text(session, [entry.number for entry in found]) if phrases else {}
@@ -122,13 +126,3 @@ def iso_time(moment: float) -> str:
 def _excerpt(text: str, phrases: list[Phrase]) -> str | None:
     found = phrases and re.search(pattern_of(phrases[0]), text, re.IGNORECASE)
     return clip(text[max(0, found.start() - 35) : found.end() + 35], 110) if found else None
-
-
-def _moment(text: str | None) -> float | None:
-    if not text:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ReharnessError(f"{text!r} is not an ISO time. Write it like 2026-03-01 or 2026-03-01T14:30Z.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

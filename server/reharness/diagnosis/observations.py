@@ -12,13 +12,10 @@ from reharness.core.trace import Step
 from reharness.traces.evidence import Flow
 from reharness.traces.matching import Text
 
-Habit = Literal["arithmetic_by_model", "tool_never_used", "tool_error_ignored", "wrong_effects"]
+Habit = Literal["arithmetic_by_model", "tool_never_used", "tool_error_ignored"]
 
 _ASKS_FOR_SUM = re.compile(r"\b(how (many|much|long|old)|total|sum|difference|average|percent)|\d\s*[+*×/]\s*\d", re.I)
 _WORKED_SUM = re.compile(r"\d[^\s\d]{0,3} ?[-+*×x/÷] ?[$€£]?\d[\d.,]{0,20}[^=\n]{0,40}= ?[$€£]?\d")
-_ERROR = re.compile(
-    r"""\W{0,4}(error|exception|traceback|failed|an error occurred)\b(?!["']?: ?(null|false|""))""", re.I
-)
 _ADMISSION = re.compile(
     r"\b(error|fail|unable|cannot|can.t|could ?n.t|could not|sorry|apolog|unavailable|unfortunately|issue|problem"
     r"|not (be )?(found|available|enough|possible|able)|insufficient|does ?n.t|does not)",
@@ -30,19 +27,15 @@ MAX_OPERANDS = 40  # with more, nearly any number is the result of some pair
 
 @dataclass(frozen=True)
 class Observation:
+    """A habit, and the step that shows it."""
+
     habit: Habit
     step: int  # from 0
     detail: str
 
 
 def observe(flow: Flow) -> list[Observation]:
-    return [*_wrong_effects(flow), *_arithmetic(flow), *_unused_tools(flow), *_ignored_errors(flow)]
-
-
-def _wrong_effects(flow: Flow) -> Iterator[Observation]:
-    if flow.trace.wrong_effects:
-        caused = (number for number, step in enumerate(flow.trace.steps) if step.kind == "effect")
-        yield Observation("wrong_effects", next(caused, len(flow.trace.steps) - 1), flow.trace.wrong_effects)
+    return [*_arithmetic(flow), *_unused_tools(flow), *_ignored_errors(flow)]
 
 
 def _arithmetic(flow: Flow) -> Iterator[Observation]:
@@ -69,7 +62,7 @@ def _arithmetic(flow: Flow) -> Iterator[Observation]:
 
 
 def _worked_out(results: set[float], operands: set[float]) -> str | None:
-    """A sum of two operands that gives a result, unless most numbers of its size could be had that way."""
+    """Find a sum of two operands that gives a result, unless most numbers of its size could be had that way."""
     pairs = permutations(sorted(operands - {0}), 2)
     sums = {round(op(a, b), 2): f"{a:.15g} {sign} {b:.15g}" for a, b in pairs for sign, op in _OPERATIONS.items()}
     for result in sorted(results & sums.keys()):
@@ -79,43 +72,24 @@ def _worked_out(results: set[float], operands: set[float]) -> str | None:
 
 
 def _unused_tools(flow: Flow) -> Iterator[Observation]:
-    steps = flow.trace.steps
-    used = {call.name for step in steps for call in step.tool_calls}
-    used |= {call.name for messages in flow.added for message in messages for call in message.tool_calls}
-    offered = {name: number for number in reversed(flow.calls) for name in _offered(steps[number])}
-    if unused := sorted(offered.keys() - used):
-        yield Observation("tool_never_used", min(offered[name] for name in unused), ", ".join(unused))
+    """Notice a trace that calls none of its tools. Nearly every trace leaves some of them unused."""
+    if flow.tool_calls or any(message.tool_calls for messages in flow.added for message in messages):
+        return
+    offered = {name: number for number in reversed(flow.calls) for name in _offered(flow.trace.steps[number])}
+    if offered:
+        yield Observation("tool_never_used", min(offered.values()), ", ".join(sorted(offered)))
 
 
 def _ignored_errors(flow: Flow) -> Iterator[Observation]:
-    """An error is ignored if a model call follows, the tool is not tried again and no reply mentions a problem."""
+    """Notice an error that a model call follows, with no retry and no reply that mentions a problem."""
     steps = flow.trace.steps
-    if flow.trace.error is not None or not flow.calls:
+    if flow.trace.error is not None or not flow.calls or _ADMISSION.search(flow.output.text):
         return
-    admitted = bool(_ADMISSION.search(flow.output.text))
-    retried: set[str] = set()
-    for number, step in reversed(list(enumerate(steps))):
-        if step.kind == "llm":
-            admitted = admitted or bool(_ADMISSION.search(text_of(step.output)))
-            retried |= {call.name for call in step.tool_calls}
-        for name, error in _errors(step):
-            if not admitted and name not in retried and number <= flow.calls[-1]:
-                retried.add(name)
-                yield Observation("tool_error_ignored", number, f"{name}: {error}")
-        if step.kind != "llm":
-            retried.add(step.name)
-
-
-def _errors(step: Step) -> Iterator[tuple[str, str]]:
-    if step.kind in ("tool", "python", "retrieval") and (step.error or _ERROR.match(text_of(step.output))):
-        yield step.name, step.error or text_of(step.output)
-    # The gateway sees an agent's own tools only as the messages that end the next call.
-    names = {call.id: call.name for message in step.messages[-20:] for call in message.tool_calls}
-    for message in reversed(step.messages):
-        if message.role != "tool":
-            break
-        if _ERROR.match(message.content):
-            yield names.get(message.tool_call_id or "", "a tool"), message.content
+    admitted = max((n for n in flow.calls if _ADMISSION.search(text_of(steps[n].output))), default=-1)
+    for call in {call.name: call for call in flow.tool_calls}.values():
+        is_read = call.step < flow.calls[-1] or (call.step == flow.calls[-1] and not steps[call.step].tool_calls)
+        if call.error and is_read and admitted < call.step + bool(steps[call.step].tool_calls):
+            yield Observation("tool_error_ignored", call.step, f"{call.name}: {call.error}")
 
 
 def _offered(step: Step) -> Iterator[str]:

@@ -2,36 +2,37 @@
 
 from collections import Counter
 from itertools import islice
-from typing import Annotated, cast
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from reharness.app import App
-from reharness.core.text import answer_in, clip
-from reharness.core.trace import Trace
-from reharness.diagnosis.observations import Habit, observe
+from reharness.core.text import clip
+from reharness.diagnosis.examples import Example, Shown, examples_of, step_number
+from reharness.diagnosis.groups import IssueView, outcomes_of, view_of
+from reharness.diagnosis.observations import observe
+from reharness.diagnosis.selecting import select_traces
 from reharness.diagnosis.visibility import UNTRUSTED, Omittable, open_trace, readable_run
 from reharness.errors import ReharnessError
-from reharness.traces.causes import NEXT_STEPS, Cause, cause_in, has_failed
+from reharness.traces.causes import explain, has_failed
 from reharness.traces.evidence import Flow
+from reharness.traces.findings import WORDING, Finding
+from reharness.traces.issues import Ranking, Selection, rank_issues
 from reharness.traces.masking import mask_trace, preview
 from reharness.traces.recording import load_traces
-from reharness_store.traces import TraceIndex, count_by_cause, find_entries
+from reharness.traces.symptoms import symptoms
+from reharness_store.traces import find_entries
 
 EXAMPLES = 3
 SAMPLE = 100  # the failures of a run that are read for observations
 SHOWN = 8
+ISSUES = 6
 
-
-class Example(BaseModel):
-    trace: str
-    input: str
-    output: str
-    expected: str
+Name = Annotated[str, Field(max_length=100)]
 
 
 class CauseGroup(BaseModel):
-    cause: Cause
+    cause: str
     count: int
     examples: list[Example]
     next_step: str
@@ -51,7 +52,7 @@ class Dropped(BaseModel):
 
 
 class Noticed(BaseModel):
-    observation: Habit
+    observation: str
     count: int = Field(description="In how many traces")
     trace: str
     step: int
@@ -62,6 +63,8 @@ class Diagnosis(BaseModel):
     notice: str = UNTRUSTED
     summary: str
     causes: list[CauseGroup]
+    issues: Omittable[list[IssueView]] = None
+    first_wrong_step: Omittable[int] = None
     final_call: Omittable[int] = Field(default=None, description="For a trace: the step that gave the answer")
     evidence: Omittable[list[EvidencePath]] = None
     never_reached_final_call: Omittable[list[Dropped]] = None
@@ -72,72 +75,106 @@ def diagnose(
     app: App,
     run: Annotated[str | None, Field(description="A run on feedback cases", max_length=100)] = None,
     trace: Annotated[str | None, Field(description="One trace, from list_traces", max_length=100)] = None,
-    revision: Annotated[str | None, Field(description="With `run`: only this revision", pattern=r"^\w{0,64}$")] = None,
+    revision: Annotated[Name | None, Field(description="Only this revision's traces; `live` will do")] = None,
     expected: Annotated[str | None, Field(description="With `trace`: the right answer", max_length=2000)] = None,
     evidence: Annotated[
         list[Annotated[str, Field(max_length=2000)]] | None,
         Field(description="With `trace`: texts that the answer needs", max_length=20),
     ] = None,
+    harness: Annotated[Name | None, Field(description="Its imported traces together")] = None,
+    since: Annotated[Name | None, Field(description="ISO date or time")] = None,
+    until: Name | None = None,
 ) -> Diagnosis:
-    """Say why answers were wrong, without calling a model. Give `run` or `trace`.
+    """Say why an agent fails, without calling a model. Give `harness`, `run` or `trace`.
 
-    For a run: its failures grouped by cause, with examples and a next step. For one trace: the step where the
-    needed evidence first appeared and the step where it last vanished, and the fetched text that never reached the
-    final call. A production trace has no right answer, so pass `expected` or `evidence` if you know them. It also
-    notes arithmetic left to the model, tools never used, tool errors ignored and wrong effects. Then read an example
-    with get_trace, test a fix with replay_step, and call propose_revision. Selection and promotion runs cannot be
-    diagnosed.
+    For a harness or a run: its failures by cause, and the largest issues with examples. For one trace: the first
+    wrong step, what differs from the expected actions, and where evidence was lost. A production trace has no right
+    answer, so pass `expected` or `evidence` if you know them. Then read an example with get_trace, test a fix with
+    replay_step, and call propose_revision.
     """
-    if run and not (trace or expected or evidence):
-        return _diagnose_run(app, run, revision)
-    if trace and not (run or revision):
+    if (run or harness) and not (trace or expected or evidence):
+        return _diagnose_many(app, select_traces(app, harness, run, revision, since, until))
+    if trace and not (run or revision or since or until):
         return _diagnose_trace(app, trace, expected, evidence)
     raise ReharnessError(
-        "Call diagnose with either `run` (and perhaps `revision`) or `trace` (and perhaps `expected` and `evidence`)."
+        "Call diagnose with either `harness` or `run` (and perhaps `revision`, `since` and `until`), or with `trace` "
+        "(and perhaps `expected` and `evidence`)."
     )
 
 
-def _diagnose_run(app: App, run: str, revision: str | None) -> Diagnosis:
-    row = readable_run(app, run)
+def _diagnose_many(app: App, selection: Selection) -> Diagnosis:
+    is_running = selection.run is not None and readable_run(app, selection.run).status == "running"
+    ranking = rank_issues(app, selection)
+    if not ranking.total and ranking.is_complete and not is_running:
+        raise ReharnessError(_why_none(selection))
+    # A run's causes bring the examples. In production's, the issues do.
+    per_cause, per_issue = (EXAMPLES if len(ranking.causes) < 5 else 2, 1) if selection.run else (1, 2)
+    causes = [
+        _group(cause, count, _examples(app, selection, ranking, cause, per_cause))
+        for cause, count in ranking.causes.items()
+    ]
+    issues = [issue for issue in ranking.issues if issue.status != "dismissed" or selection.run]
+    summary = outcomes_of(ranking, selection) + (" The run is not over." if is_running else "")
+    if len(ranking.issues) > len(issues[:ISSUES]):
+        dismissed = len(ranking.issues) - len(issues)
+        summary += f" Shown: {len(issues[:ISSUES])} of {len(ranking.issues)} issues"
+        summary += f" ({dismissed} are dismissed)." if dismissed else "."
+    if causes:
+        summary += " list_traces with `cause` gives the rest of a cause or an issue."
+    if selection.run and ranking.failed > SAMPLE:
+        summary += f" Observations count the last {SAMPLE} failures."
+    return Diagnosis(
+        summary=summary,
+        causes=causes,
+        issues=[view_of(app, selection, issue, per_issue, 140) for issue in issues[:ISSUES]],
+        observations=_habits(app, selection) if selection.run else [],
+    )
+
+
+def _why_none(selection: Selection) -> str:
+    if selection.run:
+        return (
+            f"Run {selection.run} has no feedback traces{' of that revision' if selection.revision else ''}: it ran "
+            "none, or they were pruned. Call run_evaluation on the feedback split, then diagnose that run."
+        )
+    return (
+        f"`{selection.harness}` has no {'imported traces' if selection.imported else 'traces of that revision'}"
+        f"{' in that period' if selection.since or selection.until else ''}. The operator brings them in with "
+        "`reharness import`. Or call run_evaluation, then diagnose that run."
+    )
+
+
+def _examples(app: App, selection: Selection, ranking: Ranking, cause: str, limit: int) -> list[Example]:
+    """Take a cause's examples from its largest issues."""
+    found: list[Shown] = []
+    for issue in ranking.issues:
+        if issue.cause == cause and issue.count and len(found) < limit:
+            found += examples_of(app, selection, issue, limit - len(found))
+    return [shown.example(80 if selection.run else 50) for shown in found]
+
+
+def _habits(app: App, selection: Selection) -> list[Noticed]:
+    """Count the observations on a run's latest failures, and give an instance of each."""
     with app.store.read() as session:
-        counts = Counter(count_by_cause(session, run, revision))
-        total = counts.total()
-        del counts[None]
-        if not total and row.status != "running":
-            raise ReharnessError(
-                f"Run {run} has no feedback traces{' of that revision' if revision else ''}: it ran none, or they "
-                "were pruned. Call run_evaluation on the feedback split, then diagnose that run."
-            )
-        groups = []
-        for cause, count in counts.most_common():
-            entries = find_entries(session, EXAMPLES if len(counts) < 5 else 2, run=run, revision=revision, cause=cause)
-            examples = [_example(e, t, 80) for e, t in zip(entries, load_traces(session, entries), strict=True)]
-            groups.append(_group(cast(Cause, cause), count, examples))
-        sample = find_entries(session, SAMPLE, run=run, revision=revision, failed=True)
+        sample = find_entries(session, SAMPLE, run=selection.run, revision=selection.revision, failed=True)
         noticed = [n for e in sample for n in _noticed(e.id, Flow(mask_trace(load_traces(session, [e])[0])))]
     traces_with = Counter(habit for habit, _ in {(n.observation, n.trace) for n in noticed})
-    firsts = {n.observation: n.model_copy(update={"count": traces_with[n.observation]}) for n in noticed}
-    summary = f"{counts.total()} of {total} feedback traces failed{' so far' if row.status == 'running' else ''}."
-    if counts.total() > SAMPLE:
-        summary += f" Observations count the last {SAMPLE} failures."
-    if groups:
-        summary += " list_traces with `run` and `cause` gives the rest of a group; diagnose a trace for its steps."
-    return Diagnosis(summary=summary, causes=groups, observations=list(firsts.values()))
+    return list({n.observation: n.model_copy(update={"count": traces_with[n.observation]}) for n in noticed}.values())
 
 
 def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: list[str] | None) -> Diagnosis:
-    entry, trace = open_trace(app, trace_id, "read")
-    failed = has_failed(trace)
-    update = {"expected": expected or trace.expected, "evidence": evidence or trace.evidence}
+    entry, real = open_trace(app, trace_id, "read")
+    failed = has_failed(real)
     # Matched against the real text, a guess would tell what lies behind a mask.
-    trace = mask_trace(trace.model_copy(update=update))
+    update = {"expected": expected or real.expected, "evidence": evidence or real.evidence}
+    trace = mask_trace(real.model_copy(update=update))
     flow = Flow(trace)
     if expected or (evidence and trace.score is None):
         failed = trace.error is not None or not any(answer.line == flow.output.line for answer in flow.answers)
-    causes = [_group(cause_in(flow), 1, [_example(entry, trace, 160)])] if failed else []
+    found = explain(trace if expected or evidence else real) if failed else None
 
-    if failed:
-        summary = _explain(causes[0].cause, flow)
+    if found:
+        summary = _in_words(found)
     elif trace.score is None and not expected:
         summary = "This trace has no score. If its answer is wrong, call diagnose again with `expected` or `evidence`."
     else:
@@ -149,18 +186,23 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
             summary += " The final call's messages have no word of the input, so they may not be recorded in full."
     elif flow.final is not None:
         summary += " The final call's messages were not recorded: switch on content capture where it is traced."
-    noticed = _noticed(entry.id, flow)
+    noticed = [
+        Noticed(observation=s.cause, count=1, trace=entry.id, step=(s.step or 0) + 1, detail=preview(s.detail, 300))
+        for s in symptoms(Flow(real))
+        if s != found
+    ] + _noticed(entry.id, flow)
     if max(len(flow.trails), len(dropped), len(noticed)) > SHOWN:
         summary += f" Each list shows its first {SHOWN}; get_trace has the steps in full."
     return Diagnosis(
         summary=summary,
-        causes=causes,
-        final_call=_step(flow.final),
+        causes=[_group(found.cause, 1, [Shown(entry, trace, found).example(160)])] if found else [],
+        first_wrong_step=step_number(found.step) if found else None,
+        final_call=step_number(flow.final),
         evidence=[
             EvidencePath(
                 text=clip(trail.text, 200),
-                appeared_in_step=_step(trail.appeared),
-                vanished_in_step=_step(trail.vanished),
+                appeared_in_step=step_number(trail.appeared),
+                vanished_in_step=step_number(trail.vanished),
                 reached_final_call=trail.reached,
             )
             for trail in sorted(flow.trails, key=lambda trail: trail.reached)[:SHOWN]
@@ -179,21 +221,12 @@ def _noticed(trace: str, flow: Flow) -> list[Noticed]:
     ]
 
 
-def _group(cause: Cause, count: int, examples: list[Example]) -> CauseGroup:
-    return CauseGroup(cause=cause, count=count, examples=examples, next_step=NEXT_STEPS[cause])
+def _group(cause: str, count: int, examples: list[Example]) -> CauseGroup:
+    return CauseGroup(cause=cause, count=count, examples=examples, next_step=WORDING[cause].next_step)
 
 
-def _example(entry: TraceIndex, trace: Trace, size: int) -> Example:
-    output, expected = clip(entry.output, size), preview(answer_in(trace.expected), size)
-    return Example(trace=entry.id, input=entry.input, output=output, expected=expected)
-
-
-def _explain(cause: Cause, flow: Flow) -> str:
-    if cause == "truncated":
-        step = flow.final if flow.ended_early() else next(filter(flow.was_cut_off, flow.trails)).vanished
-        return f"The cause is truncated: step {_step(step)} ran out of tokens."
-    return f"The cause is {cause}."
-
-
-def _step(index: int | None) -> int | None:
-    return None if index is None else index + 1
+def _in_words(found: Finding) -> str:
+    step = step_number(found.step)
+    if found.cause == "truncated":
+        return f"The cause is truncated: step {step} ran out of tokens."
+    return f"The cause is {found.cause}{f', at step {step}' if step else ''}."

@@ -15,7 +15,8 @@ from reharness.evaluation.world import World, WorldProcess, acted_of, open_world
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.session import CaseSession
 from reharness.sandbox.contract import Acted, Reply
-from reharness.scoring.effects import last_name, names_call
+from reharness.scoring.differences import names_call
+from reharness.scoring.effects import last_name
 
 T = TypeVar("T")
 

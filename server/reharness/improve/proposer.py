@@ -18,21 +18,12 @@ from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import find_revision, protection_of, readable_tree
 from reharness.improve.parsing import Malformed, ProposerReply, parse_reply
 from reharness.improve.prompt import Report, build_prompt
+from reharness.traces.findings import name_of
 from reharness_policies.edits import Edit
 
 ATTEMPTS = 3
 SOURCE_BYTES = 80_000
 
-REMEDIES = {
-    "not_retrieved": "the search misses what the answer needs",
-    "evidence_lost": "what the answer needs is found, but does not reach the last call",
-    "misread": "the last call has what it needs, and still answers wrongly",
-    "wrong_format": "the right answer comes in the wrong form",
-    "truncated": "a reply runs out of tokens",
-    "crashed": "the harness raises an error",
-    "timed_out": "the harness runs out of time",
-    "unknown": "no cause is known, so look for a pattern",
-}
 ANGLES = (
     "",
     " Change which calls are made, not their wording.",
@@ -57,7 +48,7 @@ def aims(causes: Collection[str], count: int, skip: int = 0) -> list[tuple[str, 
     """A cause and an aim for each candidate. Once each cause has one, the next come at them from new angles."""
     ordered = list(causes) or ["unknown"]
     slots = [(ordered[slot % len(ordered)], slot // len(ordered)) for slot in range(skip, skip + count)]
-    return [(cause, f"fix {cause}: {REMEDIES[cause]}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
+    return [(cause, f"fix {cause}: {name_of(cause).lower()}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
 
 
 def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes]:

@@ -26,7 +26,7 @@ from reharness.onboarding.starters import PLACEHOLDER
 from reharness.sandbox.contract import Program
 from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.probe import probe
-from reharness.scoring.effects import names_call
+from reharness.scoring.differences import names_call
 from reharness.scoring.scorers import ScoringError, idle_score, open_scorer
 
 REMEDIES = {

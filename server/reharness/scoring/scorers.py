@@ -52,6 +52,8 @@ async def open_scorer(harness: Harness, gateway: "Gateway", live: Callable[[], P
             except ReharnessError as error:
                 raise ScoringError(str(error)) from None
             trace.wrong_effects = wrong_actions(case, trace.steps) or trace.wrong_state  # the trace explains its score
+            if trace.wrong_effects:
+                trace.expected_effects = case.reference_calls if case.effects is None else case.effects
             if trace.error is not None or trace.wrong_effects:
                 return 0.0
             if case.expected is None and not case.rubric:

@@ -1,31 +1,18 @@
+"""Names the cause of a failed trace, with its first wrong step. No model is called."""
+
+import re
 import unicodedata
-from typing import Literal
 
 from reharness.core.text import text_of
 from reharness.core.trace import Trace
+from reharness.traces.actions import departures
 from reharness.traces.evidence import Flow
+from reharness.traces.findings import Cause, Finding
+from reharness.traces.matching import Text
+from reharness.traces.symptoms import symptoms
 
-Cause = Literal[
-    "not_retrieved", "evidence_lost", "misread", "wrong_format", "truncated", "crashed", "timed_out", "unknown"
-]
-
-NEXT_STEPS: dict[Cause, str] = {
-    "not_retrieved": "No step fetched the evidence, so a bigger model would not have had it either. Change the "
-    "search: more results, a better query, or a second search that builds on the first.",
-    "evidence_lost": "The evidence was fetched, then dropped before the final call. Confirm it with replay_step "
-    "(restore_evidence), then propose a revision that passes the passages on in place of a summary or a cut.",
-    "misread": "The final call had the evidence and answered wrongly. Try clearer instructions or less noise with "
-    "replay_step (edits), then a stronger model (model): this is the cause that one can fix.",
-    "wrong_format": "The expected answer is in the reply, but not in the form that is scored. State the format in "
-    "the prompt, or extract the answer in code.",
-    "truncated": "The final reply, or one that was passing the evidence on, ran out of tokens. diagnose on the trace "
-    "names the step. Raise its token limit or ask for a shorter reply.",
-    "crashed": "The agent raised an error. Read it with get_trace and fix the code.",
-    "timed_out": "The case ran past its time limit. Look in get_trace for a loop that does not end.",
-    "unknown": "No fault shows in what the model was given. See `observations`. If the task needs only reasoning, "
-    "try worked steps, code for the exact parts, or a stronger model with replay_step. If it needs facts, pass them "
-    "as `evidence` to diagnose for one trace.",
-}
+_ERROR_TYPE = re.compile(r"\b[A-Z]\w{0,50}(Error|Exception)\b")
+_CONCLUDES = re.compile(r"\banswer( is\b|\W{0,3}:)|\b(therefore|thus|however|instead)\b|[,.] (so|but)\b", re.I)
 
 
 def has_failed(trace: Trace) -> bool:
@@ -33,37 +20,65 @@ def has_failed(trace: Trace) -> bool:
 
 
 def cause_of(trace: Trace) -> Cause:
-    """Why a failed trace failed."""
-    return cause_in(Flow(trace))
+    return explain(trace).cause
 
 
-def cause_in(flow: Flow) -> Cause:
+def explain(trace: Trace) -> Finding:
+    """Say why a failed trace failed."""
+    flow = Flow(trace)
+    return root_cause(flow, departures(flow), symptoms(flow))
+
+
+def root_cause(flow: Flow, departed: list[Finding], seen: list[Finding]) -> Finding:
+    """Choose one cause: how the trace ended, then what differs from the right outcome, then a mere symptom."""
     trace = flow.trace
+    last = len(trace.steps) - 1 if trace.steps else None
+    if trace.verdict and not trace.verdict.passed:
+        return Finding("judged", trace.verdict.step, trace.verdict.problem, trace.verdict.reason)
     if trace.timed_out:
-        return "timed_out"
+        return next((found for found in seen if found.cause == "loop"), Finding("timed_out", last))
     # A reply that was cut off often crashes its parser, and the cut is what needs fixing.
     if flow.ended_early():
-        return "truncated"
+        return Finding("truncated", flow.final)
     if trace.error is not None:
-        return "crashed"
-    if not trace.wrong_effects and _has_answer(flow):
-        return "wrong_format"
-    if not flow.trails:
-        return "unknown"
+        error_type = _ERROR_TYPE.search(trace.error)
+        return Finding("crashed", last, error_type[0] if error_type else "", trace.error)
+    if departed:
+        return departed[0]
+    if trace.wrong_effects:  # a forbidden call, a wrong final state, or a trace that does not hold the right actions
+        effects = (call.step for call in flow.tool_calls if call.is_effect and not call.error)
+        return Finding("wrong_effects", next(effects, last), "", trace.wrong_effects)
+    found = _cause_of_answer(flow)
+    if found.cause == "not_retrieved":
+        return next((symptom for symptom in seen if symptom.cause == "tool_error"), found)
+    return seen[0] if seen and found.cause == "unknown" else found
+
+
+def _cause_of_answer(flow: Flow) -> Finding:
+    """Follow the evidence to the call that gave a wrong answer."""
+    trace = flow.trace
+    if _has_answer(flow):
+        return Finding("wrong_format", flow.final)
     missing = [trail for trail in flow.trails if not trail.reached]
     if not missing:
-        return "unknown" if trace.wrong_effects else "misread"
+        return Finding("misread", flow.final) if flow.trails else Finding("unknown")
     decisive = [trail for trail in missing if trail.holds_answer] or missing
     if all(trail.appeared is not None for trail in decisive):
-        return "truncated" if any(map(flow.was_cut_off, decisive)) else "evidence_lost"
-    if trace.evidence:
-        return "not_retrieved"
+        if cut := next(filter(flow.was_cut_off, decisive), None):
+            return Finding("truncated", cut.vanished)
+        lost = min(decisive, key=lambda trail: trail.vanished or 0)
+        return Finding("evidence_lost", lost.vanished, "", f"Dropped here: {lost.text}")
+    searches = [number for number, step in enumerate(trace.steps) if step.kind == "retrieval"]
+    searches += [call.step for call in flow.tool_calls if call.purpose == "search"]
     # With only the answer to go by, its absence means little if it is computed or nothing was searched for.
-    searched = any(step.kind == "retrieval" for step in trace.steps)
-    return "not_retrieved" if searched and any(c.isalpha() for c in missing[0].text) else "unknown"
+    if trace.evidence or (searches and any(map(str.isalpha, missing[0].text))):
+        absent = next(trail for trail in decisive if trail.appeared is None)
+        return Finding("not_retrieved", max(searches, default=flow.final), "", f"No step had: {absent.text}")
+    return Finding("unknown")
 
 
 def _has_answer(flow: Flow) -> bool:
+    """Tell whether the reply gives an expected answer, in whatever form."""
     reply = flow.text("" if flow.final is None else text_of(flow.trace.steps[flow.final].output))
     for answer in flow.answers:
         if answer.words and answer.line in (flow.output.line, reply.line):
@@ -76,11 +91,18 @@ def _has_answer(flow: Flow) -> bool:
             at_an_end = flow.output.line.startswith(answer.line) or flow.output.line.endswith(answer.line)
             if at_an_end and not {"or", "and", "not"} & (set(flow.output.words) - set(answer.words)):
                 return True
-        elif (flow.output if flow.output.words else reply).quotes(answer):
+        elif _conclusion(flow.output if flow.output.words else reply).quotes(answer):
             return True
     return False
 
 
+def _conclusion(reply: Text) -> Text:
+    """Return what a reply settles on. It may mention the right answer on its way to another."""
+    marks = list(_CONCLUDES.finditer(reply.text))
+    last = next((mark for mark in reversed(marks) if "answer" in mark[0].lower()), marks[-1] if marks else None)
+    return Text(reply.text[last.end() :]) if last else reply
+
+
 def _in_ascii(text: str) -> set[str]:
-    """Small models drop accents, or the letters that bear them."""
+    """Spell a text as small models do, without accents or without the letters that bear them."""
     return {form.encode("ascii", "ignore").decode() for form in (text, unicodedata.normalize("NFKD", text))}

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from reharness.core.text import answer_in, message_text, results_of, text_of
 from reharness.core.trace import Message, Trace
+from reharness.traces.calls import Call, calls_in
 from reharness.traces.matching import Text
 from reharness.traces.packing import pack
 
@@ -48,6 +49,10 @@ class Flow:
     def added(self) -> list[list[Message]]:
         """Each step's messages, less those of the call before where it repeats them all, as a conversation does."""
         return [step.messages for step in pack(self.trace).trace.steps]
+
+    @cached_property
+    def tool_calls(self) -> list[Call]:
+        return calls_in(self.trace)
 
     def newly_given(self, number: int) -> list[Text]:
         return [self.text(message_text(message)) for message in self.added[number]]

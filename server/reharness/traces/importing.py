@@ -3,7 +3,7 @@
 import base64
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,32 +17,41 @@ from reharness.core.hashing import digest
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import stored_harness
 from reharness.traces.ingest import Stored, catch_up, store_records
+from reharness.traces.ratings import PassRule
 from reharness.traces.readers.formats import read_batches
-from reharness.traces.readers.langfuse import read_observation
+from reharness.traces.readers.langfuse import read_observation, read_score
 from reharness.traces.readers.values import Problem, attempt
 
 OVERLAP_SECONDS = 3600  # Langfuse shows an observation some minutes after it ends, and filters by its start
 ATTEMPTS = 5
 
 
-def import_file(app: App, harness: str, path: Path, stored: Stored) -> None:
+def import_file(app: App, harness: str, path: Path, stored: Stored, rules: Sequence[PassRule] = ()) -> None:
+    """Store the traces of a file, and add the outcome to `stored`."""
     stored_harness(app, harness, "ingest")
     try:
         for batch in read_batches(path):
             stored.problems += [f"{path}, {record}" for record in batch if isinstance(record, Problem)]
-            store_records(app, harness, [record for record in batch if not isinstance(record, Problem)], stored)
+            store_records(app, harness, [r for r in batch if not isinstance(r, Problem)], stored, rules)
     except ReharnessError as error:
         stored.problems.append(str(error))
     catch_up(app, harness)
 
 
-async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str], since: float | None) -> Stored:
-    """Without `since`, go on from the last pull that finished. `keys` are the project's public and secret key."""
+async def pull_langfuse(
+    app: App, harness: str, url: str, keys: tuple[str, str], since: float | None, rules: Sequence[PassRule] = ()
+) -> Stored:
+    """Fetch observations, and the scores that have `rules`, from `since` or from the last pull that finished.
+
+    `keys` are the project's public and secret key.
+    """
     stored_harness(app, harness, "ingest")
     mark = app.home / "langfuse" / digest([harness, url.rstrip("/"), keys[0]])[:32]
     last = mark.stat().st_mtime - OVERLAP_SECONDS if mark.exists() else 0
     started, stored = time.time(), Stored()
-    async for page in _pages(url, keys, last if since is None else since):
+    start = datetime.fromtimestamp(last if since is None else since, UTC).isoformat().replace("+00:00", "Z")
+    query = {"fields": "core,basic,io,model,usage", "limit": "500", "fromStartTime": start}
+    async for page in _pages(f"{url.rstrip('/')}/api/public/v2/observations", keys, query):
         spans = []
         for row in page:
             span = attempt(f"observation {row.get('id')!a:.40}", read_observation, row)
@@ -52,6 +61,13 @@ async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str],
             elif row.get("endTime") or row["type"] == "EVENT" or span.start < started - OVERLAP_SECONDS:
                 spans.append(span)
         await to_thread.run_sync(store_records, app, harness, spans, stored)
+    if rules:
+        query = {"fields": "subject", "limit": "100", "fromTimestamp": start}
+        async for page in _pages(f"{url.rstrip('/')}/api/public/v3/scores", keys, query):
+            scores = [attempt(f"score {row.get('id')!a:.40}", read_score, row) for row in page]
+            stored.problems += [str(score) for score in scores if isinstance(score, Problem)]
+            spans = [score for score in scores if score and not isinstance(score, Problem)]
+            await to_thread.run_sync(store_records, app, harness, spans, stored, rules)
     catch_up(app, harness)
     if since is None or since <= last or not mark.exists():  # a later start would leave a gap behind the mark
         mark.parent.mkdir(exist_ok=True)
@@ -60,16 +76,11 @@ async def pull_langfuse(app: App, harness: str, url: str, keys: tuple[str, str],
     return stored
 
 
-async def _pages(url: str, keys: tuple[str, str], since: float) -> AsyncIterator[list[Any]]:
-    query = {
-        "fields": "core,basic,io,model,usage",
-        "limit": "500",
-        "fromStartTime": datetime.fromtimestamp(since, UTC).isoformat().replace("+00:00", "Z"),
-    }
+async def _pages(url: str, keys: tuple[str, str], query: dict[str, str]) -> AsyncIterator[list[Any]]:
     headers = {"Authorization": "Basic " + base64.b64encode(":".join(keys).encode()).decode()}
     async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(120), trust_env=True) as session:
         while True:
-            page = await _get(session, f"{url.rstrip('/')}/api/public/v2/observations", query)
+            page = await _get(session, url, query)
             yield page["data"]
             cursor = (page.get("meta") or {}).get("cursor")
             if not cursor or cursor == query.get("cursor"):  # a page may be empty and still have a next one
@@ -97,4 +108,4 @@ async def _get(session: aiohttp.ClientSession, url: str, query: dict[str, str]) 
         401: "Check LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, and that the address is their region's.",
         404: "This API needs Langfuse Cloud or version 4. From an older one, export JSON and run `reharness import`.",
     }.get(status, "What was stored is kept. Check the address, and pull again.")
-    raise ReharnessError(f"{url} gave no observations (HTTP {status}). {advice}")
+    raise ReharnessError(f"{url} gave no data (HTTP {status}). {advice}")

@@ -1,8 +1,8 @@
 """Storing traces that come from outside. What is already stored is ignored, so any import can be repeated."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
@@ -15,6 +15,7 @@ from reharness.core.text import storable
 from reharness.core.trace import Trace
 from reharness.traces.masking import mask
 from reharness.traces.packing import pack
+from reharness.traces.ratings import PassRule, score_of
 from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
 from reharness_store import traces as store
@@ -36,18 +37,23 @@ class Transcript:
 
 @dataclass
 class Stored:
+    """What an import has done so far."""
+
     traces: set[str] = field(default_factory=set)  # new or grown
     records: int = 0
     repeats: int = 0
     problems: list[str] = field(default_factory=list)
+    ratings: Counter[str] = field(default_factory=Counter)  # by name, whether they were used or not
 
 
-def store_records(app: App, harness: str, records: Iterable[Span | Transcript], stored: Stored) -> None:
-    """Store spans and transcripts in one transaction, and add the outcome to `stored`."""
+def store_records(
+    app: App, harness: str, records: Iterable[Span | Transcript], stored: Stored, rules: Sequence[PassRule] = ()
+) -> None:
+    """Store spans and transcripts in one transaction, and add the outcome to `stored`. `rules` score the ratings."""
     arrivals: dict[str, dict[str, Span | Transcript]] = defaultdict(dict)
     with app.store.read() as session:
         salt = store.salt_of(session)
-    for record in records:
+    for record in _scored(records, rules, stored):
         source, name = (record.trace, record.id) if isinstance(record, Span) else (salt + record.hash, "")
         stored.repeats += name in arrivals[source]
         arrivals[source].setdefault(storable(name), record)
@@ -55,6 +61,10 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
 
     with app.store.write() as session:
         entries = store.entries_by_id(session, list(by_id))
+        for trace_id, entry in entries.items():
+            for name, record in by_id[trace_id].items():
+                if isinstance(record, Span) and record.rating:  # a score, or the rule for it, may have changed
+                    store.delete_part_unless(session, entry.number, name, encode(record))
         known = store.part_names(session, [entry.number for entry in entries.values()])
         now, parts, due, deferred = time.time(), [], [], []
         for number, (trace_id, arrived) in enumerate(by_id.items(), store.next_number(session)):
@@ -80,6 +90,22 @@ def store_records(app: App, harness: str, records: Iterable[Span | Transcript], 
         _describe(session, harness, due)
         store.save_parts(session, parts)
         store.set_flags(session, deferred, stale=True)
+
+
+def _scored(
+    records: Iterable[Span | Transcript], rules: Sequence[PassRule], stored: Stored
+) -> Iterator[Span | Transcript]:
+    """Give each rating its score, and leave out those that have no rule."""
+    for record in records:
+        if isinstance(record, Span) and record.rating:
+            stored.ratings[record.rating.name] += 1
+            try:
+                record.score = score_of(record.rating, rules)
+            except ValueError as error:
+                stored.problems.append(str(error))
+            if record.score is None:
+                continue
+        yield record
 
 
 def trace_id_of(harness: str, source_id: str) -> str:
@@ -121,6 +147,7 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
         rows.append((entry, f"{summarise(entry, trace, pack(trace))}\n{source}"))
     closed = store.hidden_conversations(session, harness, [e.conversation for e, _ in rows if e.conversation])
     store.delete_entries(session, rewritten)
+    store.delete_verdicts(session, rewritten)  # the judge did not see what has just arrived
     for entry, _ in rows:
         if entry.hidden or entry.conversation in closed:
             entry.hidden, entry.input, entry.output = True, "", ""

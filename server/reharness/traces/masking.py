@@ -117,6 +117,9 @@ def mask_trace(trace: Trace) -> Trace:
     def message(real: Message) -> Message:
         return real.model_copy(update={"content": masked(real.content), "tool_calls": calls(real)})
 
+    def argument(name: str, value: JsonValue) -> JsonValue:
+        return value if masked({name: value}) == {name: value} else "[masked]"
+
     packed = pack(trace)
     steps = [
         step.model_copy(
@@ -125,8 +128,14 @@ def mask_trace(trace: Trace) -> Trace:
         )
         for step in packed.trace.steps
     ]
-    fields = ("input", "output", "expected", "evidence", "error", "wrong_effects", "breaches")
-    packed.trace = trace.model_copy(update={name: masked(getattr(trace, name)) for name in fields} | {"steps": steps})
+    fields = ("input", "output", "expected", "evidence", "must_say", "error", "wrong_effects", "breaches")
+    update = {name: masked(getattr(trace, name)) for name in fields} | {"steps": steps}
+    if trace.expected_effects:
+        update["expected_effects"] = [
+            effect.model_copy(update={"arguments": {key: argument(key, v) for key, v in effect.arguments.items()}})
+            for effect in trace.expected_effects
+        ]
+    packed.trace = trace.model_copy(update=update)
     return unpack(packed)
 
 

@@ -9,16 +9,28 @@ from sqlmodel import Session
 
 from reharness.app import App
 from reharness.core.text import clip, message_text, results_of, storable, text_of, unescape
-from reharness.core.trace import Trace
+from reharness.core.trace import Trace, Verdict
 from reharness.errors import ReharnessError
-from reharness.traces.causes import cause_of, has_failed
+from reharness.traces.actions import departures
+from reharness.traces.causes import has_failed, root_cause
+from reharness.traces.evidence import Flow
 from reharness.traces.masking import mask
 from reharness.traces.packing import Packed, pack, unpack
 from reharness.traces.spans import Span, assemble
+from reharness.traces.symptoms import symptoms
 from reharness_store.results import Result
-from reharness_store.traces import TraceIndex, entries_by_id, next_number, parts_of, save_entries, save_parts
+from reharness_store.traces import (
+    TraceIndex,
+    entries_by_id,
+    next_number,
+    parts_of,
+    save_entries,
+    save_parts,
+    verdicts_of,
+)
 
 PREVIEW = 120
+MAX_SIGNS = 20
 
 
 def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tuple[Result, Trace]]) -> None:
@@ -47,7 +59,13 @@ def load_traces(session: Session, entries: Sequence[TraceIndex]) -> list[Trace]:
     parts = parts_of(session, [entry.number for entry in entries])
     if len(parts) < len(entries):
         raise ReharnessError("A trace was pruned while it was being read. Try again.")
-    return [assemble(decode_spans(parts[e.number])) if e.spans else _decode(parts[e.number][0]) for e in entries]
+    traces = [assemble(decode_spans(parts[e.number])) if e.spans else _decode(parts[e.number][0]) for e in entries]
+    verdicts = verdicts_of(session, [entry.number for entry in entries if entry.run is None])
+    for entry, trace in zip(entries, traces, strict=True):
+        if entry.number in verdicts:
+            trace.verdict = Verdict.model_validate(verdicts[entry.number])
+            trace.score = float(trace.verdict.passed)
+    return traces
 
 
 def decode_spans(bodies: list[bytes]) -> list[Span]:
@@ -65,11 +83,20 @@ def summarise(entry: TraceIndex, trace: Trace, packed: Packed) -> str:
     masked = {text: text and mask(text) for text in dict.fromkeys(texts)}
 
     entry.input, entry.output = storable(clip(masked[question], PREVIEW)), storable(clip(masked[answer], PREVIEW))
-    entry.score, entry.failed = trace.score, has_failed(trace)
-    entry.cause = cause_of(trace) if entry.failed else None
+    classify(entry, trace)
     entry.calls = sum(step.kind == "llm" for step in trace.steps)
     entry.tokens = sum(step.input_tokens + step.output_tokens for step in trace.steps)
     return storable(unescape("\n".join(masked.values())))
+
+
+def classify(entry: TraceIndex, trace: Trace) -> None:
+    """Fill in a trace's outcome: the issue that it counts under if it failed, and every issue that it shows."""
+    flow = Flow(trace)
+    departed, seen = departures(flow), symptoms(flow)
+    entry.score, entry.failed = trace.score, has_failed(trace)
+    found = root_cause(flow, departed, seen) if entry.failed else None
+    entry.cause, entry.issue = (found.cause, found.issue) if found else (None, None)
+    entry.signs = "\n".join(sorted({finding.issue for finding in (*departed, *seen)})[:MAX_SIGNS])
 
 
 def encode(model: BaseModel) -> bytes:

@@ -9,7 +9,16 @@ from pydantic import BaseModel, Field, JsonValue
 from reharness.core.trace import Step, Trace
 
 
+class Rating(BaseModel):
+    """A named score as its source gives it. The operator says which values pass."""
+
+    name: str
+    value: float | str
+
+
 class Span(BaseModel):
+    """One record of an exporter: a step, a group of steps, or a rating."""
+
     trace: str  # the ids are the source's own
     id: str
     parent: str | None = None
@@ -20,11 +29,14 @@ class Span(BaseModel):
     output: JsonValue = None
     error: str | None = None
     score: float | None = None
+    rating: Rating | None = None
     conversation: str | None = None
 
 
 def assemble(spans: Iterable[Span]) -> Trace:
-    ordered = sorted(spans, key=lambda span: (span.start, span.end, span.id))
+    """Order the spans of one trace into steps, and find its input and outcome."""
+    spans = list(spans)
+    ordered = sorted((span for span in spans if not span.rating), key=lambda span: (span.start, span.end, span.id))
     by_id = {span.id: span for span in ordered}
     outward = list(_from_the_top(ordered, by_id))
     steps = _with_tool_results([span.step for span in sorted(_innermost(outward), key=_moment) if span.step])
@@ -44,7 +56,7 @@ def assemble(spans: Iterable[Span]) -> Trace:
     return Trace(
         input=asked[0] if asked else None,
         output=output,
-        score=min((span.score for span in ordered if span.score is not None), default=None),
+        score=min((span.score for span in spans if span.score is not None), default=None),
         error=ending.error if ending else None,
         steps=turns + steps,
     )

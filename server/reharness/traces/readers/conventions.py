@@ -13,15 +13,20 @@ from reharness.traces.spans import Span
 
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
 _SPELLINGS = {
-    **dict.fromkeys(("chat", "completion", "text_completion", "generate_content"), "llm"),
+    **dict.fromkeys(("chat", "completion", "text_completion", "generate_content", "call_llm"), "llm"),
     **{"embeddings": "embedding", "execute_tool": "tool"},
 }
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name")
 _INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 _CONTENT = ("gen_ai.input.messages", "gen_ai.prompt", "gen_ai.prompt.0.content", "llm.input_messages.0.message.role")
-_INPUT = ("gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", "gcp.vertex.agent.tool_call_args")
-_OUTPUT = ("gen_ai.tool.call.result", "gen_ai.retrieval.documents", "gcp.vertex.agent.tool_response")
+_INPUT = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.retrieval.query.text",
+    "gen_ai.tool.args",
+    "gcp.vertex.agent.tool_call_args",
+)
+_OUTPUT = ("gen_ai.tool.call.result", "gen_ai.retrieval.documents", "gen_ai.output", "gcp.vertex.agent.tool_response")
 _CONVERSATION = ("gen_ai.conversation.id", "session.id", "traceloop.association.properties.session_id")
 _VERDICTS = {"pass": 1.0, "correct": 1.0, "fail": 0.0, "incorrect": 0.0}
 _DETAILS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")

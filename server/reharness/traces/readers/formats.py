@@ -86,9 +86,12 @@ def _records(value: Any) -> Iterator[Record]:
     elif value.keys() & otlp.ROOTS:
         yield from (span for _, span in otlp.read_json(value))
     elif "run_type" in value:
-        yield from (
-            attempt(f"run {run.get('id')!a:.40}", langsmith.read_run, run) for run in langsmith.with_children(value)
-        )
+        for run in langsmith.with_children(value):
+            yield attempt(f"run {run.get('id')!a:.40}", langsmith.read_run, run)
+            if run.get("feedback_stats"):
+                yield from langsmith.read_feedback(run)
+    elif langfuse.is_score(value):
+        yield from filter(None, [langfuse.read_score(value)])
     elif value.keys() & {"post", "patch"}:
         yield from _records(langsmith.runs_of_batch(value))
     elif "type" in value and value.keys() & {"traceId", "trace_id"}:
@@ -110,6 +113,9 @@ def _langfuse_trace(value: Json) -> Iterator[Record]:
     for number, observation in enumerate(value.get("observations") or [], 1):
         if not isinstance(observation, str):  # a list of traces gives only the observations' ids
             yield attempt(f"observation {number}", langfuse.read_observation, observation)
+    for number, score in enumerate(trace.get("scores") or value.get("scores") or [], 1):
+        if not isinstance(score, str):
+            yield from filter(None, [attempt(f"score {number}", langfuse.read_score, score)])
 
 
 def _values(file: IO[bytes] | gzip.GzipFile, path: Path) -> Iterator[tuple[str, Any]]:

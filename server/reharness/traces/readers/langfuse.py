@@ -3,7 +3,7 @@
 from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment, parsed
-from reharness.traces.spans import Span
+from reharness.traces.spans import Rating, Span
 
 
 def read_trace(trace: Json) -> Span:
@@ -43,6 +43,25 @@ def read_observation(record: Json) -> Span:
         output=None if step else answer_of(output),
         error=error,
         conversation=text_of(fields.get("sessionid")) or None,
+    )
+
+
+def is_score(record: Json) -> bool:
+    return record.keys() >= {"name", "value"} and bool(record.keys() & {"dataType", "data_type"})
+
+
+def read_score(score: Json) -> Span | None:
+    """Read a score from an export or the API. Return None for one of a session or an experiment."""
+    subject = score.get("subject") or {}
+    trace = subject.get("id") if subject.get("kind") == "trace" else first(subject | score, "traceId", "trace_id")
+    if trace is None:
+        return None
+    is_label = first(score, "dataType", "data_type") == "CATEGORICAL"
+    value = first(score, *(("stringValue", "string_value") if is_label else ()), "value", "stringValue", "string_value")
+    return Span(
+        trace=identifier(trace, "`traceId`"),
+        id=f"score:{identifier(score.get('id'), '`id`')}",
+        rating=Rating(name=score["name"], value=value),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment
-from reharness.traces.spans import Span
+from reharness.traces.spans import Rating, Span
 
 
 def runs_of_batch(batch: Json) -> list[Json]:
@@ -54,6 +54,15 @@ def read_run(run: Json) -> Span:
         error=error,
         conversation=text_of(first(metadata, "thread_id", "session_id", "conversation_id")) or None,
     )
+
+
+def read_feedback(run: Json) -> Iterator[Span]:
+    """Yield each key of a run's `feedback_stats` with its mean, or else with each of its labels."""
+    trace = identifier(_trace_id(run), "`trace_id`")
+    for name, stats in (run.get("feedback_stats") or {}).items():
+        mean = amount(stats.get("avg"))
+        for number, value in enumerate(stats.get("values") or [] if mean is None else [mean]):
+            yield Span(trace=trace, id=f"score:{run.get('id')}:{name}:{number}", rating=Rating(name=name, value=value))
 
 
 def _trace_id(run: Json) -> object:

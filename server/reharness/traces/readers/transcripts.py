@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from reharness.core.case import ExpectedEffect
 from reharness.core.hashing import digest
 from reharness.core.messages import ROLES, messages_in
 from reharness.core.text import text_of
 from reharness.core.trace import Message, Step, ToolCall, Trace
+from reharness.traces.calls import purpose_of
 from reharness.traces.ingest import Transcript
 from reharness.traces.readers.messages import model_call
 from reharness.traces.readers.values import Json, amount, first, parsed
@@ -26,7 +28,7 @@ def conversation_of(record: Json) -> str | None:
 
 
 def read_transcript(record: Json) -> Transcript:
-    """Only what the agent saw is read. A benchmark's own fields, such as tau-bench's `info`, hold its answers."""
+    """Read the messages as steps. A benchmark's answers become the trace's right outcome, and enter no step."""
     messages = messages_in(record.get("system"), "system") + messages_in(messages_of(record), "user")
     if messages and messages[-1].role != "assistant":
         messages += messages_in(parsed(first(record, *REPLIES)), "assistant")
@@ -39,6 +41,7 @@ def read_transcript(record: Json) -> Transcript:
         evidence=record.get("evidence") or [],
         score=amount(first(record, "reward", "score")),
     )
+    _read_right_outcome(record, trace)
     waiting: list[ToolCall] = []
     for number, message in enumerate(messages):
         if message.role == "assistant":
@@ -59,6 +62,21 @@ def read_transcript(record: Json) -> Transcript:
         elif message.role == "user":
             trace.steps.append(Step(kind="user", output=message.content))
     return Transcript(digest(record), trace, conversation_of(record))
+
+
+def _read_right_outcome(record: Json, trace: Trace) -> None:
+    """Read `effects` as a case writes them, or the actions and outputs of tau-bench's `info.task`."""
+    task = info.get("task") if isinstance(info := record.get("info"), dict) else None
+    if isinstance(record.get("effects"), list):
+        trace.expected_effects = [ExpectedEffect.model_validate(effect) for effect in record["effects"]]
+    elif isinstance(task, dict) and isinstance(task.get("actions"), list):
+        # It lists some look-ups too, and a summary for each hand-over, but scores neither.
+        trace.expected_effects = [
+            ExpectedEffect(call=action["name"], arguments={} if purpose == "handover" else action.get("kwargs") or {})
+            for action in task["actions"]
+            if (purpose := purpose_of(action["name"])) not in ("read", "search", "think")
+        ]
+        trace.must_say = [text_of(value) for value in task.get("outputs") or []]
 
 
 def _check_roles(written: list[Any], messages: list[Message]) -> None:
