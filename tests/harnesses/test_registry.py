@@ -1,4 +1,3 @@
-import json
 import subprocess
 from itertools import product
 
@@ -24,32 +23,35 @@ def test_what_is_private_is_no_part_of_a_revision(app, write_harness, tmp_path):
         "server.pem",
         "env/pyvenv.cfg",
         "env/lib/a.py",
-        "out.log",
+        "out.txt",
         "app/cache/a",
         "big",
     ]
     files = {
-        **one_call.FILES,
+        "agent.py": one_call.READS_ANY_FILE,
         **dict.fromkeys(private, "x"),
-        ".gitignore": "*.log\n!keep.log\n",
+        ".gitignore": "*.txt\n!keep.txt\n",
         "app/.gitignore": "cache/\n",
-        "keep.log": "x",
-        "old/cases.json": json.dumps(cases[:6], indent=2),
-        "cases.csv": "".join(f"{case['input']};ok\n" for case in cases),
+        "keep.txt": "x",
         "faq.md": "".join(f"## {case['input']}\n" for case in cases),
     }
     folder = write_harness(files, cases, '[sandbox]\ndata = ["./big"]')
-    (folder / "link.txt").symlink_to(folder / ".env")
-    (folder / "by-the-repository.txt").write_text("x")
+    (folder / "link.md").symlink_to(folder / ".env")
+    (folder / "by-the-repository.md").write_text("x")
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
-    (tmp_path / ".git/info/exclude").write_text("by-the-repository.txt\n")
+    (tmp_path / ".git/info/exclude").write_text("by-the-repository.md\n")
     tree = tree_of(app, register(app, folder), None)
-    assert sorted(tree) == [".gitignore", "agent.py", "app/.gitignore", "faq.md", "keep.log"]
+    assert sorted(tree) == ["agent.py", "faq.md", "keep.txt"]
 
 
 def test_a_key_in_the_source_stops_registration_unquoted(app, write_harness):
     key = "sk-" + "a1B2" * 10
-    folder = write_harness({**one_call.FILES, "settings.py": f"NAME = 'task-{'a1' * 20}'\nKEY = '{key}'\n"})
+    folder = write_harness(
+        {
+            "agent.py": "import settings\n" + one_call.FILES["agent.py"],
+            "settings.py": f"NAME = 'task-{'a1' * 20}'\nKEY = '{key}'\n",
+        }
+    )
     with pytest.raises(ReharnessError, match=r"settings\.py, line 2") as refusal:
         register(app, folder)
     assert key not in str(refusal.value)

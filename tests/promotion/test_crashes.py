@@ -12,8 +12,8 @@ from reharness.promotion.decisions import find_request
 from reharness.promotion.rollback import rollback
 from tests.support.promotions import AGENT, commit_all, files_in, git, judged
 
-OLD = {"agent.py": AGENT, "prompt.txt": "Guess.\n"}
-NEW = {"agent.py": AGENT + "# new\n", "prompt.txt": "Think.\n", "steps/plan.py": "STEPS = 2\n"}
+OLD = {"agent.py": AGENT + "PROMPT = 'prompt.txt'\n", "prompt.txt": "Guess.\n"}
+NEW = {"agent.py": OLD["agent.py"] + "import steps.plan\n", "prompt.txt": "Think.\n", "steps/plan.py": "STEPS = 2\n"}
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from reharness_store.results import Result, save_results
 from tests.support.client import run_cli
 from tests.support.promotions import AGENT, cases, commit_all, files_in, git, judged
 
-BETTER = {"agent.py": AGENT.replace("Guess", "Think"), "prompts/new [1].txt": "Think.\r\n"}
+BETTER = {"agent.py": AGENT.replace("Guess", "Think") + "NEW = 'new [1].txt'\n", "prompts/new [1].txt": "Think.\r\n"}
 
 
 @pytest.fixture
@@ -126,7 +126,7 @@ def test_a_branch_leaves_the_folder_alone_until_it_is_merged(app, make_harness):
 @pytest.mark.parametrize(
     ("path", "addition", "cause"),
     [
-        ("notes.txt", "More.\n", "the live revision"),
+        ("agent.py", "# More.\n", "the live revision"),
         ("harness.toml", "[limits]\ncalls_per_run = 7\n", "the manifest"),
         ("cases.jsonl", '{"id": "new", "input": "new", "expected": "x", "split": "heldout"}\n', "the cases"),
     ],

@@ -205,10 +205,16 @@ async def test_a_case_that_fills_the_disk_is_not_scored_though_its_files_end_wit
 @pytest.mark.parametrize("store", ["app", "app_elsewhere"])
 def test_approving_and_rolling_back_leave_the_folder_whole(request, disk, write_harness, store):
     app = request.getfixturevalue(store)
-    folder = shutil.move(write_harness({"agent.py": AGENT, "prompt.txt": "Guess.\n"}), disk.path / "agent")
+    folder = shutil.move(
+        write_harness({"agent.py": AGENT + "P = 'prompt.txt'\n", "prompt.txt": "Guess.\n"}), disk.path / "agent"
+    )
     harness = register(app, folder)
     commit_all(folder)
-    changes = {"agent.py": AGENT + "# new\n", "prompt.txt": "Think.\n" * 1000, "steps/plan.py": "STEPS = 2\n"}
+    changes = {
+        "agent.py": AGENT + "P = 'prompt.txt'\nimport steps.plan\n",
+        "prompt.txt": "Think.\n" * 1000,
+        "steps/plan.py": "STEPS = 2\n",
+    }
     asked, old = judged(app, harness, changes), files_in(folder)
     new = old | {path: text.encode() for path, text in changes.items()}
     trees = {None: old, "approved": new, "rolled_back": old}

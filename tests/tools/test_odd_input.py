@@ -47,7 +47,9 @@ async def test_no_argument_makes_a_tool_fail_inside(client, make_harness):
 async def test_the_largest_results_fit_with_both_their_copies(client, make_harness):
     guards = "".join(f'def confirm_{"x" * 60}{n}():\n    return input("?") == "y"\n\n\n' for n in range(150))
     names = [f"agent:confirm_{'x' * 60}{n}" for n in range(150)]
-    files = {f"notes/{'n' * 100}{n}.txt": "x" for n in range(150)} | {"agent.py": guards + one_call.FILES["agent.py"]}
+    files = {f"notes/{'n' * 100}{n}.txt": "x" for n in range(150)} | {
+        "agent.py": guards + one_call.FILES["agent.py"] + "NOTES = load('notes')\n"
+    }
     effects = "".join(f'[[effects]]\ncall = "{name}"\nguards = {json.dumps(names[:3])}\n' for name in names[-25:])
     folder = make_harness(files, manifest_extra=f"[protect]\nsymbols = {json.dumps(names)}\n{effects}").folder
     manifest = (folder / "harness.toml").read_text()

@@ -62,7 +62,7 @@ async def test_null_and_empty_text_leave_an_optional_argument_out(client, make_h
 
 
 async def test_a_slip_in_a_path_is_answered_with_the_file(client, make_harness):
-    make_harness({**one_call.FILES, "prompts/system.md": "Be brief."})
+    make_harness(one_call.reading("prompts/system.md", "Be brief."))
     for path in ("system.md", "./prompts/sytem.md", "C:\\agent\\prompts\\system.md"):
         assert "Did you mean 'prompts/system.md'?" in await client.error("get_harness", harness="agent", path=path)
 
@@ -105,11 +105,11 @@ async def test_the_rejection_names_the_way_to_replace_a_whole_file(client, make_
 async def test_a_revision_of_an_older_live_tree_is_no_parent(client, make_harness):
     harness = make_harness(one_call.FILES)
     revision = (await client.propose("agent", EDIT))["revision"]
-    (harness.folder / "notes.md").write_text("The owner's.")
+    (harness.folder / "agent.py").write_text(one_call.FILES["agent.py"] + "# The owner's.\n")
     arguments = {"harness": "agent", "rationale": "More.", "patch": "x", "parent": revision}
     assert "does not build on" in await client.error("propose_revision", **arguments)
     arguments["parent"] = (await client.call("get_harness", harness="agent"))["live_revision"]
-    (harness.folder / "notes.md").unlink()
+    (harness.folder / "agent.py").write_text(one_call.FILES["agent.py"])
     assert "does not build on" in await client.error("propose_revision", **arguments)
 
 
@@ -117,7 +117,7 @@ async def test_a_revision_of_an_older_live_tree_is_no_parent(client, make_harnes
     "text", ["line of prose\n" * 3000, "\x01" * 20_000, "é" * 20_000], ids=["lines", "escapes", "one"]
 )
 async def test_a_long_file_comes_whole_in_pages(client, make_harness, text):
-    make_harness({**one_call.FILES, "notes.txt": text})
+    make_harness(one_call.reading("notes.txt", text))
     pages, offset = [], 0
     while offset is not None:
         page = await client.call("get_harness", harness="agent", path="notes.txt", offset=offset)
@@ -139,7 +139,7 @@ async def test_protected_lines_are_shown_with_reasons(client, make_harness):
 
 
 async def test_resources_and_their_completions(client, make_harness):
-    make_harness({**one_call.FILES, "prompts/a.txt": "Be brief."}, one_call.cases(1))
+    make_harness(one_call.reading("prompts/a.txt", "Be brief."), one_call.cases(1))
     run = await client.finish("run_evaluation", harness="agent")
 
     async def read(path):

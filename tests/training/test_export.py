@@ -73,12 +73,10 @@ def test_source_and_rationale_are_masked(app, echo, tmp_path):
     assert "@example.com" not in text
 
 
-def test_a_hidden_case_that_the_owner_pasted_is_not_exported(app, echo, tmp_path):
+def test_a_hidden_case_that_a_rationale_quotes_is_not_exported(app, echo, tmp_path):
     fixed(app, echo(), "It fixes The Heldout Question Number 1.")
-    source = "# the selection question number 2\ndef answer(question, ctx):\n    return ctx.llm(question[:3])\n"
-    fixed(app, echo(name="other", source=source))
     done = export_history(app, tmp_path / "data")
-    assert ["quotes a hidden case" in reason for reason in done.left_out] == [True, True]
+    assert ["quotes a hidden case" in reason for reason in done.left_out] == [True]
     assert not (tmp_path / "data").exists()
 
 

@@ -22,8 +22,9 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
     protection, tree = protection_of(app, harness), tree_of(app, harness, None)
     typer.echo(f"Registered {harness.name} at revision {harness.live_revision}.")
     typer.echo(f"  files: {len(tree)}, of which {len(protection.editable)} editable")
-    if copies := sorted(list_files(harness.folder, harness.manifest).keys() - tree.keys()):
-        typer.echo(f"  left out as copies of the cases: {', '.join(copies)}")
+    if unread := sorted(list_files(harness.folder, harness.manifest).keys() - tree.keys(), key=len):
+        more = f" and {len(unread) - 10} more" if len(unread) > 10 else ""
+        typer.echo(f"  left out, as unread or as holding hidden questions: {', '.join(sorted(unread[:10]))}{more}")
     typer.echo(f"  cases: {by_split(cases)}")
     if retired := load_retired(app, harness):
         typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")

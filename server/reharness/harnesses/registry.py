@@ -12,10 +12,10 @@ from reharness.core.harness import Harness
 from reharness.core.hashing import digest
 from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manifest
 from reharness.errors import ReharnessError, is_full_disk
-from reharness.harnesses.cases.splits import store_file_cases
+from reharness.harnesses.cases.splits import owners_cases, store_file_cases
 from reharness.harnesses.corpus import corpus_files
 from reharness.harnesses.revisions.checkout import finish_interrupted
-from reharness.harnesses.revisions.folder import cases_in, read_tree, require_utf8
+from reharness.harnesses.revisions.folder import amounts_to, cases_in, read_live_tree, require_utf8
 from reharness.harnesses.revisions.listing import fingerprint
 from reharness_policies.access import Scope
 from reharness_policies.edits import analyse
@@ -23,7 +23,7 @@ from reharness_store import audit
 from reharness_store.cases import copy_cases
 from reharness_store.database import find
 from reharness_store.harnesses import HarnessRow, harness_names, harnesses_in, holds_suggestions
-from reharness_store.revisions import save_revision
+from reharness_store.revisions import RevisionRow, load_tree, save_revision
 from reharness_store.runs import cancel_running
 
 
@@ -125,12 +125,17 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
     cases = cases_in(folder, manifest)
     for case in cases:
         manifest.require_parts_for(case)
-    tree = read_tree(folder, manifest, cases)
-    corpus_files(tree, manifest)  # refuses a corpus that is not there
     with app.store.read() as session:
         hold_suggestions = holds_suggestions(session, manifest.name, str(folder))
+        every_case = owners_cases(session, manifest.name, cases)
+        known = session.get(HarnessRow, manifest.name)
+        stored = load_tree(session, session.get_one(RevisionRow, (known.name, known.live_revision))) if known else {}
+    tree = read_live_tree(folder, manifest, every_case)
+    corpus_files(tree, manifest)  # refuses a corpus that is not there
     if problems := analyse(tree, replace(manifest.rules(), hold_suggestions=hold_suggestions)).problems:
         raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
+    if amounts_to(stored, tree, folder, manifest, every_case):
+        tree = stored  # so that no request goes stale
     measuring = [path for path, kind in manifest.reserved().items() if kind in ("scorer", "world")]
     scorers = [(folder / path).read_bytes() for path in files_under(folder, measuring)]
     settings = manifest.model_dump(mode="json", exclude_defaults=True)

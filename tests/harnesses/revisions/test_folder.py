@@ -48,10 +48,10 @@ def test_folders_nested_without_end_are_refused(app, write_harness):
 def test_gitignore_is_read_as_git_reads_it(app, write_harness):
     ignores = "build\\\n!\n[z-a]\n*.txt\nlib/\n"
     files = dict.fromkeys(["prompt.txt", "out.txt", "lib/kept.py", "lib/other.py"], "")
-    folder = write_harness({**one_call.FILES, **files, ".gitignore": ignores})
+    folder = write_harness({"agent.py": one_call.READS_ANY_FILE, **files, ".gitignore": ignores})
     commit_all(folder)
     git(folder, "add", "--force", "prompt.txt", "lib/kept.py")
-    assert files_of(app, folder) == [".gitignore", "agent.py", "lib/kept.py", "prompt.txt"]
+    assert files_of(app, folder) == ["agent.py", "lib/kept.py", "prompt.txt"]
 
 
 def test_a_repository_that_git_will_not_read_is_refused(app, write_harness, monkeypatch):
@@ -66,7 +66,7 @@ def test_a_repository_that_git_will_not_read_is_refused(app, write_harness, monk
 def test_what_measures_a_harness_is_left_out_under_any_name(app, write_harness):
     cases = [{"input": f"Où est la salle {n}, svp?", "expected": f"étage {n}"} for n in range(600)]
     files = {
-        **one_call.FILES,
+        "agent.py": one_call.READS_ANY_FILE,
         "scorer.py": "def score(output, expected):\n    return 1\n",
         "scorer.py~": "an editor's backup",
         "hard.json": json.dumps(cases[1:7]),
@@ -76,20 +76,7 @@ def test_what_measures_a_harness_is_left_out_under_any_name(app, write_harness):
     (folder / "SCORER.py").hardlink_to(folder / "scorer.py")  # as where letter case is ignored
     write_harness(one_call.FILES, one_call.cases(2), name="inner").rename(folder / "inner")
     assert files_of(app, folder) == ["agent.py", "inner/agent.py"]
-    assert "left out as copies of the cases: hard.csv, hard.json" in run_cli("add", folder).stdout
-
-
-async def test_an_older_revision_does_not_show_what_has_since_become_private(client, make_harness):
-    rows = "".join(json.dumps(case) + "\n" for case in one_call.cases(2, "heldout"))
-    harness = make_harness({**one_call.FILES, "later.jsonl": rows})
-    proposed = (await client.propose("agent", ("agent.py", "(question)\n", "(question + '?')\n")))["revision"]
-    manifest = harness.folder / "harness.toml"
-    manifest.write_text('cases = "later.jsonl"\n' + manifest.read_text())
-    for revision in (harness.live_revision, proposed):
-        assert "never shown" in await client.error(
-            "get_harness", harness="agent", revision=revision, path="later.jsonl"
-        )
-        assert (await client.call("get_harness", harness="agent", revision=revision, path="agent.py"))["content"]
+    assert "hidden questions: hard.csv, hard.json" in run_cli("add", folder).stdout
 
 
 def test_a_renamed_harness_keeps_its_splits(app, make_harness):
@@ -111,20 +98,3 @@ async def test_a_removed_harness_is_gone_but_its_exposure_is_remembered(app, cli
     assert run_cli("remove", "agent").returncode == 0
     assert (await client.call("list_harnesses"))["harnesses"] == []
     assert load_cases(app, make_harness(one_call.FILES, one_call.cases(2, "heldout")), "heldout") == []
-
-
-async def test_an_edit_that_would_pass_for_a_copy_of_the_cases_is_rejected(client, make_harness):
-    agent = (
-        "from pathlib import Path\n\n\ndef answer(q, ctx):\n    return ctx.llm(Path('shots.yaml').read_text() + q)\n"
-    )
-    make_harness(
-        {"agent.py": agent, "shots.yaml": "shots:\n"}, one_call.cases(12) + one_call.cases(12, "heldout", "hid den one")
-    )
-
-    async def quoting(prefix, count):
-        shots = "".join(f"  - q: {prefix} {n}\n" for n in range(count))
-        return await client.propose("agent", ("shots.yaml", "shots:\n", f"shots:\n{shots}"))
-
-    assert [violation["rule"] for violation in (await quoting("question number", 5))["violations"]] == ["case_copy"]
-    assert (await quoting("question number", 4))["status"] == "accepted"
-    assert (await quoting("hid den one", 5))["status"] == "accepted"  # a rejection would confirm a guess

@@ -44,6 +44,18 @@ def case_of(row: CaseRow) -> Case:
     return Case.model_validate({**row.body, "split": row.split})
 
 
+def owners_cases(session: Session, harness: str, new: Sequence[Case] = ()) -> list[Case]:
+    """Load every case that the owner ever gave, and add `new` ones, each with the split that it has or would get."""
+    rows = [row for row in store.all_cases(session, harness) if row.origin != "client"]
+    identities = [case.identity() for case in new]
+    splits, known = _assign(session, rows, new, identities), {row.key for row in rows}
+    bodies = [(row.body, row.identity) for row in rows]
+    bodies += [
+        (case.body(), identity) for case, identity in zip(new, identities, strict=True) if case.key() not in known
+    ]
+    return [Case.model_validate({**body, "split": splits[identity]}) for body, identity in bodies]
+
+
 def store_file_cases(session: Session, harness: str, cases: Sequence[Case]) -> str:
     """Bring the store in step with the case file, and return the new hash of the cases."""
     _place(session, harness, cases, "file")
@@ -59,6 +71,7 @@ def add_cases(app: App, harness: Harness, cases: Sequence[Case], origin: Literal
                 _add_for_client(session, harness.name, case)
         else:
             splits = _place(session, harness.name, cases, origin)
+            session.get_one(HarnessRow, harness.name).fingerprint = ""  # its files may hold the new questions
         session.get_one(HarnessRow, harness.name).cases_hash = _hash(session, harness.name)
         audit.record(session, app.caller.name, "cases_added", harness.name, count=len(cases))
     return [case.model_copy(update={"split": split}) for case, split in zip(cases, splits, strict=True)]

@@ -1,90 +1,112 @@
-"""Reads an owner's folder as a tree, without its cases and its keys."""
+"""Reads an owner's folder as a tree: what the agent may read, without hidden questions and keys."""
 
-import json
-import math
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from reharness.core.case import Case
 from reharness.core.constants import KEY_PREFIXES
 from reharness.core.harness import Harness
 from reharness.core.jsonvalues import strings_in
-from reharness.core.manifest import Manifest
+from reharness.core.manifest import Manifest, files_under
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.loading import read_cases
-from reharness.harnesses.revisions.listing import list_files, would_list
+from reharness.harnesses.cases.quoting import HiddenQuestions
+from reharness.harnesses.revisions.listing import data_files, list_files, would_list
+from reharness.harnesses.revisions.reach import in_corpus, reach_of
 from reharness_policies.rules import Tree, Violation
 
 MAX_TREE_BYTES = 256 << 20
+MAX_SEARCHED_DATA_BYTES = 64 << 20
 
 KEY = re.compile(
     f"(?:{'|'.join(map(re.escape, KEY_PREFIXES))})".encode()
     + rb"(?=[\w-]{0,200}[A-Za-z]\d)[\w-]{30}|AKIA(?!\w{9}EXAMPLE)[0-9A-Z]{16}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----"
 )
-PROSE_AND_CODE = {".md", ".rst", ".html", ".txt", ".py"}
-FIELD = re.compile(rb"""[^"',;:|<>\t\r\n]{4,}""")  # text between the delimiters of any format
 
 
-class Questions:
-    """The telling text of each case, spelt as it is in JSON and in CSV."""
+class FolderFiles(Mapping[str, bytes]):
+    """The listed files of a folder. Each is read once, when first asked for, so an unread log may be of any size."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
-        texts = {max(strings_in(case.input), key=len, default="") for case in cases}
-        spelt = [
-            (json.dumps(t)[1:-1], json.dumps(t, ensure_ascii=False)[1:-1], t.replace('"', '""'))
-            for t in sorted(texts)
-            if len(t) >= 12
-        ]
-        questions = [frozenset(spelling.encode(errors="replace") for spelling in spellings) for spellings in spelt]
-        self._enough = max(2, min(5, math.ceil(len(questions) / 2)))
-        # Searching a file for every question would be slow. So: a sample, and those that one of its fields suggests.
-        self._sample = questions[:: len(questions) // 64 + 1]
-        self._by_field = defaultdict(list)
-        for question in questions:
-            for field in {max(FIELD.findall(spelling), key=len, default=b"").strip() for spelling in question}:
-                self._by_field[field].append(question)
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder, self._stats = folder, list_files(folder, manifest)
+        self._contents: dict[str, bytes] = {}
+        self._room = MAX_TREE_BYTES
+        for path in self._stats:
+            require_utf8(folder / path)
 
-    def are_listed_in(self, path: str, content: bytes) -> bool:
-        """An older, partial or converted copy of the case file. A page of FAQs or a script may quote questions too."""
-        if not self._sample or (PurePosixPath(path).suffix in PROSE_AND_CODE and b'"expected"' not in content):
-            return False
-        fields = set(filter(self._by_field.__contains__, (match[0].strip() for match in FIELD.finditer(content))))
-        suspects = {*self._sample, *(question for field in fields for question in self._by_field[field])}
-        quoted = (question for question in suspects if any(spelling in content for spelling in question))
-        return len(list(islice(quoted, self._enough))) == self._enough
+    def __getitem__(self, path: str) -> bytes:
+        if path not in self._contents:
+            self._room -= self._stats[path].st_size
+            if self._room < 0:
+                advice = "List large data under `[sandbox] data`, or in .gitignore."
+                raise ReharnessError(f"{self._folder} holds over {MAX_TREE_BYTES >> 20} MiB. {advice}")
+            self._contents[path] = (self._folder / path).read_bytes()
+        return self._contents[path]
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._stats
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stats)
+
+    def __len__(self) -> int:
+        return len(self._stats)
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """An owner's files, sorted by who may have them."""
+
+    kept: frozenset[str]  # a revision's sandbox gets these
+    named: frozenset[str]  # the agent's code names these
+    copies: Mapping[str, list[str]]  # it might read these, but they hold the questions of these hidden cases
 
 
 def cases_in(folder: Path, manifest: Manifest) -> list[Case]:
     return read_cases(folder / manifest.cases, manifest.scorer) if manifest.cases else []
 
 
-def read_tree(folder: Path, manifest: Manifest, cases: Sequence[Case] | None = None) -> dict[str, bytes]:
-    paths = list_files(folder, manifest)
-    if sum(stat.st_size for stat in paths.values()) > MAX_TREE_BYTES:
+def sort_files(files: Tree, folder: Path, manifest: Manifest, cases: Sequence[Case]) -> Sorting:
+    """Sort a folder's or a stored revision's files. `cases` are all that the owner ever gave, with their splits."""
+    reserved = manifest.reserved()
+    scripts = (folder / path for path in files_under(folder, reserved) if path.endswith(".py"))
+    scorers = [script.read_bytes() for script in scripts if script.is_file()]
+    reach = reach_of(files, manifest, scorers, (text for case in cases for text in strings_in(case.input)))
+    kept = frozenset(path for path in reach.kept if not any(map(PurePosixPath(path).is_relative_to, reserved)))
+    hidden = HiddenQuestions(cases)
+    quoted = {path: hidden.cases_in(files[path]) for path in sorted(kept) if not in_corpus(path, manifest)}
+    copies = {path: ids for path, ids in quoted.items() if ids}
+    return Sorting(kept.difference(copies), reach.named, copies)
+
+
+def read_live_tree(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, bytes]:
+    """Read the files of a live revision. Refuse a folder whose agent reads hidden questions."""
+    files = FolderFiles(folder, manifest)
+    sorting = sort_files(files, folder, manifest, cases)
+    read = {path: ids for path, ids in sorting.copies.items() if path in sorting.named}
+    if read := read or dict(_copies_in_data(folder, manifest, cases)):
+        listed = "".join(f"\n  {path}, such as {', '.join(ids)[:200]}" for path, ids in list(read.items())[:10])
         raise ReharnessError(
-            f"{folder} holds over {MAX_TREE_BYTES >> 20} MiB. List large data under `[sandbox] data`, or in .gitignore."
+            f"The agent reads files that hold the questions of hidden cases:{listed}\nTake the questions out of these "
+            'files, or give those cases the split "feedback". Documents that it should search belong in `corpus`.'
         )
-    questions = Questions(cases_in(folder, manifest) if cases is None else cases)
-    case_file = (folder / manifest.cases).read_bytes() if manifest.cases else None
-    tree = {}
-    for path in paths:
-        require_utf8(folder / path)
-        content = (folder / path).read_bytes()
-        if case_file and content == case_file:
-            continue
-        if not _is_corpus(path, manifest) and questions.are_listed_in(path, content):
-            continue
-        if line := _line_of_key(content):
-            raise ReharnessError(
-                f"{path}, line {line}, holds what looks like a key, and clients can read a harness's files. Move the "
-                "key to the environment or a .env file, or list the file in .gitignore."
-            )
-        tree[path] = content
-    return tree
+    return _without_keys(files, sorted(sorting.kept))
+
+
+def amounts_to(stored: Tree, tree: Tree, folder: Path, manifest: Manifest, cases: Sequence[Case]) -> bool:
+    """Tell whether a stored revision differs from a tree only by files that are withheld from it."""
+    if len(stored) == len(tree) or any(stored.get(path) != content for path, content in tree.items()):
+        return stored == tree
+    return sort_files(stored, folder, manifest, cases).kept == tree.keys()
+
+
+def read_tree(folder: Path, manifest: Manifest) -> dict[str, bytes]:
+    """Read every listed file, for the operator's own use."""
+    files = FolderFiles(folder, manifest)
+    return _without_keys(files, files)
 
 
 def require_utf8(path: Path) -> None:
@@ -94,23 +116,40 @@ def require_utf8(path: Path) -> None:
         raise ReharnessError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.") from None
 
 
-def unkeepable(harness: Harness, live: Tree, candidate: Tree, feedback: Sequence[Case]) -> Iterator[Violation]:
-    """What would be measured and approved, and then be missing from the live tree or stop its registration."""
-    questions = Questions(feedback)  # with hidden cases, a rejection would confirm a guess at one
+def unkeepable(harness: Harness, live: Tree, candidate: Tree) -> Iterator[Violation]:
+    """Find what would be measured, and then fail to be written, be missing from the live tree or stop registration."""
     for path, content in candidate.items():
         if content == live.get(path):
             continue
-        if path not in live and not would_list(harness.folder, harness.manifest, path):
-            yield Violation("ignored_path", path, 0, "The folder ignores this path. Give the file another name.")
-        elif not _is_corpus(path, harness.manifest) and questions.are_listed_in(path, content):
-            message = "It quotes so many cases that it would be left out as a copy of the case file. Quote fewer."
-            yield Violation("case_copy", path, 0, message)
+        if path not in live and (
+            not would_list(harness.folder, harness.manifest, path) or os.path.lexists(harness.folder / path)
+        ):
+            yield Violation(
+                "ignored_path", path, 0, "The folder keeps this path to itself. Give the file another name."
+            )
         elif line := _line_of_key(content):
             yield Violation("key", path, line, "This looks like a key, and a harness holds none. Remove it.")
 
 
-def _is_corpus(path: str, manifest: Manifest) -> bool:
-    return manifest.corpus is not None and PurePosixPath(path).is_relative_to(manifest.corpus)
+def _copies_in_data(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> Iterator[tuple[str, list[str]]]:
+    """Search `[sandbox] data` for hidden questions, the smallest files first."""
+    if files := data_files(folder, manifest):
+        hidden, room = HiddenQuestions(cases), MAX_SEARCHED_DATA_BYTES
+        for path in sorted(files, key=lambda path: files[path].st_size):
+            room -= files[path].st_size
+            if room >= 0 and not in_corpus(path, manifest) and (ids := hidden.cases_in((folder / path).read_bytes())):
+                yield path, ids
+
+
+def _without_keys(files: Tree, paths: Iterable[str]) -> dict[str, bytes]:
+    tree = {path: files[path] for path in paths}
+    for path, content in tree.items():
+        if line := _line_of_key(content):
+            raise ReharnessError(
+                f"{path}, line {line}, holds what looks like a key, and clients can read a harness's files. Move the "
+                "key to the environment or a .env file, or list the file in .gitignore."
+            )
+    return tree
 
 
 def _line_of_key(content: bytes) -> int | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -78,9 +78,21 @@ def would_list(folder: Path, manifest: Manifest, path: str) -> bool:
     return _git_paths(folder, "check-ignore", "-z", "--stdin", feed=f".\0{path}") != {path}
 
 
+def data_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
+    """List the first files under `[sandbox] data`, without the reserved ones, which a sandbox never gets."""
+    aside = _identities(folder, files_under(folder, manifest.reserved()))
+    paths = (
+        Path(name, path.relative_to(folder / name))
+        for name in manifest.sandbox.data
+        for path in chain([folder / name], (folder / name).rglob("*"))
+    )
+    stats = {path.as_posix(): (folder / path).stat() for path in islice(paths, MAX_FILES) if (folder / path).is_file()}
+    return {path: stat for path, stat in stats.items() if _identity(stat) not in aside}
+
+
 def fingerprint(folder: Path, manifest: Manifest) -> str:
     """Changes when any file that matters does, without reading one."""
-    stats = list_files(folder, manifest)
+    stats = list_files(folder, manifest) | data_files(folder, manifest)
     reserved = files_under(folder, manifest.reserved())
     stats |= {path: (folder / path).stat() for path in reserved if (folder / path).exists()}
     times = {path: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items()}

@@ -14,7 +14,7 @@ from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.folder import unkeepable
-from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of
+from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of, with_withheld
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
 from reharness_policies.rules import Status, Violation, status_of
 from reharness_store import audit
@@ -60,7 +60,7 @@ def propose_revision(
         # Against the live revision, not the parent, so that a chain of small edits gains nothing.
         violations = judge(protection_of(app, opened), tree)
         if status_of(violations) != "rejected":
-            violations = [*violations, *unkeepable(opened, live, tree, feedback)]
+            violations = [*violations, *unkeepable(opened, live, tree)]
     if status_of(violations) == "rejected":
         shown = _shortened(violations)
         with app.store.write() as session:
@@ -70,6 +70,7 @@ def propose_revision(
         return Proposal(status="rejected", violations=shown, next=advice)
 
     flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
+    tree = with_withheld(app, opened, tree)
     with app.store.write() as session:
         origin = {"parent": base, "rationale": rationale}
         row = save_revision(session, harness, tree, author=app.caller.name, **origin)

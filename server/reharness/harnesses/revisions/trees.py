@@ -1,13 +1,17 @@
-"""Stored revisions, and what the policy protects in the live one."""
+"""Stored revisions: what the sandbox and a client get of them, and what the policy protects."""
 
 import re
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.splits import owners_cases
+from reharness.harnesses.revisions.folder import Sorting, sort_files
+from reharness.harnesses.revisions.reach import in_corpus
 from reharness_policies.edits import Protection, analyse, judge
 from reharness_policies.rules import Tree, Violation
 from reharness_store.database import Store
@@ -46,44 +50,104 @@ def require_live_base(app: App, harness: Harness, revision: str) -> None:
         )
 
 
+class _TreeKey(NamedTuple):
+    """Names a stored tree, less the files that are withheld from it."""
+
+    store: Store
+    harness: str
+    revision: str
+    withheld: frozenset[str] = frozenset()
+
+
 def tree_of(app: App, harness: Harness, revision: str | None) -> Tree:
-    return _tree(app.store, harness.name, find_revision(app, harness, revision).id)
+    """Load a revision as the sandbox and the policy get it.
+
+    It may have been stored with files that the agent does not read, or whose questions have become hidden since.
+    """
+    return _tree(_key(app, harness, find_revision(app, harness, revision).id))
 
 
 def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
-    """Leave out the owner's files that the live tree has lost: they may since have become cases, or private."""
-    row = find_revision(app, harness, revision)
-    with app.store.read() as session:
-        owners = next((r.files for r in ancestry(session, harness.name, row.id) if r.author == "owner"), {})
-    withdrawn = owners.keys() - find_revision(app, harness, None).files.keys()
-    return {path: content for path, content in _tree(app.store, harness.name, row.id).items() if path not in withdrawn}
+    """Load what a client may read of a revision: the files that the live agent reaches, and any that clients added."""
+    revision = find_revision(app, harness, revision).id
+    live = tree_of(app, harness, None).keys()
+    named = _sorting(app.store, harness.model_dump_json(), harness.live_revision).named
+    reached = live & (
+        named | protection_of(app, harness).editable | {p for p in live if in_corpus(p, harness.manifest)}
+    )
+    owners = live | _base(app.store, harness, revision)[1]
+    return {
+        path: data for path, data in tree_of(app, harness, revision).items() if path in reached or path not in owners
+    }
+
+
+def with_withheld(app: App, harness: Harness, tree: Tree) -> dict[str, bytes]:
+    """Complete an edited tree for storing. Without live's withheld files, its approval would delete them."""
+    stored = _tree(_TreeKey(app.store, harness.name, harness.live_revision))
+    return {**{path: stored[path] for path in _key(app, harness, harness.live_revision).withheld}, **tree}
 
 
 def protection_of(app: App, harness: Harness, revision: str | None = None) -> Protection:
-    manifest = harness.manifest.model_dump_json()
-    return _protection(app.store, harness.name, revision or harness.live_revision, manifest, harness.hold_suggestions)
+    key = _key(app, harness, revision or harness.live_revision)
+    return _protection(key, harness.manifest.model_dump_json(), harness.hold_suggestions)
 
 
 def violations_of(app: App, harness: Harness, revision: str, live: str | None = None) -> tuple[Violation, ...]:
     """Judge a stored revision by the edit policy, against `live` or else the revision that is live now."""
-    live, manifest = live or harness.live_revision, harness.manifest.model_dump_json()
-    return _violations(app.store, harness.name, revision, live, manifest, harness.hold_suggestions)
+    keys = _key(app, harness, revision), _key(app, harness, live or harness.live_revision)
+    return _violations(*keys, harness.manifest.model_dump_json(), harness.hold_suggestions)
 
 
-@lru_cache(maxsize=4)
-def _tree(store: Store, harness: str, revision: str) -> Tree:
+def _key(app: App, harness: Harness, revision: str) -> _TreeKey:
+    return _TreeKey(app.store, harness.name, revision, _withheld(app.store, harness.model_dump_json(), revision))
+
+
+def _base(store: Store, harness: Harness, revision: str) -> tuple[str, set[str]]:
+    """Find the id and the paths of the tree from the owner's folder that a revision was made from."""
     with store.read() as session:
-        return load_tree(session, session.get_one(RevisionRow, (harness, revision)))
-
-
-@lru_cache(maxsize=16)
-def _protection(store: Store, harness: str, revision: str, manifest: str, hold_suggestions: bool) -> Protection:
-    rules = replace(Manifest.model_validate_json(manifest).rules(), hold_suggestions=hold_suggestions)
-    return analyse(_tree(store, harness, revision), rules)
+        for row in ancestry(session, harness.name, revision):
+            if row.author == "owner" or row.id == harness.live_revision:
+                break
+        return row.id, set(row.files)
 
 
 @lru_cache(maxsize=256)
-def _violations(
-    store: Store, harness: str, revision: str, live: str, manifest: str, hold_suggestions: bool
-) -> tuple[Violation, ...]:
-    return tuple(judge(_protection(store, harness, live, manifest, hold_suggestions), _tree(store, harness, revision)))
+def _withheld(store: Store, setup: str, revision: str) -> frozenset[str]:
+    """Judge by the owner's trees alone. Naming a file must not fetch it, and writing a guess must not confirm it."""
+    harness = Harness.model_validate_json(setup)
+    base, paths = _base(store, harness, revision)
+    with store.read() as session:
+        files, live = (
+            session.get_one(RevisionRow, (harness.name, id)).files for id in (revision, harness.live_revision)
+        )
+    then, now = _sorting(store, setup, base), _sorting(store, setup, harness.live_revision)
+    unread = (paths - then.kept - now.kept) | then.copies.keys()
+    return frozenset(
+        path for path in files if path in unread or (path not in now.kept and files[path] == live.get(path))
+    )
+
+
+@lru_cache(maxsize=16)
+def _sorting(store: Store, setup: str, revision: str) -> Sorting:
+    harness = Harness.model_validate_json(setup)
+    with store.read() as session:
+        cases = owners_cases(session, harness.name)
+    return sort_files(_tree(_TreeKey(store, harness.name, revision)), harness.folder, harness.manifest, cases)
+
+
+@lru_cache(maxsize=4)
+def _tree(key: _TreeKey) -> Tree:
+    with key.store.read() as session:
+        stored = load_tree(session, session.get_one(RevisionRow, (key.harness, key.revision)))
+    return {path: content for path, content in stored.items() if path not in key.withheld}
+
+
+@lru_cache(maxsize=16)
+def _protection(key: _TreeKey, manifest: str, hold_suggestions: bool) -> Protection:
+    rules = replace(Manifest.model_validate_json(manifest).rules(), hold_suggestions=hold_suggestions)
+    return analyse(_tree(key), rules)
+
+
+@lru_cache(maxsize=256)
+def _violations(key: _TreeKey, live: _TreeKey, manifest: str, hold_suggestions: bool) -> tuple[Violation, ...]:
+    return tuple(judge(_protection(live, manifest, hold_suggestions), _tree(key)))

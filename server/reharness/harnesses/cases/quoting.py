@@ -1,0 +1,128 @@
+"""Finds hidden questions in a file, whatever its form and encoding."""
+
+import bz2
+import gzip
+import html
+import io
+import lzma
+import re
+import unicodedata
+import zipfile
+import zlib
+from base64 import b64decode
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from urllib.parse import unquote
+
+from reharness.core.case import Case
+from reharness.core.jsonvalues import strings_in
+from reharness.core.text import text_of
+from reharness.scoring.text import UNSPACED
+
+TELLING_WORDS, TELLING_CHARACTERS = 4, 20  # a question this long does not turn up by chance
+ENOUGH_SHORT_ONES = 3
+MAX_UNPACKED_BYTES = 64 << 20
+MAX_LAYERS = 2  # such as a spreadsheet in an archive
+# Each is tried, since a guess at the encoding could miss.
+ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "mac-roman"]
+ENCODINGS += [f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1257))]
+OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+|[*+=^]")
+_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt]|(?=\W))")
+_ASCII = re.compile(rb"[\t-\r -~]{4,}")
+_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{24,}+(?:\r?\n)?+)++[A-Za-z0-9+/]*+")
+
+
+class HiddenQuestions:
+    """The questions of an owner's selection and held-out cases, less what feedback cases say too."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        hidden = [case for case in cases if case.split != "feedback"]
+        public = {text for case in cases if case.split == "feedback" for text in _texts(case)}
+        uses = Counter(text for case in hidden for text in _texts(case))
+        self._ids: dict[str, str] = {}
+        for case in hidden:
+            own = sorted(_texts(case) - public, key=lambda text: (not text.endswith("?"), uses[text], -len(text), text))
+            self._ids[_line(own[0]) if own else ""] = case.id
+        self._ids.pop("", None)
+        self._public = f" {' | '.join(map(_line, public))} " if self._ids else ""
+        self._is_ascii = all(map(str.isascii, self._ids))
+        self._single = {_line(text) for text in uses if len(text.split()) == 1 and text.isascii()}
+        # A question is looked for only where its rarest word is. A binary file may join its ends to other words.
+        rarity = Counter(word for question in self._ids for word in question.split())
+        self._by_word = defaultdict(list)
+        for question in self._ids:
+            words = question.split()
+            inner = words[1:-1] or words
+            self._by_word[min(inner, key=rarity.__getitem__)].append((question, inner))
+
+    def cases_in(self, content: bytes) -> list[str]:
+        """Name some hidden cases that a file gives away: by one long question, or by several short ones."""
+        for data in _unpacked(content, MAX_LAYERS) if self._ids else ():
+            for text in self._decoded(data):
+                found = list(islice(self._quoted(_line(text), is_binary=b"\0" in data), ENOUGH_SHORT_ONES))
+                if any(map(_is_telling, found)) or len(found) == min(ENOUGH_SHORT_ONES, max(2, len(self._ids))):
+                    return [self._ids[question] for question in found]
+        return []
+
+    def _decoded(self, data: bytes) -> Iterator[str]:
+        if b"\0" not in data and _is_utf8(data):
+            yield data.decode()
+        elif self._is_ascii:  # every encoding spells it alike, but for the zeros of UTF-16 and UTF-32
+            yield b" ".join(_ASCII.findall(data.replace(b"\0", b""))).decode()
+        else:
+            yield from (data.decode(name, errors="replace") for name in ENCODINGS)
+
+    def _quoted(self, line: str, is_binary: bool) -> Iterator[str]:
+        words, line = set(line.split()), f" {line} "
+        for word in sorted(words & self._by_word.keys()):
+            for question, inner in self._by_word[word]:
+                # Single words are mostly keys, which the agent's own tables hold too.
+                if words.issuperset(inner) and (question not in self._single or "expected" in words):
+                    sought = question if is_binary and _is_telling(question) else f" {question} "
+                    if sought in line and sought not in self._public:
+                        yield question
+
+
+def _texts(case: Case) -> set[str]:
+    return {text.strip() for text in (*case.telling_texts(), *strings_in(case.turns))} or {text_of(case.input)}
+
+
+def _is_telling(question: str) -> bool:
+    return question.count(" ") + 1 >= TELLING_WORDS and len(question) >= TELLING_CHARACTERS
+
+
+def _line(text: str) -> str:
+    """Reduce a text to its words, without letter case or the escapes of JSON, Python, HTML and URLs."""
+    text = _ESCAPE.sub(lambda found: chr(int(code, 16)) if (code := found[1] or found[2]) else " ", text)
+    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", unquote(html.unescape(text))).casefold()))
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
+
+
+def _unpacked(data: bytes, layers: int) -> Iterator[bytes]:
+    """Yield the bytes, and then what is archived, compressed or in base64 inside them."""
+    yield data
+    with suppress(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+        for inner in _contents(data) if layers else ():
+            yield from _unpacked(inner, layers - 1)
+
+
+def _contents(data: bytes) -> Iterator[bytes]:
+    room = MAX_UNPACKED_BYTES
+    if data.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            for member in archive.infolist():
+                with archive.open(member) as file:
+                    yield (content := file.read(room))
+                room -= len(content)
+    elif opener := next((opener for magic, opener in OPENERS.items() if data.startswith(magic)), None):
+        with opener(io.BytesIO(data)) as file:
+            yield file.read(room)
+    elif runs := [b"".join(run.split()) for run in _BASE64.findall(data)]:
+        yield b"\n".join(b64decode(run[: len(run) - (len(run) % 4 == 1)] + b"==") for run in runs)
