@@ -62,7 +62,7 @@ def test_files_as_people_save_them_give_the_same_cases(read, name, content):
         ("a.jsonl", '{"input": "\\ud800", "expected": 1}', "surrogate"),
         ("a.jsonl", '{"input": "x", "expected": 1, "expected": 2}', "'expected' stands twice"),
         ("a.jsonl", '{"query": "x", "prompt": "y", "expected": 1}', "both 'query' and 'prompt'"),
-        ("a.jsonl", '{"input": "x", "expected": 1, "split": "secret"}', "split: .*'heldout'"),
+        ("a.jsonl", '{"input": "x", "expected": 1, "split": "secret"}', "split`: .*'heldout'"),
         ("a.jsonl", '{"id": 1, "input": "x", "expected": 1}\n' * 2, "line 2: the id '1' is already used at line 1"),
         ("a.jsonl", '{"expected": 1, "input": ' + "[" * 70 + "]" * 70 + "}", "nested more than 64"),
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
