@@ -243,18 +243,18 @@ async def test_what_a_case_says_is_bounded_and_checked():
             exec(statement)
             return "done"
     """
-    raw = "os.write(line := channel.new_line(), {!r}); assert b'refused' in os.read(line, 999)"
+    raw = "os.write(line := channel.new_connection(), {!r}); assert b'refused' in os.read(line, 999)"
     expected = {
         "print('x' * (20 << 20))": None,
         "channel.finish(output='x' * (2 << 20))": "over the limit of 1 MB",
         "ctx.llm('x' * (17 << 20))": "more than 16 MB",
-        "ctx.search('a', -1)": "CallRefused: search.k",
-        "lines = [channel.new_line() for _ in range(300)]": "more than 256 connections",
+        "ctx.search('a', -1)": "CallRefused: `search.k`",
+        "lines = [channel.new_connection() for _ in range(300)]": "more than 256 connections",
         "channel.ask('effect', name='made:up')": "not an effect",
         raw.format(b'{"kind": "cost", "value": 0}\n'): None,
         raw.format(b'{"kind": "end", "output": ' + b"[" * 5000 + b"\n"): None,
         raw.format(b"nonsense\r\nmore\r\n\r\n"): "not HTTP",
-        raw.format(b"POST / HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n"): "more than 16 MB",
+        raw.format(b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 99999999999\r\n\r\n"): "more than 16 MB",
         "os._exit(0)": "without an answer",
         "import ctypes; ctypes.string_at(0)": "without an answer",
     }
@@ -307,7 +307,7 @@ async def test_when_memory_is_short_only_the_largest_case_goes_on(session, tmp_p
     for frozen in ([True, False], [False, False]):
         watchdog.inspect()
         assert [watched.frozen for watched in watchdog.groups.values()] == frozen
-        assert watchdog.has_room.is_set() != frozen[0]
+        assert watchdog.crowded == frozen[0]
 
 
 @linux_only

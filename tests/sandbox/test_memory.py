@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from reharness.core.tasks import background
 from reharness.errors import RunInterrupted, WorkerLost
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
@@ -95,8 +96,10 @@ async def test_a_cluster_worker_that_runs_out_of_memory_lets_the_case_be_tried_a
     await run_once("def answer(_): pass")
     monkeypatch.setattr("reharness.sandbox.forkserver.kills_for_memory", itertools.count().__next__)
     runner = Runner(program("def answer(_): pass"))
-    await runner.start("case", Job(None))
-    while not (events := await runner.events("case", 0)):
-        pass
-    await runner.close()
+    async with background() as tasks:
+        tasks.start_soon(runner.serve)
+        await runner.start("case", Job(None))
+        while not (events := await runner.events("case", 0)):
+            pass
+        await runner.close()
     assert isinstance(events[-1][1], WorkerLost)

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
 
 TRIES = """
     import _socket, ctypes, fcntl, os, pathlib, resource, signal, socket, subprocess
-    from _reharness import files
-    files._place = lambda path, writes: path  # so that it is the kernel that refuses
+    from _reharness.adapt import overlay
+    overlay._place = lambda path, writes: path  # so that it is the kernel that refuses
     def attempt(statement):
         try:
             exec(statement)

@@ -1,11 +1,14 @@
 """A program in its sandbox, with a second sandbox for the code that it gives to `ctx.python`."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup
 from pydantic import JsonValue
 
+from reharness.core.tasks import background, keep_open
 from reharness.core.trace import Step
 from reharness.sandbox.backends import Backend
 from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program, Reply
@@ -35,21 +38,24 @@ class NoHost:
 
 
 class Confined:
-    def __init__(self, program: Program, backend: Backend, warm: WarmProcess, stack: AsyncExitStack) -> None:
-        self._program, self._backend, self._warm, self._stack = program, backend, warm, stack
-        self.root = warm.root  # the keeper removes it, and no case can read it
+    """Runs a program's cases in its sandbox on this machine."""
+
+    def __init__(self, program: Program, backend: Backend, warm: WarmProcess, tasks: TaskGroup) -> None:
+        self._program, self._backend, self._warm, self._tasks = program, backend, warm, tasks
+        self.root = warm.root  # the reaper removes it, and no case can read it
         self._snippets: Confined | None = None
-        self._opening = asyncio.Lock()
+        self._opening = anyio.Lock()
 
     async def run(self, job: Job, host: Host) -> Outcome:
         return await self._warm.run(job, host, self._python)
 
     async def _python(self, code: str) -> str:
-        """A model wrote this code, so it gets neither the case's files nor its line to the gateway."""
+        """Run code that a model wrote, with neither the case's files nor its connection to the gateway."""
         async with self._opening:
             if not self._snippets:
                 opening = confine(snippet_program(self._program), self._backend)
-                self._snippets = await self._stack.enter_async_context(opening)
+                self._snippets = await self._tasks.start(keep_open, opening)
+        assert self._snippets
         return await self._snippets.run_snippet(code)
 
     async def run_snippet(self, code: str) -> str:
@@ -70,10 +76,10 @@ def snippet_program(parent: Program) -> Program:
 
 @asynccontextmanager
 async def confine(program: Program, backend: Backend) -> AsyncIterator[Confined]:
-    view = await asyncio.to_thread(view_of, program)
+    view = await to_thread.run_sync(view_of, program)
     async with AsyncExitStack() as stack:
         warm = await stack.enter_async_context(start_warm(program, view, backend, None))
         if warm.libraries is not None:
             await stack.aclose()
             warm = await stack.enter_async_context(start_warm(program, view, backend, warm.libraries))
-        yield Confined(program, backend, warm, stack)
+        yield Confined(program, backend, warm, await stack.enter_async_context(background()))

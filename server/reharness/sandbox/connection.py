@@ -1,9 +1,13 @@
-"""Serves one line of a case: JSON messages from our own code inside, or HTTP from the agent's SDK."""
+"""Serves one connection of a case: JSON messages from our own code inside, or HTTP from the agent's SDK."""
 
-import asyncio
 import json
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 
+import anyio
+import h11
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -18,73 +22,93 @@ TOO_LARGE = f"Sent a message of more than {MAX_MESSAGE // MB} MB."
 PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-async def serve_connection(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, answerer: Answerer, host: Host
-) -> None:
-    """Returns when the case hangs up."""
-    while first := await _read(reader, b"\n"):
-        writer.write(await (_message(first, answerer) if first[:1] == b"{" else _http(first, reader, host)))
+class Connection:
+    """Reads a case's requests from one socket, and answers each in turn. `meter` is told the size of each read."""
+
+    def __init__(self, end: socket.socket, answerer: Answerer, host: Host, meter: Callable[[int], None]) -> None:
+        end.setblocking(False)
+        self._end, self._answerer, self._host, self._meter = end, answerer, host, meter
+        self._unread = b""
+
+    async def serve(self, greeting: bytes) -> None:
+        """Send the greeting, then answer until the case hangs up."""
+        with suppress(ConnectionError):
+            await self._send(greeting)
+            while True:
+                first = await self._receive()
+                await self._send(await (self._message(first) if first[:1] == b"{" else self._http(first)))
+
+    async def _message(self, first: bytes) -> bytes:
+        parts, size = [first], len(first)
+        while b"\n" not in parts[-1]:
+            parts.append(await self._receive())
+            size = _bounded(size + len(parts[-1]))
+        line, _, self._unread = b"".join(parts).partition(b"\n")
         try:
-            await writer.drain()
-        except ConnectionError:
-            return
+            message = MESSAGE.validate_json(line)
+        except ValidationError as error:
+            return to_json({"refused": describe(error)[:500]}) + b"\n"
+        try:
+            return to_json({"value": await self._answerer.answer(message, len(line))}) + b"\n"
+        except CallRefused as refusal:
+            return to_json({"refused": str(refusal)}) + b"\n"
+
+    async def _http(self, first: bytes) -> bytes:
+        try:
+            request, body = await self._request(first)
+        except h11.RemoteProtocolError:
+            raise CaseEnded("Sent the gateway something that is not HTTP.") from None
+        try:
+            reply = await self._host.http(request.method.decode(), request.target.decode(), body)
+        except CallRefused as refusal:
+            error = {"type": "invalid_request_error", "message": str(refusal)}
+            reply = Reply(400, "application/json", json.dumps({"type": "error", "error": error}).encode())
+        status = f"HTTP/1.1 {reply.status} {PHRASES.get(reply.status, 'Error')}"
+        fields = f"Content-Type: {reply.content_type}\r\nContent-Length: {len(reply.body)}"
+        return f"{status}\r\n{fields}\r\n\r\n".encode() + reply.body
+
+    async def _request(self, first: bytes) -> tuple[h11.Request, bytes]:
+        parser, body = h11.Connection(h11.SERVER, MAX_HEAD), bytearray()
+        parser.receive_data(first)
+        while not isinstance(event := parser.next_event(), h11.EndOfMessage):
+            if isinstance(event, h11.Request):
+                request = event
+                _bounded(int(dict(request.headers).get(b"content-length", 0)))
+            elif isinstance(event, h11.Data):
+                body += event.data
+                _bounded(len(body))
+            else:
+                parser.receive_data(await self._receive())
+        self._unread = parser.trailing_data[0]
+        return request, bytes(body)
+
+    async def _receive(self) -> bytes:
+        data, self._unread = self._unread, b""
+        if not data:
+            data = await receive(self._end, MAX_HEAD)
+            self._meter(len(data))
+        if not data:
+            raise BrokenPipeError
+        return data
+
+    async def _send(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[self._end.send(rest) :]
+            except BlockingIOError:
+                await anyio.wait_writable(self._end)
 
 
-async def _message(connection: bytes, answerer: Answerer) -> bytes:
-    try:
-        message = MESSAGE.validate_json(connection)
-    except ValidationError as error:
-        return to_json({"refused": describe(error)[:500]}) + b"\n"
-    try:
-        return to_json({"value": await answerer.answer(message, len(connection))}) + b"\n"
-    except CallRefused as refusal:
-        return to_json({"refused": str(refusal)}) + b"\n"
-
-
-async def _http(request_line: bytes, reader: asyncio.StreamReader, host: Host) -> bytes:
-    head = await _read(reader, b"\r\n\r\n")
-    try:
-        if len(request_line) + len(head) > MAX_HEAD:
-            raise ValueError
-        method, path, _ = request_line.decode("latin-1").split(" ")
-        headers = {name: value.strip() for name, _, value in (h.partition(b":") for h in head.lower().split(b"\r\n"))}
-        if headers.get(b"transfer-encoding") == b"chunked":
-            body = await _chunks(reader)
-        else:
-            body = await reader.readexactly(_bounded(int(headers.get(b"content-length", 0))))
-    except (asyncio.IncompleteReadError, ConnectionError):
-        return b""
-    except ValueError:
-        raise CaseEnded("Sent the gateway something that is not HTTP.") from None
-    try:
-        reply = await host.http(method, path, body)
-    except CallRefused as refusal:
-        error = {"type": "invalid_request_error", "message": str(refusal)}
-        reply = Reply(400, "application/json", json.dumps({"type": "error", "error": error}).encode())
-    status = f"HTTP/1.1 {reply.status} {PHRASES.get(reply.status, 'Error')}"
-    fields = f"Content-Type: {reply.content_type}\r\nContent-Length: {len(reply.body)}"
-    return f"{status}\r\n{fields}\r\n\r\n".encode() + reply.body
-
-
-async def _chunks(reader: asyncio.StreamReader) -> bytes:
-    body = bytearray()
-    while size := int(await _read(reader, b"\r\n"), 16):
-        _bounded(len(body) + size)
-        body += (await reader.readexactly(size + 2))[:-2]
-    await _read(reader, b"\r\n")
-    return bytes(body)
+async def receive(end: socket.socket, size: int) -> bytes:
+    """Wait for up to `size` bytes from a socket that does not block. None come once the other side has closed."""
+    while True:
+        await anyio.wait_readable(end)
+        with suppress(BlockingIOError):
+            return end.recv(size)
 
 
 def _bounded(size: int) -> int:
     if size > MAX_MESSAGE:
         raise CaseEnded(TOO_LARGE)
     return size
-
-
-async def _read(reader: asyncio.StreamReader, until: bytes) -> bytes:
-    try:
-        return await reader.readuntil(until)
-    except (asyncio.IncompleteReadError, ConnectionError):
-        return b""
-    except asyncio.LimitOverrunError:
-        raise CaseEnded(TOO_LARGE) from None

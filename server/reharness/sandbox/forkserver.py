@@ -1,6 +1,5 @@
 """The server's side of a warm process: starts it, has it fork cases, and ends it."""
 
-import asyncio
 import contextlib
 import json
 import math
@@ -14,11 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
+from anyio.abc import TaskGroup
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from reharness.core.tasks import background
 from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.backends import Backend
+from reharness.sandbox.connection import receive
 from reharness.sandbox.contract import Host, Job, Outcome, Program
 from reharness.sandbox.inside.confine.host import erase, signal_group
 from reharness.sandbox.memory import kills_for_memory
@@ -44,7 +47,11 @@ class _Report(BaseModel):
 
 
 class WarmProcess:
-    def __init__(self, program: Program, reaper: subprocess.Popen[bytes], control: socket.socket, root: Path) -> None:
+    """The process that has loaded a revision. It forks a fresh process for each case."""
+
+    def __init__(
+        self, program: Program, reaper: subprocess.Popen[bytes], control: socket.socket, root: Path, tasks: TaskGroup
+    ) -> None:
         self.root = root
         self.libraries: list[str] | None = None  # set when cases cannot share this import
         self._program, self._reaper, self._control = program, reaper, control
@@ -52,17 +59,17 @@ class WarmProcess:
         self._watchdog = Watchdog(reaper.pid, program.limits)
         self._watchdog.belongs_to_case = self._scratch.belongs_to_case
         self._failure: Outcome | None = None
-        self._prefork = PreforkPool(control, reaper.pid, self._scratch, self._watchdog)
-        self._watching = asyncio.create_task(self._watchdog.watch())
+        self._prefork = PreforkPool(control, reaper.pid, self._scratch, self._watchdog, tasks)
+        tasks.start_soon(self._watchdog.watch)
 
     async def load(self) -> None:
-        """An import that hangs, crashes or passes a limit becomes the outcome of every case."""
+        """Wait for the import. One that hangs, crashes or passes a limit becomes the outcome of every case."""
         kills = kills_for_memory()
         confined = await self._report()
         if confined is None:
             assert self._reaper.stdin and self._reaper.stderr
             self._reaper.stdin.close()
-            reason = (await asyncio.to_thread(self._reaper.stderr.read)).decode(errors="replace").strip()
+            reason = (await to_thread.run_sync(self._reaper.stderr.read)).decode(errors="replace").strip()
             raise ReharnessError(f"The sandbox could not start: {reason[-500:]}\nRun `reharness doctor`.")
 
         def fail(outcome: Outcome) -> None:
@@ -79,15 +86,14 @@ class WarmProcess:
         else:
             fail(Outcome(error=NO_ANSWER))
 
-    async def close(self) -> None:
-        self._watching.cancel()
-        await self._prefork.close()
+    def close(self) -> None:
+        self._prefork.close()
 
     async def _report(self) -> _Report | None:
-        loop, data = asyncio.get_running_loop(), b""
+        data = b""
         while not data.endswith(b"\n"):
             # The first report is short and trusted, so it is read apart from what follows.
-            part = await loop.sock_recv(self._control, MB if self._watchdog.warm_pid else 1)
+            part = await receive(self._control, MB if self._watchdog.warm_pid else 1)
             if not part or len(data) > 4 * MB:
                 return None
             data += part
@@ -100,7 +106,7 @@ class WarmProcess:
         self._scratch.require_room()
         if self._failure:
             return self._failure
-        await self._watchdog.has_room.wait()
+        await self._watchdog.wait_for_room()
         kills = kills_for_memory()
         fresh = await self._prefork.take()
         answerer = Answerer(self._program, job, host, python)
@@ -108,14 +114,13 @@ class WarmProcess:
         watched = self._watchdog.groups[fresh.pid]
         watched.begin(self._program.limits.seconds_per_case, supervisor.end, host.paused_seconds)
         try:
-            supervisor.start(fresh.connection, to_json(answerer.opening()) + b"\n")
-            outcome = await supervisor.ended
+            outcome = await supervisor.run(fresh.connection, to_json(answerer.opening()) + b"\n")
             seconds = watched.clock()
         finally:
             signal_group(fresh.pid, signal.SIGKILL)
             del self._watchdog.groups[fresh.pid]
-            with anyio.CancelScope(shield=True), fresh.control_socket:
-                await supervisor.close()
+            fresh.hang_up()
+            with anyio.CancelScope(shield=True):
                 overfull = await self._scratch.give_back(fresh.scratch, fresh.pid)
         self._scratch.require_room()
         if outcome.error == NO_ANSWER and has_hung_up(self._control):  # it took the case with it
@@ -149,24 +154,23 @@ async def start_warm(
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        root.mkdir(0o700)  # only now, when there is a keeper to remove it if the server is killed
+        root.mkdir(0o700)  # only now, when there is a reaper to remove it if the server is killed
         settings = lay_out(root, program, view, backend, libraries)
         assert reaper.stdin
         with contextlib.suppress(BrokenPipeError):  # `load` says why
             reaper.stdin.write(json.dumps(settings).encode() + b"\n")
             reaper.stdin.flush()
         control.setblocking(False)
-        warm = WarmProcess(program, reaper, control, root)
-        await warm.load()
-        yield warm
+        async with background() as tasks:
+            warm = WarmProcess(program, reaper, control, root, tasks)
+            await warm.load()
+            yield warm
     finally:
+        if warm:
+            warm.close()
+        control.close()
         with anyio.CancelScope(shield=True):
-            try:
-                if warm:
-                    await warm.close()
-            finally:
-                control.close()
-                await asyncio.to_thread(_stop, reaper, root)
+            await to_thread.run_sync(_stop, reaper, root)
 
 
 def _allow_many_descriptors() -> None:

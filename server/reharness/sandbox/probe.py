@@ -1,6 +1,5 @@
 """A back end proves itself on this machine, with this interpreter, before it runs a revision."""
 
-import asyncio
 import os
 import socket
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
+
+import anyio
 
 from reharness.core.manifest import Limits
 from reharness.errors import ReharnessError
@@ -26,9 +27,9 @@ def probe(python: Path | None = None) -> None:
 
 
 def wait_for(work: Coroutine[object, object, T]) -> T:
-    """In a thread of its own, since the caller may be inside an event loop."""
+    """Run a coroutine in a thread of its own, since the caller may be inside an event loop."""
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
+        return thread.submit(anyio.run, lambda: work).result()
 
 
 async def prove(backend: Backend, python: Path | None) -> None:

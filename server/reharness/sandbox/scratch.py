@@ -4,12 +4,13 @@ A folder starts as links to the revision's files. One that its case left as it w
 of a case does not grow with the harness.
 """
 
-import asyncio
 import contextlib
 import itertools
 import os
 import time
 from pathlib import Path
+
+from anyio import to_thread
 
 from reharness.errors import RunInterrupted
 from reharness.sandbox.inside.confine.host import erase, signal_group
@@ -55,8 +56,8 @@ class Scratch:
             del self._spare[folder]
             if self._is_untouched(folder):
                 return folder
-            await asyncio.to_thread(self._measure_and_erase, folder)
-        return await asyncio.to_thread(self._create)
+            await to_thread.run_sync(self._measure_and_erase, folder)
+        return await to_thread.run_sync(self._create)
 
     async def give_back(self, folder: str, group: int) -> bool:
         """Tells whether it held more than the limit, which a short case can pass between two inspections."""
@@ -64,7 +65,7 @@ class Scratch:
             self._spare[folder] = group
             return False
         self._check_disk()  # while this case's files are still on it
-        return await asyncio.to_thread(self._measure_and_erase, folder)
+        return await to_thread.run_sync(self._measure_and_erase, folder)
 
     def _check_disk(self) -> None:
         disk = os.statvfs(self._root)

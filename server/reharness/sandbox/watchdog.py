@@ -1,11 +1,12 @@
 """Holds the limits that the kernel cannot: time, and the memory and disk of all a case's processes together."""
 
-import asyncio
 import contextlib
 import signal
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import anyio
 
 from reharness.core.manifest import Limits
 from reharness.sandbox.contract import Outcome
@@ -47,8 +48,7 @@ class Watchdog:
         self.belongs_to_case: Callable[[str], bool] = lambda folder: False  # it lies within the warm process's
         self.warm_pid = 0
         self.starting = 0  # cases whose group is not known yet
-        self.has_room = asyncio.Event()
-        self.has_room.set()
+        self.crowded = False
         self._session = session
         self._limits = limits
         self._free = free
@@ -56,9 +56,13 @@ class Watchdog:
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(TICK)
+            await anyio.sleep(TICK)
             with contextlib.suppress(OSError):  # such as a moment with no free descriptor
                 self.inspect()
+
+    async def wait_for_room(self) -> None:
+        while self.crowded:
+            await anyio.sleep(TICK)
 
     def inspect(self) -> None:
         now = time.monotonic()
@@ -78,7 +82,7 @@ class Watchdog:
             if watched.clock() > watched.seconds:
                 watched.end(Outcome(error=f"Timed out after {watched.seconds:g} s (seconds_per_case).", timed_out=True))
             elif not usage.alive and set(members.get(group, [])) - {group}:
-                # Its children keep its lines open. Its answer may still be unread, so the supervisor decides.
+                # Its children keep its connections open. Its answer may still be unread, so the supervisor decides.
                 signal_group(group, signal.SIGKILL)
             elif excess := self._excess(group, watched, members.get(group, []), active=usage.cpu != before.cpu):
                 watched.end(Outcome(error=excess))
@@ -101,10 +105,9 @@ class Watchdog:
         shared = self.groups[self.warm_pid].usage.resident if self.warm_pid in self.groups else 0
         cases = {g: w for g, w in self.groups.items() if g != self.warm_pid and w.usage.alive}
         held = {group: max(0, watched.usage.resident - shared) for group, watched in cases.items()}
-        crowded = sum(held.values()) > self._free()
-        self.has_room.clear() if crowded else self.has_room.set()
+        self.crowded = sum(held.values()) > self._free()
         largest = max(held, key=held.__getitem__, default=0)
         for group in held:
-            if (frozen := crowded and group != largest) != self.groups[group].frozen:
+            if (frozen := self.crowded and group != largest) != self.groups[group].frozen:
                 self.groups[group].frozen = frozen
                 signal_group(group, signal.SIGSTOP if frozen else signal.SIGCONT)

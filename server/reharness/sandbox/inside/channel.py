@@ -32,11 +32,11 @@ def attach(control_socket: int, connection: int) -> None:
 def require_job() -> dict[str, Any]:
     """Return the job. An import that needs it is repeated for each case."""
     if not job:
-        new_line()
+        new_connection()
     return job
 
 
-def new_line() -> int:
+def new_connection() -> int:
     if _control_socket < 0:
         if before_any_case:
             before_any_case()
@@ -71,7 +71,10 @@ def ask(kind: str, **fields: Any) -> Any:
 def send_http(method: str, path: bytes, body: bytes, open_connection: Callable[[], int]) -> int:
     """Return the connection on which the reply will come."""
     connection = _take_connection(open_connection)
-    _write(connection, b"%s %s HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body))
+    _write(
+        connection,
+        b"%s %s HTTP/1.1\r\nHost: gateway\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body),
+    )
     return connection
 
 
@@ -97,7 +100,7 @@ def _write(connection: int, data: bytes) -> None:
         data = data[os.write(connection, data) :]
 
 
-def _take_connection(open_connection: Callable[[], int] = new_line) -> int:
+def _take_connection(open_connection: Callable[[], int] = new_connection) -> int:
     try:
         return _idle.pop()
     except IndexError:

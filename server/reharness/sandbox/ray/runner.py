@@ -1,12 +1,13 @@
 """The worker's side: an actor that runs cases in the ordinary sandbox and relays what they ask for."""
 
-import asyncio
+import math
 import time
-from contextlib import AsyncExitStack, suppress
 from typing import Any
 
+import anyio
 from pydantic import JsonValue
 
+from reharness.core.tasks import background, keep_open
 from reharness.core.trace import Step
 from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.contract import CallRefused, Job, Program, Reply, Sandbox
@@ -23,8 +24,10 @@ class Relay:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self.changed = asyncio.Event()
-        self.waiting: dict[int, asyncio.Future[Any]] = {}
+        self.changed = anyio.Event()
+        self.waiting: dict[int, anyio.Event] = {}
+        self.answers: dict[int, Any] = {}
+        self.scope = anyio.CancelScope()
         self.paused, self.since = 0.0, 0.0
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
@@ -50,53 +53,66 @@ class Relay:
     async def _ask(self, name: str, *arguments: Any) -> Any:
         if not self.waiting:
             self.since = time.monotonic()
-        answer = self.waiting[len(self.events)] = asyncio.get_running_loop().create_future()
+        request = len(self.events)
+        answered = self.waiting[request] = anyio.Event()
         self.emit((name, arguments))
-        if isinstance(value := await answer, CallRefused):
+        await answered.wait()
+        if isinstance(value := self.answers.pop(request), CallRefused):
             raise value
         return value
 
 
 class Runner:
+    """The actor on one node. `serve` runs for its whole life, and holds the sandbox and the cases."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._stack = AsyncExitStack()
-        self._sandbox: asyncio.Task[Sandbox] | None = None
-        self._cases: dict[str, tuple[Relay, asyncio.Task[None]]] = {}
+        self._sandbox: Sandbox | None = None
+        self._opening = anyio.Lock()
+        self._submit, self._submitted = anyio.create_memory_object_stream[tuple[Job, Relay]](math.inf)
+        self._closed = anyio.Event()
+        self._cases: dict[str, Relay] = {}
+
+    async def serve(self) -> None:
+        async with self._submitted, background() as self._tasks:
+            async for job, relay in self._submitted:
+                self._tasks.start_soon(self._run, job, relay)
+        self._closed.set()
 
     async def start(self, case: str, job: Job) -> None:
-        relay = Relay()
-        self._cases[case] = relay, asyncio.create_task(self._run(job, relay))
+        self._cases[case] = Relay()
+        self._submit.send_nowait((job, self._cases[case]))
 
     async def events(self, case: str, first: int) -> list[Event]:
-        relay = self._cases[case][0]
+        relay = self._cases[case]
         if len(relay.events) <= first:
-            relay.changed.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(relay.changed.wait(), POLL_SECONDS)
+            relay.changed = anyio.Event()
+            with anyio.move_on_after(POLL_SECONDS):
+                await relay.changed.wait()
         return relay.events[first:]
 
     async def answer(self, case: str, request: int, value: Any, paused_seconds: float) -> None:
-        if case in self._cases:
-            relay = self._cases[case][0]
+        if relay := self._cases.get(case):
             relay.paused, relay.since = paused_seconds, time.monotonic()
-            if (waiting := relay.waiting.pop(request, None)) and not waiting.done():
-                waiting.set_result(value)
+            if answered := relay.waiting.pop(request, None):
+                relay.answers[request] = value
+                answered.set()
 
     async def forget(self, case: str) -> None:
         if case in self._cases:
-            self._cases.pop(case)[1].cancel()
+            self._cases.pop(case).scope.cancel()
 
     async def close(self) -> None:
-        await self._stack.aclose()
+        self._submit.close()
+        await self._closed.wait()
 
     async def _run(self, job: Job, relay: Relay) -> None:
-        self._sandbox = self._sandbox or asyncio.create_task(
-            self._stack.enter_async_context(open_sandbox(self._program))
-        )
         try:
-            sandbox = await asyncio.shield(self._sandbox)
-            relay.emit(("end", await sandbox.run(job, relay)))
+            async with self._opening:
+                self._sandbox = self._sandbox or await self._tasks.start(keep_open, open_sandbox(self._program))
+            assert self._sandbox
+            with relay.scope:
+                relay.emit(("end", await self._sandbox.run(job, relay)))
         except Exception as error:
             cause = error if isinstance(error, ReharnessError) else type(error).__name__
             kind = next((kind for kind in (WorkerLost, RunInterrupted) if isinstance(error, kind)), ReharnessError)

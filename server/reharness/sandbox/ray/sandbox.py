@@ -1,13 +1,12 @@
 """The server's side: a Sandbox whose cases run on the nodes of a Ray cluster."""
 
-import asyncio
 import logging
 import os
 import secrets
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -50,7 +49,9 @@ class ClusterSandbox:
     async def close(self) -> None:
         """Ray ends each actor once nothing refers to it."""
         with anyio.move_on_after(5, shield=True):
-            await asyncio.gather(*(actor.close.remote() for actor in self._load), return_exceptions=True)
+            for closing in [actor.close.remote() for actor in self._load]:
+                with suppress(WorkerLost):
+                    await _result(closing)
         self._load.clear()
 
 
@@ -85,7 +86,8 @@ async def _result(reference: Any) -> Any:
     from ray.exceptions import RayError
 
     try:
-        return await asyncio.wait_for(reference, SILENCE_SECONDS)
+        with anyio.fail_after(SILENCE_SECONDS):
+            return await reference
     except (TimeoutError, RayError) as error:
         raise WorkerLost(
             f"No Ray worker answers ({type(error).__name__}). Check `ray status`, and that each node has Reharness "
@@ -123,4 +125,7 @@ def _start_actors(program: Program) -> list[Any]:
     actor = ray.remote(Runner)
     places = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
     options = {"num_cpus": 0, "max_concurrency": 100_000}
-    return [actor.options(scheduling_strategy=place, **options).remote(program) for place in places]
+    runners = [actor.options(scheduling_strategy=place, **options).remote(program) for place in places]
+    for runner in runners:
+        runner.serve.remote()
+    return runners

@@ -55,7 +55,7 @@ def warm_up(words: set[str]) -> None:
             with contextlib.suppress(Exception):  # another version of an SDK only starts colder
                 _perform(play())
     finally:
-        sockets.open_connection = channel.new_line
+        sockets.open_connection = channel.new_connection
         for end in ends:
             end.close()
 

@@ -11,7 +11,7 @@ from .. import channel
 
 GATEWAY = ("127.0.0.1", 4141)  # nothing listens here; a connection to it goes to the supervisor
 INTERNET = (socket.AF_INET, socket.AF_INET6)
-open_connection = channel.new_line
+open_connection = channel.new_connection
 
 
 def _no_network(host: object) -> str:
