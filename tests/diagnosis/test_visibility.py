@@ -109,7 +109,7 @@ def test_a_pruned_hidden_trace_spoils_no_other_case(app, harness):
     prune(app, time.time())
     ingest(app, otlp(*(span(n, chat(f"later {n}", f"ok {n}"), trace=f"{n:032x}") for n in range(5, 255))))
     hidden = hidden_cases(app, harness)[0].id
-    splits, left_out = cases_from_traces(app, harness, {hidden: "better"}, recorded_answers=True)
+    splits, left_out = cases_from_traces(app, harness, {hidden: {"expected": "better"}}, recorded_answers=True)
     assert (splits.total(), left_out["its traces were pruned (import them again)"]) == (250, 1)
     later = [case for case in hidden_cases(app, harness) if case.id not in first]
     assert later and all(case.expected == case.input.replace("later", "ok") for case in later)
@@ -199,8 +199,8 @@ def test_a_corrected_answer_replaces_the_case_in_its_split(app, harness):
     cases_from_traces(app, harness, {}, recorded_answers=True)
     corrected = [(case, split, "right") for case, split, _ in cases()]
     with pytest.raises(ReharnessError, match=r"1 answers name no imported trace.*'typo'"):
-        cases_from_traces(app, harness, {"typo": "right"}, recorded_answers=False)
-    cases_from_traces(app, harness, dict.fromkeys(ids, "right"), recorded_answers=False)
+        cases_from_traces(app, harness, {"typo": {"expected": "right"}}, recorded_answers=False)
+    cases_from_traces(app, harness, {id: {"expected": "right"} for id in ids}, recorded_answers=False)
     cases_from_traces(app, harness, {}, recorded_answers=True)
     assert cases() == corrected
 

@@ -124,7 +124,7 @@ def test_what_came_before_the_damage_is_kept(app, tmp_path):
 )
 def test_answers_are_read_as_in_a_case_file(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert read_answers(tmp_path / name, "exact_match") == {"t1": "007", "t2": ["a", "b"]}
+    assert read_answers(tmp_path / name, "exact_match") == {"t1": {"expected": "007"}, "t2": {"expected": ["a", "b"]}}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from reharness.cli import (
+    cases,
     check,
     demo,
     harnesses,
@@ -37,6 +38,8 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "add": harnesses.add,
         "doctor": onboarding.doctor,
         "list": harnesses.list_all,
+        "cases": cases.cases,
+        "check-judge": cases.check_judge,
         "remove": harnesses.remove,
         "key": keys.key,
     },

@@ -18,10 +18,13 @@ def init(
     entrypoint: Annotated[str | None, typer.Option(help="module:function, module:agent_object or script.py.")] = None,
     model: Annotated[str | None, typer.Option(help="The executor's litellm name. By default, the code's.")] = None,
     api_base: Annotated[str | None, typer.Option(help="The address of a model server of your own.")] = None,
-    template: Annotated[Literal["qa", "gym"] | None, typer.Option(help="Start from a bundled agent instead.")] = None,
-    data: Annotated[Path | None, typer.Option(help="For the qa template: the file of questions.")] = None,
+    template: Annotated[
+        Literal["support", "tau-bench", "qa", "gym"] | None, typer.Option(help="Start from a bundled agent instead.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="For qa: the file of questions. For tau-bench: its clone.")] = None,
     family: Annotated[
-        str | None, typer.Option(help="For gym: a family such as sudoku, or the set unseen21 or all26.")
+        str | None,
+        typer.Option(help="For gym: a family such as sudoku, unseen21 or all26. For tau-bench: airline or retail."),
     ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
@@ -34,8 +37,10 @@ def init(
     executor = model_of(model or FALLBACK_MODEL, api_base)
     if template and entrypoint:
         raise ReharnessError("A template has its own entry point. Leave out --entrypoint.")
-    if (data and template != "qa") or (family and template != "gym"):
-        raise ReharnessError("--data belongs to --template qa, and --family to --template gym.")
+    if (data and template not in ("qa", "tau-bench")) or (family and template not in ("gym", "tau-bench")):
+        raise ReharnessError(
+            "--data belongs to --template qa or tau-bench, and --family to --template gym or tau-bench."
+        )
     if template:
         lines = _from_template(folder, template, data, family, executor)
     else:

@@ -66,10 +66,17 @@ def pull_langfuse(
 
 def cases_from_traces(
     harness: HarnessOption,
-    answers: Annotated[Path | None, typer.Option(help="CSV or JSONL with `trace` and `expected`.")] = None,
+    answers: Annotated[Path | None, typer.Option(help="CSV or JSONL: `trace`, and fields such as `expected`.")] = None,
     recorded_answers: Annotated[
         bool, typer.Option("--recorded-answers", help="Expect what the agent answered, unless the trace failed.")
     ] = False,
+    recorded_effects: Annotated[
+        bool, typer.Option("--recorded-effects", help="Expect the effects that it caused, unless the trace failed.")
+    ] = False,
+    simulate_user: Annotated[
+        bool, typer.Option("--simulate-user", help="Make the customer's turns into a goal for the [user] model.")
+    ] = False,
+    rubric: Annotated[list[str] | None, typer.Option(help="A statement that the judge must find true of each.")] = None,
 ) -> None:
     """Make a case of each imported conversation, in all three splits.
 
@@ -83,12 +90,22 @@ def cases_from_traces(
     app = App.open()
     opened = sync_harness(app, harness, "propose")
     expected = read_answers(answers, opened.manifest.scorer) if answers else {}
-    splits, left_out = to_cases.cases_from_traces(app, opened, expected, recorded_answers)
+    splits, left_out = to_cases.cases_from_traces(
+        app,
+        opened,
+        expected,
+        recorded_answers=recorded_answers,
+        recorded_effects=recorded_effects,
+        simulate_user=simulate_user,
+        rubric=rubric or (),
+    )
     typer.echo(f"Cases: {by_split(splits)}.")
     for reason, count in left_out.most_common():
-        typer.echo(f"Left out {count}: {reason}.")
-    if not splits and not answers and not recorded_answers:
-        raise ReharnessError("No case was made. Import traces, then give --answers or --recorded-answers.")
+        typer.echo(f"Left out {count}: {reason.rstrip('.')}.")
+    if not splits and not (answers or recorded_answers or recorded_effects or rubric):
+        raise ReharnessError(
+            "No case was made. Import traces, then give --answers, --recorded-answers or --recorded-effects."
+        )
 
 
 def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it was stored.")]) -> None:

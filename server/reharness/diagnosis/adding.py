@@ -6,16 +6,15 @@ from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.core.arguments import HarnessName
-from reharness.core.case import Case
+from reharness.core.case import Case, ExpectedEffect
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
-from reharness.core.text import text_of
 from reharness.diagnosis.visibility import TraceId, open_trace, reveal
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import add_cases, case_of
 from reharness.harnesses.registry import sync_harness
-from reharness.scoring.scorers import check_scorable
-from reharness.traces.conversations import NO_INPUT, case_from, in_order
+from reharness.harnesses.revisions.trees import protection_of
+from reharness.traces.conversations import NO_INPUT, amended, case_from, check_case, in_order
 from reharness.traces.recording import load_traces
 from reharness_store import traces as store
 
@@ -32,31 +31,39 @@ class AddedCase(BaseModel):
 def add_case(
     app: App,
     harness: HarnessName,
-    expected: Annotated[Any, Field(description="The right answer, in the form that the scorer reads")],
+    expected: Annotated[Any, Field(description="The right answer, in the form that the scorer reads")] = None,
     trace: Annotated[TraceId | None, Field(description="The trace whose input the case asks")] = None,
     input: Annotated[Any, Field(description="The agent's input, in place of `trace`: text or any JSON")] = None,
     evidence: Annotated[
         list[Annotated[str, Field(max_length=4000)]] | None,
         Field(description="Texts that the answer needs, for diagnose to follow", max_length=20),
     ] = None,
+    effects: Annotated[list[ExpectedEffect] | None, Field(description="Exactly these; [] for none")] = None,
+    forbidden_effects: list[ExpectedEffect] | None = None,
+    goal: Annotated[str | None, Field(description="What a simulated user is after, in place of turns")] = None,
+    rubric: Annotated[list[str] | None, Field(description="Statements that the judge must find true")] = None,
 ) -> AddedCase:
     """Add a feedback case, from a trace or from an input, so that a failure is measured from now on.
 
-    A run's trace brings its case's turns, scripted guards, tool answers and expected effects. An imported one
-    brings the customer's turns up to and including its own, and the answers of the tools that it recorded. The stored
-    input is used, not the masked text that you see. A case that you add is never a selection or held-out case, and
-    it makes a promotion that awaits approval stale. It costs nothing. Next, call run_evaluation.
+    A run's trace brings its whole case, an imported one the customer's turns and its tools' answers, unmasked. Say
+    what should happen with `expected`, the effects or a rubric. A promotion that awaits approval becomes stale.
     """
     if (trace is None) == (input is None):
         raise ReharnessError("Call add_case with either `trace` or `input`.")
-    if len(text_of([input, expected])) > MAX_CASE_CHARACTERS:
-        raise ReharnessError(f"`input` and `expected` are over the limit of {MAX_CASE_CHARACTERS:,} characters.")
+    checks = {"expected": expected, "effects": effects, "forbidden_effects": forbidden_effects, "rubric": rubric}
+    given = {
+        name: value
+        for name, value in {**checks, "goal": goal, "evidence": evidence or None}.items()
+        if value is not None
+    }
+    if len(str([input, given])) > MAX_CASE_CHARACTERS:
+        raise ReharnessError(f"The case is over the limit of {MAX_CASE_CHARACTERS:,} characters.")
     target = sync_harness(app, harness, "propose")
     case = Case(id="", input=input) if trace is None else _case_up_to(app, target, trace)
     # Named after the trace, since a hash of its text would let a guess at a masked value be checked.
-    fields = {"id": f"added-{trace or digest(input)[:12]}", "expected": expected, "evidence": evidence or case.evidence}
-    case = case.model_copy(update=fields | {"split": None, "must_pass": False})
-    check_scorable(case, target.manifest.scorer)
+    name = f"added-{trace or digest(input if goal is None else [input, goal])[:12]}"
+    case = amended(case, given | {"id": name, "split": None, "must_pass": False})
+    check_case(case, target, [effect.call for effect in protection_of(app, target).effects])
     add_cases(app, target, [case], "client")
     return AddedCase(case=case.id, turns=len(case.turns))
 

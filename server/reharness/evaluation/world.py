@@ -49,7 +49,7 @@ class WorldProcess(NoHost):
     """One fresh world. To its sandbox this is the user, and each request is a turn."""
 
     def __init__(self, world: "World", initial_state: JsonValue, tasks: TaskGroup) -> None:
-        self._world, self._initial_state, self._tasks = world, initial_state, tasks
+        self.offered, self._initial_state, self._tasks = world, initial_state, tasks
         self._request: JsonValue = None
         self._reply: Any = None
         self._asked, self._answered = anyio.Event(), anyio.Event()
@@ -92,8 +92,8 @@ class WorldProcess(NoHost):
 
     async def _run(self) -> None:
         try:
-            outcome = await self._world.sandbox.run(Job(["start", self._initial_state], has_user=True), self)
-            self._failure = self._world.failure(outcome.error or "It ended.")
+            outcome = await self.offered.sandbox.run(Job(["start", self._initial_state], has_user=True), self)
+            self._failure = self.offered.failure(outcome.error or "It ended.")
         except ReharnessError as error:
             self._failure = error
         self._answered.set()

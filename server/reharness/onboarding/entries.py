@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from reharness.onboarding.handlers import Route, route_of
 from reharness.onboarding.source import Function, Module, Project, callee, calls_in, methods_of, names_in
 
 Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph", "instance"]
@@ -28,6 +29,7 @@ class EntryPoint:
     name: str  # empty for a script, "Class.method" for an instance
     merit: int = 0
     parameters: tuple[str, ...] = ()  # of a function that needs several, and so a driver
+    route: Route | None = None  # of a FastAPI handler, which needs a driver too
 
     def __str__(self) -> str:
         return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
@@ -71,7 +73,12 @@ def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
     # Tools and graph nodes take one argument too, but are decorated or handed over by name.
     handed_over = {n for call in calls_in(script) for part in _arguments(call) for n in _passed_names(part)}
     for name, node in functions.items():
-        if _calls_model(reach[name]):
+        if _calls_model(reach[name]) and (route := route_of(project, module, node)):
+            # Ahead of what it calls, since its dependencies are where an app checks who is asking.
+            fields = route.fields if route.fields[1:] else ()
+            base = 11 + bool(_ENTRY_NAME.search(name))
+            yield EntryPoint("function", module, name, merit(reach[name], base), fields, route)
+        elif _calls_model(reach[name]):
             inner = any(node in reached for other, reached in reach.items() if other not in (name, "main"))
             doubts = 3 * inner + 9 * (name in handed_over or bool(node.decorator_list))
             doubts += 6 * (not _required(node)) + 2 * bool(_several(node))

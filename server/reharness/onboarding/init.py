@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +16,8 @@ from reharness.core.manifest import MANIFEST, Executor, Limits, Manifest, parse_
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.records import CSV_SUFFIXES, JSON_SUFFIXES
 from reharness.harnesses.revisions.folder import read_tree
+from reharness.harnesses.revisions.listing import list_files
+from reharness.onboarding import handlers
 from reharness.onboarding.entries import EntryPoint, find_entries
 from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_model_setting, find_models, find_settings
@@ -34,6 +37,11 @@ from {entry.module.name} import {entry.name} as agent
 def answer(request{takes}):
     return agent(**request{passes})
 """
+LANGUAGES = {
+    **dict.fromkeys((".ts", ".tsx", ".mts"), "TypeScript"),
+    **dict.fromkeys((".js", ".jsx", ".mjs"), "JavaScript"),
+    **{".go": "Go", ".rs": "Rust", ".java": "Java", ".kt": "Kotlin", ".cs": "C#", ".rb": "Ruby", ".php": "PHP"},
+}
 CASE_FILES = [f"cases{suffix}" for suffix in JSON_SUFFIXES + CSV_SUFFIXES]
 
 
@@ -58,6 +66,8 @@ def init(
     tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL)))
     project = Project(tree)
     entries = find_entries(project)
+    if not entries and not entrypoint:
+        _refuse_other_languages(folder, project)
     entry = _choose(project, entries, entrypoint)
     modules = project.imported_by(entry.module)
     models = find_models(modules)
@@ -65,11 +75,12 @@ def init(
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
     others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
-    if entry.parameters:
+    if entry.parameters or entry.route:
         driver = Module(PurePosixPath(entry.module.path).with_name(DRIVER).as_posix(), entry.module.syntax)
         _refuse_to_overwrite(folder / driver.path)
         takes, passes = (", ctx", ", ctx=ctx") if "ctx" in entry.parameters else ("", "")
-        files[driver.path] = DRIVER_SOURCE.format(entry=entry, takes=takes, passes=passes)
+        source = handlers.DRIVER_SOURCE if entry.route else DRIVER_SOURCE
+        files[driver.path] = source.format(entry=entry, route=entry.route, takes=takes, passes=passes)
     purpose = (ast.get_docstring(entry.module.syntax) or "Answer the user.").split("\n\n")[0]
     from_subfolder = entry.kind != "script" and project.neighbours(entry.module)
     settings = {
@@ -110,6 +121,17 @@ def init(
     if others:
         to_check.append(f"The entry point is a guess. Also found: {', '.join(others)}")
     return InitResult(manifest, protection, list(files), to_check)
+
+
+def _refuse_other_languages(folder: Path, project: Project) -> None:
+    manifest = Manifest(name="agent", task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL))
+    counts = Counter(LANGUAGES.get(PurePosixPath(path).suffix) for path in list_files(folder, manifest))
+    for language, count in counts.most_common(2):
+        if language and count > len(project.modules) + len(project.unparsed):
+            raise ReharnessError(
+                f"{folder} is written in {language}, and Reharness runs and revises only Python agents. If a part of "
+                "it is a Python agent, name that folder, or pass --entrypoint."
+            )
 
 
 def _refuse_to_overwrite(path: Path) -> None:

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from reharness.core.tasks import background, keep_open
 from reharness.core.trace import Step
 from reharness.sandbox.backends import Backend
-from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program, Reply
+from reharness.sandbox.contract import Acted, CallRefused, Host, Job, Outcome, Program, Reply
 from reharness.sandbox.forkserver import WarmProcess, start_warm
 from reharness.sandbox.view import INSIDE, view_of
 
@@ -29,6 +29,12 @@ class NoHost:
 
     async def search(self, query: str, k: int) -> list[str]:
         raise CallRefused("This code has no documents.")
+
+    async def next_turn(self, said: JsonValue) -> list[JsonValue]:
+        return []
+
+    async def act(self, name: str, arguments: dict[str, JsonValue]) -> Acted | None:
+        return None
 
     def record(self, step: Step) -> None:
         pass

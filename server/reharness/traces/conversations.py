@@ -1,18 +1,27 @@
 """The case that the traces of one conversation make."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 
-from reharness.core.case import Case, ToolAnswer
+from reharness.core.case import Case, ExpectedEffect, ToolAnswer
 from reharness.core.harness import Harness
+from reharness.core.text import text_of
 from reharness.core.trace import Trace
+from reharness.core.validation import describe
+from reharness.errors import ReharnessError
+from reharness.scoring.effects import last_name, names_call
+from reharness.scoring.scorers import check_scorable
 from reharness.traces.ingest import asked_in
 from reharness.traces.readers.values import parsed
 from reharness_store.traces import TraceIndex
 
 NO_INPUT = "its input was not recorded"
+SAME_AGAIN = (
+    "In an earlier conversation you wrote the lines below. You want the same again, and know only what they say."
+)
 
 
 def case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
@@ -25,6 +34,42 @@ def case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
         return None
     tools = [answer for trace in traces for answer in _tool_answers(trace, harness.manifest.sandbox.tools)]
     return Case(id="", input=asked[0], turns=asked[1:], evidence=traces[-1].evidence, tools=tools)
+
+
+def amended(case: Case, fields: Mapping[str, Any]) -> Case:
+    """Give the case these fields. A new goal replaces its turns, which answered what another revision said."""
+    dropped: dict[str, Any] = {"turns": []} if fields.get("goal") else {}
+    try:
+        return Case.model_validate({**case.model_dump(), **dropped, **fields})
+    except ValidationError as error:
+        raise ReharnessError(describe(error)) from None
+
+
+def check_case(case: Case, harness: Harness, effects: Sequence[str]) -> None:
+    """Refuse a case that this harness, with these effects, could not run or could never pass."""
+    check_scorable(case, harness.manifest.scorer)
+    harness.manifest.require_parts_for(case)
+    for effect in (*(case.effects or ()), *case.forbidden_effects):
+        if not any(names_call(effect.call, known) for known in (*effects, *harness.manifest.sandbox.tools)):
+            raise ReharnessError(f"{effect.call!r:.80} is not an effect. Known: {', '.join(effects) or 'none'}.")
+
+
+def goal_of(case: Case) -> str:
+    """Word a goal from what the customer said, without a model."""
+    return "\n".join([SAME_AGAIN, *(f"- {text_of(turn)}" for turn in (case.input, *case.turns))])
+
+
+def effects_in(traces: Sequence[Trace], effects: Sequence[str]) -> list[ExpectedEffect]:
+    """List the calls of these effects that went through. A trace has only their last names."""
+    by_name = {last_name(effect): effect for effect in effects}
+    return [
+        ExpectedEffect(
+            call=by_name[step.name], arguments=given if isinstance(given := parsed(step.input), dict) else {}
+        )
+        for trace in traces
+        for step in trace.steps
+        if step.name in by_name and step.error is None and not re.match(r"(?i)\W*error\b", text_of(step.output))
+    ]
 
 
 def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:

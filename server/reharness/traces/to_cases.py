@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from pydantic import JsonValue
 from sqlmodel import Session
@@ -14,11 +16,13 @@ from reharness.core.text import text_of
 from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import add_cases, expose
+from reharness.harnesses.revisions.trees import protection_of
 from reharness.scoring.answers import COMPARISONS
 from reharness.scoring.scorers import check_scorable
 from reharness.traces.causes import has_failed
-from reharness.traces.conversations import NO_INPUT, case_from, in_order
+from reharness.traces.conversations import NO_INPUT, amended, case_from, check_case, effects_in, goal_of, in_order
 from reharness.traces.ingest import catch_up, trace_id_of
+from reharness.traces.readers.answers import Fields
 from reharness.traces.recording import load_traces
 from reharness_store import traces as store
 from reharness_store.cases import CaseRow, all_cases, seen_identities
@@ -27,18 +31,31 @@ from reharness_store.traces import TraceIndex
 STEPS_AT_ONCE = 200  # a query for each trace is slow, and one for all takes their whole size in memory
 
 
+@dataclass(frozen=True)
+class Defaults:
+    """What every case gets, unless its trace's row of answers says otherwise."""
+
+    recorded_answers: bool = False
+    recorded_effects: bool = False
+    simulate_user: bool = False
+    rubric: Sequence[str] = ()
+
+
 def cases_from_traces(
-    app: App, harness: Harness, answers: Mapping[str, JsonValue], recorded_answers: bool
+    app: App, harness: Harness, answers: Mapping[str, Fields], **defaults: Any
 ) -> tuple[Counter[str], Counter[str]]:
     """Make a case of each imported conversation. Returns the cases by split, and those left out by reason.
 
-    `answers` holds expected answers by our trace id or the source's. They replace those of an earlier call.
+    `answers` holds fields of cases, such as `expected`, by our trace id or the source's. They replace those of an
+    earlier call. `defaults` are the fields of `Defaults`.
     """
     catch_up(app, harness.name)
     with app.store.read() as session:
         imported = {entry.id: entry for entry in store.imported_entries(session, harness.name)}
         existing = set(_rows_from_traces(session, harness.name))
     answers = _by_our_ids(answers, imported, harness.name)
+
+    effects = [effect.call for effect in protection_of(app, harness).effects]
 
     wanted, made, left_out = [], [], Counter[str]()
     for entries in _conversations(imported.values()):
@@ -49,13 +66,13 @@ def cases_from_traces(
             wanted.append(entries)
     for entries, traces in _with_traces(app, wanted):
         try:
-            made.append((_case_of(harness, entries, traces, answers, recorded_answers), entries))
+            made.append((_case_of(harness, entries, traces, answers, Defaults(**defaults), effects), entries))
         except ReharnessError as error:
             left_out[str(error)] += 1
     return _save(app, harness, made), left_out
 
 
-def _by_our_ids(answers: Mapping[str, JsonValue], imported: Container[str], harness: str) -> dict[str, JsonValue]:
+def _by_our_ids(answers: Mapping[str, Fields], imported: Container[str], harness: str) -> dict[str, Fields]:
     ids = {given: given if given in imported else trace_id_of(harness, given) for given in answers}
     if unknown := [given for given, ours in ids.items() if ours not in imported]:
         raise ReharnessError(
@@ -122,24 +139,31 @@ def _case_of(
     harness: Harness,
     entries: Sequence[TraceIndex],
     traces: Sequence[Trace],
-    answers: Mapping[str, JsonValue],
-    recorded_answers: bool,
+    answers: Mapping[str, Fields],
+    defaults: Defaults,
+    effects: Sequence[str],
 ) -> Case:
     if not traces:
         raise ReharnessError("its traces were pruned (import them again)")
     # A case is scored on its last reply, so it ends with the last trace that has an answer.
     length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
     *before, last = traces[:length]
-    expected = answers.get(entries[length - 1].id, last.expected)
-    if expected is None and recorded_answers and not has_failed(last):
-        expected, last = _as_expected(last.output, harness.manifest.scorer), _up_to_its_output(last)
+    given = answers.get(entries[length - 1].id, {})
+    fields: Fields = {"id": entries[0].id, "expected": last.expected, "rubric": list(defaults.rubric)} | given
+    if defaults.recorded_effects and not any(map(has_failed, [*before, last])):
+        fields.setdefault("effects", effects_in([*before, last], effects))
+    if not given and last.expected is None and defaults.recorded_answers and not has_failed(last):
+        fields["expected"], last = _as_expected(last.output, harness.manifest.scorer), _up_to_its_output(last)
     if (case := case_from([*before, last], harness)) is None:
         raise ReharnessError(NO_INPUT)
-    case = case.model_copy(update={"id": entries[0].id, "expected": expected})
+    if defaults.simulate_user:
+        fields.setdefault("goal", goal_of(case))
+    case = amended(case, fields)
     try:
         check_scorable(case, harness.manifest.scorer)
     except ReharnessError:
         raise ReharnessError("it has no expected answer that the scorer can use") from None
+    check_case(case, harness, effects)
     return case
 
 

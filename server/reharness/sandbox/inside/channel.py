@@ -29,6 +29,10 @@ def attach(control_socket: int, connection: int) -> None:
     job.update(_receive(connection))
 
 
+def control_socket() -> int:
+    return _control_socket
+
+
 def require_job() -> dict[str, Any]:
     """Return the job. An import that needs it is repeated for each case."""
     if not job:

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Callable
 
 from . import conversation, watch
-from .adapt import determinism, overlay, sdk_warmup, sockets, transport
+from .adapt import children, determinism, overlay, sdk_warmup, services, sockets, transport
 from .loader import Loader
 from .values import describe
 
@@ -21,13 +21,16 @@ class Revision:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._entrypoint: str = settings["entrypoint"]
         self._roots: list[str] = settings["roots"]
-        self._loader = Loader(settings["tree"], self._roots, settings["watched"])
+        watched, outside = settings["watched"], settings["services"]
+        in_code = {name: kind for name, kind in watched.items() if name.partition(":")[0] not in outside}
+        self._loader = Loader(settings["tree"], self._roots, in_code)
         self._script = f"{settings['tree']}/{self._entrypoint}" if ":" not in self._entrypoint else None
         self._words = set(settings["words"])
         self._terminal = conversation.Terminal()
         self._run: Callable[[dict[str, Any]], Any] | None = None
         sys.path[:] = [*settings["path"]]
         sockets.install()
+        services.install(outside, watched)
         self._terminal.install()
         self._loader.install(_adapt)
 
@@ -113,7 +116,7 @@ class Revision:
 
 
 def _adapt(module: ModuleType) -> None:
-    for part in (overlay, determinism, transport, watch):
+    for part in (overlay, determinism, transport, services, children, watch):
         part.adapt(module)
 
 

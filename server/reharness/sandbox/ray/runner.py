@@ -10,12 +10,12 @@ from pydantic import JsonValue
 from reharness.core.tasks import background, keep_open
 from reharness.core.trace import Step
 from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
-from reharness.sandbox.contract import CallRefused, Job, Program, Reply, Sandbox
+from reharness.sandbox.contract import Acted, CallRefused, Job, Program, Reply, Sandbox
 from reharness.sandbox.launch import open_sandbox
 
 POLL_SECONDS = 10
 
-# ("http" | "llm" | "search", arguments), ("record", step), or last of all ("end", outcome or error)
+# (a method of Host, arguments), ("record", step), or last of all ("end", outcome or error)
 Event = tuple[str, Any]
 
 
@@ -39,6 +39,13 @@ class Relay:
 
     async def search(self, query: str, k: int) -> list[str]:
         return list(await self._ask("search", query, k))
+
+    async def next_turn(self, said: JsonValue) -> list[JsonValue]:
+        return list(await self._ask("next_turn", said))
+
+    async def act(self, name: str, arguments: dict[str, JsonValue]) -> Acted | None:
+        acted: Acted | None = await self._ask("act", name, arguments)
+        return acted
 
     def record(self, step: Step) -> None:
         self.emit(("record", step))

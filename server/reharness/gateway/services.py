@@ -1,0 +1,188 @@
+"""Read-only calls of a real service, which the operator has allowed. They are recorded, and replayed."""
+
+import hashlib
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import anyio
+import orjson
+from anyio import to_thread
+from anyio.abc import TaskGroup, TaskStatus
+from pydantic import JsonValue
+
+from reharness.app import App
+from reharness.core.manifest import Service
+from reharness.errors import RunInterrupted, sole_error
+from reharness.gateway.keys import find_key
+from reharness.sandbox.contract import CallRefused, Reply
+from reharness_store.replay import Answer, find_answers, save_answers
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+SECONDS_PER_CALL = 60
+MAX_REPLY_BYTES = 8 << 20
+CALLS_AT_ONCE = 16
+RETRY_SECONDS = (0.2, 2)
+NOT_THE_AGENTS_FAULT = (401, 403, 407, 408, 429)
+HELD = "This revision is held for review, so it gets only recorded answers of {name}, and this call has none."
+
+
+class _Unavailable(Exception):
+    """The service failed. The message is safe to show."""
+
+
+class RealService:
+    """One service for one run. It holds the key, and sends none of the agent's headers but the content type."""
+
+    def __init__(self, app: App, harness: str, name: str, settings: Service, tasks: TaskGroup) -> None:
+        self._app, self._name, self._settings, self._tasks = app, name, settings, tasks
+        self._identity = [harness, name, settings.http, settings.mcp, settings.headers, settings.env]
+        self._room = anyio.Semaphore(CALLS_AT_ONCE)
+        self._opening = anyio.Lock()
+        self._client: Any = None
+        self._secret = b""
+
+    async def request(
+        self, method: str, target: str, content_type: str, body: bytes, scope: str, replay_only: bool
+    ) -> tuple[Reply, bool]:
+        """Make an HTTP request. Returns the reply, and whether it was replayed."""
+        asked: JsonValue = [method, target, content_type, hashlib.sha256(body).hexdigest()]
+        answer, replayed = await self._answer(
+            asked, scope, replay_only, lambda client: self._send(client, method, target, content_type, body)
+        )
+        head, _, content = answer.partition(b"\n")
+        return Reply(int(head[:3]), head[4:].decode("latin-1"), content), replayed
+
+    async def list_tools(self, scope: str) -> list[JsonValue]:
+        """List an MCP server's tools. Nothing of the agent's goes with this, so a held revision may ask too."""
+
+        async def listed(client: "Client") -> bytes:
+            pages = [await client.list_tools()]
+            while pages[-1].next_cursor:
+                pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+            return orjson.dumps([_on_the_wire(tool) for page in pages for tool in page.tools])
+
+        return list(orjson.loads((await self._answer("tools/list", scope, False, listed))[0]))
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, JsonValue], scope: str, replay_only: bool
+    ) -> tuple[dict[str, Any], bool]:
+        """Call an MCP tool. Returns its result, and whether it was replayed."""
+
+        async def called(client: "Client") -> bytes:
+            from mcp import MCPError
+            from mcp.types import INVALID_PARAMS
+
+            try:
+                return orjson.dumps(_on_the_wire(await client.call_tool(name, arguments)))
+            except MCPError as error:
+                if error.code != INVALID_PARAMS:
+                    raise
+                return orjson.dumps({"content": [{"type": "text", "text": error.message}], "isError": True})
+
+        answer, replayed = await self._answer([name, arguments], scope, replay_only, called)
+        return orjson.loads(answer), replayed
+
+    async def _answer(
+        self, asked: JsonValue, scope: str, replay_only: bool, call: Callable[[Any], Awaitable[bytes]]
+    ) -> tuple[bytes, bool]:
+        key = hashlib.sha256(repr([self._identity, scope, asked]).encode()).hexdigest()[:40]
+        if recorded := await to_thread.run_sync(self._find, key):
+            return recorded.body, True
+        if replay_only:
+            raise CallRefused(HELD.format(name=self._name))
+        started = time.monotonic()
+        async with self._room:
+            body = await self._attempts(call)
+        if len(body) > MAX_REPLY_BYTES:
+            raise CallRefused(f"The reply of {self._name} is over the limit of {MAX_REPLY_BYTES >> 20} MiB.")
+        body = body.replace(self._secret, b"[key]") if self._secret else body
+        await to_thread.run_sync(self._save, key, Answer(body, time.monotonic() - started))
+        return body, False
+
+    async def _attempts(self, call: Callable[[Any], Awaitable[bytes]]) -> bytes:
+        for wait in (0, *RETRY_SECONDS):
+            await anyio.sleep(wait)
+            try:
+                with anyio.fail_after(SECONDS_PER_CALL), sole_error():
+                    async with self._opening:
+                        self._client = self._client or await self._tasks.start(self._stay_connected)
+                    return await call(self._client)
+            except RunInterrupted:
+                raise
+            except Exception as error:  # only its class is told, since its text may quote a hidden case or the key
+                cause = str(error) if isinstance(error, _Unavailable) else type(error).__name__
+        raise RunInterrupted(
+            f"The service `{self._name}` failed ({cause}), so there is no score. Check that it is up, and its address "
+            "and key in harness.toml, then run it again."
+        )
+
+    async def _stay_connected(self, task_status: TaskStatus[Any]) -> None:
+        """Keep the client in a task of its own, because it must be closed by the task that opened it."""
+        import httpx2
+
+        settings, started = self._settings, False
+        headers = self._with_key(settings.headers)
+        try:
+            async with httpx2.AsyncClient(headers=headers, timeout=SECONDS_PER_CALL, follow_redirects=False) as http:
+                if settings.mcp is None:
+                    task_status.started(http)
+                    await anyio.sleep_forever()
+                async with self._mcp_client(http) as client:
+                    task_status.started(client)
+                    started = True
+                    await anyio.sleep_forever()
+        except Exception:
+            if not started:
+                raise
+        finally:
+            self._client = None
+
+    def _mcp_client(self, http: Any) -> "Client":
+        from mcp import Client, StdioServerParameters
+        from mcp.client.streamable_http import streamable_http_client
+
+        if not isinstance(place := self._settings.mcp, list):
+            return Client(streamable_http_client(str(place), http_client=http))
+        env = self._with_key(self._settings.env)
+        # Never in the harness's folder, whose files a promotion rewrites.
+        return Client(StdioServerParameters(command=place[0], args=place[1:], env=env, cwd="/"))
+
+    async def _send(self, client: Any, method: str, target: str, content_type: str, body: bytes) -> bytes:
+        base = urlsplit(str(self._settings.http))
+        headers = {"content-type": content_type} if content_type else {}
+        async with client.stream(
+            method, f"{base.scheme}://{base.netloc}{target}", content=body, headers=headers
+        ) as reply:
+            status = reply.status_code
+            if 300 <= status < 400 or status >= 500 or status in NOT_THE_AGENTS_FAULT:
+                raise _Unavailable(f"HTTP {status}" + ", and no redirect is followed" * (status < 400))
+            answer = bytearray(f"{status} {reply.headers.get('content-type', 'text/plain')}\n".encode("latin-1"))
+            async for chunk in reply.aiter_bytes():
+                answer += chunk
+                if len(answer) > MAX_REPLY_BYTES:
+                    break
+        return bytes(answer)
+
+    def _with_key(self, values: dict[str, str]) -> dict[str, str]:
+        if not any("{key}" in value for value in values.values()):
+            return values
+        if (key := find_key(self._app.home, self._name)) is None:
+            raise RunInterrupted(f"The service `{self._name}` has no key. Run `reharness key set {self._name}`.")
+        self._secret = key.secret.encode()
+        return {name: value.replace("{key}", key.secret) for name, value in values.items()}
+
+    def _find(self, key: str) -> Answer | None:
+        with self._app.store.read() as session:
+            return find_answers(session, [key]).get(key)
+
+    def _save(self, key: str, answer: Answer) -> None:
+        with self._app.store.write() as session:
+            save_answers(session, {key: answer})
+
+
+def _on_the_wire(model: Any) -> Any:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
