@@ -123,8 +123,10 @@ def _consent_for(action: Action, revised: Record, live: Record) -> Probing[Conse
             if ours is action:
                 return _consent_in(live, theirs)
     # Live may have left it undone only because this case refuses, or ends before the yes.
-    for question in dict.fromkeys([action.answered - 1, len(live.questions)]):
-        if 0 <= question <= len(live.questions):
+    asked = len(live.questions)
+    refused = [number for number, question in enumerate(live.questions) if is_no(question.answer)]
+    for question in dict.fromkeys([action.answered - 1, *refused[:2], asked - 1, asked]):
+        if 0 <= question <= asked:
             given = live.answers(question + 1)
             agreed = yield Probe("live", [*given[:question], agreement(given[-1] if given else None)])
             for theirs in filter(likenesses[1], agreed.after(question)):
