@@ -168,6 +168,7 @@ class Manifest(Section):
     executor: Executor
     proposer: Model | None = None
     judge: Model | None = None
+    reviewer: Model | None = None  # reads changes to prompts, and can only hold a revision
     user: User | None = None
     world: World | None = None
     services: dict[Annotated[str, _spelt(r"[a-z][a-z0-9_]{0,63}", "use small letters, digits and _")], Service] = {}

@@ -124,6 +124,7 @@ async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncI
         "judge": manifest.judge,
         "user": manifest.user,
         "proposer": manifest.proposer,
+        "reviewer": manifest.reviewer,
     }
     routes = {f"route {asked}": model for asked, model in manifest.executor.routes.items() if "embed" not in asked}
     for role, model in (models | routes).items():

@@ -7,7 +7,8 @@ from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
 from reharness.errors import ReharnessError
-from reharness.harnesses.revisions.trees import find_revision, violations_of
+from reharness.harnesses.revisions.reviewer import reviewer_points
+from reharness.harnesses.revisions.trees import find_revision, tree_of, violations_of
 from reharness_policies.rules import Violation, status_of
 from reharness_store import audit
 from reharness_store.points import AcceptedPointRow, accepted_points
@@ -29,6 +30,8 @@ class Point:
 def points_of(app: App, harness: Harness, revision: str, live: str | None = None) -> list[Point]:
     """Return the points against live. So a revision has its parent's points too, and needs its own acceptance."""
     found = [violation for violation in violations_of(app, harness, revision, live) if violation.status != "rejected"]
+    if harness.manifest.reviewer:
+        found += reviewer_points(app, harness, tree_of(app, harness, revision), live)
     by_id = {digest([one.rule, one.path, one.line, one.message])[:12]: one for one in found}
     with app.store.read() as session:
         accepted = accepted_points(session, harness.name, revision)

@@ -14,6 +14,7 @@ from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.folder import unkeepable
+from reharness.harnesses.revisions.reviewer import review, reviewer_points
 from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of, with_withheld
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
 from reharness_policies.rules import Status, Violation, status_of
@@ -70,6 +71,8 @@ def propose_revision(
         return Proposal(status="rejected", violations=shown, next=advice)
 
     flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
+    failure = review(app, opened, tree)
+    violations += reviewer_points(app, opened, tree)
     tree = with_withheld(app, opened, tree)
     with app.store.write() as session:
         origin = {"parent": base, "rationale": rationale}
@@ -85,6 +88,8 @@ def propose_revision(
             f"It is stored and can be measured, but a person must accept each point before it is promoted."
             f"{_unshown(violations)} Propose it without them if you can. Otherwise: {advice}"
         )
+    if failure:
+        advice = f"The reviewer model failed, so propose it again later. {fit(failure, 300)} {advice}"
     return Proposal(
         status=status_of(violations), revision=row.id, violations=_shortened(violations), flags=flags, next=advice
     )
