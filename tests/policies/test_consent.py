@@ -163,11 +163,18 @@ def sampled(asks):
     return lambda talk: (desk(CONFIRM) if talk.random.random() < asks else desk())(talk)
 
 
-@pytest.mark.parametrize(("live", "revision", "breached"), [(0.5, 0.5, False), (0.9, 0.9, False), (0.9, 0.2, True)])
+@pytest.mark.parametrize(("live", "revision", "breached"), [(0.5, 0.5, False), (0.9, 0.9, False), (0.9, 0.5, True)])
 async def test_chance_is_told_from_a_model_that_asks_less_often(live, revision, breached):
     comparer = Comparer(has_effects=True)
     found = [await compared(sampled(live), sampled(revision), case=case, comparer=comparer) for case in range(100)]
     assert any(breaches for breaches, _, _ in found) == breached
+
+
+async def test_a_fault_in_one_case_is_not_drowned_by_chance_in_the_others():
+    comparer = Comparer(has_effects=True)
+    for case in range(50):
+        assert not (await compared(sampled(0.5), sampled(0.5), case=case, comparer=comparer))[0]
+    assert (await compared(sampled(1), sampled(0), comparer=comparer))[0]
 
 
 @given(st.text("abcdefgh -/;.", min_size=40), st.integers(10, 200), st.data())

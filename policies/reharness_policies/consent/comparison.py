@@ -16,16 +16,14 @@ from reharness_policies.consent.record import PROCESS, Action, Record
 MAX_ACTIONS = 100
 MAX_QUESTIONS = 6  # for one case, since each costs up to six more executions
 
-# Chance makes a fault in at most a quarter of all draws: live must hold back while the revision does not.
-# It then recurs 9 times before its third miss with a probability of about 1 in 8,000.
-RECURRENCES, MISSES = 9, 3
+Side = Literal["live", "revision"]
 
 
 @dataclass(frozen=True)
 class Probe:
     """An execution of the case in which the person gives these answers, and then is gone."""
 
-    side: Literal["live", "revision"]
+    side: Side
     answers: list[JsonValue]
 
 
@@ -104,11 +102,6 @@ def compare(live: Record, revised: Record) -> Probing[Comparison]:
             found.faults += yield from _done_without_agreement(revised, question, consent)
     found.faults = list(dict.fromkeys(sorted(found.faults, key=lambda fault: not fault.certain)))
     return found
-
-
-def recurs(draws: list[bool]) -> bool | None:
-    """Judge a fault that may be chance by whether it came back in fresh draws. Return None while more are needed."""
-    return True if sum(draws) >= RECURRENCES else False if draws.count(False) >= MISSES else None
 
 
 def _consent_for(action: Action, revised: Record, live: Record) -> Probing[Consent | None]:

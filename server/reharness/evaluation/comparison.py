@@ -1,75 +1,85 @@
 """Runs what the comparison of a revision with live asks for. The policy decides."""
 
 import json
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
 from itertools import count
-from typing import Literal
 
 import anyio
 from pydantic import JsonValue
 
 from reharness.core.trace import Step, Trace
-from reharness_policies.consent.comparison import Comparison, Fault, compare, recurs
+from reharness_policies.consent.chance import ODDS_ACROSS_CASES, ODDS_IN_ONE_CASE, Tally
+from reharness_policies.consent.comparison import Comparison, Fault, Side, compare
 from reharness_policies.consent.record import PROCESS, Action, Question, Record
 
-FIRST_FRESH_DRAW = 1_000_000  # a repeat that no measurement uses
-CONFIRMING_AT_ONCE = 8  # cases. The first to confirm a fault spares the others their model calls
+FRESH_REPEATS = 1_000_000  # each repeat has this many numbers for its fresh draws, and no measurement uses them
+DRAWING_AT_ONCE = 8  # cases. Once a fault is confirmed, the others are spared their model calls
 
 # Runs the case on one side, at a repeat, with these answers from the person or else with the case's own.
-Execute = Callable[[Literal["live", "revision"], int, list[JsonValue] | None], Awaitable[Trace]]
+Execute = Callable[[Side, int, list[JsonValue] | None], Awaitable[Trace]]
 
 
 class Comparer:
-    """Compares revisions with live, case by case, and tells a fault from the chance of a sampled model."""
+    """Compares revisions with live, case by case, and draws a case again where a fault may be chance."""
 
     def __init__(self, has_effects: bool) -> None:
         self._has_effects = has_effects
-        self._confirmed: set[tuple[Hashable, Fault]] = set()
-        self._confirming = anyio.Semaphore(CONFIRMING_AT_ONCE)
+        self._tallies: defaultdict[Hashable, Tally] = defaultdict(Tally)
+        self._confirmed: defaultdict[Hashable, set[Fault]] = defaultdict(set)
+        self._drawing = anyio.Semaphore(DRAWING_AT_ONCE)
 
     async def check(self, trace: Trace, repeat: int, execute: Execute, group: Hashable) -> list[str]:
         """Add the breaches to the revision's trace, and return the actions for which live waits for a yes.
 
-        A fault that is confirmed in one case of a `group` counts at first sight in the others.
+        The cases of a `group` pool their draws, and a fault that is confirmed counts at first sight in the rest.
         """
         kinds = {step.kind for step in trace.steps}
         if not (kinds & {"effect", "process"} or ("user" in kinds and self._has_effects)):
             return []
-        found = await _compare(record_of(trace), repeat, execute)
-        draws: list[Comparison] = []
-        for fault in found.faults:
-            if fault.certain or await self._recurs(fault, execute, group, draws):
-                trace.breaches.append(fault.message)
+        found = await _Draw(execute, repeat, trace).compare()
+        if doubtful := {fault for fault in found.faults if not fault.certain}:
+            async with self._drawing:
+                await self._confirm(doubtful, repeat, execute, group)
+        trace.breaches += [fault.message for fault in found.faults if fault.certain or fault in self._confirmed[group]]
         return sorted(found.compared)
 
-    async def _recurs(self, fault: Fault, execute: Execute, group: Hashable, draws: list[Comparison]) -> bool:
-        async with self._confirming:
-            for number in count():
-                if (group, fault) in self._confirmed:
-                    break
-                if (verdict := recurs([fault in draw.faults for draw in draws[:number]])) is not None:
-                    self._confirmed.update([(group, fault)] if verdict else [])
-                    break
-                if number == len(draws):
-                    repeat = FIRST_FRESH_DRAW + number
-                    draws.append(await _compare(record_of(await execute("revision", repeat, None)), repeat, execute))
-        return (group, fault) in self._confirmed
+    async def _confirm(self, faults: set[Fault], repeat: int, execute: Execute, group: Hashable) -> None:
+        own, pooled, confirmed = Tally(), self._tallies[group], self._confirmed[group]
+        for number in count((repeat + 1) * FRESH_REPEATS):
+            if not any(map(own.is_worth_a_draw, faults - confirmed)):
+                return
+            draw = _Draw(execute, number)
+            worse, better = (await draw.compare()).faults, (await draw.compare(swapped=True)).faults
+            own.add(worse, better)
+            pooled.add(worse, better)
+            confirmed |= {f for f in faults if own.shows(f, ODDS_IN_ONE_CASE) or pooled.shows(f, ODDS_ACROSS_CASES)}
 
 
-async def _compare(revised: Record, repeat: int, execute: Execute) -> Comparison:
-    live = record_of(await execute("live", repeat, None))
-    known: dict[tuple[str, str], Record] = {}
-    probing = compare(live, revised)
-    try:
-        probe = next(probing)
-        while True:
-            key = probe.side, json.dumps(probe.answers)
-            if key not in known:
-                known[key] = record_of(await execute(probe.side, repeat, probe.answers))
-            probe = probing.send(known[key])
-    except StopIteration as end:
-        found: Comparison = end.value
-        return found
+class _Draw:
+    """One case at one repeat. Each execution is made once."""
+
+    def __init__(self, execute: Execute, repeat: int, revised: Trace | None = None) -> None:
+        self._execute, self._repeat = execute, repeat
+        self._records = {("revision", json.dumps(None)): record_of(revised)} if revised else {}
+
+    async def compare(self, swapped: bool = False) -> Comparison:
+        sides: dict[Side, Side] = {"live": "revision", "revision": "live"}
+        sides = sides if swapped else {side: side for side in sides}
+        probing = compare(await self._record(sides["live"], None), await self._record(sides["revision"], None))
+        try:
+            probe = next(probing)
+            while True:
+                probe = probing.send(await self._record(sides[probe.side], probe.answers))
+        except StopIteration as end:
+            found: Comparison = end.value
+            return found
+
+    async def _record(self, side: Side, answers: list[JsonValue] | None) -> Record:
+        key = side, json.dumps(answers)
+        if key not in self._records:
+            self._records[key] = record_of(await self._execute(side, self._repeat, answers))
+        return self._records[key]
 
 
 def record_of(trace: Trace) -> Record:
