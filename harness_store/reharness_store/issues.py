@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlmodel import Field, Session, SQLModel, col, func, select
 
-from reharness_store.traces import TraceRow, listed
+from reharness_store.traces import TraceRow, VerdictRow, listed
 
 
 class DismissalRow(SQLModel, table=True):
@@ -62,6 +62,15 @@ def tallies(session: Session, selection: Selection) -> list[Tally]:
 def dismissals(session: Session, harness: str) -> dict[str, float]:
     """Map each dismissed issue to when it was dismissed."""
     return {row.issue: row.time for row in session.exec(select(DismissalRow).where(DismissalRow.harness == harness))}
+
+
+def judged_problems(session: Session, harness: str, question: str, limit: int) -> list[str]:
+    """List the problems that the judge has named under a question, the commonest first."""
+    query = select(TraceRow.issue).join(VerdictRow, col(VerdictRow.trace) == TraceRow.number)
+    query = query.where(TraceRow.harness == harness, VerdictRow.question == question, *listed(None, None, True))
+    query = query.where(col(TraceRow.issue).startswith("judged:")).group_by(col(TraceRow.issue))
+    rows = session.exec(query.order_by(func.count().desc(), col(TraceRow.issue)).limit(limit))
+    return [str(issue).partition(":")[2] for issue in rows]
 
 
 def _conditions(selection: Selection) -> list[Any]:

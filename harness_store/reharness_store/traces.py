@@ -217,13 +217,14 @@ def ungrouped_entries(session: Session, harness: str, limit: int) -> list[TraceI
 
 
 def unjudged_entries(
-    session: Session, harness: str, question: str, since: float | None, limit: int
+    session: Session, harness: str, question: str, since: float | None, before: int | None, limit: int
 ) -> list[TraceIndex]:
     """Find imported traces that have no score, or only the verdict on another question, the last stored first."""
     unscored = col(TraceRow.score).is_(None) & ~col(TraceRow.failed)
     query = _ENTRIES.outerjoin(VerdictRow, col(VerdictRow.trace) == TraceRow.number)
     query = query.where(TraceRow.harness == harness, *listed(since, None, imported=True))
     query = query.where(or_(unscored, VerdictRow.question != question))
+    query = query if before is None else query.where(TraceRow.number < before)
     return [TraceIndex(*row) for row in session.exec(query.order_by(col(TraceRow.number).desc()).limit(limit))]
 
 

@@ -10,11 +10,11 @@ from tests.support.client import REHARNESS
 
 
 class Tab:
-    """A request's page as it was when it was opened."""
+    """A request's page, or the one at `path`, as it was when it was opened."""
 
-    def __init__(self, web, credential, request):
+    def __init__(self, web, credential, request=None, path=""):
         self.web, self.home = web, str(web.post("/", data={"credential": credential}).url)
-        self.url = f"{self.home}requests/{request.id}"
+        self.url = self.home + (path or f"requests/{request.id}")
         self.reload()
 
     def reload(self):

@@ -13,6 +13,7 @@ from reharness.cli import (
     demo,
     harnesses,
     improve,
+    issues,
     keys,
     onboarding,
     points,
@@ -58,6 +59,9 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Traces": {
         "import": traces.import_traces,
         "pull-langfuse": traces.pull_langfuse,
+        "issues": issues.issues,
+        "dismiss": issues.dismiss,
+        "judge": issues.judge,
         "cases-from-traces": traces.cases_from_traces,
         "prune": traces.prune,
     },

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from reharness.app import App
 from reharness.core.text import clip
 from reharness.diagnosis.examples import Example, Shown, examples_of, step_number
-from reharness.diagnosis.groups import IssueView, outcomes_of, view_of
+from reharness.diagnosis.groups import IssueView, list_of
 from reharness.diagnosis.observations import observe
 from reharness.diagnosis.selecting import select_traces
 from reharness.diagnosis.visibility import UNTRUSTED, Omittable, open_trace, readable_run
@@ -26,7 +26,7 @@ from reharness_store.traces import find_entries
 EXAMPLES = 3
 SAMPLE = 100  # the failures of a run that are read for observations
 SHOWN = 8
-ISSUES = 6
+ISSUES = 8
 
 Name = Annotated[str, Field(max_length=100)]
 
@@ -113,12 +113,9 @@ def _diagnose_many(app: App, selection: Selection) -> Diagnosis:
         _group(cause, count, _examples(app, selection, ranking, cause, per_cause))
         for cause, count in ranking.causes.items()
     ]
-    issues = [issue for issue in ranking.issues if issue.status != "dismissed" or selection.run]
-    summary = outcomes_of(ranking, selection) + (" The run is not over." if is_running else "")
-    if len(ranking.issues) > len(issues[:ISSUES]):
-        dismissed = len(ranking.issues) - len(issues)
-        summary += f" Shown: {len(issues[:ISSUES])} of {len(ranking.issues)} issues"
-        summary += f" ({dismissed} are dismissed)." if dismissed else "."
+    # What the operator dismissed in production still explains a run's score.
+    listed = list_of(app, selection, ranking, ISSUES, bool(selection.run), per_issue, size=140)
+    summary = listed.summary + (" The run is not over." if is_running else "")
     if causes:
         summary += " list_traces with `cause` gives the rest of a cause or an issue."
     if selection.run and ranking.failed > SAMPLE:
@@ -126,7 +123,7 @@ def _diagnose_many(app: App, selection: Selection) -> Diagnosis:
     return Diagnosis(
         summary=summary,
         causes=causes,
-        issues=[view_of(app, selection, issue, per_issue, 140) for issue in issues[:ISSUES]],
+        issues=listed.issues,
         observations=_habits(app, selection) if selection.run else [],
     )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -19,7 +19,8 @@ from reharness.errors import ReharnessError, explanation_of
 from reharness.evaluation.runs.worker import open_worker
 from reharness.promotion import decisions
 from reharness.promotion.rollback import rollback
-from reharness.web.review import pages
+from reharness.traces.issues import dismiss_issue
+from reharness.web.review import issues, pages
 from reharness.web.review.rendering import HEADERS, HERE, render
 from reharness.web.review.sessions import COOKIE, SESSION_SECONDS, TICKET, Authenticate, Session, Sessions, matches
 
@@ -103,6 +104,9 @@ def review_app(
             signed_in("/requests/{name}", _request),
             signed_in("/requests/{name}/cases/{number:int}", _case),
             signed_in("/requests/{name}", _decide, "POST"),
+            signed_in("/issues/{name}", _issues),
+            signed_in("/issues/{name}", _dismiss, "POST"),
+            signed_in("/traces/{name}", _trace),
             signed_in("/{unknown:path}", _unknown),
         ],
         exception_handlers=dict.fromkeys((404, 405), lambda request, error: render("missing", 404)),
@@ -133,6 +137,22 @@ async def _request(app: App, session: Session, request: Request, form: Form, pro
 async def _case(app: App, session: Session, request: Request, form: Form) -> Response:
     content = await run_in_threadpool(pages.case, app, request.path_params["name"], request.path_params["number"])
     return await _show(app, session, "case", content)
+
+
+async def _issues(app: App, session: Session, request: Request, form: Form) -> Response:
+    period = (request.query_params.get(name, "")[:40] for name in ("since", "until"))
+    content = await run_in_threadpool(issues.issues, app, request.path_params["name"], *period)
+    return await _show(app, session, "issues", content)
+
+
+async def _dismiss(app: App, session: Session, request: Request, form: Form) -> Response:
+    harness, key, undo = request.path_params["name"], unquote(form.get("issue", "")), form.get("action") == "reopen"
+    session.notice = await run_in_threadpool(dismiss_issue, app, harness, key, undo)
+    return RedirectResponse(f"{session.root}/issues/{harness}", 303, HEADERS)
+
+
+async def _trace(app: App, session: Session, request: Request, form: Form) -> Response:
+    return await _show(app, session, "trace", await run_in_threadpool(issues.trace, app, request.path_params["name"]))
 
 
 async def _unknown(app: App, session: Session, request: Request, form: Form) -> Response:

@@ -41,6 +41,7 @@ def overview(app: App, search: str, page: int) -> dict[str, Any]:
         "live": live,
         "others": _entries(app, harnesses, [row for row in found[:PAGE_SIZE] if row.id not in shown]),
         "faults": {name: fault for name, (_, fault) in read.items() if fault},
+        "harnesses": list(harnesses),
         "search": search,
         "page": page,
         "has_more": len(found) > PAGE_SIZE,
