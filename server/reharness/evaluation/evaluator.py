@@ -7,6 +7,7 @@ from functools import partial
 
 import anyio
 from anyio import to_thread
+from anyio.abc import TaskGroup
 
 from reharness.core.batching import Batcher
 from reharness.core.case import Case
@@ -39,10 +40,11 @@ class Evaluator:
         gateway: Gateway,
         score: Callable[[Case, Trace], Awaitable[float]],
         sandboxes: SandboxPool,
+        tasks: TaskGroup,
     ) -> None:
         self.gateway = gateway
         self.score = score
-        self.saving = Batcher(self._save, SAVING_REST_SECONDS)
+        self.saving = Batcher(self._save, tasks, SAVING_REST_SECONDS)
         self._run = run
         self._sandboxes = sandboxes
         self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
@@ -181,7 +183,7 @@ async def open_evaluator(run: RunContext, budget_limits: Sequence[BudgetLimit] =
         with sole_error():
             async with anyio.create_task_group() as tasks:
                 sandboxes = SandboxPool(run.app, run.harness, tasks)
-                evaluator = await to_thread.run_sync(Evaluator, run, gateway, score, sandboxes)
+                evaluator = await to_thread.run_sync(Evaluator, run, gateway, score, sandboxes, tasks)
                 try:
                     yield evaluator
                 finally:

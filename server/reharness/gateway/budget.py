@@ -45,7 +45,7 @@ def today() -> str:
     return time.strftime("%Y-%m-%d", time.gmtime())
 
 
-def run_allowance(harness: Harness, run_id: str) -> BudgetLimit:
+def run_limit(harness: Harness, run_id: str) -> BudgetLimit:
     limits = harness.manifest.limits
     advice = "Run it again to go on, or ask the operator to raise `calls_per_run` or `cost_per_run` in harness.toml."
     return BudgetLimit(run_scope(run_id), limits.calls_per_run, limits.cost_per_run, "the budget of one run", advice)

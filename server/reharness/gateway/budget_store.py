@@ -11,28 +11,30 @@ from reharness_store.spending import Total, read_totals, write_totals
 
 @dataclass(frozen=True)
 class ReservationRequest:
-    """A call that is about to be made. Money is claimed only under a cap in money."""
+    """A call that is about to be made. Money is reserved only under a cap in money."""
 
     key: str | None  # None is never replayed
     model: str
     budget_limits: Sequence[BudgetLimit]
     least: int = 0  # nanodollars for the shortest answer
     most: int = 0  # and for the longest
-    leaving: int = 0  # calls that must still fit under each cap afterwards
+    headroom: int = 0  # calls that must still fit under each cap afterwards
 
 
 @dataclass(frozen=True, eq=False)
 class Reservation:
-    """A reservation. It counts as spent until it is settled, so a killed process cannot overspend."""
+    """Budget that is set aside for a call. It counts as spent until settled, so a killed process cannot overspend."""
 
     wanted: ReservationRequest
     nanodollars: int
     usable: int  # less the margin for a provider that has billed more than was reckoned
-    tightest: BudgetLimit | None  # the cap that left less than was claimed
+    tightest: BudgetLimit | None  # the cap that left less than was asked for
 
 
 @dataclass(frozen=True)
 class Settlement:
+    """What a reserved call came to, and the answer to save for replay."""
+
     reservation: Reservation
     calls: int
     cost: float | None
@@ -43,10 +45,12 @@ Verdict = Answer | Reservation | BudgetSpent | None
 
 
 class BudgetStore:
+    """Keeps the totals under each cap, and the answers for replay, in the store."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._open: set[Reservation] = set()  # those that hold money
-        self._overrun: dict[str, int] = {}  # by model: the most that a call has cost beyond its claim
+        self._open: set[Reservation] = set()  # those with money in them
+        self._overrun: dict[str, int] = {}  # by model: the most that a call has cost beyond its reservation
 
     def look_up(self, keys: list[str]) -> list[Answer | None]:
         with self._store.read() as session:
@@ -54,13 +58,16 @@ class BudgetStore:
         return [saved.get(key) for key in keys]
 
     def post(self, items: list[ReservationRequest | Settlement]) -> list[Verdict]:
-        claims = [item for item in items if isinstance(item, ReservationRequest)]
+        """Apply the settlements, then replay or reserve each request, in one transaction."""
+        requests = [item for item in items if isinstance(item, ReservationRequest)]
         settlements = [item for item in items if isinstance(item, Settlement)]
         scopes = {
-            a.scope for wanted in (*claims, *(s.reservation.wanted for s in settlements)) for a in wanted.budget_limits
+            a.scope
+            for wanted in (*requests, *(s.reservation.wanted for s in settlements))
+            for a in wanted.budget_limits
         }
         answers = {s.reservation.wanted.key: s.answer for s in settlements if s.reservation.wanted.key and s.answer}
-        keys = [wanted.key for wanted in claims if wanted.key]
+        keys = [wanted.key for wanted in requests if wanted.key]
         self._open -= {settlement.reservation for settlement in settlements}
         still_open = set(self._open)
         with self._store.write() as session:
@@ -90,12 +97,12 @@ class BudgetStore:
             self._overrun[wanted.model] = max(self._overrun.get(wanted.model, 0), overrun)
 
     def _reserve(self, wanted: ReservationRequest, totals: dict[str, Total], still_open: set[Reservation]) -> Verdict:
-        """None means: ask again once another call has given back the money that it did not use."""
+        """Reserve one call, or return BudgetSpent. Return None to ask again after an open reservation settles."""
         margin = self._overrun.get(wanted.model, 0)
         amount, tightest = wanted.most + margin, None
         for budget_limit in wanted.budget_limits:
             total = totals[budget_limit.scope]
-            if budget_limit.calls is not None and total.calls + wanted.leaving >= budget_limit.calls:
+            if budget_limit.calls is not None and total.calls + wanted.headroom >= budget_limit.calls:
                 return BudgetSpent(budget_limit, f"{budget_limit.calls} calls")
             if budget_limit.cost is not None and wanted.most:
                 left = round(budget_limit.cost * NANO) - total.nanodollars
@@ -112,7 +119,7 @@ class BudgetStore:
         return reservation
 
     def _on_trial(self, model: str, still_open: set[Reservation]) -> bool:
-        """A model's first call goes alone, to show whether its provider bills more than was reckoned."""
+        """Tell whether a model's first call is under way. It goes alone, to show if more is billed than reckoned."""
         return model not in self._overrun and any(reservation.wanted.model == model for reservation in still_open)
 
 

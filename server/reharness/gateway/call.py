@@ -44,7 +44,9 @@ class Call:
             if not provider.speaks(dialect):
                 dialect.screen_for_litellm(request, REMOTE_CONTENT in allowed)
             # Only the outer keys are sorted: the order of a schema's fields changes what a model writes.
-            encoded = orjson.dumps([provider.model.model, provider.base, dialect.path, sorted(request.items())])
+            encoded = orjson.dumps(
+                [provider.model.model, provider.endpoint.base, dialect.path, sorted(request.items())]
+            )
             if len(encoded) > MAX_REQUEST_BYTES:
                 raise CallRefused("The request is over the limit of 32 MiB.")
             question = _question(provider.model.model, chat)

@@ -1,11 +1,14 @@
 """One model call for `Context.llm`: the gateway's screening, routes and retries, without its store."""
 
-import asyncio
 import os
 import threading
+from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import anyio
+from anyio.from_thread import BlockingPortal
 
 from reharness.app import default_home
 from reharness.core.manifest import Executor
@@ -36,16 +39,22 @@ class _NoBudget(BudgetManager):
 
 def ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
     with _starting:
-        loop = _loop_of(os.getpid())  # a forked worker does not inherit the thread
-    return asyncio.run_coroutine_threadsafe(_ask(folder, executor, request), loop).result()
+        portal = _portal_of(os.getpid())  # a forked worker does not inherit the thread
+    return portal.call(_ask, folder, executor, request)
 
 
 @cache
-def _loop_of(pid: int) -> asyncio.AbstractEventLoop:
-    """One for all calls, because litellm keeps its clients and queues on the loop that first used them."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="reharness", daemon=True).start()
-    return loop
+def _portal_of(pid: int) -> BlockingPortal:
+    """Start the event loop of all calls: litellm keeps its clients and queues on the loop that first used them."""
+    started: Future[BlockingPortal] = Future()
+
+    async def serve() -> None:
+        async with BlockingPortal() as portal:
+            started.set_result(portal)
+            await portal.sleep_until_stopped()
+
+    threading.Thread(target=anyio.run, args=[serve], name="reharness", daemon=True).start()
+    return started.result()
 
 
 async def _ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:

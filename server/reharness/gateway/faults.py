@@ -31,6 +31,10 @@ class Rejected(CallRefused):
         self.status, self.code = status, code
 
 
+class Unusable(Exception):
+    """A fault that no other attempt can fix. The text follows the model's name, and says what to do."""
+
+
 @dataclass
 class Unavailable(Exception):
     """An attempt that is worth repeating."""

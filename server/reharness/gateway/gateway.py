@@ -1,27 +1,27 @@
 """The only way to a model. It holds the keys, keeps the budgets and replays what was already paid for."""
 
-import asyncio
 import hashlib
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
+from anyio.abc import TaskGroup
 
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Model
 from reharness.core.trace import Step
-from reharness.errors import ReharnessError
-from reharness.gateway.budget import BudgetLimit, daily_limits, run_allowance, today
+from reharness.errors import ReharnessError, sole_error
+from reharness.gateway.budget import BudgetLimit, daily_limits, run_limit, today
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.faults import Rejected
 from reharness.gateway.provider import Provider
-from reharness.gateway.retrying import RetryingCall
+from reharness.gateway.retrying import Abandoned, RetryingCall
 from reharness.gateway.session import CaseSession, Search
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
@@ -31,24 +31,33 @@ GRACE_SECONDS = 2  # for calls under way, when the run is cancelled or the provi
 
 @dataclass
 class _Flight:
+    """A call under way. It outlives the cases that wait for it, so that what is paid for gets saved."""
+
     attempts: RetryingCall
-    task: asyncio.Task[tuple[Answer, bool]]
+    scope: anyio.CancelScope = field(default_factory=lambda: anyio.CancelScope(shield=True))
+    done: anyio.Event = field(default_factory=anyio.Event)
+    outcome: tuple[Answer, bool] | Exception = field(default_factory=Abandoned)
     waiting: int = 0
 
 
 class Gateway:
-    def __init__(self, app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit]) -> None:
+    """Sends, shares, replays and charges the model calls of one run."""
+
+    def __init__(
+        self, app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit], tasks: TaskGroup
+    ) -> None:
         self.harness = harness
         self.app = app
         self.opened = int(time.time())
-        self._budget = BudgetManager(app.store)
-        self._fixed = [*budget_limits, *([run_allowance(harness, run_id)] if run_id else [])]
+        self._tasks = tasks
+        self._budget = BudgetManager(app.store, tasks)
+        self._fixed = [*budget_limits, *([run_limit(harness, run_id)] if run_id else [])]
         self._by_day: dict[str, list[BudgetLimit]] = {}
         self._providers: dict[str, Provider] = {}
         self._flights: dict[object, _Flight] = {}
 
     def session(self, case_key: str, repeat: int, search: Search, split: str | None = None) -> CaseSession:
-        """The world of one execution of one case. The cases of a `split` share their embeddings."""
+        """Open a session that routes, limits and records one case's model calls. A `split` shares its embeddings."""
         return CaseSession(self, case_key, repeat, search, split)
 
     def calls_under_way(self) -> int:
@@ -57,7 +66,7 @@ class Gateway:
     async def complete(
         self, model: Model, messages: Sequence[Any], replay_key: str | None = None, **options: Any
     ) -> Step:
-        """A call of our own, in the Chat Completions form. It is replayed only under the same `replay_key`."""
+        """Make a call of our own, in the Chat Completions form. It is replayed only under the same `replay_key`."""
         allowed = self.harness.manifest.executor.provider_tools
         try:
             call = Call.prepare(self.provider(model), CHAT, {**options, "messages": list(messages)}, allowed)
@@ -73,7 +82,7 @@ class Gateway:
             raise ReharnessError(str(refusal)) from None
 
     async def saved(self) -> None:
-        """A case goes on while its answers are being saved. Wait for this before anything relies on them."""
+        """Wait until the answers so far are in the store. A case goes on while they are being saved."""
         await self._budget.saved()
 
     def provider(self, model: Model) -> Provider:
@@ -83,36 +92,41 @@ class Gateway:
         return self._providers[name]
 
     async def answer(self, call: Call, replay_scope: str | None) -> tuple[Answer, bool]:
-        """The answer, and whether it was replayed. A call that has been sent is saved even if its case has gone."""
+        """Return the answer, and whether it was replayed. A call that was sent is saved even if its case has gone."""
         key = None
         if replay_scope is not None:
             key = hashlib.sha256(f"{self.harness.name} {call.fingerprint} {replay_scope}".encode()).hexdigest()[:40]
         while (flight := self._flights.get(key)) and flight.attempts.abandoned.is_set():
-            await asyncio.wait([flight.task])
+            await flight.done.wait()
         joined = flight is not None
         flight = flight or self._launch(call, key)
         flight.waiting += 1
         try:
-            answer, replayed = await asyncio.shield(flight.task)
+            await flight.done.wait()
         finally:
             flight.waiting -= 1
             if not flight.waiting:
                 flight.attempts.abandoned.set()
+        if isinstance(flight.outcome, Exception):
+            raise flight.outcome
+        answer, replayed = flight.outcome
         return answer, replayed or joined
 
     def _launch(self, call: Call, key: str | None) -> _Flight:
-        attempts, name = RetryingCall(call, key, self._budget, self._budget_limits), key or object()
+        flight, name = _Flight(RetryingCall(call, key, self._budget, self._budget_limits)), key or object()
+        self._flights[name] = flight
+        self._tasks.start_soon(self._fly, flight, name, name="model call")
+        return flight
 
-        async def fly() -> tuple[Answer, bool]:
-            try:
-                return await attempts.run()
-            finally:
-                del self._flights[name]
-
-        task = asyncio.create_task(fly())
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # an abandoned call's fault is no news
-        self._flights[name] = _Flight(attempts, task)
-        return self._flights[name]
+    async def _fly(self, flight: _Flight, name: object) -> None:
+        try:
+            with flight.scope:
+                flight.outcome = await flight.attempts.run()
+        except Exception as error:
+            flight.outcome = error
+        finally:
+            del self._flights[name]
+            flight.done.set()
 
     def _budget_limits(self) -> list[BudgetLimit]:
         day = today()
@@ -121,36 +135,43 @@ class Gateway:
         return self._by_day[day]
 
     async def close(self, hurried: bool) -> None:
-        tasks = [flight.task for flight in self._flights.values()]
-        for flight in self._flights.values():
+        """Let the calls under way end, within a short grace if `hurried`, and save what they cost."""
+        flights = list(self._flights.values())
+        for flight in flights:
             flight.attempts.abandoned.set()
-        hurried = hurried or any(provider.failure for provider in self._providers.values())
         try:
-            if tasks and not hurried:
-                await asyncio.wait(tasks)
+            if not hurried and not any(provider.failure for provider in self._providers.values()):
+                await _all_done(flights)
         finally:
             with anyio.CancelScope(shield=True):
-                if tasks:
-                    await asyncio.wait(tasks, timeout=GRACE_SECONDS)
-                    for task in tasks:
-                        task.cancel()
-                    await asyncio.wait(tasks)
+                with anyio.move_on_after(GRACE_SECONDS):
+                    await _all_done(flights)
+                for flight in flights:
+                    flight.scope.cancel()
+                await _all_done(flights)
                 await self._budget.close()
                 for provider in self._providers.values():
                     await provider.close()
+
+
+async def _all_done(flights: list[_Flight]) -> None:
+    for flight in flights:
+        await flight.done.wait()
 
 
 @asynccontextmanager
 async def open_gateway(
     app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit] = ()
 ) -> AsyncIterator[Gateway]:
-    """The caps of the run, of the harness's day and of the caller's day always apply. `allowances` adds more."""
-    gateway, hurried = Gateway(app, harness, run_id, budget_limits), False
-    try:
-        yield gateway
-    except (asyncio.CancelledError, KeyboardInterrupt):
-        hurried = True
-        raise
-    finally:
-        await gateway.close(hurried)
+    """Open a gateway under the caps of the run, the harness's day and the caller's day, and any `budget_limits`."""
+    with sole_error():
+        async with anyio.create_task_group() as tasks:
+            gateway, hurried = Gateway(app, harness, run_id, budget_limits, tasks), False
+            try:
+                yield gateway
+            except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
+                hurried = True
+                raise
+            finally:
+                await gateway.close(hurried)
     await gateway.saved()

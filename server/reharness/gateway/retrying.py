@@ -1,12 +1,12 @@
 """Getting one call answered: reserve, send, settle, and try again while that is worth it."""
 
-import asyncio
 import math
 import random
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+
+import anyio
 
 from reharness.errors import RunInterrupted
 from reharness.gateway.budget import NANO, BudgetLimit, BudgetSpent
@@ -31,6 +31,8 @@ class Abandoned(Exception):
 
 
 class RetryingCall:
+    """Gets one call answered within the budget, through a provider's passing faults."""
+
     def __init__(
         self, call: Call, key: str | None, budget: BudgetManager, budget_limits: Callable[[], Sequence[BudgetLimit]]
     ) -> None:
@@ -43,23 +45,22 @@ class RetryingCall:
         )
         self._ceiling = self._asked or min(FIRST_CEILING, self._longest)
         self._failures: list[tuple[float, Unavailable]] = []
-        self.abandoned = asyncio.Event()
+        self.abandoned = anyio.Event()
 
     async def run(self) -> tuple[Answer, bool]:
-        """The answer, and whether it was replayed."""
+        """Return the answer, and whether it was replayed."""
         while True:
             try:
                 async with self._provider.slots:
                     self._check_wanted()
-                    reservation = await self._budget.admit(self._claim())
+                    reservation = await self._budget.admit(self._reservation_request())
                     if isinstance(reservation, Answer):
                         return reservation, True
                     if answer := await self._attempt(reservation):
                         return answer, False
             except Unavailable as fault:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._delay_after(fault)):
-                        await self.abandoned.wait()
+                with anyio.move_on_after(self._delay_after(fault)):
+                    await self.abandoned.wait()
 
     def _check_wanted(self) -> None:
         if self.abandoned.is_set():
@@ -67,7 +68,7 @@ class RetryingCall:
         if self._provider.failure:
             raise RunInterrupted(*self._provider.failure.args)
 
-    def _claim(self) -> ReservationRequest:
+    def _reservation_request(self) -> ReservationRequest:
         budget_limits, model = self._budget_limits(), self._provider.model.model
         if all(budget_limit.cost is None for budget_limit in budget_limits):
             return ReservationRequest(self._key, model, budget_limits)
@@ -86,14 +87,14 @@ class RetryingCall:
         return round((given + each * tokens * self._call.dialect.answers(self._call.request)) * NANO)
 
     def _affordable(self, reservation: Reservation) -> int | None:
-        """The limit on output that keeps the call within its reservation, if the request's own does not."""
+        """Return the limit on output that keeps the call within its reservation, if the request's own does not."""
         wanted = reservation.wanted
         if wanted.most == wanted.least or (self._asked and reservation.usable == wanted.most):
             return None
         return 1 + (reservation.usable - wanted.least) * (self._ceiling - 1) // (wanted.most - wanted.least)
 
     async def _attempt(self, reservation: Reservation) -> Answer | None:
-        """None asks for another try with another limit. An answer that our limit cut is paid for, but never used."""
+        """Send once, or return None to try another limit. An answer that our limit cut is paid for, but not used."""
         call, budget = self._call, self._budget
         limit = self._affordable(reservation)
         squeezed = limit is not None and limit < self._ceiling
@@ -137,7 +138,7 @@ class RetryingCall:
         self._ceiling = min(4 * limit, self._longest)
 
     def _delay_after(self, fault: Unavailable) -> float:
-        """Raises RunInterrupted once waiting looks hopeless. A provider that answers other calls gets longer."""
+        """Return the pause before the next try, or raise RunInterrupted. A provider that answers others gets longer."""
         now, provider = time.monotonic(), self._provider
         self._failures.append((now, fault))
         patience = provider.model.seconds_per_call

@@ -1,12 +1,12 @@
 """litellm, for the providers that do not speak the request's dialect."""
 
-import asyncio
 import os
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import orjson
+from anyio import to_thread
 
 from reharness.core.manifest import Model
 from reharness.gateway.dialects.base import Dialect, Json
@@ -14,7 +14,7 @@ from reharness.gateway.dialects.base import Dialect, Json
 
 async def load_litellm() -> None:
     if not _litellm.cache_info().currsize:
-        await asyncio.to_thread(_litellm)
+        await to_thread.run_sync(_litellm)
 
 
 @cache

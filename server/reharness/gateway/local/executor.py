@@ -1,6 +1,5 @@
 """Chat Completions from a model in this process."""
 
-import asyncio
 import time
 from typing import Annotated
 
@@ -24,7 +23,7 @@ class _Settings(BaseModel):
 
 
 async def answer_locally(name: str, version: str | None, request: Json) -> tuple[bytes, float]:
-    """The reply, and this call's share of the seconds that the model worked. A new `version` is loaded afresh."""
+    """Return the reply and this call's share of the model's seconds. A new `version` is loaded afresh."""
     form = request.get("response_format")
     if "messages" not in request or request.keys() & {"tools", "functions"} or form not in (None, {"type": "text"}):
         raise CallRefused("A local model writes plain text. It has no tools, structured output or embeddings.")
@@ -37,7 +36,7 @@ async def answer_locally(name: str, version: str | None, request: Json) -> tuple
         raise CallRefused(f"{describe(error)}.") from None
     tokens = settings.max_completion_tokens or settings.max_tokens
     sampling = Sampling(tokens, settings.temperature if settings.temperature >= 0.01 else 0, settings.top_p)
-    results = await asyncio.gather(*(queue.generate(prompt, sampling) for _ in range(settings.n)))
+    results = await queue.generate(prompt, sampling, settings.n)
 
     stops = [settings.stop] if isinstance(settings.stop, str) else settings.stop
     written = sum(generation.output_tokens for generation, _ in results)

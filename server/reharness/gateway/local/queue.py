@@ -1,16 +1,21 @@
 """One loaded copy of each model. Calls that wait together are generated together."""
 
-import asyncio
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+import anyio
+from anyio import to_thread
 
 from reharness.gateway.local.engine import Engine, Generation, Sampling
 from reharness.gateway.local.models import load_engine
 
 MAX_BATCH = 32
 MAX_PADDING = 1.15  # a batch's longest prompt against its shortest
+
+Result = TypeVar("Result")
 
 _encoder = ThreadPoolExecutor(1, "local-encoder")  # a tokenizer need not be safe in threads
 
@@ -23,7 +28,7 @@ class _Job:
 
 
 class Queue:
-    """It belongs to the process, not to an event loop, so that every run shares the one loaded model."""
+    """Batches the calls to one model. It belongs to the process, so that every run shares the loaded copy."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -31,16 +36,21 @@ class Queue:
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
 
-    def encode(self, messages: list[dict[str, str]]) -> asyncio.Future[list[int]]:
-        return asyncio.wrap_future(_encoder.submit(self.engine.encode, messages))
+    async def encode(self, messages: list[dict[str, str]]) -> list[int]:
+        return await _result_of(_encoder.submit(self.engine.encode, messages))
 
-    def generate(self, prompt: list[int], sampling: Sampling) -> asyncio.Future[tuple[Generation, float]]:
-        """The text, and its share of the seconds that its batch took."""
-        job = _Job(prompt, sampling)
+    async def generate(self, prompt: list[int], sampling: Sampling, count: int) -> list[tuple[Generation, float]]:
+        """Return `count` texts, each with its share of the seconds that its batch took."""
+        jobs = [_Job(prompt, sampling) for _ in range(count)]
         with self._lock:
-            self._waiting.append(job)
-        self._threads.submit(self._work)
-        return asyncio.wrap_future(job.done)
+            self._waiting += jobs
+        for _ in jobs:
+            self._threads.submit(self._work)
+        try:
+            return [await _result_of(job.done) for job in jobs]
+        finally:
+            for job in jobs:
+                job.done.cancel()
 
     def _work(self) -> None:
         batch = [job for job in self._take() if job.done.set_running_or_notify_cancel()]
@@ -58,7 +68,7 @@ class Queue:
                 job.done.set_result((generation, share))
 
     def _take(self) -> list[_Job]:
-        """The oldest job, so that none starves, with those nearest to it in length."""
+        """Take the oldest job, so that none starves, with those nearest to it in length."""
         with self._lock:
             if not self._waiting:
                 return []
@@ -81,9 +91,14 @@ _loader = ThreadPoolExecutor(1, "local-loader")
 
 
 async def queue_of(name: str, version: str | None) -> Queue:
-    """All the calls that wait for a model share one attempt to load it."""
+    """Load a model if need be. All the calls that wait for it share one attempt."""
     loaded, loading = _queues.get(name, (None, None))
     if loading is None or loaded != version or (loading.done() and loading.exception()):
         loading = _loader.submit(lambda: Queue(load_engine(name)))
         _queues[name] = (version, loading)
-    return await asyncio.shield(asyncio.wrap_future(loading))
+    return await _result_of(loading)
+
+
+async def _result_of(future: Future[Result]) -> Result:
+    # A limiter of its own, so that a batch of waiting calls leaves the process's threads free.
+    return await to_thread.run_sync(future.result, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
