@@ -21,9 +21,14 @@ REHARNESS = str(Path(sys.executable).with_name("reharness"))
 
 def _serve_stub(listener: socket.socket, latency: float) -> None:
     async def answer(request: web.Request) -> web.Response:
-        prompt = (await request.json())["messages"][-1]["content"]
+        asked = await request.json()
+        prompt = asked["messages"][-1]["content"]
         await asyncio.sleep(latency)
         message = {"role": "assistant", "content": "no" if str(prompt).startswith("wrong") else "ok"}
+        if asked.get("tools") and asked["messages"][-1]["role"] == "user":  # one call of the first tool for each turn
+            function = {"name": asked["tools"][0]["function"]["name"], "arguments": '{"item": "pen"}'}
+            call = {"id": f"call_{len(asked['messages'])}", "type": "function", "function": function}
+            message = {"role": "assistant", "content": None, "tool_calls": [call]}
         reply = {"id": "c", "object": "chat.completion", "created": 1, "model": "stub"}
         usage = {"prompt_tokens": 400, "completion_tokens": 1, "total_tokens": 401}
         choice = {"index": 0, "finish_reason": "stop", "message": message}
