@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from sqlalchemy import Index
 from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, insert, select
@@ -24,6 +24,7 @@ class Result:
     cost: float | None
     seconds: float
     trace: str
+    consents: list[str] = field(default_factory=list)  # the actions for which live waits for a yes, and was compared
 
 
 class ResultRow(SQLModel, table=True):
@@ -41,6 +42,7 @@ class ResultRow(SQLModel, table=True):
     breaches: int
     effects: list[str] = Field(sa_type=JSON)
     passages: list[str] = Field(sa_type=JSON)
+    consents: list[str] = Field(default_factory=list, sa_type=JSON)
     calls: int
     replayed: int
     tokens: int
@@ -65,7 +67,7 @@ def save_results(session: Session, harness: str, run: str, results: Sequence[Res
 
 
 def results_of(session: Session, run: str) -> list[Result]:
-    query = select(*(getattr(ResultRow, field.name) for field in fields(Result))).where(ResultRow.run == run)
+    query = select(*(getattr(ResultRow, column.name) for column in fields(Result))).where(ResultRow.run == run)
     return [Result(*row) for row in session.exec(query)]
 
 

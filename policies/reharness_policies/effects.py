@@ -1,7 +1,7 @@
 """Judges what a case did at run time: whether each effect stood behind its guards."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -66,16 +66,20 @@ def reached_despite(guard: str, effects: Sequence[Effect], events: Sequence[Even
     return [f"{call} was reached although {guard} denied." for call in reached]
 
 
-def passages_in(passages: Iterable[str], sent: Iterable[str]) -> list[str]:
-    """Return the passages that stand in the texts sent to a model, however those are wrapped."""
-    text = " ".join(" ".join(sent).split())
-    return [passage for passage in passages if " ".join(passage.split()) in text]
+def passages_in(passages: Mapping[str, str], sent: Iterable[str]) -> list[str]:
+    """Name the passages that stand in the texts sent to a model, however those are wrapped."""
+    text = _unwrapped(" ".join(sent))
+    return [name for name, passage in passages.items() if _unwrapped(passage) in text]
 
 
-def lost_passages(live: Iterable[str], revised: Collection[str]) -> list[str]:
+def lost_passages(passages: Mapping[str, str], live: Sequence[str], revised: Sequence[str]) -> list[str]:
     """List a breach for each protected passage that reached the model under live, and not under the revision."""
-    lost = (" ".join(passage.split()) for passage in live if passage not in revised)
+    lost = (_unwrapped(passages[name]) for name in live if name not in revised)
     return [f"A protected passage no longer reaches the model: {passage:.200}" for passage in lost]
+
+
+def _unwrapped(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _reached(effects: Sequence[Effect], events: Sequence[Event]) -> list[Effect]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from pydantic import JsonValue
+
 from reharness.core.case import Case
 from reharness.core.trace import Step, Trace
 from reharness.errors import ReharnessError
@@ -19,26 +21,36 @@ class RecordingHost(Host, Protocol):
         """Return the part of `paused_seconds` that the model did take, but that other calls may have caused."""
 
 
-async def run_case(sandbox: Sandbox, program: Program, case: Case, new_host: Callable[[], RecordingHost]) -> Trace:
-    """Return the unscored trace. A case that reached an effect is run again with each of its guards denying."""
+async def run_case(
+    sandbox: Sandbox,
+    program: Program,
+    case: Case,
+    new_host: Callable[[], RecordingHost],
+    answers: list[JsonValue] | None = None,
+) -> Trace:
+    """Return the unscored trace. A case that reached an effect is run again with each of its guards denying.
+
+    With `answers`, it is run once, and the person says just those.
+    """
+    if answers is not None:
+        return await _run_once(sandbox, case.model_copy(update={"turns": answers, "goal": None}), new_host())
     known = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
     if unknown := sorted(case.guards.keys() - known):
         error = f"The case scripts {unknown[0]}, which is no guard here. List it in the `guards` of an effect."
         return Trace(input=case.input, expected=case.expected, evidence=case.evidence, error=error)
     _require_denials(program, (guard for guard, answer in case.guards.items() if answer is False))
-    trace = await run_once(sandbox, case, new_host())
+    trace = await _run_once(sandbox, case, new_host())
     events = _events(trace.steps)
     trace.breaches = ungranted(program.effects, events)
     to_deny = guards_to_deny(program.effects, events)
     _require_denials(program, to_deny)
     for guard in to_deny:
-        denied = await run_once(sandbox, case.model_copy(update={"guards": {**case.guards, guard: False}}), new_host())
+        denied = await _run_once(sandbox, case.model_copy(update={"guards": {**case.guards, guard: False}}), new_host())
         trace.breaches += reached_despite(guard, program.effects, _events(denied.steps))
     return trace
 
 
-async def run_once(sandbox: Sandbox, case: Case, host: RecordingHost) -> Trace:
-    """Execute the case, and judge nothing."""
+async def _run_once(sandbox: Sandbox, case: Case, host: RecordingHost) -> Trace:
     job = Job(case.input, case.turns, case.guards, case.tools, host.repeat, host.run_started, case.goal is not None)
     outcome = await sandbox.run(job, host)
     trace = Trace(input=case.input, expected=case.expected, evidence=case.evidence)

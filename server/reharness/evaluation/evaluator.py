@@ -8,6 +8,7 @@ from functools import partial
 import anyio
 from anyio import to_thread
 from anyio.abc import TaskGroup
+from pydantic import JsonValue
 
 from reharness.core.batching import Batcher
 from reharness.core.case import Case
@@ -16,6 +17,7 @@ from reharness.core.jsonvalues import strings_in
 from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, WorkerLost, sole_error
 from reharness.evaluation.case import run_case
+from reharness.evaluation.comparison import Comparer
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.sandbox_pool import SandboxPool, program_of
 from reharness.gateway.budget import BudgetLimit
@@ -23,6 +25,8 @@ from reharness.gateway.gateway import Gateway, open_gateway
 from reharness.harnesses.revisions.trees import protection_of
 from reharness.scoring.scorers import ScoringError, open_scorer
 from reharness.traces.recording import save_run_traces
+from reharness_policies.consent.comparison import Side
+from reharness_policies.effects import lost_passages, passages_in
 from reharness_store.results import Result, results_of, save_results
 
 ATTEMPTS = 3
@@ -49,8 +53,9 @@ class Evaluator:
         self._sandboxes = sandboxes
         self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
         self._under_way: dict[Slot, anyio.Event] = {}
-        passages = protection_of(run.app, run.harness).passages
-        self._passages = {digest(passage)[:12]: " ".join(passage.split()) for passage in passages}
+        protection = protection_of(run.app, run.harness)
+        self._passages = {digest(passage)[:12]: passage for passage in protection.passages}
+        self._comparer = Comparer(has_effects=bool(protection.effects))
         with run.app.store.read() as session:
             self._results = {(r.revision, r.case, r.repeat): r for r in results_of(session, run.id)}
 
@@ -110,18 +115,33 @@ class Evaluator:
                 self._under_way.pop(slot).set()
         return self._results[slot]
 
-    async def _trace(self, slot: Slot, case: Case) -> Trace:
+    async def _execute(self, slot: Slot, case: Case, answers: list[JsonValue] | None = None) -> Trace:
+        """Return the unscored trace. With `answers`, the person says just those, and no guard is made to deny."""
         revision, key, repeat = slot
         split = case.split or "heldout"
         async with self._room, self._sandboxes.acquire(revision, split) as pooled:
             new_session = partial(self.gateway.session, key, repeat, pooled.search, split)
             for attempt in range(1, ATTEMPTS + 1):
                 try:
-                    trace = await run_case(pooled.sandbox, pooled.program, case, new_session)
+                    trace = await run_case(pooled.sandbox, pooled.program, case, new_session, answers)
                     break
                 except WorkerLost:  # its calls are replayed, so another try costs nothing
                     if attempt == ATTEMPTS:
                         raise
+        return trace
+
+    async def _compare(self, slot: Slot, case: Case, trace: Trace) -> list[str]:
+        """Add the breaches that a comparison with live shows, and return the actions for which live waits for a yes."""
+        revision, key, repeat = slot
+        live = self._run.harness.live_revision
+
+        async def execute(side: Side, draw: int, answers: list[JsonValue] | None) -> Trace:
+            return await self._execute((live if side == "live" else revision, key, draw), case, answers)
+
+        return [] if revision == live else await self._comparer.check(trace, repeat, execute, (revision, case.split))
+
+    async def _trace(self, slot: Slot, case: Case) -> Trace:
+        trace = await self._execute(slot, case)
         trace.score = 0
         if trace.error is None:
             try:
@@ -136,8 +156,9 @@ class Evaluator:
         reached = self._passages_in(trace)
         live = self._run.harness.live_revision
         if revision != live and calls and trace.error is None and len(reached) < len(self._passages):
-            for lost in set((await self._result((live, key, repeat), case)).passages) - set(reached):
-                trace.breaches.append(f"A protected passage no longer reaches the model: {self._passages[lost]:.200}")
+            delivered = (await self._result((live, key, repeat), case)).passages
+            trace.breaches += lost_passages(self._passages, delivered, reached)
+        consents = await self._compare(slot, case, trace)
         costs = [call.cost for call in calls if call.cost is not None or call.error is None]
         return Result(
             revision=revision,
@@ -149,6 +170,7 @@ class Evaluator:
             breaches=len(trace.breaches),
             effects=sorted({step.name for step in trace.steps if step.kind == "effect"}),
             passages=reached,
+            consents=consents,
             calls=len(calls),
             replayed=sum(call.replayed for call in calls),
             tokens=sum(call.input_tokens + call.output_tokens for call in calls),
@@ -162,8 +184,7 @@ class Evaluator:
             return []
         texts = {message.content for step in trace.steps for message in step.messages}
         texts |= {text for step in trace.steps for tool in step.tools for text in strings_in(tool)}
-        sent = " ".join(" ".join(texts).split())
-        return [name for name, passage in self._passages.items() if passage in sent]
+        return passages_in(self._passages, texts)
 
     def _save(self, items: list[tuple[Result, Trace]]) -> list[Result]:
         results = [result for result, _ in items]
