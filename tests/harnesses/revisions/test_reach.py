@@ -57,6 +57,7 @@ def test_the_files_that_code_names(code, named):
         ('def read_file(path): return open(path).read()\nopen("events.jsonl", "a")', [*DATA, "script.py"]),
         ("def answer(: syntax of a later Python", UNNAMED),
         ('open(f"{name}.txt")', ["notes.txt", "prompt.txt"]),
+        ('add_parser("docs")', ["docs/a.md", "docs/deep/b.md"]),
         ("importlib.import_module(name)", ["script.py"]),
     ],
 )

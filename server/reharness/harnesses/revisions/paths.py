@@ -123,8 +123,10 @@ class _Follower:
         elif self._functions.get(name) and not is_receiver:
             for function in self._functions[name]:
                 yield from self._variable(_parameter(function, call, node), function, pattern)
-        else:
+        elif re.search("[./*]", pattern) or re.search("(?i)load|read|dir|open|connect", name):
             self._read[call].add(pattern)
+        else:  # a plain word, which a folder may be called by chance
+            self._uses.mentioned.add(pattern)
 
     def _variable(self, name: str, scope: Function | None, pattern: str) -> Iterator[tuple[ast.AST, str]]:
         inside = set(ast.walk(scope)) if scope else None
