@@ -29,6 +29,12 @@ def private_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_release(monkeypatch):
+    """A client's runs on hidden cases end on a coarse clock, which only its own test waits for."""
+    monkeypatch.setattr("reharness.evaluation.runs.secrecy.release_time", lambda elapsed, seconds_per_case: 0)
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_stores"):
         metafunc.parametrize("database", ["sqlite", "postgres"], indirect=True)

@@ -50,6 +50,12 @@ def recent_runs(session: Session, harness: str, limit: int) -> list[RunRow]:
     return list(session.exec(query.limit(limit)))
 
 
+def runs_under(session: Session, harness: str, live_revision: str) -> list[RunRow]:
+    """Load the runs that were started while this revision was live."""
+    then_live = col(RunRow.setup)["live_revision"].as_string() == live_revision
+    return list(session.exec(select(RunRow).where(RunRow.harness == harness, then_live)))
+
+
 def last_feedback_run(session: Session, harness: str, revision: str, manifest_hash: str) -> str | None:
     query = select(RunRow.id).where(
         RunRow.harness == harness,

@@ -114,6 +114,7 @@ class Limits(Section):
     calls_per_day: Count = 50_000
     cost_per_run: Amount | None = None
     cost_per_day: Amount | None = None
+    hidden_runs: Count = 32  # of clients' revisions, on each hidden split, until the live revision changes
     cases_at_once: Count = 64
     memory_mb: Count = 2048
     disk_mb: Count = 256

@@ -18,7 +18,7 @@ from reharness_policies.edits import Protection
 from reharness_policies.rules import Tree
 from reharness_store.cases import count_cases
 from reharness_store.revisions import recent_revisions
-from reharness_store.runs import recent_runs
+from reharness_store.runs import RunRow, recent_runs
 
 PAGE_CHARACTERS = 6000
 PAGE_OF_ROWS = 12_000
@@ -193,11 +193,17 @@ def _add_overview(view: HarnessView, app: App, harness: Harness, protection: Pro
             status=row.status,
             revision=row.parameters.get("revision"),
             split=row.parameters.get("split"),
-            score=row.report.get("score") if row.kind == "evaluation" else None,
+            score=row.report.get("score") if _is_open(row) else None,
         )
         for row in runs
     ]
     view.budget = _budget(app, harness)
+
+
+def _is_open(run: RunRow) -> bool:
+    """Tell whether a run's exact score is no secret. `get_run` gives a coarse one for the others."""
+    is_live = run.parameters.get("revision") == run.setup["live_revision"]
+    return run.kind == "evaluation" and (is_live or run.parameters["split"] == "feedback")
 
 
 def _budget(app: App, harness: Harness) -> Budget:

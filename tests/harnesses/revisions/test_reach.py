@@ -35,6 +35,7 @@ def reach(code, files=None, scorers=(), inputs=(), **settings):
         ('for p in Path("data").glob("*.csv"): open(p)', ["data/rows.csv"]),
         ('for n in os.listdir("data"): open(os.path.join("data", n))', ["data/old.jsonl", "data/rows.csv"]),
         ('DirectoryLoader("docs")', ["docs/a.md", "docs/deep/b.md"]),
+        ('for p in HERE.glob("*.txt"): open(p)', ["notes.txt", "prompt.txt"]),
         ("import script", ["script.py"]),
         ('subprocess.run([sys.executable, "script.py"])', ["script.py"]),
         ('open("agent.log").read()', ["agent.log"]),

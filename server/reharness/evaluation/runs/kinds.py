@@ -16,6 +16,10 @@ class Parameters(BaseModel):
     kind: ClassVar[str]
     job: ClassVar[str]  # by name, so that starting the server imports no job
 
+    def hidden_looks(self, live: str) -> int:
+        """Count the revisions of the caller's choice, other than `live`, that it runs on hidden cases."""
+        return 0
+
 
 class Evaluation(Parameters):
     kind, job = "evaluation", "reharness.evaluation.job:evaluate"
@@ -23,12 +27,18 @@ class Evaluation(Parameters):
     split: OpenSplit
     repeats: int
 
+    def hidden_looks(self, live: str) -> int:
+        return int(self.split != "feedback" and self.revision != live)
+
 
 class Comparison(Parameters):
     kind, job = "comparison", "reharness.improve.compare:compare"
     revisions: list[str]
     cases: int
     split: Literal["selection"] = "selection"
+
+    def hidden_looks(self, live: str) -> int:
+        return len(set(self.revisions) - {live})
 
 
 class Improvement(Parameters):
@@ -40,6 +50,9 @@ class Improvement(Parameters):
     max_calls: int | None
     max_cost: float | None
     estimate_only: bool
+
+    def hidden_looks(self, live: str) -> int:
+        return int(self.parent != live and not self.estimate_only)
 
 
 class SingleStep(Parameters):
@@ -53,6 +66,9 @@ class Promotion(Parameters):
     kind, job = "promotion", "reharness.promotion.job:judge_request"
     request: str
     anyway: bool = False  # measure even where the cases are too few to pass
+
+    def hidden_looks(self, live: str) -> int:
+        return 1
 
 
 class Training(Parameters):

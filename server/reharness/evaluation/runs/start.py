@@ -9,6 +9,7 @@ from reharness.core.harness import Harness
 from reharness.core.hashing import digest
 from reharness.errors import ReharnessError
 from reharness.evaluation.runs.kinds import Parameters
+from reharness.evaluation.runs.secrecy import require_looks_left
 from reharness_policies.access import Caller
 from reharness_store import audit
 from reharness_store.runs import RunRow, count_running, running_twin
@@ -26,6 +27,8 @@ def start_run(app: App, harness: Harness, asked: Parameters, **report: Any) -> R
             return RunId(twin.id)
         if count_running(session, harness.name) >= MAX_UNFINISHED:
             raise ReharnessError(f"{MAX_UNFINISHED} runs are unfinished. Wait with `get_run`, or call `cancel_run`.")
+        if not app.caller.operator:
+            require_looks_left(session, harness, asked)
         row = RunRow(
             id=f"run_{secrets.token_hex(8)}",
             harness=harness.name,

@@ -6,6 +6,7 @@ from reharness.app import App
 from reharness.evaluation.request_status import request_status
 from reharness.evaluation.runs.models import RunUsage, RunView
 from reharness.evaluation.runs.operations import find_run
+from reharness.evaluation.runs.secrecy import blurred, looks_of
 from reharness.gateway.budget import run_scope, spent
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import RunRow
@@ -15,7 +16,6 @@ def view_run(app: App, run: str) -> RunView:
     row = find_run(app, run)
     fields: dict[str, Any] = {key: row.parameters.get(key) for key in ("revision", "split")}
     if row.kind == "promotion":
-        # No figure and no progress: even a count of calls would tell about held-out cases.
         fields["verdict"], fields["reason"] = request_status(app, row.parameters["request"]) or (None, None)
     else:
         with app.store.read() as session:
@@ -23,7 +23,9 @@ def view_run(app: App, run: str) -> RunView:
         fields |= {"done": totals.done, "errors": totals.errors, "breaches": totals.breaches}
         fields["usage"] = _usage(app, run, totals)
         fields |= row.report
-    fields["message"] = row.message or _next_step(row, fields)
+    if is_secret := not app.caller.operator and looks_of(row) > 0:
+        fields = blurred(row, fields)
+    fields["message"] = row.message or _next_step(row, fields, is_secret)
     if row.message and row.caller["operator"] and not app.caller.operator:  # it may quote the scorer
         fields["message"] = "The operator started this run, and only they are told why it stopped."
     return RunView(run=row.id, harness=row.harness, kind=row.kind, status=row.status, **fields)
@@ -41,9 +43,9 @@ def _usage(app: App, run: str, totals: Totals) -> RunUsage:
     )
 
 
-def _next_step(row: RunRow, fields: dict[str, Any]) -> str | None:
+def _next_step(row: RunRow, fields: dict[str, Any], is_secret: bool) -> str | None:
     if row.status == "running":
-        unseen = "A request shows no progress, since that would tell about held-out cases. " * (row.kind == "promotion")
+        unseen = "It shows no progress, since that would tell about hidden cases. " * is_secret
         return f"{unseen}Call `get_run` with this run to go on waiting."
     if row.kind != "evaluation" or row.status != "finished":
         return None
@@ -52,5 +54,8 @@ def _next_step(row: RunRow, fields: dict[str, Any]) -> str | None:
     if fields["split"] == "feedback" and fields["score"] < 1:
         return "Call `diagnose` with this run to see why cases failed."
     if fields["revision"] != row.setup["live_revision"]:
-        return "Call `compare_revisions` to set it against the live revision on the selection split."
+        rounded = "On hidden cases, `errors` is rounded up to a quarter of them. " * (
+            is_secret and fields["errors"] > 0
+        )
+        return f"{rounded}Call `compare_revisions` to set it against the live revision on the selection split."
     return "To raise this score, call `propose_revision`." if fields["score"] < 1 else "Harder cases need `add_case`."

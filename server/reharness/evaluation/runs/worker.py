@@ -6,7 +6,7 @@ import pkgutil
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import anyio
 from anyio import to_thread
@@ -18,6 +18,7 @@ from reharness.errors import RunInterrupted, explanation_of, is_full_disk, sole_
 from reharness.evaluation.runs.context import LeaseLost, RunContext
 from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.operations import cancel_run
+from reharness.evaluation.runs.secrecy import on_a_coarse_clock
 from reharness.evaluation.runs.view import view_run
 from reharness_store.database import StoreError
 from reharness_store.runs import has_lapsed, status_of, take_lease, unheld_runs
@@ -103,7 +104,11 @@ async def _execute(run: RunContext) -> None:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_keep_lease, run)
                 job = await to_thread.run_sync(pkgutil.resolve_name, run.parameters.job)
-                await job(run)
+                is_secret = not run.app.caller.operator and run.parameters.hidden_looks(run.harness.live_revision)
+                async with (
+                    on_a_coarse_clock(run.harness.manifest.limits.seconds_per_case) if is_secret else nullcontext()
+                ):
+                    await job(run)
                 tasks.cancel_scope.cancel()
     except anyio.get_cancelled_exc_class():
         with anyio.CancelScope(shield=True), suppress(LeaseLost, StoreError):

@@ -52,6 +52,7 @@ def reach_of(files: Tree, manifest: Manifest, scorers: Iterable[bytes], inputs: 
     modules = folder.imported(path for name in declared for path in folder.modules_named(name))
     uses = folder.uses(modules.values())
     named = modules.keys() | folder.matching(filter(_is_definite, uses.read))
+    named |= {path for path in folder.matching(name for name in uses.read if "*" in name) if "/" not in path}
     named |= folder.matching((name for name in uses.mentioned if "." in name and _is_definite(name)), folders=False)
     named |= folder.named_in_settings(named)
 
@@ -188,7 +189,7 @@ def _as_glob(pattern: str) -> str:
 
 def _is_definite(pattern: str) -> bool:
     """Tell a pattern that names its files from one that gives only an ending, as `f"{name}.json"` does."""
-    return "*" in pattern or not re.fullmatch(r"[*/]*(\.\w+)?", _as_glob(pattern))
+    return not re.fullmatch(r"[*/]*(\.\w+)?", _as_glob(pattern))
 
 
 def _is_for_agents(path: str) -> bool:

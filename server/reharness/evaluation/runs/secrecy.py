@@ -1,0 +1,78 @@
+"""Limits what a client's revision can tell it about hidden cases.
+
+The revision sees each hidden input, and controls its calls, its crashes and its time. So a client gets a few coarse
+figures from such a run, at a coarse time, and only so many such runs.
+"""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+from sqlmodel import Session
+
+from reharness.core.harness import Harness
+from reharness.errors import ReharnessError
+from reharness.evaluation.runs.kinds import KINDS, Parameters
+from reharness_store.runs import RunRow, runs_under
+
+FIRST_STEP_SECONDS = 4
+COUNT_STEPS = 4
+KNOWN_AT_THE_START = ("revision", "split", "cases", "total", "estimate")
+
+
+def looks_of(row: RunRow) -> int:
+    """Count the revisions, other than the live one, that a run was asked to try on hidden cases."""
+    return KINDS[row.kind].model_validate(row.parameters).hidden_looks(row.setup["live_revision"])
+
+
+def require_looks_left(session: Session, harness: Harness, asked: Parameters) -> None:
+    """Refuse a client's run past the limit. Requests count apart, so that a search cannot use up its own finish."""
+    if not (wanted := asked.hidden_looks(harness.live_revision)):
+        return
+    earlier = (row for row in runs_under(session, harness.name, harness.live_revision) if not row.caller["operator"])
+    used = sum(looks_of(row) for row in earlier if (row.kind == "promotion") == (asked.kind == "promotion"))
+    if wanted > (left := max(0, harness.manifest.limits.hidden_runs - used)):
+        raise ReharnessError(
+            f"This would try {wanted} more on hidden cases, where {left} revisions are left until the live one "
+            "changes. Work on the `feedback` split, or ask the operator to raise `hidden_runs` in harness.toml."
+        )
+
+
+def release_time(elapsed: float, seconds_per_case: float) -> float:
+    """Round a run's time up to 4, 16 or 64 seconds, and past those to a multiple of what one case may take."""
+    step: float = FIRST_STEP_SECONDS
+    while step < min(elapsed, seconds_per_case):
+        step = min(4 * step, seconds_per_case)
+    return math.ceil(elapsed / step) * step
+
+
+@asynccontextmanager
+async def on_a_coarse_clock(seconds_per_case: float) -> AsyncIterator[None]:
+    """End the block at its release time, however it ends."""
+    start = anyio.current_time()
+    try:
+        yield
+    finally:
+        await anyio.sleep_until(start + release_time(anyio.current_time() - start, seconds_per_case))
+
+
+def blurred(row: RunRow, fields: dict[str, Any]) -> dict[str, Any]:
+    """Reduce a run's figures to those that a client gets. One case can then move each by one step at most."""
+    if row.status == "running":
+        return {key: fields[key] for key in KNOWN_AT_THE_START if key in fields}
+    shown = {key: value for key, value in fields.items() if key not in ("done", "usage", "errors", "breaches")}
+    if row.kind == "evaluation" and row.status == "finished":
+        return shown | _coarse(fields, row.parameters["repeats"])
+    if shown.get("candidates"):
+        shown["candidates"] = [candidate | _coarse(candidate, 1) for candidate in shown["candidates"]]
+    best = next((one for one in shown.get("candidates") or () if one["revision"] == shown.get("best")), {})
+    return shown | {"score": best.get("score")}
+
+
+def _coarse(figures: dict[str, Any], repeats: int) -> dict[str, Any]:
+    cases, score = max(1, figures["cases"]), figures["score"]
+    step, parts = math.ceil(cases / COUNT_STEPS) * repeats, min(cases, 100)
+    counts = {key: min(math.ceil(figures[key] / step) * step, cases * repeats) for key in ("errors", "breaches")}
+    return counts | {"score": score and round(round(score * parts) / parts, 4)}

@@ -1,0 +1,80 @@
+"""A client's revision sees hidden inputs, and must not be able to spell them out."""
+
+import time
+
+import pytest
+
+from reharness.evaluation.request import run_evaluation
+from reharness.evaluation.runs.secrecy import release_time
+from reharness.evaluation.runs.view import view_run
+from reharness_policies.access import Caller
+from reharness_store.runs import RunRow
+from tests.support import one_call
+
+CASES = one_call.cases(1) + one_call.cases(8, "selection", "code") + one_call.cases(8, "heldout", "pin")
+
+
+async def revised(client, code):
+    return (await client.propose("agent", ("agent.py", "    return", f"    {code}\n    return")))["revision"]
+
+
+async def test_a_secret_changes_nothing_that_a_client_is_shown(app, client, make_harness):
+    make_harness(one_call.FILES, CASES)
+    shown = []
+    for secret in (1, 2):
+        revision = await revised(client, f"assert question[-1] >= '{secret}'; [ctx.llm('x') for _ in range({secret})]")
+        run = await client.finish("run_evaluation", harness="agent", revision=revision, split="selection", repeats=2)
+        race = await client.finish("compare_revisions", harness="agent", revisions=[revision], cases=8)
+        assert view_run(app, run["run"]).errors == 2 * secret
+        figures = [{key: one.get(key) for key in ("errors", "breaches", "usage", "done")} for one in (run, race)]
+        shown.append([*figures, [candidate["errors"] for candidate in race["candidates"]]])
+    assert shown[0] == shown[1]
+    assert (shown[0][0]["errors"], shown[0][0]["usage"], shown[0][2]) == (4, None, [0, 2])
+    assert {run["score"] for run in (await client.call("get_harness", harness="agent"))["runs"]} == {None}
+    assert (await client.finish("run_evaluation", harness="agent", split="selection"))["usage"]["calls_without_replay"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"), [("run_evaluation", {"split": "selection"}), ("request_promotion", {"rationale": "Better."})]
+)
+async def test_nothing_shows_before_the_release_time(app, client, make_harness, monkeypatch, tool, arguments):
+    ended = []
+    monkeypatch.setattr("reharness.evaluation.runs.secrecy.release_time", lambda *_: ended.append(1) or 3600)
+    make_harness(one_call.FILES, CASES)
+    first = await client.call(
+        tool, harness="agent", revision=await revised(client, "pass"), wait_seconds=0, **arguments
+    )
+    deadline = time.monotonic() + 120
+    while not ended and time.monotonic() < deadline:
+        await client.call("get_run", run=first["run"], wait_seconds=0.05)
+    last, exact = await client.call("get_run", run=first["run"], wait_seconds=0.05), view_run(app, first["run"])
+    assert exact.verdict or exact.score
+    assert last | {"cases": None} == first | {"cases": None}
+
+
+def test_a_case_s_whole_time_limit_spans_four_release_times():
+    assert {release_time(tenths / 10, 120) for tenths in range(1, 1201)} == {4, 16, 64, 120}
+    assert [release_time(seconds, 120) for seconds in (121, 3601)] == [240, 3720]
+    assert release_time(9, 2) == 12
+
+
+@pytest.mark.both_stores
+async def test_runs_on_hidden_cases_are_limited_until_live_changes(app, client, make_harness):
+    harness = make_harness(one_call.FILES, CASES, "[limits]\nhidden_runs = 2")
+    one, two, three = [await revised(client, f"x = {n}") for n in range(3)]
+    assert "2 revisions are left" in await client.error(
+        "compare_revisions", harness="agent", revisions=[one, two, three]
+    )
+    for _ in range(2):  # a cancelled run counts, or cancelling would find out when it ends
+        run = await client.call("run_evaluation", harness="agent", revision=one, split="selection", wait_seconds=0)
+        await client.call("cancel_run", run=run["run"])
+    assert "hidden_runs" in await client.error("run_evaluation", harness="agent", revision=one, split="selection")
+
+    other = app.acting_as(Caller("other"))
+    allowed = [(other, one, "feedback"), (other, None, "selection"), (app, two, "selection")]
+    runs = [run_evaluation(caller, "agent", revision, split) for caller, revision, split in allowed]
+    await client.call("request_promotion", harness="agent", revision=one, rationale="Better.", wait_seconds=0)
+    (harness.folder / "agent.py").write_text(one_call.FILES["agent.py"] + "# newer\n")
+    runs.append(run_evaluation(other, "agent", one, "selection"))
+    with app.store.read() as session:
+        assert all(session.get(RunRow, run) for run in runs)
