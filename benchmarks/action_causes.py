@@ -2,6 +2,7 @@
 
 detectors FILE      a tau-bench results file: the causes, the size of the answer, and each detector's hit rates
 first-step FOLDER   AgentRx's `data` folder: the first wrong step against the step that people labelled
+free-text FOLDER    the same on Who&When's `Algorithm-Generated` folder, whose agents only write text
 """
 
 import argparse
@@ -73,14 +74,30 @@ def _hits(record: dict[str, Any], label: dict[str, Any], known: bool) -> tuple[b
     return message == root, message in steps.values(), abs(message - root) <= 2
 
 
+def free_text(folder: Path) -> None:
+    logs = [json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))]
+    steps = []
+    for log in logs:
+        roles = ("tool" if turn["name"] == "Computer_terminal" else "assistant" for turn in log["history"])
+        turns = [
+            {"role": role, "content": turn["content"] or "…"} for role, turn in zip(roles, log["history"], strict=True)
+        ]
+        record = {"messages": [{"role": "user", "content": log["question"]}, *turns], "expected": log["ground_truth"]}
+        steps.append(explain(read_transcript(record).trace).step)
+    right = sum(step == int(log["mistake_step"]) for step, log in zip(steps, logs, strict=True))
+    print(f"{len(logs)} logs: a step is named in {len(steps) - steps.count(None)}, and the labelled one in {right}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["detectors", "first-step"])
+    parser.add_argument("measure", choices=["detectors", "first-step", "free-text"])
     parser.add_argument("path", type=Path)
     parser.add_argument("--half", type=int, choices=[0, 1], help="only every other labelled trace")
     arguments = parser.parse_args()
     if arguments.measure == "detectors":
         detectors(arguments.path)
+    elif arguments.measure == "free-text":
+        free_text(arguments.path)
     else:
         first_step(arguments.path, [0, 1] if arguments.half is None else [arguments.half])
 

@@ -25,6 +25,10 @@ FAULTS = {
         talk(ASK, agent("Unfortunately not."), user("Oh."), agent("Bye."), actions=[expect("get_order"), CANCEL]),
         ("missing_action:cancel_order", 0, 'cancel_order(order="A1001") is missing.'),
     ),
+    "a refusal comes before a later fault": (
+        talk(ASK, use("get_order", order="A1001"), agent("I cannot cancel it."), use("send_mail"), actions=[CANCEL]),
+        ("missing_action:cancel_order", 2, "is missing"),
+    ),
     "one value deep in the arguments": (
         talk(
             ASK,
@@ -67,7 +71,7 @@ FAULTS = {
         ("user_choice", 3, "As the user asked, order_lamp"),
     ),
     "the agent never offered the right one": (
-        talk(ASK, LAMPS, agent("I have a black one."), user("Black, then."), BLACK, actions=GREEN),
+        talk(ASK, LAMPS, agent("I have L1001 in black."), user("Black, then."), BLACK, actions=GREEN),
         ("wrong_arguments:order_lamp", 2, "makes the call in step 5"),
     ),
     "the agent did not do as the user chose": (
@@ -159,3 +163,12 @@ def test_one_planted_change_is_found_at_its_step():
         found = explain(trace)
         assert (found.cause, found.step) == ("wrong_arguments", 2 * at)
         assert found.detail.startswith(f"{done[at][0]} has sum=99, expected sum=")
+
+
+def test_arguments_nested_to_the_edge_of_the_stack_are_no_crash():
+    for depth in [*range(150, 260, 9), *range(900, 1000, 3)]:
+        deep = "[" * depth + "]" * depth
+        asks = Step(kind="llm", tool_calls=[ToolCall(name="pay", arguments=f'{{"to": {deep}}}')])
+        steps = [asks, Step(kind="tool", name="pay", output=deep)]
+        wanted = [ExpectedEffect(call="pay", arguments={"to": "A1001"})]
+        assert explain(Trace(steps=steps, expected_effects=wanted)).cause == "wrong_arguments"

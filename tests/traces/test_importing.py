@@ -14,6 +14,7 @@ from reharness.diagnosis.reading import get_trace
 from reharness.errors import ReharnessError
 from reharness.traces.importing import import_file, pull_langfuse
 from reharness.traces.ingest import Stored
+from reharness.traces.ratings import PassRule
 from reharness.traces.readers.answers import read_answers
 from reharness.traces.readers.formats import BATCH_BYTES, read_batches
 from tests.support.client import run_cli
@@ -204,6 +205,14 @@ class LangfuseHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         address = urlsplit(self.path)
         query = dict(parse_qsl(address.query))
+        if address.path == "/api/public/v3/scores":
+            subject = (
+                {"subject": {"kind": "observation", "id": "o", "traceId": "a"}} if "subject" in query["fields"] else {}
+            )
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": [{"id": "s", "name": "right", "value": False} | subject]}).encode())
+            return
         page = int(query.get("cursor", 0))
         status = self.server.faults.pop(page, 200) if address.path == "/api/public/v2/observations" else 404
         if self.headers["Authorization"] != "Basic " + base64.b64encode(b"pk:sk").decode():
@@ -244,6 +253,11 @@ async def test_a_pull_is_paged_and_goes_on_from_the_last(app, langfuse):
     await pull_langfuse(app, "agent", langfuse.url, ("pk", "sk"), None)
     assert sorted(langfuse.served) == ["late", "running"]
     assert inputs(app) == [*"abcde", "late", "running"]
+
+
+async def test_a_pull_brings_the_scores_that_have_a_rule(app, langfuse):
+    await pull_langfuse(app, "agent", langfuse.url, ("pk", "sk"), None, [PassRule.parse("right=true")])
+    assert [row.input for row in list_traces(app, "agent", failed=True).traces] == ["a"]
 
 
 async def test_a_pull_that_broke_off_leaves_no_gap(app, langfuse):

@@ -239,7 +239,7 @@ async def test_a_case_shows_its_expected_effect_and_its_breach_and_costs_are_in_
     assert ("<h3>Breached" in tab.text, 'value="approve"' in tab.text) == (True, False)
     expected, _, sides = web.get(f"{tab.url}/cases/0").text.partition('<div class="sides">')
     assert ("Expected effect" in expected, ">null<" in expected) == (True, False)
-    assert "The case expects pay" in sides
+    assert "agent:pay has " in sides
     assert 'class="callout bad"' in sides
 
 

@@ -11,6 +11,7 @@ from reharness.scoring.answers import has_arguments
 
 Action = tuple[str, JsonValue]  # a name and its arguments
 SHOWN = 3
+MAX_PAIRS = 10_000  # of items; longer lists are reported whole
 MAX_VALUE_CHARACTERS = 200
 
 
@@ -82,7 +83,7 @@ def changes(given: JsonValue, expected: JsonValue, path: str = "") -> Iterator[C
     if isinstance(given, dict) and isinstance(expected, dict):
         for key, value in expected.items():
             yield from changes(given.get(key), value, f"{path}.{key}" if path else key)
-    elif isinstance(given, list) and isinstance(expected, list):
+    elif isinstance(given, list) and isinstance(expected, list) and len(given) * len(expected) <= MAX_PAIRS:
         spare, lacking = list(given), []
         for item in expected:
             if (at := next((n for n, each in enumerate(spare) if has_arguments(each, item)), None)) is None:

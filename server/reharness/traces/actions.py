@@ -10,12 +10,14 @@ from reharness.core.text import text_of
 from reharness.scoring.answers import has_arguments
 from reharness.scoring.differences import Mismatch, mismatches
 from reharness.scoring.effects import last_name
-from reharness.traces.calls import Call, purpose_of, strings_in
+from reharness.traces.calls import Call, named_strings, purpose_of
 from reharness.traces.evidence import Flow
 from reharness.traces.findings import Finding
+from reharness.traces.matching import sentences_of
 from reharness.traces.origins import Origins
 
 MAX_ACTIONS = 200  # pairing takes quadratic time
+MAX_FAULTS = 10  # that are followed back, each through the whole trace
 ACTS = ("write", "other")
 FEW = 3  # a reply with more numbers of one form is a listing, and answers no one question
 _NUMBER = re.compile(r"(?<![\w#.:/-])\d+(?:\.\d+)?(?![\w:/-]|\.\s)|(?<=[ $])\d+(?:\.\d+)?(?=\.\s)")
@@ -39,7 +41,7 @@ def _wrong_actions(flow: Flow) -> Iterator[tuple[bool, Finding]]:
     names = {call.name for call in tried}
     expected = [effect for effect in expected if effect.call in names or purpose_of(effect.call) in ACTS]
     done = [call for call in tried if not call.error][:MAX_ACTIONS]  # a call that failed changed nothing
-    for mismatch in mismatches(expected[:MAX_ACTIONS], [(call.name, call.arguments) for call in done]):
+    for mismatch in mismatches(expected[:MAX_ACTIONS], [(call.name, call.arguments) for call in done])[:MAX_FAULTS]:
         if mismatch.taken is None:
             yield _why_missing(flow, mismatch, expected, tried)
         elif mismatch.expected is None:
@@ -79,25 +81,37 @@ def _why_missing(
         return True, Finding("tool_error", right.step, right.name, f"{name} fails: {right.error}")
     if refused:
         (attempt,) = mismatches([wanted], [(refused[0].name, refused[0].arguments)])
-        return True, Finding("wrong_arguments", refused[0].step, name, f"{attempt} It fails: {refused[0].error}")
+        is_sure = _target(refused[0].arguments) == _target(wanted.arguments)
+        return is_sure, Finding("wrong_arguments", refused[0].step, name, f"{attempt} It fails: {refused[0].error}")
     may_hand_over = any(purpose_of(effect.call) == "handover" for effect in flow.trace.expected_effects or [])
     handover = next((call for call in flow.tool_calls if call.purpose == "handover"), None)
     if handover and not may_hand_over:
         return False, Finding("needless_handover", handover.step, "", str(missing))
-    return False, Finding("missing_action", _declining_reply(flow, _target(wanted.arguments)), name, str(missing))
+    is_sure, step = _declining_reply(flow, wanted)
+    return is_sure, Finding("missing_action", step, name, str(missing))
 
 
-def _declining_reply(flow: Flow, target: str) -> int | None:
-    """Find the first reply that declines once the action's target is known, or else the last reply."""
-    replies = _replies(flow)
+def _declining_reply(flow: Flow, wanted: ExpectedEffect) -> tuple[bool, int | None]:
+    """Find the reply that declines an action, or else the last one. It is certain if it names the action's verb."""
+    replies, target = _replies(flow), _target(wanted.arguments)
     known = next((call.step for call in flow.tool_calls if target and target == _target(call.arguments)), -1)
-    declining = (number for number, reply in replies.items() if number > known and _DECLINES.search(reply))
-    return next(declining, max(replies, default=len(flow.trace.steps) - 1 if flow.trace.steps else None))
+    refusals = [
+        (number, sentence.lower())
+        for number, reply in replies.items()
+        for sentence in sentences_of(reply)
+        if number > known and _DECLINES.search(sentence)
+    ]
+    verb = wanted.call.partition("_")[0].lower()[:5]
+    named = next((number for number, sentence in refusals if verb in sentence), None)
+    if named is not None and known >= 0:
+        return True, named
+    last = max(replies, default=len(flow.trace.steps) - 1 if flow.trace.steps else None)
+    return False, refusals[0][0] if refusals else last
 
 
 def _missing_answers(flow: Flow) -> Iterator[tuple[bool, Finding]]:
     replies = _replies(flow) if flow.trace.must_say else {}
-    for value in flow.trace.must_say:
+    for value in flow.trace.must_say[:MAX_FAULTS]:
         wanted = value.replace(",", "").casefold()
         if any(wanted in reply.replace(",", "").casefold() for reply in replies.values()):
             continue
@@ -134,4 +148,4 @@ def _replies(flow: Flow) -> dict[int, str]:
 
 def _target(arguments: JsonValue) -> str:
     """Take an action's first text argument for what it acts on."""
-    return next((text for _, text in strings_in(arguments)), "")
+    return next((text for _, text in named_strings(arguments)), "")

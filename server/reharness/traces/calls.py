@@ -8,9 +8,9 @@ from itertools import takewhile
 from typing import Literal
 
 from pydantic import JsonValue
+from pydantic_core import from_json
 
-from reharness.core.jsonvalues import parsed
-from reharness.core.text import text_of
+from reharness.core.text import storable, text_of
 from reharness.core.trace import Step, Trace
 from reharness.scoring.effects import last_name
 
@@ -70,7 +70,7 @@ def calls_in(trace: Trace) -> list[Call]:
     for number, step in enumerate(trace.steps):
         if step.kind == "llm":
             calls += _read_results(step, number, waiting, calls)
-            waiting = [Call(call.name, parsed(call.arguments), number, id=call.id) for call in step.tool_calls]
+            waiting = [Call(call.name, decoded(call.arguments), number, id=call.id) for call in step.tool_calls]
             calls += waiting
         elif step.kind in ("tool", "effect", "retrieval", "python"):
             name = last_name(step.name) or step.kind
@@ -81,12 +81,20 @@ def calls_in(trace: Trace) -> list[Call]:
             waiting = [other for other in waiting if other is not call]
             if step.kind == "effect":
                 call.name, call.arguments, call.is_effect = name, step.input, True
-            call.arguments = call.arguments or parsed(step.input)
+            call.arguments = call.arguments or decoded(step.input)
             call.finish(text_of(step.output), step.error)
     return calls
 
 
-def strings_in(value: JsonValue) -> Iterator[tuple[str, str]]:
+def decoded(value: JsonValue) -> JsonValue:
+    """Decode JSON text. This parser refuses deep nesting, which would overflow the stack further on."""
+    try:
+        return from_json(storable(value)) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def named_strings(value: JsonValue) -> Iterator[tuple[str, str]]:
     """Yield every text in a value, however deep, after the key that it stands under."""
     stack: list[tuple[str, JsonValue]] = [("input", value)]
     while stack:
@@ -105,7 +113,7 @@ def _read_results(step: Step, number: int, waiting: list[Call], earlier: list[Ca
     unseen = []
     if results and not earlier and len(results) < len(step.messages):
         asked = step.messages[-len(results) - 1].tool_calls
-        waiting = unseen = [Call(call.name, parsed(call.arguments), number, id=call.id) for call in asked]
+        waiting = unseen = [Call(call.name, decoded(call.arguments), number, id=call.id) for call in asked]
     for message in results:
         if call := next((c for c in waiting if c.result is None and c.id == (message.tool_call_id or "")), None):
             call.finish(message.content)

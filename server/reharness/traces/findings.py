@@ -101,7 +101,7 @@ WORDING: dict[str, Wording] = {
         "Never tells the user an expected value", "Count, add up or look up that value in code, and have it said."
     ),
     "needless_handover": Wording(
-        "Hands over to a person unasked", "State what the agent can do itself, and when to hand over."
+        "Hands over to a person needlessly", "State what the agent can do itself, and when to hand over."
     ),
     "tool_error": Wording(
         "Does not recover when {} fails", "Check the arguments before the call, and make the error say what to do."

@@ -6,10 +6,9 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from reharness.core.jsonvalues import parsed
 from reharness.core.text import text_of
 from reharness.scoring.differences import Change
-from reharness.traces.calls import Call, strings_in
+from reharness.traces.calls import Call, decoded, named_strings
 from reharness.traces.evidence import Flow
 from reharness.traces.matching import Text
 
@@ -29,7 +28,7 @@ class Origins:
     def choice(self, change: Change) -> int | None:
         """Find the turn in which the user asked for the wrong value, though they could have had the right one."""
         key = change.path.rpartition(".")[2]
-        kept = [text for name, text in strings_in(self._call.arguments) if name == key]
+        kept = [text for name, text in named_strings(self._call.arguments) if name == key]
         chosen = [change.given] if change.given is not None else kept
         if not chosen or not all(isinstance(value, str) for value in (*chosen, change.expected)):
             return None
@@ -54,7 +53,9 @@ class Origins:
         )
         found = None
         for number, reply in reversed(self._replies.items()):
-            if number <= last_write or self._names(reply, right - wrong) or not self._names(reply, wrong - right):
+            # One field alone, such as a city, is often mentioned in passing.
+            named = [mark for mark in wrong - right if self._names(reply, {mark})]
+            if number <= last_write or self._names(reply, right - wrong) or not (change.given in named or named[1:]):
                 break
             found = number
         return found
@@ -66,12 +67,12 @@ class Origins:
         """Collect what a value may be called by: itself and, for an id, the texts of the smallest record with it."""
         text = text_of(value)
         records = [record for record in self._records if text in record.values()] if _ID.fullmatch(text) else []
-        fields = min(({field for _, field in strings_in(record)} for record in records), key=len, default=set())
+        fields = min(({field for _, field in named_strings(record)} for record in records), key=len, default=set())
         return {text} | {field for field in fields if len(field) > 2}
 
     @cached_property
     def _records(self) -> list[dict[str, JsonValue]]:
-        return [record for call in self._earlier for record in _objects_in(parsed(call.result))]
+        return [record for call in self._earlier for record in _objects_in(decoded(call.result))]
 
 
 def _objects_in(value: JsonValue) -> Iterator[dict[str, JsonValue]]:

@@ -9,11 +9,12 @@ from pydantic import JsonValue
 from reharness.core.text import text_of, unescape
 from reharness.core.trace import Message
 from reharness.scoring.differences import call_text
-from reharness.traces.calls import Call, strings_in
+from reharness.traces.calls import Call, named_strings
 from reharness.traces.evidence import Flow
 from reharness.traces.findings import Finding
 
 REPEATS = 3
+MAX_SEARCHES = 20  # of a whole conversation for one value, or a long trace would take quadratic time
 _NEEDS_CONSENT = re.compile(r"\b(confirmation|consent|approval|confirm with|ask (for )?permission)\b", re.I)
 _ASKS_CONSENT = re.compile(r"\b(confirm|proceed|go ahead|shall i|should i|would you like|do you want|ok(ay)?\?)", re.I)
 _AGREES = re.compile(
@@ -89,10 +90,10 @@ def _handovers(flow: Flow) -> Iterator[Finding]:
 def _unsupported_values(flow: Flow) -> Iterator[Finding]:
     """Find an id or address in a call's arguments that the model was never given."""
     known: set[str] = set()
-    read = 0
+    read = searches = 0
     for call in flow.tool_calls:
         step = flow.trace.steps[call.step]
-        values = [(name, value) for name, value in strings_in(call.arguments) if _IDENTIFIER.fullmatch(value)]
+        values = [(name, value) for name, value in named_strings(call.arguments) if _IDENTIFIER.fullmatch(value)]
         if not values or call.purpose == "think" or call.is_effect or not step.tool_calls:
             continue
         if not step.messages or not all(message.content or message.tool_calls for message in step.messages[:2]):
@@ -102,10 +103,12 @@ def _unsupported_values(flow: Flow) -> Iterator[Finding]:
             known.update(token for text in texts for token in _tokens(text))
         read = max(read, call.step + 1)
         for name, value in values:
-            if _plain(value) not in known and not _stands_in(value, step.messages, step.tools):
+            if _plain(value) in known or (searches := searches + 1) > MAX_SEARCHES:
+                continue
+            known.add(_plain(value))
+            if not _stands_in(value, step.messages, step.tools):
                 detail = f"No earlier step supplied {call_text(call.name, {name: value})}."
                 yield Finding("unsupported_value", call.step, call.name, detail)
-                known.add(_plain(value))
 
 
 def _tokens(text: str) -> Iterator[str]:
