@@ -10,6 +10,8 @@ from sqlmodel import JSON, Field, Session, SQLModel, col, select
 
 
 class AuditRow(SQLModel, table=True):
+    """An entry of the append-only log. It holds the hash of the one before."""
+
     __tablename__ = "audit"
 
     number: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
@@ -40,7 +42,7 @@ def recent_entries(session: Session, limit: int, harness: str | None = None) -> 
 
 
 def broken_entries(session: Session) -> Iterator[int]:
-    """The numbers of the entries that do not follow from the one before."""
+    """Yield the numbers of the entries that do not follow from the one before."""
     previous = ""
     for row in session.exec(select(AuditRow).order_by(col(AuditRow.number)).execution_options(yield_per=1000)):
         if row.hash != row.hash_after(previous):

@@ -64,7 +64,7 @@ def hidden_among(session: Session, identities: Iterable[str]) -> set[str]:
 
 
 def insert_cases(session: Session, rows: Sequence[dict[str, Any]]) -> None:
-    """From plain columns, since building an object for each row would take most of the time."""
+    """Insert cases from plain columns, since building an object for each row would take most of the time."""
     if rows:
         session.connection().execute(insert(CaseRow), rows)
 

@@ -25,6 +25,8 @@ class StoreError(Exception):
 
 
 class Store:
+    """Opens and migrates a database, and gives transactions on it."""
+
     def __init__(self, location: Path | str, lock: Path) -> None:
         """Open an SQLite file or a database URL, and bring it to the current format under the file lock `lock`."""
         try:
@@ -56,7 +58,7 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """A transaction that no other writer overlaps, so a check and the write that follows it cannot race."""
+        """Open a transaction that no other writer overlaps, so a check and the write that follows it cannot race."""
         with self._writer, self.read() as session:
             begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
             session.connection().exec_driver_sql(begin)
@@ -92,12 +94,15 @@ class Store:
 
 
 def could_be_id(text: str) -> bool:
-    """A caller may send a NUL or half a character, on which a database fails where it should find nothing."""
+    """Tell whether a text can be looked up.
+
+    A database fails on a NUL or half a character, where it should find nothing.
+    """
     return text.isprintable()
 
 
 def find(session: Session, table: type[Row], *key: str) -> Row | None:
-    """The row under a key that came from outside."""
+    """Get the row under a key that came from outside."""
     return session.get(table, key) if all(map(could_be_id, key)) else None
 
 
@@ -107,7 +112,7 @@ def in_batches(names: Iterable[Name]) -> Iterator[list[Name]]:
 
 
 def _format_of(connection: Connection) -> str | None:
-    """None for an empty database."""
+    """Read the schema's version, which is None for an empty database."""
     if not inspect(connection).has_table("alembic_version"):
         return None
     version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))

@@ -89,7 +89,7 @@ def averages_of(session: Session, harness: str, revisions: Collection[str]) -> l
 
 
 def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
-    """One row for each identity. Those never used are new rows, not yet in the session."""
+    """Get one row for each identity. Those never used are new rows, not yet in the session."""
     known: dict[str, LookRow] = {}
     for names in in_batches(identities):
         query = select(LookRow).where(col(LookRow.identity).in_(names))
@@ -115,7 +115,7 @@ def undecided_promotions(session: Session, harness: str, live: str) -> list[Prom
 
 
 def promotions_named(session: Session, name: str) -> list[PromotionRow]:
-    """By the start of a request's or a revision's id, or by a run. The newest comes first."""
+    """Find requests by the start of their own or their revision's id, or by a run. The newest comes first."""
     by_id = col(PromotionRow.id).startswith(name, autoescape=True)
     by_revision = col(PromotionRow.revision).startswith(name, autoescape=True)
     query = select(PromotionRow).where(by_id | by_revision | (col(PromotionRow.run) == name))

@@ -53,7 +53,7 @@ def save_revision(
 
 
 def revisions_starting(session: Session, harness: str, start: str) -> list[RevisionRow]:
-    """At most two, which shows that `start` is ambiguous."""
+    """Find revisions by the start of their id: at most two, which shows that `start` is ambiguous."""
     if whole := session.get(RevisionRow, (harness, start)):
         return [whole]
     query = select(RevisionRow).where(RevisionRow.harness == harness, col(RevisionRow.id).startswith(start))
@@ -67,7 +67,7 @@ def load_tree(session: Session, revision: RevisionRow) -> dict[str, bytes]:
 
 
 def ancestry(session: Session, harness: str, revision: str) -> Iterator[RevisionRow]:
-    """The revision, then its parent, and so on. Each one's `files` are loaded only if they are read."""
+    """Yield the revision, then its parent, and so on. Each one's `files` are loaded only if they are read."""
     ancestor: str | None = revision
     while ancestor is not None:
         row = session.get_one(RevisionRow, (harness, ancestor), options=[defer(RevisionRow.files)])  # type: ignore[arg-type]
@@ -76,7 +76,7 @@ def ancestry(session: Session, harness: str, revision: str) -> Iterator[Revision
 
 
 def recent_revisions(session: Session, harness: str, limit: int) -> list[RevisionRow]:
-    """Without the fixed baselines and a training's samples, which nobody proposed."""
+    """List the latest revisions, without the fixed baselines and a training's samples, which nobody proposed."""
     query = select(RevisionRow).where(RevisionRow.harness == harness)
     query = query.where(col(RevisionRow.author).not_in(["baseline", "training"]))
     return list(session.exec(query.order_by(col(RevisionRow.created).desc()).limit(limit)))

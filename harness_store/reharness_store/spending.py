@@ -40,5 +40,5 @@ def read_totals(session: Session, scopes: Iterable[str]) -> dict[str, Total]:
 
 
 def write_totals(session: Session, totals: Mapping[str, Total]) -> None:
-    """Only for totals that were read in the same write transaction."""
+    """Save totals that were read in the same write transaction."""
     session.connection().execute(_WRITE, [{"scope": scope, **vars(total)} for scope, total in totals.items()])

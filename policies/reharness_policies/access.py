@@ -9,6 +9,8 @@ SCOPES: frozenset[Scope] = frozenset(get_args(Scope))
 
 @dataclass(frozen=True)
 class Caller:
+    """Who is asking, with the scopes and harnesses that they may use."""
+
     name: str
     scopes: frozenset[Scope] = SCOPES
     harnesses: frozenset[str] | None = None  # None for all of them

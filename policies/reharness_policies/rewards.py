@@ -24,5 +24,5 @@ def reward(outcome: ProposalResult, formula: Formula) -> float:
 
 
 def is_success(score: float, parent_score: float, min_gain: float = 0.08, min_score: float = 0.40) -> bool:
-    """Whether a revision is worth imitating. The defaults are the paper's."""
+    """Tell whether a revision is worth imitating. The defaults are the paper's."""
     return score > parent_score and score >= max(parent_score + min_gain, min_score) - 1e-9

@@ -16,17 +16,17 @@ SHORTEST = 64  # with fewer cases the margin shrinks no faster, or noise would d
 
 
 def strictly_better(parent: str, scores: Scores) -> str:
-    """The paper's rule for Reasoning Gym: the parent stays unless a candidate scores higher."""
+    """Keep the parent unless a candidate scores higher: the paper's rule for Reasoning Gym."""
     return _leader({parent: scores[parent], **scores} if parent in scores else scores) or parent
 
 
 def best_candidate(parent: str, scores: Scores) -> str:
-    """The paper's rule for multi-hop QA: the best candidate, even if worse. The parent stays only if there is none."""
+    """Take the best candidate even if it is worse, and the parent only if there is none: the paper's rule for QA."""
     return _leader({name: row for name, row in scores.items() if name != parent}) or parent
 
 
 def lead(ahead: Sequence[float], behind: Sequence[float]) -> tuple[float, float]:
-    """The mean gap between two revisions on the same cases, and its standard error."""
+    """Compute the mean gap between two revisions on the same cases, and its standard error."""
     gaps = [a - b for a, b in zip(ahead, behind, strict=True)]
     error = statistics.stdev(gaps) / math.sqrt(len(gaps)) if len(gaps) > 1 else math.inf
     return round(math.fsum(gaps) / (len(gaps) or 1), 9), error
@@ -50,7 +50,7 @@ class Race:
         return _leader({name: self.scores[name] for name in self.running})
 
     def next_heat(self) -> tuple[list[str], range] | None:
-        """Who runs next, and on which positions of the shared order of cases. None ends the race."""
+        """Say who runs next, and on which positions of the shared order of cases. None ends the race."""
         done = [len(self.scores[name]) for name in self.running]
         if not done or min(done) == self.cases or (len(done) == 1 and done[0]):
             return None

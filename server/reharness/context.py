@@ -16,7 +16,7 @@ class Context:
 
     @classmethod
     def load(cls, path: str | Path = "harness.toml") -> Self:
-        """`path` is a harness.toml, or its folder."""
+        """Load a harness from its harness.toml, or from its folder."""
         from reharness.core.manifest import MANIFEST, load_manifest
         from reharness.errors import ReharnessError
         from reharness.harnesses.corpus import corpus_files
@@ -32,20 +32,20 @@ class Context:
         return cls(folder, manifest, corpus_files({file: (folder / file).read_bytes() for file in files}, manifest))
 
     def llm(self, prompt: str | list[dict[str, Any]], **options: Any) -> str:
-        """The executor's reply to a text or to Chat Completions messages. Provider faults are retried."""
+        """Ask the executor, with a text or Chat Completions messages. Provider faults are retried."""
         from reharness.gateway.direct_call import ask
 
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         return ask(self._folder, self._manifest.executor, {**options, "messages": messages})
 
     def search(self, query: str, k: int = 5) -> list[str]:
-        """The `k` documents of the manifest's corpus that best fit the query."""
+        """Find the `k` documents of the manifest's corpus that best fit the query."""
         from reharness.harnesses.corpus import index_of
 
         return index_of(self._corpus).search(query, k)
 
     def python(self, code: str) -> str:
-        """What the code printed. It runs in the sandbox, under the manifest's interpreter and limits."""
+        """Run code in the sandbox, under the manifest's interpreter and limits, and return what it printed."""
         from reharness.sandbox.contract import Program
         from reharness.sandbox.python import run_python
 

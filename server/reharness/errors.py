@@ -20,7 +20,7 @@ def is_full_disk(error: BaseException) -> bool:
 
 
 def explanation_of(error: BaseException) -> str | None:
-    """What to tell the caller. None for an unforeseen error, whose text may quote a hidden case."""
+    """Say what to tell the caller. Return None for an unforeseen error, whose text may quote a hidden case."""
     from reharness_store.database import StoreError
 
     if isinstance(error, OSError) and is_full_disk(error):

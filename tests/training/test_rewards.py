@@ -133,7 +133,7 @@ def test_importing_the_product_imports_no_pytorch():
         "training.export",
         "training.sft",
         "training.grpo",
-        "training.serving",
+        "gateway.local.adapters",
     )
     code = "".join(f"import reharness.{name}\n" for name in modules) + "import sys\nprint(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -1,4 +1,4 @@
-"""The one door through which a trace reaches a caller. A hidden trace does not exist on the other side."""
+"""The one way by which a trace reaches a caller. A hidden trace does not exist on the other side."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar

@@ -9,7 +9,7 @@ BUILT_IN = ("python_loop", "one_call")
 
 
 def baseline_tree(name: str, live_tree: Tree, manifest: Manifest) -> dict[str, bytes]:
-    """The live tree, with its entry point bound to a built-in baseline or to the `answer` of one of its files."""
+    """Bind the live tree's entry point to a built-in baseline, or to the `answer` of one of its files."""
     module, _, function = manifest.entrypoint.partition(":")
     stem = module.replace(".", "/")
     places = [f"{root}{stem}{ending}" for root in ("", "src/") for ending in (".py", "/__init__.py")]

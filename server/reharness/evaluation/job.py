@@ -28,7 +28,7 @@ async def evaluate(run: RunContext[Evaluation]) -> None:
 
 
 def _against_live(run: RunContext, results: Sequence[Result]) -> Changes | None:
-    """From what is already measured, so that it costs no call."""
+    """Count the cases fixed and broken since live's last feedback run, which costs no call."""
     harness = run.harness
     with run.app.store.read() as session:
         live_run = last_feedback_run(session, harness.name, harness.live_revision, harness.manifest_hash)

@@ -49,6 +49,8 @@ def program_of(app: App, harness: Harness, revision: str | None) -> Program:
 
 
 class SandboxPool:
+    """Opens a sandbox for each revision and split on first use, and closes the least recently used."""
+
     def __init__(self, app: App, harness: Harness, tasks: TaskGroup) -> None:
         self._app, self._harness, self._tasks = app, harness, tasks
         self._pooled: dict[tuple[str, str], PooledSandbox] = {}
@@ -56,7 +58,10 @@ class SandboxPool:
 
     @asynccontextmanager
     async def acquire(self, revision: str, split: str) -> AsyncIterator[PooledSandbox]:
-        """Splits never share one: a revision's import could carry a hidden input over into a readable trace."""
+        """Lend a revision's sandbox.
+
+        Splits never share one: an import could carry a hidden input into a readable trace.
+        """
         key = revision, split
         if key not in self._pooled:
             async with self._opening:

@@ -1,1 +1,1 @@
-"""The only door from the sandbox to a model."""
+"""The only way from the sandbox to a model."""

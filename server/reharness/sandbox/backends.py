@@ -10,6 +10,8 @@ from reharness.errors import ReharnessError
 
 @dataclass(frozen=True)
 class Landlock:
+    """Confines cases on Linux: Landlock for files, and seccomp for the rest."""
+
     abi: int
     gate: bool = True  # without it a case can start no process
 
@@ -21,6 +23,8 @@ class Landlock:
 
 @dataclass(frozen=True)
 class Seatbelt:
+    """Confines cases on macOS, with a Seatbelt profile."""
+
     def settings(self, readable: list[str], listable: list[str]) -> dict[str, object]:
         folders = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in readable)
         names = " ".join(f"(literal {json.dumps(path, ensure_ascii=False)})" for path in ["/", *listable])

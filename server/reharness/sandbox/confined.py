@@ -73,7 +73,10 @@ class Confined:
 
 
 def snippet_program(parent: Program) -> Program:
-    """Half of the case's time, so that a harness outlives an endless loop in the code that it runs."""
+    """Build the program for `ctx.python`.
+
+    It gets half of the case's time, so that a harness outlives an endless loop.
+    """
     seconds = min(SNIPPET_SECONDS, parent.limits.seconds_per_case / 2)
     limits = parent.limits.model_copy(update={"seconds_per_case": seconds})
     tree = {"_snippet.py": (INSIDE / "snippet.py").read_bytes()}

@@ -83,7 +83,7 @@ class Host(Protocol):
         """Add a step that the sandbox itself saw: a guard, an effect, a tool, `ctx.python` or a customer's turn."""
 
     def paused_seconds(self) -> float:
-        """How long the case's clock has been stopped so far, a wait still under way included."""
+        """Tell how long the case's clock has been stopped so far, a wait still under way included."""
 
 
 @dataclass(frozen=True)
@@ -95,5 +95,7 @@ class Outcome:
 
 
 class Sandbox(Protocol):
+    """Runs the cases of one program."""
+
     async def run(self, job: Job, host: Host) -> Outcome:
         """Run one case in a fresh process. Safe to call many times at once; cancelling it ends the process tree."""

@@ -174,7 +174,7 @@ async def start_warm(
 
 
 def _allow_many_descriptors() -> None:
-    """Each running case takes a few, and macOS starts a program with 256."""
+    """Raise the limit on open files. Each running case takes a few, and macOS starts a program with 256."""
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

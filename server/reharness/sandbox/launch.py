@@ -9,7 +9,10 @@ from reharness.sandbox.probe import prove
 
 @asynccontextmanager
 async def open_sandbox(program: Program, backend: Backend | None = None) -> AsyncIterator[Confined]:
-    """Raises ReharnessError where no sandbox works. A revision that cannot be imported fails each case instead."""
+    """Open a program's sandbox, or raise ReharnessError where none works.
+
+    A revision that cannot be imported fails each case instead.
+    """
     backend = backend or this_machine()
     await prove(backend, program.python)
     async with confine(program, backend) as sandbox:

@@ -39,7 +39,7 @@ def free_memory() -> int:
 
 
 def kills_for_memory() -> int:
-    """How many processes the kernel has ended to make room, in this process's own group where it has one."""
+    """Count the processes that the kernel has ended to make room, in our own cgroup where there is one."""
     with contextlib.suppress(OSError):
         return _field(_kill_counter(ROOT).read_text(), "oom_kill")
     return 0

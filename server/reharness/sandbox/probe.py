@@ -22,7 +22,7 @@ _proven: set[tuple[Backend, Path | None]] = set()
 
 
 def probe(python: Path | None = None) -> None:
-    """Raises ReharnessError when no sandbox works here."""
+    """Test the sandbox, and raise ReharnessError if none works here."""
     wait_for(prove(this_machine(), python))
 
 

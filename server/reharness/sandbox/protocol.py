@@ -69,11 +69,15 @@ MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminat
 
 
 class CaseEnded(Exception):
+    """Ends a case with an outcome, from wherever its message is being handled."""
+
     def __init__(self, error: str | None, output: JsonValue = None) -> None:
         self.outcome = Outcome(output=output, error=error)
 
 
 class Answerer:
+    """Answers one case's messages, and records the steps that they stand for."""
+
     def __init__(self, program: Program, job: Job, host: Host, python: Callable[[str], Awaitable[str]]) -> None:
         self._program, self._job, self._host, self._python = program, job, host, python
         self._turns = list(job.turns)

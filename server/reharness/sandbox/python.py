@@ -5,7 +5,7 @@ from reharness.sandbox.probe import wait_for
 
 
 def run_python(code: str, parent: Program | None = None) -> str:
-    """`ctx.python` in production: what the code printed, on the interpreter and limits of `parent`."""
+    """Run `ctx.python` in production, on the interpreter and limits of `parent`, and return what it printed."""
 
     async def run() -> str:
         async with open_sandbox(snippet_program(parent or Program({}, ""))) as sandbox:

@@ -29,6 +29,8 @@ def furnish(folder: Path, tree: Path) -> None:
 
 
 class Scratch:
+    """Lends each case a working folder, and measures and erases it afterwards."""
+
     def __init__(self, root: Path, limit: int) -> None:
         self.parent = f"{root}/scratch"
         self._stamps: dict[str, Stamp | None] = {}  # each as it was made
@@ -38,11 +40,11 @@ class Scratch:
         self._cramped = False
 
     def belongs_to_case(self, folder: str) -> bool:
-        """Whether a case answers for what is in it. What else lies here is charged to the warm process."""
+        """Tell whether a case answers for what is in a folder. All else here is charged to the warm process."""
         return self._is_untouched(folder) if folder in self._spare else folder in self._stamps
 
     def require_room(self) -> None:
-        """A case that the disk may have failed is not scored. Nor are those under way once room has come back."""
+        """Interrupt the run once the disk has been short of room, since that may have failed any case under way."""
         self._check_disk()
         if self._cramped:
             raise RunInterrupted(
@@ -60,7 +62,10 @@ class Scratch:
         return await to_thread.run_sync(self._create)
 
     async def give_back(self, folder: str, group: int) -> bool:
-        """Tells whether it held more than the limit, which a short case can pass between two inspections."""
+        """Take a folder back.
+
+        Tell whether it held more than the limit, which a short case can pass between two inspections.
+        """
         if self._is_untouched(folder):
             self._spare[folder] = group
             return False
@@ -82,7 +87,10 @@ class Scratch:
         return folder
 
     def _is_untouched(self, folder: str) -> bool:
-        """A link can only be replaced, which changes its folder, and a case cannot set that time back."""
+        """Tell whether a folder is as it was made.
+
+        Replacing a link changes its folder's time, which a case cannot set back.
+        """
         stamp = _stamp(folder)
         return stamp is not None and stamp == self._stamps.get(folder)
 

@@ -29,7 +29,10 @@ UNSUPPORTED = ("fallocate", "getxattr", "lgetxattr", "fgetxattr", "listxattr", "
 
 @functools.cache
 def filters() -> dict[str, str]:
-    """`gated` asks the keeper. Where it cannot, `ungated` confines the warm process and `childless` each case."""
+    """Assemble the filters.
+
+    `gated` asks the reaper. Where it cannot, `ungated` confines the warm process and `childless` each case.
+    """
     no_fork = FAIL | errno.EAGAIN
     childless = dict.fromkeys(FORKS, _end(no_fork)) | {"clone": _clone(no_fork), "setpgid": _end(FEIGN)}
     return {
@@ -67,7 +70,7 @@ def _clone(forks: int) -> bytes:
 
 
 def _open(flags: int) -> bytes:
-    """Before ABI 3, Landlock lets a file be truncated by opening it without write access."""
+    """Refuse truncation without write access, which Landlock allows before ABI 3."""
     denials = (_when(flags, TRUNCATING | mode, FAIL | errno.EACCES, TRUNCATING | 3) for mode in (0, 3))
     return b"".join(denials) + _end(ALLOW)
 

@@ -42,7 +42,10 @@ ENVIRONMENT = {
 def lay_out(
     root: Path, program: Program, view: View, backend: Backend, libraries: list[str] | None
 ) -> dict[str, object]:
-    """With `libraries`, the warm process loads only those, and each case imports the revision."""
+    """Write the revision under `root`, and return the sandbox's settings.
+
+    With `libraries`, the warm process loads only those, and each case imports the revision.
+    """
     tree, scratch = root / "tree", root / "scratch"
     tree.mkdir()
     scratch.mkdir()

@@ -57,7 +57,7 @@ def _stat(path: str) -> list[bytes]:
 
 
 def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, ProcessUsage]:
-    """For macOS, where a group is one process."""
+    """Measure with `ps`, for macOS, where a group is one process."""
     rows = _ps(int(time.monotonic() / TICK))
     usages = {}
     for group in groups:
@@ -69,7 +69,7 @@ def measure_with_ps(groups: dict[int, list[int]]) -> dict[int, ProcessUsage]:
 
 @functools.lru_cache(1)
 def _ps(tick: int) -> dict[str, list[str]]:
-    """One listing serves all the sandboxes, because the event loop waits for it."""
+    """List all processes once a tick for all sandboxes, because the event loop waits for it."""
     command = ["/bin/ps", "-A", "-o", "pid=", "-o", "state=", "-o", "rss=", "-o", "time="]
     listing = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
     return {row[0]: row[1:] for row in map(str.split, listing.splitlines()) if len(row) == 4 and row[2].isdigit()}
@@ -87,7 +87,7 @@ def own_memory(pids: list[int], resident: int) -> int:
 
 
 def exceeds_disk(scratch: str, pids: list[int], limit: int, skip: Callable[[str], bool] = lambda _: False) -> bool:
-    """Counts the folder, and deleted files that are still open. What cannot be measured is too much."""
+    """Tell whether a folder, with deleted files that are still open, is over the limit or cannot be measured."""
     used, folders = _deleted_but_open(pids), [scratch]
     while folders and used <= limit:
         try:

@@ -91,14 +91,14 @@ def _describe(python: str) -> dict[str, list[str]]:
 
 
 def _roots(program: Program) -> list[str]:
-    """Where the revision's imports start: beside a script, the folder itself, `src`, and a relative PYTHONPATH."""
+    """List where imports start: beside a script, the folder itself, `src`, and a relative PYTHONPATH."""
     beside_script = [] if ":" in program.entrypoint else [str(Path(program.entrypoint).parent)]
     src = [] if "src/__init__.py" in program.tree or program.entrypoint.startswith("src.") else ["src"]
     return [*beside_script, ".", *src, *map(os.path.normpath, program.env.get("PYTHONPATH", "").split(":"))]
 
 
 def _importable(folder: Path) -> list[Path]:
-    """An editable install's modules and packages, but not the .env and the data that lie beside them."""
+    """List an editable install's modules and packages, but not the .env and the data that lie beside them."""
     if not folder.is_dir():
         return [folder]
     found = [*folder.glob("*.py"), *folder.glob("*.so"), *(init.parent for init in folder.glob("*/__init__.py"))]
@@ -114,7 +114,10 @@ def _covered(path: Path, granted: list[Path], hidden: list[Path]) -> bool:
 
 
 def _carve(path: Path, hidden: list[Path], listable: list[str]) -> Iterator[str]:
-    """Grants cannot have exceptions, so a folder that holds something hidden is granted entry by entry."""
+    """Grant a path without what is hidden in it.
+
+    Grants have no exceptions, so such a folder is granted entry by entry.
+    """
     if path in hidden or path.is_symlink():
         return
     if any(path in secret.parents for secret in hidden):

@@ -34,7 +34,7 @@ class Watched:
     usage: ProcessUsage = field(default_factory=ProcessUsage)
 
     def begin(self, seconds: float, end: Callable[[Outcome], None], paused_seconds: Callable[[], float]) -> None:
-        """A process that was forked ahead gets its case."""
+        """Start the clock of a process that was forked ahead and now gets its case."""
         self.seconds, self.end, self.paused_seconds = seconds, end, paused_seconds
         self.started, self.waited = time.monotonic(), 0
 
@@ -43,6 +43,8 @@ class Watched:
 
 
 class Watchdog:
+    """Inspects a sandbox's processes at each tick, and ends those that pass a limit."""
+
     def __init__(self, session: int, limits: Limits, free: Callable[[], int] = free_memory) -> None:
         self.groups: dict[int, Watched] = {}
         self.belongs_to_case: Callable[[str], bool] = lambda folder: False  # it lies within the warm process's
@@ -101,7 +103,7 @@ class Watchdog:
         return None
 
     def _share_memory(self) -> None:
-        """Once the cases hold more than is left, only the largest goes on; the others wait with stopped clocks."""
+        """Stop all cases but the largest, clocks included, while together they hold more memory than is left."""
         shared = self.groups[self.warm_pid].usage.resident if self.warm_pid in self.groups else 0
         cases = {g: w for g, w in self.groups.items() if g != self.warm_pid and w.usage.alive}
         held = {group: max(0, watched.usage.resident - shared) for group, watched in cases.items()}

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 
 def flat_schema(model: type[BaseModel], mode: Literal["validation", "serialization"]) -> dict[str, Any]:
-    """Optional arguments are simply left out, so they lose their null. Results keep theirs."""
+    """Inline a model's schema. An optional argument loses its null, since it can be left out; a result does not."""
     schema = model.model_json_schema(mode=mode)
     definitions = schema.pop("$defs", {})
 
@@ -14,9 +14,9 @@ def flat_schema(model: type[BaseModel], mode: Literal["validation", "serializati
         node = dict(node)
         node |= {key: value for key, value in definitions.get(node.pop("$ref", "")[8:], {}).items() if key not in node}
         node.pop("title", None)
+        if mode == "serialization" or node.get("default") is None:
+            node.pop("default", None)
         if mode == "validation":
-            if node.get("default", ...) is None:
-                del node["default"]
             options = [option for option in node.pop("anyOf", []) if option != {"type": "null"}]
             if options:
                 return flatten(node | options[0]) if len(options) == 1 else node

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sqlmodel import col, select
-
 from reharness.app import App
 from reharness.core.atomic import create_files
 from reharness.core.harness import Harness
@@ -26,9 +24,8 @@ from reharness.training.secrecy import HiddenQuestions
 from reharness_policies.rewards import is_success
 from reharness_store.cases import all_cases
 from reharness_store.harnesses import harness_names
-from reharness_store.results import ResultRow
+from reharness_store.history import latest_feedback_traces
 from reharness_store.revisions import RevisionRow
-from reharness_store.runs import RunRow
 
 FEEDBACK_CASES = 25
 FILES = ("sft.jsonl", "preferences.jsonl")
@@ -36,6 +33,8 @@ FILES = ("sft.jsonl", "preferences.jsonl")
 
 @dataclass(frozen=True)
 class Filter:
+    """Picks the revisions of one harness that are worth training on, and counts why the others are not."""
+
     min_gain: float = 0.08
     min_score: float = 0.40
     author: str | None = None
@@ -103,7 +102,7 @@ class _HarnessExport:
         self.export.preferences += [row | {"chosen": replies[best], "rejected": replies[other]} for other in worse]
 
     def _gain(self, revision: str, parent: str) -> float | None:
-        """None, with the reason counted, unless the revision is worth imitating."""
+        """Return a revision's gain over its parent, or None, with the reason counted, if it is not worth imitating."""
         if not self.history.is_sound(revision):
             reason = "it has a breach or copied answers, or is held for review"
         elif not (scores := self.history.paired(revision, parent)):
@@ -129,12 +128,9 @@ class _HarnessExport:
         return [{"role": "assistant", "content": mask(text)}]
 
     def _feedback(self, parent: str) -> list[Trace]:
-        """The parent's latest trace of each feedback case."""
-        query = select(ResultRow.case, ResultRow.trace).join(RunRow, col(RunRow.id) == ResultRow.run)
-        query = query.where(ResultRow.harness == self.harness.name, ResultRow.revision == parent)
-        query = query.where(ResultRow.split == "feedback", RunRow.kind != "promotion").order_by(col(RunRow.created))
+        """Load the parent's latest trace of each feedback case."""
         with self.app.store.read() as session:
-            latest = dict(session.exec(query).all())
+            latest = latest_feedback_traces(session, self.harness.name, parent)
         traces = []
         for case in sorted(latest):
             try:

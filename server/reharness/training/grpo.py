@@ -72,7 +72,7 @@ class Rollouts:
         return [reward(outcome, self._settings.reward) for outcome in outcomes]
 
     def _draw(self, number: int) -> Episode:
-        """Each harness has its turn before any has a second."""
+        """Draw an episode. Each harness has its turn before any has a second."""
         lap, place = divmod(number, len(self._harnesses))
         name = random.Random(f"{self._seed} {lap}").sample(self._harnesses, len(self._harnesses))[place]
         seed = random.Random(f"{self._seed} {lap} {place}").getrandbits(31)

@@ -3,14 +3,10 @@
 from collections import defaultdict
 from statistics import fmean
 
-from sqlmodel import col, func, select
-
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness_store.cases import count_cases
-from reharness_store.results import ResultRow
-from reharness_store.revisions import RevisionRow
-from reharness_store.runs import RunRow
+from reharness_store.history import all_revisions, breached_splits, mean_scores
 
 AUTHOR = "training"  # of the revisions that a proposer wrote while it learnt
 VISIBLE = ("selection", "feedback")  # the better evidence first
@@ -19,24 +15,19 @@ NOT_PROPOSED = ("owner", "baseline")  # these authors' trees never passed the po
 
 
 class History:
+    """Holds a harness's revisions with their feedback and selection scores."""
+
     def __init__(self, app: App, harness: Harness) -> None:
         self._live = harness.live_revision
         # By revision and split, then by manifest and case: another executor or scorer makes another measurement.
         self._scores: defaultdict[tuple[str, str], dict[tuple[str, str], float]] = defaultdict(dict)
-        ours, manifest = ResultRow.harness == harness.name, col(RunRow.setup)["manifest_hash"].as_string()
-        revisions = select(RevisionRow).where(RevisionRow.harness == harness.name).order_by(col(RevisionRow.created))
-        runs = select(RunRow.id, manifest).where(RunRow.harness == harness.name, RunRow.kind != "promotion")
-        scores = select(ResultRow.run, ResultRow.revision, ResultRow.split, ResultRow.case, func.avg(ResultRow.score))  # type: ignore[call-overload]
-        scores = scores.where(ours).group_by(ResultRow.run, ResultRow.revision, ResultRow.split, ResultRow.case)
-        breaches = select(ResultRow.revision, ResultRow.split).where(ours, ResultRow.breaches > 0).distinct()
         with app.store.read() as session:
-            self.revisions = {row.id: row for row in session.exec(revisions)}
-            manifests = dict(session.exec(runs).all())
-            for run, revision, split, case, score in session.exec(scores):
-                if run in manifests and split in VISIBLE:
-                    self._scores[revision, split][manifests[run], case] = score
+            self.revisions = {row.id: row for row in all_revisions(session, harness.name)}
+            for manifest, revision, split, case, score in mean_scores(session, harness.name):
+                if split in VISIBLE:
+                    self._scores[revision, split][manifest, case] = score
             self._sizes = count_cases(session, harness.name)
-            found = session.exec(breaches).all()
+            found = breached_splits(session, harness.name)
         self.breached = {revision for revision, split in found if split in VISIBLE}
         # No one should imitate these, and to call them bad would tell of a held-out case.
         self.unusable = {revision for revision, _ in found} - self.breached
@@ -46,7 +37,7 @@ class History:
         return not (revision in self.breached or revision in self.unusable or row.flags or row.held)
 
     def paired(self, first: str, second: str) -> tuple[float, float] | None:
-        """The scores of two revisions on the cases that both have run, in the split where they share most."""
+        """Score two revisions on the cases that both have run, in the split where they share most."""
         pairs: list[tuple[float, float]] = []
         for split in VISIBLE:
             ours, theirs = self._scores[first, split], self._scores[second, split]
@@ -56,7 +47,7 @@ class History:
         return (fmean(pair[0] for pair in pairs), fmean(pair[1] for pair in pairs)) if pairs else None
 
     def parents(self) -> list[str]:
-        """The live revision, and those of its descendants that are sound and have solved something."""
+        """List the live revision, and those of its descendants that are sound and have solved something."""
         family = {self._live: None}
         for row in self.revisions.values():  # oldest first, so a parent comes before its children
             if row.parent in family and row.author not in NOT_PROPOSED:

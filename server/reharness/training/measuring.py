@@ -20,7 +20,7 @@ from reharness_store.results import Result, results_of
 def measure(
     app: App, harness: Harness, revisions: Sequence[str], split: Literal["feedback", "selection"], count: int, seed: int
 ) -> dict[str, list[Result]]:
-    """Each revision on the same drawn cases. It raises unless all were run: an outage is no score."""
+    """Run each revision on the same drawn cases. Raise unless all were run: an outage is no score."""
     parameters = Training(revisions=sorted(set(revisions)), split=split, count=count, seed=seed)
     run = anyio.run(run_to_end, app, start_run(app, harness, parameters))
     if run.status != "finished":

@@ -12,7 +12,7 @@ CONTEXT_LINES = (0, 1, 2, 4, 16, 10**9)
 
 
 def reply_for(parent: Tree, child: Tree, rationale: str, shown: Collection[str]) -> str | None:
-    """With the least context that parses and gives exactly `child`. None where no reply can, as for a deleted file."""
+    """Write the shortest reply that turns `parent` into `child`. Return None where none can, as for a deleted file."""
     changed = [path for path in sorted(child) if child[path] != parent.get(path)]
     if any(path in parent and path not in shown for path in changed):
         return None

@@ -29,7 +29,7 @@ def reward_replies(
     cases: int = 64,
     seed: int = 0,
 ) -> list[float]:
-    """One reward for each of a proposer's replies to a prompt about `parent`, the live revision by default.
+    """Reward each of a proposer's replies to a prompt about `parent`, the live revision by default.
 
     Pass None for a reply that was cut off. All replies are scored on the same `cases` selection cases, which `seed`
     draws; a prompt shows feedback cases only. It blocks, and spends executor calls within the harness's limits.
@@ -59,7 +59,7 @@ def judge_replies(
 
 
 def _submit(app: App, harness: Harness, parent: str, text: str | None) -> str | ProposalResult:
-    """The revision that a reply makes, or why it makes none."""
+    """Propose a reply's edits. Return the revision, or why there is none."""
     try:
         reply = parse_reply(text or "", shown_files(app, harness, parent), truncated=text is None)
     except Malformed:

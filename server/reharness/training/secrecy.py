@@ -11,6 +11,8 @@ SHORTEST_QUOTE = 20  # characters. A shorter question turns up in other texts by
 
 
 class HiddenQuestions:
+    """Finds a harness's selection and held-out questions in a text."""
+
     def __init__(self, cases: Iterable[CaseRow]) -> None:
         public, hidden = set[str](), set[str]()
         for case in cases:

@@ -23,7 +23,7 @@ class Output:
 
 
 def new_record(stage: Literal["sft", "grpo"], settings: Settings, harnesses: Collection[str], output: Output) -> Record:
-    """Refuses to write over anything, or to resume another training."""
+    """Describe a new training. Refuse to write over anything, or to resume another training."""
     earlier = record_of(settings.model)
     seen = sorted({*harnesses, *(earlier.harnesses if earlier else ())})
     record = Record(
@@ -81,6 +81,8 @@ def run_trainer(trainer: Any, record: Record, output: Output) -> list[Point]:
         return [{column: entry[column] for column in CURVE if column in entry} for entry in steps]
 
     class Progress(TrainerCallback):  # type: ignore[misc]
+        """Reports each training step, and saves the record beside each checkpoint."""
+
         def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **unused: Any) -> None:
             if "loss" in logs:
                 points = curve()

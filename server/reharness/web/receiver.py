@@ -58,7 +58,7 @@ async def _body(request: Request) -> bytes:
 
 
 def _store(app: App, body: bytes, media: str, encoding: str, named: str | None) -> list[str]:
-    """Returns one line for each span that was not stored."""
+    """Store a request's spans, and return one line for each that was not stored."""
     try:
         body = body if encoding == "identity" else _decompress(body)
         records = list(otlp.read_protobuf(body) if media == PROTOBUF else otlp.read_json(_document(body)))

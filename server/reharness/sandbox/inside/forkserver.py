@@ -48,7 +48,7 @@ def main(settings: dict[str, Any], control: socket.socket, reaper: socket.socket
 
 
 def _import_once(revision: Revision, control: socket.socket, scratch: str) -> None:
-    """If cases cannot share the import, the server starts over with the libraries alone."""
+    """Import the revision for all cases. If they cannot share that, the server starts over with the libraries alone."""
 
     def give_up() -> None:
         channel.send(control.fileno(), {"libraries": revision.libraries()})

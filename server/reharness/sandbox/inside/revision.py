@@ -18,6 +18,8 @@ from .values import describe
 
 
 class Revision:
+    """Imports a revision and runs a case on it."""
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self._entrypoint: str = settings["entrypoint"]
         self._roots: list[str] = settings["roots"]

@@ -41,7 +41,7 @@ def jsonable(value: Any, within: tuple[int, ...] = ()) -> Any:
 
 
 def describe(error: BaseException, tree: str) -> str:
-    """The exception, its first cause, and the revision's own lines that led to it."""
+    """Describe an exception, its first cause, and the revision's own lines that led to it."""
     chain = [error]
     while (inner := _inner(chain[-1])) and inner not in chain:
         chain.append(inner)
@@ -65,5 +65,5 @@ def _inner(error: Any) -> Any:
 
 
 def _is_group(error: BaseException) -> bool:
-    """By name, since before Python 3.11 it is a library's class."""
+    """Tell an exception group by its name, since before Python 3.11 it is a library's class."""
     return type(error).__name__.endswith("ExceptionGroup")

@@ -36,7 +36,7 @@ def adapt(module: ModuleType) -> None:
 
 
 def keep_seeds() -> None:
-    """After a shared import: a generator that the agent seeded goes on from here in every case."""
+    """Save the generators that the agent seeded at a shared import, so that every case goes on from there."""
     for name in _seeded_by_agent:
         module = sys.modules[name]
         save, restore = (module.getstate, module.setstate) if name == "random" else (module.get_state, module.set_state)
@@ -49,7 +49,7 @@ def seed_case() -> None:
 
 
 def is_generator(value: object) -> bool:
-    """Whether this is a generator of the agent's own, from which every fork would draw the same numbers."""
+    """Tell whether this is a generator of the agent's own, from which every fork would draw the same numbers."""
     kind = type(value)
     return (
         kind.__name__ in ("Random", "RandomState", "Generator")
@@ -59,13 +59,16 @@ def is_generator(value: object) -> bool:
 
 
 def use_run_clock(node: ast.AST) -> None:
-    """Only the revision's own calls change, so time-outs and libraries keep the real time."""
+    """Point the revision's own clock readings at the run's clock. Time-outs and libraries keep the real time."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in READINGS:
         node.func = ast.copy_location(ast.Call(ast.Name("__clock__", ast.Load()), [node.func], []), node.func)
 
 
 def clock(read: Any) -> Any:
-    """A case's first reading is the start of the run. Later ones add whole seconds, and are never equal."""
+    """Read the run's clock.
+
+    A case's first reading is the start of the run. Later ones add whole seconds, and are never equal.
+    """
     dates: Any = sys.modules.get("datetime")
     kind: Any = getattr(read, "__self__", None)
     if not dates or (kind is not dates.datetime and kind is not dates.date):

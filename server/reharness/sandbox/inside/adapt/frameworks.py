@@ -22,7 +22,7 @@ def driver_for(entry: Any) -> Callable[[Any], Any] | None:
 
 
 def answer_of(result: Any) -> Any:
-    """The answer within a framework's result."""
+    """Take the answer out of a framework's result."""
     fields = {
         ("agents", "RunResultBase"): "final_output",
         ("pydantic_ai", "AgentRunResult"): "output",
@@ -50,7 +50,7 @@ def _approves(tool: str, arguments: Any) -> bool:
 
 
 def _split(message: Any, key: str) -> tuple[Any, Any]:
-    """`{"message": ..., key: ...}` carries what the hosting app would know, such as who is asking."""
+    """Split `{"message": ..., key: ...}`, which carries what the hosting app would know, such as who is asking."""
     if isinstance(message, dict) and "message" in message:
         return message["message"], message.get(key)
     return message if isinstance(message, str) else json.dumps(message, ensure_ascii=False), None

@@ -93,7 +93,7 @@ def _database(path: Any, /, *_: Any, **__: Any) -> Any:
 
 
 def _place(path: Any, writes: bool) -> Any:
-    """Where the case finds or puts `path`."""
+    """Return where the case finds or puts `path`."""
     full = _absolute(path)
     if _within(full, _scratch):
         own, place = full, path
@@ -138,7 +138,7 @@ def _copy(source: str, own: str) -> None:
 
 
 def _source(own: str) -> str | None:
-    """What `own` stands for, while it is still one of our links."""
+    """Return what `own` stands for, while it is still one of our links."""
     with contextlib.suppress(OSError):
         if _within(own, _scratch) and posix.readlink(own) == (source := tree + own[len(_scratch) :]):
             return source
@@ -190,5 +190,5 @@ class _Entry:
 
 
 def _pretend_utime(path: Any, *args: Any, **kwargs: Any) -> None:
-    """The filter feigns success, but `Path.touch` needs to hear that a file is missing."""
+    """Raise only for a missing file. The filter feigns success, but `Path.touch` needs to hear of that."""
     os.stat(path)

@@ -22,6 +22,8 @@ def _no_network(host: object) -> str:
 
 
 class Socket(socket.socket):
+    """Turns a connection to the gateway's address into one to the supervisor."""
+
     _tcp = False
 
     def __init__(self, family: int = -1, type: int = -1, proto: int = -1, fileno: int | None = None) -> None:
@@ -52,7 +54,10 @@ class Socket(socket.socket):
         """Do nothing: the connection is no TCP socket."""
 
     def settimeout(self, seconds: float | None) -> None:
-        """A call may queue at the gateway, which is no fault of the agent's; the case has a clock of its own."""
+        """Ignore time-outs at the gateway.
+
+        A queue there is no fault of the agent's, and the case has a clock of its own.
+        """
         super().settimeout(None if self._tcp and seconds else seconds)
 
     def getpeername(self) -> Any:
