@@ -34,3 +34,8 @@ def search_promotions(
     query = select(row).where(col(row.harness).in_(harnesses))
     query = query.where(or_(*(col(column).icontains(text, autoescape=True) for column in columns)))
     return list(session.exec(query.order_by(col(row.created).desc()).offset(offset).limit(limit)))
+
+
+def acknowledgement_of(session: Session, harness: str, diff_hash: str) -> AuditRow | None:
+    query = select(AuditRow).where(AuditRow.harness == harness, AuditRow.action == "change_acknowledged")
+    return session.exec(query.where(col(AuditRow.details)["diff"].as_string() == diff_hash)).first()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, text
-from sqlmodel import Field, Session, SQLModel, col, delete
+from sqlmodel import Field, Session, SQLModel, col, delete, select
 
 
 class Answer(NamedTuple):
@@ -33,6 +33,10 @@ _SAVE = text(
 def find_answers(session: Session, keys: Sequence[str]) -> dict[str, Answer]:
     rows = session.connection().execute(_FIND, {"keys": keys})
     return {key: Answer(body, seconds) for key, body, seconds in rows}
+
+
+def all_answers(session: Session) -> dict[str, Answer]:
+    return {row.key: Answer(row.body, row.seconds) for row in session.exec(select(ReplayRow))}
 
 
 def save_answers(session: Session, answers: Mapping[str, Answer]) -> None:

@@ -10,17 +10,19 @@ from reharness_store.database import Store
 
 DATABASE_VARIABLE = "REHARNESS_DATABASE_URL"
 DATABASE_FILE = "database.url"  # the same, for clients that pass no environment on
+SQLITE_FILE = "reharness.db"
 
 
 def default_home() -> Path:
     return Path(os.environ.get("REHARNESS_HOME") or "~/.reharness").expanduser().absolute()
 
 
-def _user() -> str:
+def local_operator() -> Caller:
     try:
-        return getpass.getuser()
+        user = getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
-        return str(os.getuid())
+        user = str(os.getuid())
+    return Caller(f"operator:{user}", operator=True)
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,14 @@ class App:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         saved = home / DATABASE_FILE
         url = os.environ.get(DATABASE_VARIABLE) or (saved.read_text().strip() if saved.exists() else None)
-        store = Store(url or home / "reharness.db", lock=home / "migration.lock")
-        return cls(home, store, Caller(f"operator:{_user()}", operator=True))
+        store = Store(url or home / SQLITE_FILE, lock=home / "migration.lock")
+        return cls(home, store, local_operator())
+
+    @classmethod
+    def open_existing(cls) -> Self | None:
+        """Open the store as the operator if there is one, and create nothing."""
+        files = (default_home() / name for name in (DATABASE_FILE, SQLITE_FILE))
+        return cls.open() if os.environ.get(DATABASE_VARIABLE) or any(file.exists() for file in files) else None
 
     def acting_as(self, caller: Caller) -> Self:
         return replace(self, caller=caller)

@@ -1,14 +1,23 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from reharness.cli.wording import by_split, calls_of
+from reharness.errors import ReharnessError
+
+if TYPE_CHECKING:
+    from reharness.app import App
+    from reharness.evaluation.runs.models import RunView
 
 
-def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.toml.")] = Path()) -> None:
+def add(
+    folder: Annotated[Path, typer.Argument(help="A folder with a harness.toml.")] = Path(),
+    write_splits: Annotated[bool, typer.Option("--write-splits", help="Into the case file, for `compare`.")] = False,
+) -> None:
     """Register a harness. Later edits to the folder are picked up by themselves."""
     from reharness.app import App
+    from reharness.harnesses.cases import marking
     from reharness.harnesses.cases.splits import load_retired
     from reharness.harnesses.registry import register
     from reharness.harnesses.revisions.listing import list_files
@@ -30,6 +39,13 @@ def add(folder: Annotated[Path, typer.Argument(help="A folder with a harness.tom
         typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")
     typer.echo(f"  guards: {calls_of(protection.guards)}")
     typer.echo(f"  effects: {calls_of(protection.effects)}")
+    if (unmarked := marking.count_unmarked(harness)) and write_splits:
+        marking.write_splits(app, harness)
+        typer.echo(f"Wrote the splits of {unmarked} cases into {harness.manifest.cases}. Commit it.")
+    elif unmarked:
+        typer.echo(
+            f"{unmarked} cases name no split. For `compare` in CI, write theirs into the file: add --write-splits"
+        )
     typer.echo(f"Next: reharness doctor {harness.name}, then reharness evaluate {harness.name}")
 
 
@@ -65,22 +81,41 @@ def evaluate(
     revision: Annotated[str | None, typer.Option(help="The live one by default.")] = None,
     split: Literal["feedback", "selection"] = "feedback",
     repeats: Annotated[int, typer.Option(min=1, max=32)] = 1,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the run as JSON.")] = False,
+    fail_under: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Exit with 1 below this score, or on a breach.")
+    ] = None,
 ) -> None:
-    """Score a revision in the sandbox, and say why cases failed."""
+    """Score a revision in the sandbox, and say why cases failed. Exits with 1 if it gets no score."""
     from reharness.app import App
-    from reharness.cli.runs import follow, show_spending
-    from reharness.core.visible import visible
-    from reharness.diagnosis.report import diagnose
+    from reharness.cli.runs import follow
     from reharness.evaluation.request import run_evaluation
 
     app = App.open()
     run = follow(app, run_evaluation(app, harness, revision, split, repeats))
+    if as_json:
+        typer.echo(run.model_dump_json(indent=2))
+    elif run.score is not None:
+        _explain(app, run)
     if run.score is None:
         raise typer.Exit(1)
+    if run.errors and run.errors == run.done:
+        raise ReharnessError(f"Every case crashed or timed out. `reharness doctor {harness}` looks for the cause.")
+    if fail_under is not None and run.breaches:
+        raise ReharnessError("It breached an effect contract, which fails whatever the score.")
+    if fail_under is not None and not run.score >= fail_under:
+        raise ReharnessError(f"The score {run.score:g} is under {fail_under:g}.")
+
+
+def _explain(app: "App", run: "RunView") -> None:
+    from reharness.cli.runs import show_spending
+    from reharness.core.visible import visible
+    from reharness.diagnosis.report import diagnose
+
     faults = f"{run.errors} errors and {run.breaches} breaches"
-    typer.echo(f"Score {run.score:.3f} on {run.cases} {split} cases, with {faults}.")
+    typer.echo(f"Score {run.score:.3f} on {run.cases} {run.split} cases, with {faults}.")
     show_spending(run)
-    for group in diagnose(app, run.run).causes if split == "feedback" else []:
+    for group in diagnose(app, run.run).causes if run.split == "feedback" else []:
         typer.echo(f"\n{group.count} x {group.cause}")
         for case in group.examples:
             typer.echo(visible(f"  {case.input}\n    gave: {case.output}\n    expected: {case.expected}"))

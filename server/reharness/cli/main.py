@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from reharness.cli import (
+    acknowledge,
+    call,
     cases,
     check,
     demo,
@@ -44,7 +46,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "remove": harnesses.remove,
         "key": keys.key,
     },
-    "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token},
+    "Serve": {"connect": serve.connect, "serve": serve.serve, "token": tokens.token, "call": call.call},
     "Improve": {"evaluate": harnesses.evaluate, "improve": improve.improve, "single-step": improve.single_step},
     "Approve": {
         "review": promotion.review,
@@ -55,6 +57,7 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "rollback": promotion.rollback,
         "audit": promotion.audit,
         "check": check.check,
+        "acknowledge": acknowledge.acknowledge,
     },
     "Traces": {
         "import": traces.import_traces,

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from reharness.core.manifest import Model
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+PullRequest = Annotated[
+    int | None, typer.Option(min=1, metavar="NUMBER", help="Look for a code owner's acknowledgement in its reviews.")
+]
 
 
 def confirm(question: str, otherwise: str) -> None:

@@ -16,17 +16,16 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
 
-def follow(app: App, run: str) -> RunView:
-    """Execute a run behind a progress bar, and say so if it did not finish."""
+def follow(app: App, run: str, quiet: bool = False) -> RunView:
+    """Execute a run behind a progress bar, and unless `quiet`, say so if it did not finish."""
     with progress_bar() as bar:
         task = bar.add_task("Running", total=None)
         view = anyio.run(run_to_end, app, run, lambda view: bar.update(task, completed=view.done, total=view.total))
-    if view.status != "finished":
+    if view.status != "finished" and not quiet:
         typer.echo(f"The run is {view.status}. {view.message or ''}", err=True)
     return view
 
 
 def show_spending(run: RunView) -> None:
-    if usage := run.usage:
-        cost = "cost unknown" if usage.cost_paid is None else f"${usage.cost_paid:.4f}"
-        typer.echo(f"{usage.calls_paid} calls paid ({cost}), {usage.calls_replayed} replayed. Run {run.run}.")
+    if run.usage:
+        typer.echo(f"{run.usage.summary()} Run {run.run}.")

@@ -1,15 +1,16 @@
 """Renders a review report in the terminal. All text goes through `_text`, so none is read as markup or escapes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType, group
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from reharness.core.evidence import ScoreRow
 from reharness.core.visible import visible
 from reharness.promotion.review_report import FileDiff, ReviewReport, when
-from reharness_policies.promotion.gates import amount
+from reharness_policies.promotion.gates import Gate, Unit, amount
 
 STYLES = {"passed": "green", "unsure": "yellow", "failed": "red", "+": "green", "-": "red", " ": ""}
 CASES_NAMED = 20
@@ -24,18 +25,10 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
     yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
     yield render_diffs(report.diffs)
 
-    gates = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
-    for gate in evidence.gates:
-        gates.add_row(_text(gate.status, STYLES[gate.status]), _text(gate.title), _text(gate.evidence))
-    yield gates
+    yield render_gates(evidence.gates)
     if evidence.scores:
-        figures = (Column(name, justify="right") for name in ("Score", "Errors", "Cost a case", "Seconds"))
-        table = Table("On the held-out cases", *figures, box=None, pad_edge=False)
-        for one in evidence.scores:
-            cost = amount(one.cost, evidence.unit)
-            table.add_row(_text(one.name), f"{one.score:.3f}", str(one.errors), cost, f"{one.seconds:.2f}")
         yield Text()
-        yield table
+        yield render_scores("On the held-out cases", evidence.scores, evidence.unit)
     for kind in ("breached", "broken", "fixed"):
         if names := [case.id for case in evidence.changed if case.kind == kind]:
             yield _text(f"{kind.title()}: {', '.join(names[:CASES_NAMED])}{', ...' * (len(names) > CASES_NAMED)}")
@@ -62,6 +55,23 @@ def render_diffs(diffs: list[FileDiff]) -> Iterator[RenderableType]:
     if any(line.protected for diff in diffs for hunk in diff.hunks for line in hunk):
         yield _text("P marks a protected line.", "dim")
     yield Text()
+
+
+def render_gates(gates: Sequence[Gate]) -> Table:
+    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for gate in gates:
+        table.add_row(_text(gate.status, STYLES[gate.status]), _text(gate.title), _text(gate.evidence))
+    return table
+
+
+def render_scores(title: str, scores: Sequence[ScoreRow], unit: Unit) -> Table:
+    figures = (Column(name, justify="right") for name in ("Score", "Errors", "Cost a case", "Seconds"))
+    table = Table(title, *figures, box=None, pad_edge=False)
+    for one in scores:
+        table.add_row(
+            _text(one.name), f"{one.score:.3f}", str(one.errors), amount(one.cost, unit), f"{one.seconds:.2f}"
+        )
+    return table
 
 
 def _diff(diff: FileDiff) -> Table:

@@ -17,3 +17,4 @@ class Harness(BaseModel):
     manifest_hash: str
     cases_hash: str
     hold_suggestions: bool = True  # the runs of schema 0007 were stored without it
+    reserved_folder: Path | None = None  # where the scorer and the world are read, if not in `folder`

@@ -176,8 +176,9 @@ async def open_world(app: App, harness: Harness) -> AsyncIterator[World | None]:
 def _program(app: App, harness: Harness, module: str) -> Program:
     """The agent's interpreter and limits, and none of its files: a promotion must not change the world."""
     own = [path for path, kind in harness.manifest.reserved().items() if kind == "world"]
+    folder = harness.reserved_folder or harness.folder
     try:
-        tree = {path: (harness.folder / path).read_bytes() for path in files_under(harness.folder, own)}
+        tree = {path: (folder / path).read_bytes() for path in files_under(folder, own)}
     except OSError as error:
         raise RunInterrupted(f"The world's file {error.filename} cannot be read: {error.strerror}.") from None
     start = f"\nserve = World(os.path.join(os.path.dirname(__file__), {PurePosixPath(module).as_posix()!r})).serve\n"

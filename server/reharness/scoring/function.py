@@ -70,7 +70,7 @@ def _program(harness: Harness, live_program: Callable[[], Program]) -> Program:
     """The live files stand beside the scorer, so that it can import the owner's helpers."""
     file, _, function = harness.manifest.scorer.rpartition(":")
     try:
-        source = (harness.folder / file).read_bytes()
+        source = ((harness.reserved_folder or harness.folder) / file).read_bytes()
     except OSError as error:
         raise RunInterrupted(f"The scorer {file} cannot be read: {error.strerror}.") from None
     path = PurePosixPath(file)

@@ -63,13 +63,17 @@ class OperationTool:
     async def call(
         self, app: App, worker: Worker, arguments: dict[str, Any], report: Callable[[RunView], Awaitable[None]]
     ) -> BaseModel:
-        values = dict(self._parse(arguments))
-        wait_seconds = values.pop("wait_seconds", 0)
+        result = await self.start(app, arguments)
+        if isinstance(result, BaseModel):
+            return result
+        return await worker.follow(app, result, dict(self._parse(arguments))["wait_seconds"], report)
+
+    async def start(self, app: App, arguments: dict[str, Any]) -> BaseModel | RunId:
+        """Call the operation, and wait for no run that it starts."""
+        values = {name: value for name, value in self._parse(arguments) if name != "wait_seconds"}
         call = partial(self._operation, app, **values)
-        result: Any = await (call() if inspect.iscoroutinefunction(call) else to_thread.run_sync(call))
-        if not self._returns_run:
-            return result  # type: ignore[no-any-return]
-        return await worker.follow(app, result, wait_seconds, report)
+        result: BaseModel | RunId = await (call() if inspect.iscoroutinefunction(call) else to_thread.run_sync(call))
+        return result
 
     def _is_left_out(self, name: str, value: Any) -> bool:
         """Some models fill in every argument, with null or "" for those that they do not need."""

@@ -24,6 +24,10 @@ class RunUsage(BaseModel):
     cost_without_replay: float | None
     seconds_per_case: float | None = Field(description="As it would be without replay.")
 
+    def summary(self) -> str:
+        cost = "cost unknown" if self.cost_paid is None else f"${self.cost_paid:.4f}"
+        return f"{self.calls_paid} calls paid ({cost}), {self.calls_replayed} replayed."
+
 
 class Changes(BaseModel):
     run: str

@@ -52,9 +52,8 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
     values = json_values(text, name)
     opening = list(islice(values, 2))
     for line, value in chain(opening, values):
-        if isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value:
-            value = value["cases"]
-        elif len(opening) == 1 and name.lower().endswith(".json") and _holds_columns(value):
+        value = unwrapped(value)
+        if len(opening) == 1 and name.lower().endswith(".json") and _holds_columns(value):
             raise ReharnessError(
                 f'{name} seems to hold columns. Save a list of objects (orient="records" in pandas), even of one.'
             )
@@ -62,6 +61,12 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
             yield from ((f"item {number}", item) for number, item in enumerate(value, 1))
         else:
             yield f"line {line}", value
+
+
+def unwrapped(value: Any) -> Any:
+    """Take the list out of `{"cases": [...]}`."""
+    wraps = isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value
+    return value["cases"] if wraps else value
 
 
 def _holds_columns(value: Any) -> bool:
@@ -75,11 +80,11 @@ def _holds_columns(value: Any) -> bool:
 def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows under the header, numbered as a spreadsheet shows them. Empty cells are left out."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    separator, header_row = _find_header(text, name, header_rank)
+    separator, header_row = find_header(text, name, header_rank)
     header: list[str] = []
     number = width = 0
     try:
-        for number, row in enumerate(_rows(text, separator, strict=True), 1):
+        for number, row in enumerate(csv_rows(text, separator, strict=True), 1):
             cells = [cell.strip() for cell in row]
             if number == header_row:
                 header, width = cells, max(n for n, title in enumerate(cells, 1) if title)
@@ -98,16 +103,16 @@ def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -
         ) from None
 
 
-def _rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
+def csv_rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _find_header(text: str, name: str, rank: Callable[[list[str]], int]) -> tuple[str, int]:
+def find_header(text: str, name: str, rank: Callable[[list[str]], int]) -> tuple[str, int]:
     """The separator and the row that name the most known columns, which passes over title rows."""
     candidates = [
         (rank(row), separator, number)
         for separator in SEPARATORS
-        for number, row in enumerate(islice(_rows(text, separator, strict=False), HEADER_WITHIN_ROWS), 1)
+        for number, row in enumerate(islice(csv_rows(text, separator, strict=False), HEADER_WITHIN_ROWS), 1)
     ]
     known, separator, number = max(candidates, key=lambda candidate: candidate[0], default=(0, "", 0))
     if not known:

@@ -1,12 +1,14 @@
 """Commits in an owner's repository. They are built beside the owner's index, and run none of the owner's hooks."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from reharness.core.git import git, in_repository
+from reharness.core.git import git, git_bytes, in_repository
 from reharness.errors import ReharnessError
+from reharness.harnesses.revisions.listing import NEVER
 
 UNDER_WAY = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 BRANCH_PREFIX = "reharness/"
@@ -86,6 +88,22 @@ def commit_to_branch(folder: Path, files: Mapping[str, bytes | None], message: s
         git(folder, "update-ref", f"refs/heads/{branch}", commit, "")
     elif existing != git(folder, "rev-parse", f"{commit}^{{tree}}"):
         raise ReharnessError(f"The branch {branch} exists and holds something else. Rename it and try again.")
+
+
+def hash_of_diff(folder: Path, home: str, commit: str, staged: bool) -> str:
+    """Hash what changed under `folder / home` since a commit. Staging or committing that does not change the hash."""
+    within = [home or "."]
+    with tempfile.TemporaryDirectory() as scratch:
+        index = None if staged else f"{scratch}/index"
+        if index:
+            changed = git(folder, "diff", "--name-only", "-z", "--no-renames", "--relative", commit, paths=within)
+            new = git(folder, "ls-files", "-z", "--others", "--exclude-standard", paths=within).split("\0")[:-1]
+            changed += "".join(f"{path}\0" for path in new if not NEVER.match_file(path.lower()))
+            git(folder, "read-tree", commit, index=index)
+            update = ("update-index", "--info-only", "--add", "--remove", "--replace", "-z", "--stdin")
+            git(folder, *update, input=os.fsencode(changed), index=index)
+        listing = git_bytes(folder, "diff-index", "--cached", "-z", commit, paths=within, index=index)
+    return hashlib.sha256(listing).hexdigest()[:40]
 
 
 def _commit(folder: Path, parent: str, files: Mapping[str, bytes | None], message: str) -> str:
