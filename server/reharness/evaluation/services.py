@@ -56,7 +56,7 @@ class ServiceCalls:
     ) -> None:
         self._manifest, self._real, self._world, self._record = manifest, real, world, record
         self._scope, self._replay_only = scope, replay_only
-        self._effects = {effect.call: effect.returns for effect in manifest.effects}
+        self._effects = {effect.call: effect.returns for effect in manifest.effects if manifest.services}
         self._calls = self._traced = 0
 
     async def answer(self, method: str, target: str, content_type: str, body: bytes) -> Reply:

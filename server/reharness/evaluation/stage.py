@@ -1,19 +1,23 @@
-"""What stands around an agent while a case runs: its models, the simulated user and the world."""
+"""What stands around an agent while a case runs: its models, the simulated user, the world and the services."""
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
+from anyio import to_thread
 from anyio.abc import TaskGroup
 from pydantic import JsonValue
 
 from reharness.core.case import Case
 from reharness.core.trace import Step, Trace
+from reharness.evaluation.services import PREFIX, ServiceCalls
 from reharness.evaluation.user import SimulatedUser
-from reharness.evaluation.world import World, WorldProcess, acted_of, open_world, world_tasks
+from reharness.evaluation.world import World, WorldProcess, acted_of, background_tasks, open_world
 from reharness.gateway.gateway import Gateway
+from reharness.gateway.services import RealService
 from reharness.gateway.session import CaseSession
+from reharness.harnesses.revisions.points import is_held
 from reharness.sandbox.contract import Acted, Reply
 from reharness.scoring.differences import names_call
 from reharness.scoring.effects import last_name
@@ -24,17 +28,25 @@ T = TypeVar("T")
 class Stage:
     """The operator's side of a run. No revision can read or change it."""
 
-    def __init__(self, gateway: Gateway, world: World | None) -> None:
+    def __init__(self, gateway: Gateway, world: World | None, tasks: TaskGroup) -> None:
         self.gateway, self.world, self.manifest = gateway, world, gateway.harness.manifest
+        self.services = {
+            name: RealService(gateway.app, gateway.harness.name, name, settings, tasks)
+            for name, settings in self.manifest.services.items()
+        }
 
     @asynccontextmanager
-    async def scene(self, case: Case, repeat: int, new_session: Callable[[], CaseSession]) -> AsyncIterator["Scene"]:
-        """Set the stage for one case. The worlds that it starts end with it."""
+    async def scene(
+        self, case: Case, repeat: int, new_session: Callable[[], CaseSession], revision: str = "live"
+    ) -> AsyncIterator["Scene"]:
+        """Set the stage for one case of a revision. The worlds that it starts end with it."""
         self.manifest.require_parts_for(case)
         if self.world:
             self.world.require_parts_for(case)
-        async with world_tasks() if self.world else nullcontext() as tasks:
+        async with background_tasks() if self.world else nullcontext() as tasks:
             scene = Scene(self, case, repeat, new_session, tasks)
+            if any(service.allow for service in self.manifest.services.values()):
+                scene.replay_only = await to_thread.run_sync(is_held, self.gateway.app, self.gateway.harness, revision)
             if case.input is None and (user := scene.new_user()):
                 scene.case = case.model_copy(update={"input": await user.opening()})
             yield scene
@@ -47,6 +59,7 @@ class Scene:
         self, stage: Stage, case: Case, repeat: int, new_session: Callable[[], CaseSession], tasks: TaskGroup | None
     ) -> None:
         self.stage, self.case = stage, case
+        self.replay_only = True  # whether real services are out of reach
         self._original, self._repeat, self._new_session, self._tasks = case, repeat, new_session, tasks
         self._first: CaseHost | None = None
 
@@ -54,7 +67,9 @@ class Scene:
         """Start the case over, with a fresh user and a fresh world."""
         world, tasks = self.stage.world, self._tasks
         process = WorldProcess(world, self.case.initial_state, tasks) if world and tasks else None
-        host = CaseHost(self, self._new_session(), self.new_user(), process)
+        session, stage, scope = self._new_session(), self.stage, self._original.replay_key()
+        services = ServiceCalls(stage.manifest, stage.services, process, session.record, scope, self.replay_only)
+        host = CaseHost(self, session, self.new_user(), process, services)
         self._first = self._first or host
         return host
 
@@ -72,18 +87,25 @@ class Scene:
 
 
 class CaseHost:
-    """All that one execution of a case can reach. Its clock stops while the user or the world is at work."""
+    """All that one execution of a case can reach. Its clock stops while the user, world or a service works."""
 
     def __init__(
-        self, scene: Scene, session: CaseSession, user: SimulatedUser | None, world: WorldProcess | None
+        self,
+        scene: Scene,
+        session: CaseSession,
+        user: SimulatedUser | None,
+        world: WorldProcess | None,
+        services: ServiceCalls,
     ) -> None:
         self.steps, self.repeat, self.run_started = session.steps, session.repeat, session.run_started
         self.world = world
-        self._scene, self._session, self._user = scene, session, user
+        self._scene, self._session, self._user, self._services = scene, session, user, services
         self._waits = 0
         self._waited = self._waiting_since = 0.0
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
+        if path.startswith(PREFIX):
+            return await self.off_the_clock(self._services.answer(method, path, "application/json", body))
         return await self._session.http(method, path, body)
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
@@ -135,5 +157,5 @@ class CaseHost:
 
 @asynccontextmanager
 async def open_stage(gateway: Gateway) -> AsyncIterator[Stage]:
-    async with open_world(gateway.app, gateway.harness) as world:
-        yield Stage(gateway, world)
+    async with open_world(gateway.app, gateway.harness) as world, background_tasks() as tasks:
+        yield Stage(gateway, world, tasks)

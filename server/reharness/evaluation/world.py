@@ -142,7 +142,7 @@ class World:
         if not case.reference_calls:
             return {}
         if (key := case.key()) not in self._expected:
-            async with world_tasks() as tasks:
+            async with background_tasks() as tasks:
                 process = WorldProcess(self, case.initial_state, tasks)
                 for call in case.reference_calls:
                     error = acted_of(await process.call(call.call, call.arguments)).error
@@ -154,8 +154,8 @@ class World:
 
 
 @asynccontextmanager
-async def world_tasks() -> AsyncIterator[TaskGroup]:
-    """Give world processes a place to run, and end them on leaving it."""
+async def background_tasks() -> AsyncIterator[TaskGroup]:
+    """Open a task group whose tasks are cancelled on leaving it."""
     with sole_error():
         async with anyio.create_task_group() as tasks:
             yield tasks
