@@ -46,6 +46,7 @@ class Recording(ThreadingHTTPServer):
     def __init__(self, records: list[Any]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.records = {record["task_id"]: record for record in records}
+        self.goals: list[str] = []  # the clone's, which were reworded after the recording
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.tool_results = Counter[bool]()  # by whether the world's equals the recorded one
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -55,13 +56,14 @@ class Recording(ThreadingHTTPServer):
         said = sum(message["role"] == "assistant" for message in messages)
         if "tools" not in request:
             # Some instructions begin with another task's whole instruction.
-            fitting = [r for r in self.records.values() if r["info"]["task"]["instruction"] in messages[0]["content"]]
-            record = max(fitting, key=lambda record: len(record["info"]["task"]["instruction"]))
+            goal = max((goal for goal in self.goals if goal in messages[0]["content"]), key=len)
+            record = self.records[self.goals.index(goal)]
             line = [message["content"] for message in record["traj"] if message["role"] == "user"][said]
             return {"content": END if "###STOP###" in line else line if said else f"{record['task_id']}: {line}"}
         recorded = self.records[int(messages[1]["content"].partition(":")[0])]["traj"]
         if messages[-1]["role"] == "tool":
-            self.tool_results[messages[-1]["content"] == recorded[len(messages) - 1]["content"]] += 1
+            result = recorded[len(messages) - 1]["content"].replace('"province"', '"state"')  # renamed since
+            self.tool_results[messages[-1]["content"] == result] += 1
         return [message for message in recorded if message["role"] == "assistant"][said]
 
 
@@ -83,15 +85,17 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def write_harness(folder: Path, clone: Path, url: str) -> list[dict[str, Any]]:
-    cli("init", folder, "--template", "tau-bench", "--data", clone, "--model", "openai/recorded", "--api-base", url)
-    return [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+def write_harness(folder: Path, clone: Path, model: Recording) -> list[dict[str, Any]]:
+    cli("init", folder, "--template", "tau-bench", "--data", clone, "--model", "openai/m", "--api-base", model.url)
+    cases = [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+    model.goals = [case["goal"] for case in cases]
+    return cases
 
 
 async def replay(clone: Path, records: list[Any]) -> int:
     """Replay one trial of every task, and count the rewards that agree."""
     with scratch_home() as root, Recording(records) as model:
-        cases = write_harness(root / "tau", clone, model.url)
+        cases = write_harness(root / "tau", clone, model)
         (root / "tau/cases.jsonl").write_text("".join(json.dumps(c | {"split": "feedback"}) + "\n" for c in cases))
         cli("add", root / "tau")
         async with serve() as client:
@@ -115,7 +119,7 @@ async def replay(clone: Path, records: list[Any]) -> int:
 async def check_secrecy(clone: Path, records: list[Any]) -> None:
     """With the splits as the template leaves them, read all that a client can, and let a revision search."""
     with scratch_home() as root, Recording(records) as model:
-        write_harness(root / "tau", clone, model.url)
+        write_harness(root / "tau", clone, model)
         cli("add", root / "tau")
         cases = [json.loads(line) for line in cli("cases", "tau", "--json").splitlines()]
         async with serve() as client:
@@ -125,12 +129,12 @@ async def check_secrecy(clone: Path, records: list[Any]) -> None:
             seen += [await client.call_tool(tool, {"run": runs[1]["run"]}) for tool in ("diagnose", "list_traces")]
             seen += [await call(client, "get_trace", trace=row["trace"]) for row in seen[4]["traces"]]
             for path in (root / "tau").rglob("*.*"):
-                paths = [path.relative_to(root / "tau").as_posix()]
-                seen.append(await client.call_tool("get_harness", {"harness": "tau", "paths": paths}))
+                name = path.relative_to(root / "tau").as_posix()
+                seen.append(await client.call_tool("get_harness", {"harness": "tau", "path": name}))
+                assert name != "agent.py" or not seen[-1].is_error
             searching = SEARCHING.format(places=(str(root), str(clone.resolve())))
-            edit = {"path": "agent.py", "old": "\ndef answer(", "new": searching}
             agent = root / "tau/agent.py"  # as the owner, so that the policy does not stop it first
-            agent.write_text(agent.read_text().replace(edit["old"], edit["new"]))
+            agent.write_text(agent.read_text().replace("\ndef answer(", searching))
             run = await finish(client, "run_evaluation", harness="tau")
             listed = await call(client, "list_traces", run=run["run"])
         model.shutdown()
