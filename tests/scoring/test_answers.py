@@ -15,7 +15,11 @@ QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=Non
 @pytest.mark.parametrize(
     ("scorer", "output", "expected", "right"),
     [
-        ("exact_match", "The  Beatles.", "beatles", 1),
+        ("exact_match", "The  Beatles.", "the beatles", 1),
+        ("exact_match", "The Beatles", "Beatles", 0),
+        ("squad_match", "The  Beatles.", "beatles", 1),
+        ("squad_match", "", "A", 0),
+        ("squad_f1", "the red house", "big red house", 0.8),
         ("exact_match", "NYC", ["New York", "nyc"], 1),
         ("exact_match", "U.S.", "US", 1),
         ("exact_match", "cafe\u0301", "Café", 1),
@@ -60,7 +64,7 @@ QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=Non
         ("number", "$1{,}200$", 1200, 1),
         ("json_field", '```JSON\n{"a": 1}\n```', {"a": 1}, 1),
         ("json_field", {"a": ""}, {"a": None}, 0),
-        ("f1", "the red house", "big red house", 0.8),
+        ("f1", "red house", "big red house", 0.8),
         ("f1", "東京都", "東京", 0.8),
         ("f1", "", ["x", "y"], 0),
         ("contains", "It costs €42, tax included.", "42", 1),
@@ -89,7 +93,7 @@ QUICK = settings(derandomize=True, max_examples=150, deadline=None, database=Non
         ("json_field", '```json\n{"a": 1}\n```\nRun:\n```sh\nls ${x}\n```', {"a": 1}, 1),
         ("json_field", '```json\n{"a": 1, "code": "```py```"}\n```', {"a": 1}, 1),
         ("json_field", '```json\n{"a": 1}\n```\nSorry:\n```json\n{"a": 2,}\n```', {"a": 1}, 0),
-        ("exact_match", "'The Beatles'", "Beatles", 1),
+        ("exact_match", "'The Beatles'", "The Beatles", 1),
         ("exact_match", "**The** Beatles", "_The Beatles_", 1),
         ("exact_match", "\uff14\uff12", "42", 1),
         ("exact_match", "1\u202f200", 1200, 1),
@@ -125,6 +129,44 @@ def test_scores(scorer, output, expected, right):
     assert score(scorer, output, expected=expected) == pytest.approx(right)
 
 
+DIFFERENT = """
+x != 5 | x = 5;  x <= 5 | x < 5;  x ≠ 5 | x = 5;  !done | done;  ~5 | 5;  5% | 5;  5% | $5;  €5 | $5;  AB- | AB;  O+ | O
+Vitamin deficiency | Vitamin A deficiency;  Plan A is best | Plan is best;  a/b | ab;  a*b | ab;  a - b | a b;  x^n | xn
+(a+b)*c | a+b*c;  [1, 2) | (1, 2);  we'll | well;  an.a@x.io | ana@x.io;  .env | env;  R&D | RD;  2**3 | 2*3;  5-3 | 53
+"""
+SAME = """
+x=5 | x = 5;  follow-up | follow up;  non-refundable | nonrefundable;  (B) | B;  `paris`! | Paris;  It\u2019s | it's
+J.K. Rowling | J. K. Rowling;  40 | $40;  1 200 € | 1200€;  12,34,567 | 1,234,567;  Paris (France) | Paris, France
+"""
+NOT_STATED = """
+It is non-refundable | refundable;  non refundable | refundable;  It is not refundable | refundable;  sugar-free | sugar
+It isn't **refundable** | refundable;  It cannot be refunded | refunded;  no longer available | available;  x != 5 | 5
+twenty-five | five;  twenty-five | twenty;  It costs 1 200 euros | 200 euros;  It costs 1 200 euros | 1;  AB-12 | AB
+Group AB- | AB;  C++ | C;  10-20 days | 20 days;  It costs €40 | $40;  不可退款 | 可退款;  nicht erstattbar | erstattbar
+Vitamin deficiency | Vitamin A deficiency;  not_found | found;  x != 5 | x = 5;  n < 5 | 5;  an.a@x.io | a@x.io
+"""
+STATED = """
+It is not refundable | not refundable;  No, refundable. | refundable;  Not Lyon but Paris | Paris;  a 14-day limit | 14
+It costs 1 200 euros | 1200 euros;  <b>40</b> | 40;  Paris's mayor | Paris;  non-refundable | non refundable;  > 40 | 40
+not only Paris | Paris;  It costs 40 dollars | $40;  - Paris | Paris;  Paris—the capital | Paris;  x = 5 | 5
+"""
+
+
+@pytest.mark.parametrize(
+    ("compare", "pairs", "right"),
+    [
+        (exact_match, DIFFERENT, False),
+        (exact_match, SAME, True),
+        (contains, NOT_STATED, False),
+        (contains, STATED, True),
+    ],
+    ids=["different", "same", "not stated", "stated"],
+)
+def test_only_what_leaves_the_meaning_alone_is_forgiven(compare, pairs, right):
+    rows = [pair.split(" | ") for line in pairs.strip().splitlines() for pair in line.split(";  ")]
+    assert [row for row in rows if compare(*row) != right] == []
+
+
 @pytest.mark.parametrize(
     ("output", "right", "wrong"),
     [
@@ -149,6 +191,19 @@ def test_scores(scorer, output, expected, right):
         ("2^10", None, 10),
         (r"\sqrt{2}", None, 2),
         ("1 200 euros", 1200, 200),
+        ("₹12,34,567", 1234567, 567),
+        ("1,23,45,678.50", 12345678.5, 678.5),
+        ("1.234,56 euros", 1234.56, 56),
+        ("1.234.567", 1234567, 234.567),
+        ("1 234,5 €", 1234.5, 5),
+        ("1\u202f234,567 kg", 1234.567, 1234567),
+        ("12,50 €", 12.5, 1250),
+        ("1,2,3", 3, 2.3),
+        ("<answer>5</answer>", 5, 0),
+        ("2 + 3 => 5", 5, 3),
+        ("x != 5", None, 5),
+        ("x > 5", None, 5),
+        ("It is not $5", None, 5),
         ("-12 000.50", -12000.5, 0.5),
         ("In 2019 200 came", 200, 2019200),
         ("2 100/200", 2.5, 10.5),

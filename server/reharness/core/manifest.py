@@ -16,7 +16,7 @@ from reharness_policies.rules import Denial, Effect, Rules
 
 MANIFEST = "harness.toml"
 MAX_MANIFEST_BYTES = 1 << 20
-SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "judge")
+SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "squad_match", "squad_f1", "judge")
 PLAIN_WORDS = {
     "missing": "this key is required",
     "string_type": "write text, in quotes",

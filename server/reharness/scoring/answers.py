@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pydantic import JsonValue
 
 from reharness.core.text import text_of, unescape
-from reharness.scoring.numbers import as_number, equal_numbers, last_quantity
-from reharness.scoring.text import without_thinking, words
+from reharness.scoring.numbers import as_number, equal_numbers, last_quantity, without_spaced_groups
+from reharness.scoring.phrases import CURRENCIES, compared_tokens, says_the_same, states
+from reharness.scoring.text import squad_words, tokens, without_thinking, words_among
 
 SECONDS_PER_PATTERN = 2
 _FENCE_LABEL = re.compile(r"\s*(json\w*)?\s*", re.IGNORECASE)
-_LETTER_A = re.compile(r"(?<=[\w:,] )A(?=\s)")
 
 
 def exact_match(output: JsonValue, expected: JsonValue) -> bool:
@@ -22,19 +22,24 @@ def exact_match(output: JsonValue, expected: JsonValue) -> bool:
     if expected is None:
         return output is None
     if isinstance(expected, int | float) and not isinstance(expected, bool):
-        return equal_numbers(as_number(" ".join(words(text_of(output)))), as_number(expected))
-    return words(text_of(output)) == words(text_of(expected))
+        return equal_numbers(as_number(_bare_number(text_of(output))), as_number(expected))
+    return says_the_same(text_of(output), text_of(expected))
 
 
 def f1(output: JsonValue, expected: JsonValue) -> float:
-    said, wanted = Counter(words(text_of(output))), Counter(words(text_of(expected)))
-    return 2 * (said & wanted).total() / (said.total() + wanted.total())
+    return _overlap(*map(words_among, compared_tokens(text_of(output), text_of(expected))))
+
+
+def squad_match(output: JsonValue, expected: JsonValue) -> bool:
+    return squad_words(text_of(output)) == squad_words(text_of(expected))
+
+
+def squad_f1(output: JsonValue, expected: JsonValue) -> float:
+    return _overlap(squad_words(text_of(output)), squad_words(text_of(expected)))
 
 
 def contains(output: JsonValue, expected: JsonValue) -> bool:
-    text, wanted = _said(output), " ".join(words(text_of(expected), gap=" "))
-    # In "option A is right" the A is no article, and a comma keeps it from being dropped as one.
-    return any(f" {wanted} " in f" {' '.join(words(said, gap=' '))} " for said in {text, _LETTER_A.sub("A,", text)})
+    return states(_said(output), text_of(expected))
 
 
 def matches_pattern(output: JsonValue, expected: JsonValue) -> bool:
@@ -54,6 +59,14 @@ def json_field(output: JsonValue, expected: JsonValue) -> bool:
 def has_arguments(arguments: JsonValue, expected: JsonValue) -> bool:
     """Stricter than an answer's words: ana@x.io and an.a@x.io are different people."""
     return _same(arguments, expected, lambda a, b: a == b and isinstance(a, bool) == isinstance(b, bool), whole=False)
+
+
+def _overlap(said: list[str], wanted: list[str]) -> float:
+    return 2 * (Counter(said) & Counter(wanted)).total() / (len(said) + len(wanted))
+
+
+def _bare_number(text: str) -> str:
+    return " ".join(word for word in words_among(tokens(without_spaced_groups(text))) if word not in CURRENCIES)
 
 
 def _same(said: JsonValue, wanted: JsonValue, equal: Callable[[JsonValue, JsonValue], bool], whole: bool) -> bool:
@@ -95,6 +108,8 @@ def _parsed(output: JsonValue) -> JsonValue:
 COMPARISONS: dict[str, Callable[[JsonValue, JsonValue], float]] = {
     "exact_match": exact_match,
     "f1": f1,
+    "squad_match": squad_match,
+    "squad_f1": squad_f1,
     "contains": contains,
     "regex": matches_pattern,
     "number": last_number,

@@ -33,7 +33,7 @@ def write_qa_harness(
     paragraphs = sorted({paragraph for question in sample for paragraph in question.paragraphs})
     settings = {
         "task": TASK,
-        "scorer": "exact_match",
+        "scorer": "squad_match",
         "corpus": "corpus.jsonl",
         "executor": executor_table(model, api_base),
         "limits": {"calls_per_case": 12},
