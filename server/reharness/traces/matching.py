@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from reharness.core.text import unescape
+from reharness.scoring.numbers import plain_numbers
 from reharness.scoring.text import UNSPACED
 
 _WORD = re.compile(r"\d+(?:[.,]\d+)*(?![^\W_])|[^\W_]+")
@@ -22,7 +23,7 @@ REWORDED = 0.75  # the share of a passage's words that a rewording keeps
 def words_of(text: str) -> list[str]:
     """In lower case, with each number in one spelling."""
     spaced = unescape(text) if text.isascii() else _UNSPACED.sub(r" \1 ", unescape(text))
-    return [_number(word) if word[0].isdigit() else word for word in _WORD.findall(spaced.casefold())]
+    return [word if word.isalnum() else plain_numbers(word) for word in _WORD.findall(spaced.casefold())]
 
 
 def sentences_of(text: str) -> list[str]:
@@ -91,9 +92,3 @@ class Text:
 
 def _stems(words: list[str]) -> set[str]:
     return {word[:6].removesuffix("s") if word.isalpha() else word for word in words if word not in _FILLERS}
-
-
-def _number(word: str) -> str:
-    if "," in word:
-        word = re.sub(r",(?=\d{3}(?!\d))", "", word)
-    return word.rstrip("0").rstrip(".") if word.count(".") == 1 else word
