@@ -61,7 +61,7 @@ def remove(harness: str) -> None:
 def list_all() -> None:
     """List the registered harnesses."""
     from reharness.app import App
-    from reharness.harnesses.overview import list_harnesses
+    from reharness.harnesses.tools.listing import list_harnesses
 
     app = App.open()
     offset: int | None = 0

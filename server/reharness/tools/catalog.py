@@ -9,8 +9,9 @@ from reharness.diagnosis.replaying import replay_step
 from reharness.diagnosis.report import diagnose
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.operations import cancel_run, get_run
-from reharness.harnesses.overview import get_harness, list_harnesses
 from reharness.harnesses.revisions.propose import propose_revision
+from reharness.harnesses.tools.listing import list_harnesses
+from reharness.harnesses.tools.overview import get_harness
 from reharness.improve.request import compare_revisions, improve_harness
 from reharness.promotion.request import request_promotion
 from reharness.tools.tool import OperationTool

@@ -15,9 +15,9 @@ from reharness.diagnosis.reading import get_trace
 from reharness.errors import ReharnessError, explanation_of
 from reharness.evaluation.runs.operations import get_run
 from reharness.evaluation.runs.view import view_run
-from reharness.harnesses.overview import get_harness
 from reharness.harnesses.registry import stored_harness, visible_harnesses
 from reharness.harnesses.revisions.trees import readable_tree
+from reharness.harnesses.tools.overview import get_harness
 from reharness_store.database import StoreError
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import recent_runs
