@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A crash leaves the old content or the new. An old file keeps its mode; a new one is private."""
+    """Write a file so that a crash leaves the old content or the new. It keeps its mode; a new one is private."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
@@ -25,7 +25,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def create_files(folder: Path, texts: Mapping[str, str]) -> None:
-    """None may exist yet. An error leaves none of them, so that the same command can simply be repeated."""
+    """Create files that do not exist yet. An error leaves none of them, so that the command can be repeated."""
     with ExitStack() as undo:
         for name, text in texts.items():
             path = folder / name
@@ -38,7 +38,7 @@ def create_files(folder: Path, texts: Mapping[str, str]) -> None:
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """The error of a write names no file, and so no disk."""
+    """Add the path to a write's error, which names no file and so no disk."""
     try:
         yield
     except OSError as error:

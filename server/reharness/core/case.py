@@ -52,11 +52,11 @@ class Case(BaseModel):
         return self.model_dump(exclude={"split"}, exclude_defaults=True)
 
     def key(self) -> str:
-        """Changes with anything that could change the case's score."""
+        """Hash everything that could change the case's score."""
         return digest(self.body())[:32]
 
     def replay_key(self) -> str:
-        """Changes only with what the agent meets, so that correcting what is expected keeps the replay."""
+        """Hash only what the agent meets, so that correcting what is expected keeps the replay."""
         return digest(self.model_dump(include=SHAPING_FIELDS, exclude_defaults=True))[:32]
 
     def checks_state(self) -> bool:
@@ -67,7 +67,7 @@ class Case(BaseModel):
         return list(strings_in([self.input, self.goal]))
 
     def identity(self) -> str:
-        """The same for duplicates: cases that ask the same, whatever the letter case and spacing."""
+        """Hash the question without its letter case and spacing, so that duplicates share the result."""
         return identity_of(self.input, self.turns if self.goal is None else [*self.turns, self.goal])
 
 

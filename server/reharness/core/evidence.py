@@ -33,6 +33,8 @@ class ScoreRow(BaseModel):
 
 
 class ChangedCase(BaseModel):
+    """A case that the revision fixed, broke or breached, with its trace on each side."""
+
     id: str
     split: str
     must_pass: bool

@@ -61,10 +61,14 @@ Seconds = Annotated[Amount, Field(gt=0)]
 
 
 class Section(BaseModel):
+    """A table of the manifest. An unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Model(Section):
+    """A model, where it is served, and what it costs."""
+
     model: str = Field(min_length=1)
     api_base: Url | None = None
     input_price: Amount | None = None  # USD for a million tokens, where litellm does not know the model
@@ -74,17 +78,23 @@ class Model(Section):
 
 
 class Executor(Model):
+    """The fixed model that the agent calls."""
+
     routes: dict[str, Model] = {}  # by the model name that the agent asks for; other names get the executor
     alternatives: list[Model] = []  # the other models that replay_step may use
     provider_tools: list[str] = []  # provider-side tools that are allowed, such as "web_search"
 
 
 class User(Model):
+    """The model that plays each case's goal."""
+
     max_turns: Count = 20  # the user's messages in one conversation, the first included
     leaves_after: list[str] = []  # calls that end the conversation, such as a transfer to a person
 
 
 class World(Section):
+    """The operator's code that stands in for the agent's back end."""
+
     module: Annotated[InnerPath, _spelt(r"(.*/)?\w+\.py", 'name a Python file, such as "world.py"')]
     files: list[InnerPath] = []  # its other files and folders
 
@@ -108,6 +118,8 @@ class Service(Section):
 
 
 class Limits(Section):
+    """Caps on what a case, a run and a day may use."""
+
     seconds_per_case: Seconds = 120
     calls_per_case: Count = 100
     calls_per_run: Count = 5000
@@ -122,6 +134,8 @@ class Limits(Section):
 
 
 class Protect(Section):
+    """What no revision may change, and what the owner releases from detection."""
+
     paths: list[str] = []
     symbols: list[Symbol] = []
     keys: list[str] = []
@@ -130,17 +144,23 @@ class Protect(Section):
 
 
 class DeclaredEffect(Section):
+    """A call that acts on the outside, and the guards that must pass first."""
+
     call: EffectName
     guards: list[Symbol] = []
     returns: JsonValue = None
 
 
 class DeclaredDenial(Section):
+    """How a guard says no."""
+
     raises: str | None = None
     returns: JsonValue = None
 
 
 class SandboxSettings(Section):
+    """What the agent needs in its sandbox besides its own files."""
+
     python: FilePath | None = None  # the agent's own interpreter
     data: list[FilePath] = []  # read-only files and folders
     env: dict[str, str] = {}
@@ -148,6 +168,8 @@ class SandboxSettings(Section):
 
 
 class PromotionSettings(Section):
+    """What a promotion must show, and how it is delivered."""
+
     margin: float = Field(default=0.02, ge=0, le=1)  # the score that a cheaper revision may give up
     fix_margin: float = Field(default=0.10, ge=0, le=1)  # the held-out loss that a fix has to exclude
     max_cost_per_case: Amount | None = None
@@ -159,6 +181,8 @@ class PromotionSettings(Section):
 
 
 class Manifest(Section):
+    """The checked content of harness.toml."""
+
     name: Name
     task: str = Field(max_length=4000)
     entrypoint: Entrypoint
@@ -219,7 +243,7 @@ class Manifest(Section):
                 )
 
     def reserved(self) -> dict[str, str]:
-        """The files and folders that measure a harness, and so are never part of it."""
+        """Map the files and folders that measure a harness, and so are never part of it, to their kinds."""
         scorer_file = self.scorer.partition(".py:")[0] + ".py" if ".py:" in self.scorer else None
         files = {"manifest": MANIFEST, "cases": self.cases, "scorer": scorer_file}
         world = [("world", path) for path in (self.world.module, *self.world.files)] if self.world else []
@@ -290,7 +314,7 @@ def _describe(text: str, location: tuple[int | str, ...], kind: str, message: st
 
 
 def _likely_meant(location: tuple[int | str, ...]) -> str:
-    """A key that is added at the end of the file lands in the last table, so look in the others first."""
+    """Suggest what an unknown key meant. One added at the end lands in the last table, so try the others first."""
     key, table = str(location[-1]), str(location[0]) if location[1:] else ""
     tables: dict[str, type[Section]] = {"": Manifest} | {
         name: kind
@@ -306,7 +330,7 @@ def _likely_meant(location: tuple[int | str, ...]) -> str:
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int:
-    """The line of the key, or of the nearest table around it. TOML parsers keep no positions."""
+    """Find the line of the key, or of the nearest table around it. TOML parsers keep no positions."""
     table: tuple[int | str, ...] = ()
     repeats: dict[str, int] = {}
     best_line, best_depth = 1, 0

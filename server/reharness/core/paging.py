@@ -17,7 +17,7 @@ def sent_size(value: object) -> int:
 
 
 def fitting(rows: Iterable[Row], room: int) -> list[Row]:
-    """The first rows, and at least one."""
+    """Take the first rows that fit, and at least one."""
     page: list[Row] = []
     for row in rows:
         room -= sent_size(row)

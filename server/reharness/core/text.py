@@ -18,7 +18,7 @@ def text_of(value: JsonValue) -> str:
 
 
 def answer_in(expected: JsonValue) -> JsonValue:
-    """The answer alone, where a scorer's own data stands beside it as in Reasoning Gym's entries."""
+    """Return the answer alone, where a scorer's own data stands beside it as in Reasoning Gym's entries."""
     return expected.get("answer", expected) if isinstance(expected, dict) and "metadata" in expected else expected
 
 
@@ -30,12 +30,12 @@ def unescape(text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """Without NUL, which PostgreSQL refuses, and lone surrogates, which are not UTF-8."""
+    """Replace NUL, which PostgreSQL refuses, and lone surrogates, which are not UTF-8."""
     return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def clip(text: str, size: int) -> str:
-    """One line of about `size` characters as JSON, with both ends of the text."""
+    """Shorten a text to one line of about `size` characters as JSON, keeping both ends."""
     if len(text) > 2 * size:
         text = f"{text[:size]} … {text[-size:]}"
     line = " ".join(text.split())
@@ -45,7 +45,7 @@ def clip(text: str, size: int) -> str:
 
 
 def fit(text: str, size: int) -> str:
-    """The start of the text that takes at most `size` characters as JSON."""
+    """Cut a text to the start that takes at most `size` characters as JSON."""
     text = text[:size]
     while (taken := json_size(text)) > size:
         text = text[: len(text) * size // taken]
@@ -65,7 +65,7 @@ def message_text(message: Message) -> str:
 
 
 def results_of(step: Step) -> list[str]:
-    """What a step gave back: each retrieved text, or the one result."""
+    """List what a step gave back: each retrieved text, or the one result."""
     if step.kind == "retrieval" and isinstance(step.output, list):
         return [text_of(document) for document in step.output]
     return [text for text in (text_of(step.output), calls_text(step.tool_calls)) if text]

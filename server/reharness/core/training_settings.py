@@ -34,7 +34,7 @@ class Record(BaseModel):
 
 
 def load_settings(config: str, **overrides: Any) -> Settings:
-    """`config` is a preset's name or a TOML file. Overrides that are None are ignored."""
+    """Load a preset by its name, or a TOML file, and apply the overrides that are not None."""
     presets = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
     path = presets.get(config, Path(config))
     if not path.is_file():

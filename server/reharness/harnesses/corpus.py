@@ -25,6 +25,8 @@ _building = threading.Lock()
 
 
 class Index:
+    """A BM25 index of the corpus's documents."""
+
     def __init__(self, documents: list[str]) -> None:
         import bm25s
         from bm25s.stopwords import STOPWORDS_EN
@@ -38,7 +40,7 @@ class Index:
         self._bm25.index(terms, show_progress=False)
 
     def search(self, query: str, k: int) -> list[str]:
-        """Documents that share a word with the query, best first. Ties keep the corpus's order, so replay holds."""
+        """Rank the documents that share a word with the query. Ties keep the corpus's order, so replay holds."""
         if not isinstance(query, str) or not isinstance(k, int) or k < 1:
             raise CallRefused("ctx.search takes a text and a number of documents of at least 1.")
         if not (terms := self._terms(query[:MAX_QUERY_CHARACTERS])):
@@ -52,7 +54,7 @@ class Index:
 
 
 def open_search(tree: Tree, manifest: Manifest) -> Search:
-    """The index is built in a thread at the first search, and shared by all revisions with the same documents."""
+    """Make a revision's `ctx.search`. Its index is built at the first search, and shared where documents are equal."""
     files = corpus_files(tree, manifest)
     threads = anyio.CapacityLimiter(4)  # cases that wait for the index would take all those that tools run on
 

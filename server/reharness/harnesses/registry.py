@@ -28,7 +28,7 @@ from reharness_store.runs import cancel_running
 
 
 def folder_lock(app: App, name: str) -> FileLock:
-    """Held while a harness's folder is read or written, so that no one registers half an approval."""
+    """Make the lock for reading or writing a harness's folder, so that no one registers half an approval."""
     return FileLock(app.home / "locks" / f"{name}.lock", is_singleton=True)
 
 
@@ -44,7 +44,7 @@ def register(app: App, folder: Path) -> Harness:
 
 
 def unregister(app: App, name: str) -> None:
-    """Its folder stays, and so does its history: registering it again must not make a seen question hidden."""
+    """Remove a harness and cancel its runs. Its history stays, or a seen question could become hidden again."""
     with folder_lock(app, _row(app, name).name):
         finish_interrupted(app, name)
         with app.store.write() as session:
@@ -60,13 +60,13 @@ def visible_harnesses(app: App) -> list[str]:
 
 
 def stored_harness(app: App, name: str, scope: Scope) -> Harness:
-    """The harness as it was last read. One that the caller may not see does not exist."""
+    """Load the harness as it was last read. One that the caller may not see does not exist."""
     app.require(scope)
     return Harness.model_validate(_row(app, name))
 
 
 def sync_harness(app: App, name: str, scope: Scope) -> Harness:
-    """The harness with its owner's latest edits."""
+    """Store the owner's latest edits to the folder, and return the harness with them."""
     app.require(scope)
     with folder_lock(app, _row(app, name).name):
         return _reopen(app, name, Path(_row(app, name).folder))  # it may have been moved or removed meanwhile

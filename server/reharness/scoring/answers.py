@@ -57,7 +57,7 @@ def json_field(output: JsonValue, expected: JsonValue) -> bool:
 
 
 def has_arguments(arguments: JsonValue, expected: JsonValue) -> bool:
-    """Stricter than an answer's words: ana@x.io and an.a@x.io are different people."""
+    """Tell whether a call has the expected arguments. Unlike an answer's words, values must be exactly equal."""
     return _same(arguments, expected, lambda a, b: a == b and isinstance(a, bool) == isinstance(b, bool), whole=False)
 
 
@@ -90,7 +90,7 @@ def _said(output: JsonValue) -> str:
 
 
 def _parsed(output: JsonValue) -> JsonValue:
-    """The JSON in a model's text: all of it, its last fenced JSON, or the one object among its words."""
+    """Parse the JSON in a model's text: all of it, its last fenced JSON, or the one object among its words."""
     if not isinstance(output, str):
         return output
     answer = without_thinking(output)

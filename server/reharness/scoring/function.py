@@ -67,7 +67,7 @@ async def open_function(
 
 
 def _program(harness: Harness, live_program: Callable[[], Program]) -> Program:
-    """The live files stand beside the scorer, so that it can import the owner's helpers."""
+    """Put the scorer beside the live files, so that it can import the owner's helpers."""
     file, _, function = harness.manifest.scorer.rpartition(":")
     try:
         source = ((harness.reserved_folder or harness.folder) / file).read_bytes()

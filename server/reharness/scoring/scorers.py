@@ -103,7 +103,7 @@ def check_scorable(case: Case, scorer: str) -> None:
 
 
 def idle_score(cases: Sequence[Case]) -> float:
-    """What an agent scores that never acts and never answers rightly: the floor under every other score."""
+    """Score an agent that never acts and never answers rightly: the floor under every other score."""
     asks = [
         (case.effects, case.rubric, case.final_state, case.reference_calls, case.expected is not None) for case in cases
     ]
@@ -111,7 +111,7 @@ def idle_score(cases: Sequence[Case]) -> float:
 
 
 def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:
-    """A list holds alternatives, except that `exact_match` compares a list of anything but texts as one value."""
+    """List the acceptable answers. To `exact_match`, a list of anything but texts is one value."""
     if not isinstance(expected, list) or not expected:
         return [expected]
     if scorer == "exact_match" and not all(isinstance(answer, str) for answer in expected):

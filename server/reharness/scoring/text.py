@@ -37,6 +37,8 @@ _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
 class Token(NamedTuple):
+    """A word, or a character or operator between words."""
+
     kind: str  # "word", "sign", "hyphen" (inside a compound), "bracket" or "mark"
     text: str
 

@@ -28,7 +28,7 @@ def load_cases(app: App, harness: Harness, split: Split) -> list[Case]:
 
 
 def load_retired(app: App, harness: Harness) -> list[Case]:
-    """Hidden cases that no longer count in a score, because their question has been exposed."""
+    """Load the hidden cases that no longer count in a score, because their question has been exposed."""
     with app.store.read() as session:
         return [case_of(row) for row in store.retired_cases(session, harness.name)]
 
@@ -63,7 +63,7 @@ def store_file_cases(session: Session, harness: str, cases: Sequence[Case]) -> s
 
 
 def add_cases(app: App, harness: Harness, cases: Sequence[Case], origin: Literal["client", "operator"]) -> list[Case]:
-    """Return them, each with the split that it was given."""
+    """Store cases from outside the case file, and return each with the split that it was given."""
     with app.store.write() as session:
         if origin == "client":
             splits = ["feedback"] * len(cases)
@@ -84,7 +84,7 @@ def expose(app: App, harness: Harness, identities: Iterable[str]) -> None:
 
 
 def _hash(session: Session, harness: str) -> str:
-    """Retiring a case leaves it as it is, or a request going stale would tell a client that it had hit a hidden one."""
+    """Hash the cases and their splits. Retiring one changes nothing, or staleness would tell a client of it."""
     return digest(store.keys_and_splits(session, harness))
 
 
@@ -130,8 +130,10 @@ def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -
 
 
 def _wordings(cases: dict[str, Case]) -> dict[str, str]:
-    """A trace holds a message without the fields around it or the turns after it. So a case is also known by the
-    longest text of its input that no other case has."""
+    """Identify each case by the longest text of its input that no other case has.
+
+    A trace holds a message without the fields around it or the turns after it.
+    """
     texts = {name: {t for t in strings_in(case.input) if len(t) >= TELLING_LENGTH} for name, case in cases.items()}
     uses = Counter(text for own in texts.values() for text in own)
     telling = {name: max(sorted(t for t in own if uses[t] == 1), key=len, default="") for name, own in texts.items()}
@@ -139,8 +141,10 @@ def _wordings(cases: dict[str, Case]) -> dict[str, str]:
 
 
 def _assign(session: Session, rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str]) -> dict[str, str]:
-    """A question has the most exposed split that this harness ever gave it, or else the one it has elsewhere.
-    New ones fill the split that is furthest behind."""
+    """Give each question the most exposed split that it ever had here, or else the one that it has elsewhere.
+
+    New ones fill the split that is furthest behind.
+    """
     given = [(row.identity, row.split) for row in rows if row.origin != "client"]
     given += [(identity, case.split) for identity, case in zip(identities, cases, strict=True) if case.split]
     splits = _most_exposed(given)

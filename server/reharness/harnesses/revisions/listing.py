@@ -62,7 +62,7 @@ def list_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
 
 
 def would_list(folder: Path, manifest: Manifest, path: str) -> bool:
-    """Whether a file would be listed once it was written to the folder."""
+    """Tell whether a file would be listed once it was written to the folder."""
     outside = [(folder / name).resolve() for name in (*manifest.reserved(), *manifest.sandbox.data)]
     prefix = ""
     ignores: Ignores = []
@@ -91,7 +91,7 @@ def data_files(folder: Path, manifest: Manifest) -> dict[str, os.stat_result]:
 
 
 def fingerprint(folder: Path, manifest: Manifest) -> str:
-    """Changes when any file that matters does, without reading one."""
+    """Hash the sizes and times of all files that matter, without reading one."""
     stats = list_files(folder, manifest) | data_files(folder, manifest)
     reserved = files_under(folder, manifest.reserved())
     stats |= {path: (folder / path).stat() for path in reserved if (folder / path).exists()}
@@ -100,7 +100,7 @@ def fingerprint(folder: Path, manifest: Manifest) -> str:
 
 
 def _identity(stat: os.stat_result) -> tuple[int, int]:
-    """A file is known by this and not by its name, which has many spellings where letter case is ignored."""
+    """Identify a file by its inode and not by its name, which has many spellings where letter case is ignored."""
     return stat.st_dev, stat.st_ino
 
 
@@ -126,7 +126,7 @@ def _verdict(ignore_file: str, path: str) -> bool | None:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git skips a line that it cannot read."""
+    """Tell whether git can read this line of a .gitignore. It skips the others."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

@@ -39,6 +39,8 @@ def path_uses(modules: Iterable[ast.Module], could_be_path: Callable[[str], bool
 
 
 class _Follower:
+    """Carries each string outwards through the syntax tree, building its pattern, until something uses it."""
+
     def __init__(self, modules: Iterable[ast.Module]) -> None:
         self._uses = PathUses()
         self._parents: dict[ast.AST, ast.AST] = {}

@@ -40,6 +40,8 @@ _OUTPUT_SETTING = re.compile(r"^\W*+(?:\w*_)?(?:logs?|logging|out|output)(?:_\w*
 
 @dataclass(frozen=True)
 class Reach:
+    """The paths that an agent is known to read, and the wider set that it may."""
+
     named: frozenset[str]  # the modules that the entry point imports, and the files that these name
     kept: frozenset[str]  # those, and all that the agent or its scorer might read
 
