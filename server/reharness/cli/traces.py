@@ -116,6 +116,7 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
     from reharness.app import App
     from reharness.traces import pruning
     from reharness_store.database import StoreError
+    from reharness_store.pruning import shrink
 
     app = App.open()
     pruned = pruning.prune(app, time.time() - older_than * 86400)
@@ -123,7 +124,7 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
         f"Deleted {pruned.traces} traces and {pruned.answers} saved answers. Kept {pruned.in_use} that are in use."
     )
     try:
-        pruning.shrink(app)
+        shrink(app.store)
     except StoreError:
         typer.echo("The file could not be made smaller just now. Its free space will be used again.")
 

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-from sqlmodel import Session, col, or_, select
+from sqlmodel import Session
 
 from reharness.app import App
 from reharness.core.evidence import Evidence
 from reharness_store import audit, replay, trace_search
 from reharness_store import traces as store
 from reharness_store.cases import mark_seen
-from reharness_store.harnesses import HarnessRow
-from reharness_store.promotions import PromotionRow
-from reharness_store.runs import RunRow
+from reharness_store.pruning import evidence_in_use, running_runs
 from reharness_store.traces import TraceIndex
 
 BATCH = 1000  # to a transaction, so that other writers are not kept waiting
@@ -29,7 +27,7 @@ def prune(app: App, before: float) -> Pruned:
     pruned, last = Pruned(), 0
     # A run that starts later has only newer traces, and one that ends meanwhile may leave evidence.
     with app.store.write() as session:
-        running = set(session.exec(select(RunRow.id).where(RunRow.status == "running")))
+        running = running_runs(session)
         evidence = _evidence(session)
     while True:
         with app.store.write() as session:
@@ -49,14 +47,6 @@ def prune(app: App, before: float) -> Pruned:
     return pruned
 
 
-def shrink(app: App) -> None:
-    """Give freed space back to the disk. PostgreSQL's own vacuum sees to that."""
-    if app.store.is_sqlite:
-        with app.store.read() as session:
-            session.connection().exec_driver_sql("VACUUM")
-            session.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
 def _delete(session: Session, entries: list[TraceIndex]) -> int:
     """Returns how many still had their content."""
     numbers = [entry.number for entry in entries]
@@ -71,8 +61,6 @@ def _delete(session: Session, entries: list[TraceIndex]) -> int:
 
 
 def _evidence(session: Session) -> set[str | None]:
-    """The traces that the review page shows for requests that were approved, or still can be by an override."""
-    is_open = (col(PromotionRow.live) == HarnessRow.live_revision) & (col(PromotionRow.verdict) != "refused")
-    query = select(PromotionRow.evidence).join(HarnessRow, col(HarnessRow.name) == PromotionRow.harness)
-    found = session.exec(query.where(or_(is_open, PromotionRow.decision == "approved")))
+    """Collect the traces that the review page may still show."""
+    found = evidence_in_use(session)
     return {trace for body in found for case in Evidence.model_validate(body).changed for trace in case.traces}
