@@ -17,13 +17,13 @@ Phrase = Sequence[str]
 
 
 def phrases_of(query: str) -> list[Phrase]:
-    """Each quoted or hyphenated group of words is a phrase. Nothing else in a query is syntax."""
+    """Split a query into phrases: each word, or each quoted or hyphenated group. Nothing else is syntax."""
     groups = (WORD.findall(group.lower()) for group in re.findall(r'"[^"]*"|\S+', query))
     return [words for words in groups if words]
 
 
 def pattern_of(phrase: Phrase) -> str:
-    """A regular expression for a phrase, which Python and PostgreSQL read alike."""
+    """Write a phrase as a regular expression that Python and PostgreSQL read alike."""
     return r"(?<![^\W_])" + r"[\W_]+".join(phrase) + r"(?![^\W_])"
 
 
@@ -44,12 +44,13 @@ def forget(session: Session, numbers: Sequence[int]) -> None:
 
 
 def compact(session: Session) -> None:
-    """FTS5 keeps the words of deleted rows until its segments are merged."""
+    """Merge FTS5's segments, which keep the words of deleted rows until then."""
     if _is_sqlite(session):
         session.connection().exec_driver_sql("INSERT INTO trace_search (trace_search) VALUES ('optimize')")
 
 
 def matches(session: Session, phrases: Sequence[Phrase], labels: Mapping[str, object]) -> ColumnElement[Any]:
+    """Build the condition that a trace holds every phrase."""
     if _is_sqlite(session):
         terms = [f'content : "{" ".join(phrase)}"' for phrase in phrases]
         terms += [f'labels : "{label}"' for label in _labels(labels)]

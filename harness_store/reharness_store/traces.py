@@ -237,7 +237,7 @@ def listed(since: float | None, until: float | None, imported: bool) -> list[Any
 
 
 def case_behind(session: Session, entry: TraceIndex) -> CaseRow | None:
-    """The case that a run's trace came from."""
+    """Find the case that a run's trace came from."""
     key = session.exec(select(ResultRow.case).where(ResultRow.run == entry.run, ResultRow.trace == entry.id)).first()
     query = select(CaseRow).where(CaseRow.harness == entry.harness, col(CaseRow.key).startswith(key or "none"))
     return session.exec(query).first()  # a client's case has a suffix on its key
@@ -263,6 +263,7 @@ def stale_entries(session: Session, harness: str) -> list[TraceIndex]:
 
 
 def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]:
+    """Load the stored content of traces, by their number."""
     parts = defaultdict(list)
     for chunk in in_batches(numbers):
         for trace, body in session.exec(select(PartRow.trace, PartRow.body).where(col(PartRow.trace).in_(chunk))):
@@ -271,6 +272,7 @@ def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]
 
 
 def part_names(session: Session, numbers: Sequence[int]) -> dict[int, set[str]]:
+    """List the ids of the stored spans of traces, by their number."""
     names = defaultdict(set)
     for chunk in in_batches(numbers):
         for trace, name in session.exec(select(PartRow.trace, PartRow.name).where(col(PartRow.trace).in_(chunk))):

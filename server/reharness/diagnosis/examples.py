@@ -40,6 +40,7 @@ class Shown:
     finding: Finding
 
     def example(self, size: int) -> Example:
+        """Describe the trace with its input and outcome, each in about `size` characters."""
         return Example(
             trace=self.entry.id,
             step=step_number(self.finding.step),
@@ -50,6 +51,7 @@ class Shown:
         )
 
     def sighting(self, size: int) -> Sighting:
+        """Describe only the fault, in about `size` characters."""
         detail = preview(self.finding.detail, size) or clip(f"{self.entry.input} -> {self.entry.output}", size)
         return Sighting(trace=self.entry.id, step=step_number(self.finding.step), detail=detail)
 

@@ -90,6 +90,7 @@ class _Round:
         self._judged = Judged()
 
     async def run(self, since: float | None, report: Callable[[Judged], None]) -> Judged:
+        """Judge batch after batch, saving each, until the traces or the budget run out."""
         size, before, misses_in_a_row = 1, None, 0
         while not self._judged.stopped:
             known, batch = await to_thread.run_sync(self._next, since, before, size)

@@ -128,7 +128,7 @@ def _line(number: int, step: Step) -> StepLine:
 
 
 def _gave(step: Step) -> str:
-    """The start of each retrieved text tells which documents came back."""
+    """Preview a step's result. The start of each retrieved text tells which documents came back."""
     results = results_of(step)
     if step.kind != "retrieval" or len(results) < 2:
         return clip("\n".join(results), 120)
@@ -183,7 +183,7 @@ def _text(trace: Trace, number: int) -> str:
 
 
 def _sections(step: Step) -> list[tuple[str, str]]:
-    """The offered tools come last, as they are long and the same in every call."""
+    """Split a step into titled texts. The offered tools come last, as they are long and the same in every call."""
     return [
         *((f"message {n}: {m.role}", message_text(m) or " ") for n, m in enumerate(step.messages, 1)),
         ("settings" if step.kind == "llm" else "input", text_of(step.input) if step.input != {} else ""),

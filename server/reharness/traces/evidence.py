@@ -15,7 +15,7 @@ _VERDICTS = {" yes ", " no ", " true ", " false "}  # answers that no passage sp
 
 @dataclass(frozen=True)
 class Trail:
-    """Steps count from 0 here."""
+    """Where one piece of evidence appeared and was lost. Steps count from 0."""
 
     text: str
     holds_answer: bool
@@ -47,7 +47,7 @@ class Flow:
 
     @cached_property
     def added(self) -> list[list[Message]]:
-        """Each step's messages, less those of the call before where it repeats them all, as a conversation does."""
+        """List each step's new messages, without those that a conversation repeats from the call before."""
         return [step.messages for step in pack(self.trace).trace.steps]
 
     @cached_property
@@ -58,7 +58,7 @@ class Flow:
         return [self.text(message_text(message)) for message in self.added[number]]
 
     def was_recorded(self, number: int) -> bool:
-        """With content capture off, a call has no messages, or only their roles."""
+        """Tell whether a call's messages have text. With content capture off, they have only roles."""
         return any(text.text for text in self.given(number))
 
     def gave(self, number: int) -> list[Text]:
@@ -66,7 +66,7 @@ class Flow:
 
     @cached_property
     def final(self) -> int | None:
-        """The call that gave the answer. It is the last one, unless a check or a title followed it."""
+        """Find the call that gave the answer. It is the last one, unless a check or a title followed it."""
         if not self.calls:
             return None
         replies = {number: self.text(text_of(self.trace.steps[number].output)) for number in self.calls}
@@ -77,7 +77,7 @@ class Flow:
 
     @cached_property
     def trails(self) -> list[Trail]:
-        """One for each piece of evidence. Where a case names none, the expected answer stands in."""
+        """Follow each piece of evidence. Where a case names none, the expected answer stands in."""
         if self.final is None or not self.was_recorded(self.final):
             return []
         if self.trace.evidence:
@@ -87,7 +87,7 @@ class Flow:
         return sorted(trails, key=lambda trail: (not trail.reached, trail.appeared is None))[:1]
 
     def dropped(self, call: int) -> Iterator[tuple[int, str]]:
-        """The fetched text that `call` was not given, with the step that fetched it."""
+        """Yield the fetched text that `call` was not given, with the step that fetched it."""
         given, seen = Text("\n".join(text.text for text in self.given(call))), set()
         for number, text in self.fetched(call):
             if text.text not in seen:
@@ -97,7 +97,7 @@ class Flow:
                     yield number, " ".join(missing)
 
     def source_of(self, trail: Trail) -> str:
-        """The passage in which lost evidence appeared, as far as it can be told from the text around it."""
+        """Find the passage in which lost evidence appeared, as far as the text around it tells."""
         assert trail.appeared is not None
         evidence = self.text(trail.text)
         texts = self.given(trail.appeared) + self.gave(trail.appeared)
@@ -105,7 +105,7 @@ class Flow:
         return next((line for line in holder.text.splitlines() if Text(line).conveys(evidence)), holder.text)
 
     def ended_early(self) -> bool:
-        """The final reply ran out of tokens. A choice among the prompt's words, for code to use, is whole even so."""
+        """Tell whether the final reply ran out of tokens. A one-word choice for code to use is whole even so."""
         if self.final is None or not self.trace.steps[self.final].truncated:
             return False
         reply = self.text(text_of(self.trace.steps[self.final].output))
@@ -113,7 +113,7 @@ class Flow:
         return not is_choice or not self.output.words or self.output.quotes(reply)
 
     def was_cut_off(self, trail: Trail) -> bool:
-        """A reply ran out of tokens on its way to the evidence. More tokens do not help one that was elsewhere."""
+        """Tell whether a reply ran out of tokens on its way to the evidence, so that more tokens would help."""
         if trail.vanished is None or trail.vanished != trail.last_held:
             return False
         step = self.trace.steps[trail.vanished]
@@ -124,6 +124,7 @@ class Flow:
         return " ".join(["", *last_words, ""]) in before + evidence
 
     def fetched(self, call: int) -> Iterator[tuple[int, Text]]:
+        """Yield each text that a search or a tool gave before `call`, with its step."""
         for number, step in enumerate(self.trace.steps[:call]):
             if step.kind in ("retrieval", "tool") and not step.error:
                 yield from ((number, text) for text in self.gave(number))
@@ -157,7 +158,7 @@ class Flow:
         return Trail(evidence.text, bool(answer), holders[0], vanished, False, last)
 
     def _relayed(self, answer: Text, holders: list[int], final: int) -> bool:
-        """A call that read the evidence put the answer in its own words, and the final call was given those."""
+        """Tell whether the final call was given the answer in the words of a call that read the evidence."""
         if self.question.quotes(answer):
             return False
         replies = (reply for n in holders if self.trace.steps[n].kind == "llm" for reply in self.gave(n))

@@ -42,12 +42,14 @@ class Finding:
 
     @property
     def issue(self) -> str:
-        """The key that traces are grouped by."""
+        """Build the key that traces are grouped by."""
         subject = self.subject and storable(preview(self.subject, 60))
         return f"{self.cause}:{subject}" if subject else self.cause
 
 
 class Wording(NamedTuple):
+    """How a cause is put to a reader."""
+
     name: str  # {} is the subject
     next_step: str
 

@@ -109,6 +109,7 @@ def _scored(
 
 
 def trace_id_of(harness: str, source_id: str) -> str:
+    """Derive our id of a trace from its source's."""
     return f"tr_{digest([harness, source_id])[:20]}"
 
 
@@ -123,7 +124,7 @@ def catch_up(app: App, harness: str) -> None:
 
 
 def asked_in(trace: Trace) -> list[JsonValue]:
-    """The input, then each later turn of the customer."""
+    """List the input, then each later turn of the customer."""
     return [trace.input, *(step.output for step in trace.steps if step.kind == "user")]
 
 
@@ -155,14 +156,14 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
 
 
 def _conversation_name(name: str | None, salt: str) -> str | None:
-    """Sessions are often named after an email address or a phone number."""
+    """Hash a name that should not be shown. Sessions are often named after an email address or a phone number."""
     if name and (len(name) > 64 or not name.isprintable() or mask(name) != name):
         return f"c_{digest([salt, name])[:20]}"
     return name
 
 
 def _identities(trace: Trace) -> set[str]:
-    """Of every case that this trace could give away: the whole exchange, and each thing that a user said."""
+    """Identify every case that this trace could give away: the whole exchange, and each thing that a user said."""
     asked = asked_in(trace)
     said = {message.content for step in trace.steps for message in step.messages if message.role == "user"}
     inner = list(trace.input.values()) if isinstance(trace.input, dict) else []

@@ -76,6 +76,7 @@ _NAMED_PHONE = re.compile(
 
 
 def mask(text: str) -> str:
+    """Replace secrets, cards, email addresses and phone numbers with a word for their kind."""
     lower = text.lower()
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("[secret]", text)
@@ -95,12 +96,12 @@ def mask(text: str) -> str:
 
 
 def preview(value: JsonValue, size: int) -> str:
-    """Masked before it is shortened, or the cut could leave half of a secret."""
+    """Mask a value, then shorten it. In the other order, the cut could leave half of a secret."""
     return clip(mask(text_of(value)), size)
 
 
 def mask_trace(trace: Trace) -> Trace:
-    """A copy with nothing that a client may not read. A structured value that holds a secret becomes masked text."""
+    """Copy a trace without what a client may not read. A structured value with a secret becomes masked text."""
     done: dict[str, str] = {}
 
     def masked(value: Value) -> Value:

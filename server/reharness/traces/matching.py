@@ -21,7 +21,7 @@ REWORDED = 0.75  # the share of a passage's words that a rewording keeps
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case, with each number in one spelling."""
+    """Split a text into words, in lower case and with each number in one spelling."""
     spaced = unescape(text) if text.isascii() else _UNSPACED.sub(r" \1 ", unescape(text))
     return [word if word.isalnum() else plain_numbers(word) for word in _WORD.findall(spaced.casefold())]
 
@@ -31,6 +31,8 @@ def sentences_of(text: str) -> list[str]:
 
 
 class Text:
+    """A text with its words, stems and sentences, each worked out once."""
+
     def __init__(self, text: str) -> None:
         self.text = text
 
@@ -49,7 +51,7 @@ class Text:
 
     @cached_property
     def anchors(self) -> set[str]:
-        """The numbers, names and negations, which no faithful rewording drops."""
+        """Collect the numbers, names and negations, which no faithful rewording drops."""
         names = [word.casefold() for word in _WORD.findall(self.text) if word[0].isupper()]
         return _stems(names + [word for word in self.words if word in _NEGATIONS or not word.isalpha()]) & self.stems
 
@@ -62,17 +64,17 @@ class Text:
         return set(pairwise(self.words))
 
     def quotes(self, other: "Text") -> bool:
-        """Holds the other's words in order, whatever the case, spacing and punctuation."""
+        """Tell whether this holds the other's words in order, whatever the case, spacing and punctuation."""
         return bool(other.words) and other.line in self.line
 
     def keeps(self, sentence: "Text") -> bool:
-        """For asking about many sentences. A long text is not searched for each, so it must quote them."""
+        """Tell whether a sentence is kept. A long text must quote it, since searching it for each would be slow."""
         if len(self.text) > LONG:
             return sentence.stems <= self.stems and sentence.pairs <= self.pairs
         return self.conveys(sentence)
 
     def conveys(self, evidence: "Text", answer: "Text | None" = None) -> bool:
-        """`answer` is a part of the evidence that a rewording must keep."""
+        """Tell whether this quotes or rewords the evidence. `answer` is a part that a rewording must keep."""
         if len(evidence.text) > 20 and evidence.text in self.text:
             return True
         if self.quotes(evidence):

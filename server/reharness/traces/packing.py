@@ -6,12 +6,15 @@ from reharness.core.trace import Message, Trace
 
 
 class Packed(BaseModel):
+    """A trace without its repeats, and what is needed to put them back."""
+
     trace: Trace
     repeated: list[int]  # for each step, how many messages it shares with the call before
     same_tools: list[int] = []  # the steps that are offered the tools of the call before
 
 
 def pack(trace: Trace) -> Packed:
+    """Take out the messages and tools that each call shares with the one before."""
     steps, repeated, same_tools = [], [], []
     previous: list[Message] = []
     tools: list[JsonValue] = []
@@ -28,7 +31,7 @@ def pack(trace: Trace) -> Packed:
 
 
 def unpack(packed: Packed) -> Trace:
-    """Fills in the steps of `packed` itself."""
+    """Put the repeats back, into the steps of `packed` itself."""
     previous: list[Message] = []
     tools: list[JsonValue] = []
     same_tools = set(packed.same_tools)

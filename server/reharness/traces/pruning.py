@@ -17,6 +17,8 @@ BATCH = 1000  # to a transaction, so that other writers are not kept waiting
 
 @dataclass
 class Pruned:
+    """How many traces and saved answers were deleted, and how many old traces were kept."""
+
     traces: int = 0
     in_use: int = 0
     answers: int = 0
@@ -48,7 +50,7 @@ def prune(app: App, before: float) -> Pruned:
 
 
 def _delete(session: Session, entries: list[TraceIndex]) -> int:
-    """Returns how many still had their content."""
+    """Delete traces, and return how many still had their content."""
     numbers = [entry.number for entry in entries]
     count = len(store.part_names(session, numbers))
     store.delete_parts(session, numbers)

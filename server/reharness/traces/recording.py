@@ -34,6 +34,7 @@ MAX_SIGNS = 20
 
 
 def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tuple[Result, Trace]]) -> None:
+    """Store the traces of some cases. Only those of feedback cases are indexed and diagnosed."""
     now = time.time()
     entries, parts = [], []
     for number, (result, trace) in enumerate(items, next_number(session)):
@@ -48,7 +49,7 @@ def save_run_traces(session: Session, harness: str, run: str, items: Sequence[tu
 
 
 def load_trace(app: App, trace_id: str) -> Trace:
-    """Unmasked, and hidden or not: for the server's own use and the approver's side."""
+    """Load a trace unmasked, hidden or not: for the server's own use and the approver's side."""
     with app.store.read() as session:
         if entry := entries_by_id(session, [trace_id]).get(trace_id):
             return load_traces(session, [entry])[0]
@@ -56,6 +57,7 @@ def load_trace(app: App, trace_id: str) -> Trace:
 
 
 def load_traces(session: Session, entries: Sequence[TraceIndex]) -> list[Trace]:
+    """Load and assemble traces, each with its judge's verdict if it has one."""
     parts = parts_of(session, [entry.number for entry in entries])
     if len(parts) < len(entries):
         raise ReharnessError("A trace was pruned while it was being read. Try again.")

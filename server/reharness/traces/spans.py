@@ -63,7 +63,7 @@ def assemble(spans: Iterable[Span]) -> Trace:
 
 
 def _from_the_top(spans: list[Span], by_id: dict[str, Span]) -> Iterator[tuple[Span, Span | None]]:
-    """Each span after its parent, with the nearest span above it that is a step."""
+    """Yield each span after its parent, with the nearest span above it that is a step."""
     children = defaultdict(list)
     for span in spans:
         children[span.parent if span.parent in by_id else None].append(span)
@@ -75,7 +75,7 @@ def _from_the_top(spans: list[Span], by_id: dict[str, Span]) -> Iterator[tuple[S
 
 
 def _innermost(outward: list[tuple[Span, Span | None]]) -> list[Span]:
-    """Several layers often report one call. Keep the innermost, with what only an outer one recorded."""
+    """Keep the innermost of the layers that report one call, with what only an outer one recorded."""
     inner: dict[str, list[Step]] = defaultdict(list)
     for span, above in outward:
         if above and above.step and span.step and _repeats(above.step, span.step):
@@ -94,12 +94,12 @@ def _repeats(outer: Step, inner: Step) -> bool:
 
 
 def _moment(span: Span) -> tuple[float, float]:
-    """A call is given its text when it starts; a tool's result exists when it ends."""
+    """Place a span in time. A call is given its text when it starts; a tool's result exists when it ends."""
     return (span.start if span.step and span.step.kind == "llm" else max(span.start, span.end)), span.start
 
 
 def _with_tool_results(steps: list[Step]) -> list[Step]:
-    """Where only model calls were traced, a tool's result shows in the messages of the next call."""
+    """Add a step for each tool result that shows only in the messages of the next call."""
     calls = [number for number, step in enumerate(steps) if step.kind == "llm"]
     found: dict[int, list[Step]] = {}
     for asking, answered in pairwise(calls):
