@@ -1,5 +1,7 @@
 import json
+import re
 import time
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import text
@@ -21,7 +23,7 @@ from tests.support.actions import agent, expect, record, talk, use, user
 from tests.support.client import run_cli
 from tests.support.old_stores import at_format
 from tests.support.review import Tab
-from tests.support.traces import ECHO, LOST, call, ingest, record_run
+from tests.support.traces import ECHO, LOST, call, ingest, record_run, records_of
 
 CANCEL, BROKEN = use("cancel_order", order="A1"), use("get_order", "Error: down")
 EXTRA, DAY = "extra_action:cancel_order", 86_400
@@ -131,6 +133,26 @@ def test_traces_of_format_7_are_grouped(app, make_harness):
         ("loop:get_order", 1)
     ]
     assert [row.trace for row in list_traces(app, "agent", query="hi", cause="loop").traces] == ["tr_old"]
+
+
+def test_importing_again_adds_the_expected_actions_that_an_earlier_version_left_out(app, harness):
+    (whole,) = records_of(wrongly_cancels(1))
+    store_records(
+        app, "agent", [replace(whole, trace=whole.trace.model_copy(update={"expected_effects": None}))], Stored()
+    )
+    assert diagnose(app, harness="agent").causes[0].cause == "unknown"
+    assert [bool(ingest(app, wrongly_cancels(1))) for _ in range(2)] == [True, False]
+    assert [(issue.issue, issue.count) for issue in diagnose(app, harness="agent").issues] == [(EXTRA, 1)]
+
+
+@pytest.mark.parametrize("name", ["password", "api_key", "cvv", "phone"])
+async def test_a_difference_shows_nothing_that_the_trace_masks(app, harness, client, name):
+    given, wanted = ("918", "737") if name == "cvv" else ("5559182736", "5557374646")
+    wrong = record(user("Yes"), use("pay", to={name: given}), actions=[expect("pay", to={name: wanted})])
+    said = record(user("Hi"), agent(f"Your {name}: {given}"), actions=[], outputs=["1" * len(given)])
+    for trace in (ingest(app, wrong), ingest(app, said)):
+        shown = [await client.call("diagnose", trace=trace), await client.call("get_trace", trace=trace, step=0)]
+        assert not re.search(rf"\b({given}|{wanted})\b", json.dumps(shown))
 
 
 def test_the_command_shows_the_same(app, imported):

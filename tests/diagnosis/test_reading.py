@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from reharness.core.trace import Trace
 from reharness.diagnosis.listing import list_traces
 from reharness.errors import ReharnessError
-from reharness.traces.pruning import prune, shrink
+from reharness.traces.pruning import prune
 from reharness.traces.recording import load_trace
 from reharness_store.promotions import PromotionRow
+from reharness_store.pruning import shrink
 from reharness_store.replay import Answer, save_answers
 from tests.support.client import run_cli
 from tests.support.traces import ECHO, TRACE_ID, call, chat, exchange, ingest, otlp, record_run, records_of, span, tool
@@ -164,7 +165,7 @@ def test_pruning_keeps_what_is_new_or_in_use(app, harness):
     _, (new,) = record_run(app, traces)
 
     pruned = prune(app, moment)
-    shrink(app)
+    shrink(app.store)
     assert (pruned.traces, pruned.in_use, pruned.answers) == (24, 4, 1)
     assert found(app) == found(app, query="fee") == [new, running]
     assert [load_trace(app, trace) for trace in held_out[:3]] == traces * 3

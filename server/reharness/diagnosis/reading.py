@@ -178,6 +178,8 @@ def _text(trace: Trace, number: int) -> str:
     else:
         outcome = ("input", "output", "expected", "error", "wrong_effects")
         sections = [(name, text_of(getattr(trace, name))) for name in outcome]
+        sections += [("expected effect", f"{e.call}({text_of(e.arguments)})") for e in trace.expected_effects or []]
+        sections += [("must say", value) for value in trace.must_say]
         sections += [("evidence", piece) for piece in trace.evidence] + [("breach", b) for b in trace.breaches]
     return "\n\n".join(f"[{title}]\n{text}" for title, text in sections if text)
 

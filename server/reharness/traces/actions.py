@@ -13,6 +13,7 @@ from reharness.scoring.effects import last_name
 from reharness.traces.calls import Call, named_strings, purpose_of
 from reharness.traces.evidence import Flow
 from reharness.traces.findings import Finding
+from reharness.traces.masking import mask
 from reharness.traces.matching import sentences_of
 from reharness.traces.origins import Origins
 
@@ -135,7 +136,7 @@ def _said_instead(flow: Flow, wanted: str, replies: dict[int, str]) -> tuple[int
         return digits, digits > 2 and float(number) in looked_up  # any long result holds most small numbers
 
     for step, reply in replies.items():
-        numbers = dict.fromkeys(_NUMBER.findall(reply.replace(",", "")))
+        numbers = dict.fromkeys(_NUMBER.findall(mask(reply).replace(",", "")))
         alike = [number for number in numbers if form(number) == form(wanted) and float(number) not in taken]
         if 0 < len(alike) <= FEW:
             return step, min(alike, key=lambda number: abs(float(number) - float(wanted)))

@@ -63,8 +63,9 @@ def store_records(
         entries = store.entries_by_id(session, list(by_id))
         for trace_id, entry in entries.items():
             for name, record in by_id[trace_id].items():
-                if isinstance(record, Span) and record.rating:  # a score, or the rule for it, may have changed
-                    store.delete_part_unless(session, entry.number, name, encode(record))
+                # A score or its rule may have changed, and an earlier version read less of a transcript.
+                if isinstance(record, Transcript) or record.rating:
+                    store.delete_part_unless(session, entry.number, name, _body(record))
         known = store.part_names(session, [entry.number for entry in entries.values()])
         now, parts, due, deferred = time.time(), [], [], []
         for number, (trace_id, arrived) in enumerate(by_id.items(), store.next_number(session)):
@@ -78,9 +79,7 @@ def store_records(
             elif new:
                 stored.traces.add(trace_id)
                 stored.records += len(new)
-                parts += [
-                    (entry.number, n, encode(r if isinstance(r, Span) else pack(r.trace))) for n, r in new.items()
-                ]
+                parts += [(entry.number, name, _body(record)) for name, record in new.items()]
                 # Reading a long trace again for each late span would be quadratic, so most wait for a reader.
                 ended = any(isinstance(record, Span) and record.parent is None for record in new.values())
                 if total <= (LONG_TRACE if ended else SMALL_TRACE) or total >= 2 * entry.spans:
@@ -90,6 +89,10 @@ def store_records(
         _describe(session, harness, due)
         store.save_parts(session, parts)
         store.set_flags(session, deferred, stale=True)
+
+
+def _body(record: Span | Transcript) -> bytes:
+    return encode(record if isinstance(record, Span) else pack(record.trace))
 
 
 def _scored(
