@@ -25,9 +25,11 @@ from reharness_policies.edits import Edit
 from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
 from tests.support import fees, needs, one_call
+from tests.support.actions import record, use, user
 from tests.support.http import connect_http, serving
 from tests.support.postgres import new_database
 from tests.support.promotions import commit_all, git
+from tests.support.traces import ingest
 
 SDK_AGENT = """\
 from openai import OpenAI
@@ -195,6 +197,18 @@ def test_traces(page, app, make_harness):
     write("answers.csv", "trace,expected\nt1,yes\n")
     assert "Cases: 1 feedback" in page.run("cases-from-traces")  # a trace that was listed can be nothing else
     assert "Deleted 0 traces" in page.run("prune")  # none is 30 days old
+
+
+def test_diagnosis(page, app, make_harness, model):
+    make_harness(
+        one_call.FILES, manifest_extra=f'[judge]\nmodel = "openai/j"\napi_base = "{model.url}"', name="booking"
+    )
+    wrong = record(user("Yes"), use("cancel_reservation"), actions=[])
+    ingest(app, [wrong, record(user("Hi"), use("get_booking"), reward=None)], harness="booking")
+    assert "1  Calls cancel_reservation when it should not" in page.run("issues")
+    assert "Dismissed" in page.run("dismiss")
+    model.reply = lambda prompt: '{"passed": false, "problem": "no answer"}'
+    assert "Judged 1 traces, of which 1 failed" in page.run("judge")
 
 
 def test_improving(page, make_harness, model):

@@ -5,8 +5,8 @@ Reharness improves an agent by revising its harness (the code and prompts around
 
 Open the trace before changing the model. Most wrong answers come from what the last call was given.
 
-1. `list_harnesses`, then `run_evaluation` for a baseline (or `list_traces` for answers from production).
-2. `diagnose` the run. Read a failure with `get_trace`, and test your explanation with `replay_step`.
+1. `list_harnesses`, then `run_evaluation` for a baseline (skip it if production's traces are imported).
+2. `diagnose` the run or the harness. Read a failure with `get_trace`, and test your explanation with `replay_step`.
 3. Read the files with `get_harness`, then `propose_revision`: one cause, one small and general edit.
 4. `run_evaluation` on the revision. Choose among several with `compare_revisions`.
 5. `request_promotion` for one finalist. Each request uses up part of the held-out cases' error budget.
