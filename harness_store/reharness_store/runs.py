@@ -1,4 +1,5 @@
 import time
+from itertools import takewhile
 from typing import Any
 
 from sqlmodel import JSON, Field, Session, SQLModel, col, func, select, update
@@ -25,6 +26,14 @@ class RunRow(SQLModel, table=True):
 
 def running_twin(session: Session, request_key: str) -> RunRow | None:
     return session.exec(select(RunRow).where(RunRow.status == "running", RunRow.request_key == request_key)).first()
+
+
+def unfinished_twins(session: Session, run: str) -> list[RunRow]:
+    """List the runs that were asked the same since one last finished, and stopped short. The latest comes first."""
+    row = session.get_one(RunRow, run)
+    query = select(RunRow).where(RunRow.harness == row.harness, RunRow.request_key == row.request_key, RunRow.id != run)
+    earlier = session.exec(query.order_by(col(RunRow.created).desc()))
+    return list(takewhile(lambda twin: twin.status != "finished", earlier))
 
 
 def count_running(session: Session, harness: str) -> int:

@@ -84,7 +84,7 @@ async def test_the_cases_clock_stands_still_while_a_provider_hangs(app, harness,
         session, start = gateway.session("case", 0, None), time.monotonic()
         await session.llm(user("Hi"), {})
         assert paused[0] >= 0.019
-        assert time.monotonic() - start - session.paused_seconds() >= session.steps[0].seconds >= 0.019
+        assert time.monotonic() - start >= session.paused_seconds() >= session.steps[0].seconds >= 0.019
 
 
 async def test_a_queue_at_the_provider_is_reported_but_times_no_case_out(app, harness, upstream):
@@ -97,7 +97,7 @@ async def test_a_queue_at_the_provider_is_reported_but_times_no_case_out(app, ha
     async with open_gateway(app, harness(), "run") as gateway:
         sessions = [gateway.session(f"case {n}", 0, None) for n in range(10)]
         await asyncio.gather(*(session.llm(user("Hi"), {}) for session in sessions))
-    assert sessions[-1].shared_seconds() == pytest.approx(0.9 * sessions[-1].steps[0].seconds, abs=0.01)
+    assert sessions[-1].paused_seconds() >= sessions[-1].model_seconds() == sessions[-1].steps[0].seconds
 
 
 async def test_an_error_that_quotes_the_request_is_not_taken_for_the_providers_own(app, harness, upstream):
@@ -108,7 +108,7 @@ async def test_an_error_that_quotes_the_request_is_not_taken_for_the_providers_o
 
 
 async def test_a_bad_request_is_the_agents_error_and_only_the_agent_reads_it(app, harness, upstream):
-    upstream.reply = lambda request: failure(422, ECHO)
+    upstream.reply = lambda request: chat() if "Say OK" in str(request) else failure(422, ECHO)
     async with open_gateway(app, harness(), "run") as gateway:
         session = gateway.session("case", 0, None)
         status, body = await post(session, "chat/completions", {"messages": user("Hi")})

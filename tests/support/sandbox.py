@@ -49,7 +49,7 @@ class StubHost:
     def paused_seconds(self):
         return 0
 
-    def shared_seconds(self):
+    def model_seconds(self):
         return 0
 
 

@@ -17,8 +17,8 @@ class RecordingHost(Host, Protocol):
     repeat: int
     run_started: int
 
-    def shared_seconds(self) -> float:
-        """Return the part of `paused_seconds` that the model did take, but that other calls may have caused."""
+    def model_seconds(self) -> float:
+        """Return the part of `paused_seconds` in which a model was at work."""
 
 
 async def run_case(
@@ -55,7 +55,7 @@ async def _run_once(sandbox: Sandbox, case: Case, host: RecordingHost) -> Trace:
     outcome = await sandbox.run(job, host)
     trace = Trace(input=case.input, expected=case.expected, evidence=case.evidence)
     trace.output, trace.error, trace.timed_out = outcome.output, outcome.error, outcome.timed_out
-    trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.shared_seconds()
+    trace.steps, trace.seconds = list(host.steps), outcome.seconds + host.model_seconds()
     return trace
 
 

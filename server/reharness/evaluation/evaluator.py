@@ -1,6 +1,7 @@
 """The one place where revisions are measured: evaluations, races, promotions and rewards all come here."""
 
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -19,18 +20,22 @@ from reharness.errors import ReharnessError, WorkerLost, sole_error
 from reharness.evaluation.case import run_case
 from reharness.evaluation.comparison import Comparer
 from reharness.evaluation.runs.context import RunContext
-from reharness.evaluation.sandbox_pool import SandboxPool, program_of
+from reharness.evaluation.sandbox_pool import PooledSandbox, SandboxPool, program_of
+from reharness.evaluation.stage import Stage, open_stage
 from reharness.gateway.budget import BudgetLimit
-from reharness.gateway.gateway import Gateway, open_gateway
+from reharness.gateway.gateway import open_gateway
+from reharness.gateway.waiting import CallLog, run_undisturbed
 from reharness.harnesses.revisions.trees import protection_of
 from reharness.scoring.scorers import ScoringError, open_scorer
 from reharness.traces.recording import save_run_traces
 from reharness_policies.consent.comparison import Side
 from reharness_policies.effects import lost_passages, passages_in
 from reharness_store.results import Result, results_of, save_results
+from reharness_store.runs import unfinished_twins
 
 ATTEMPTS = 3
 SAVING_REST_SECONDS = 0.1
+RESUMABLE_SECONDS = 2 * 24 * 3600  # long enough to wait for a daily budget
 
 Slot = tuple[str, str, int]  # revision, case, repeat
 
@@ -41,17 +46,20 @@ class Evaluator:
     def __init__(
         self,
         run: RunContext,
-        gateway: Gateway,
+        stage: Stage,
         score: Callable[[Case, Trace], Awaitable[float]],
         sandboxes: SandboxPool,
         tasks: TaskGroup,
     ) -> None:
-        self.gateway = gateway
+        self.gateway, self._stage = stage.gateway, stage
         self.score = score
         self.saving = Batcher(self._save, tasks, SAVING_REST_SECONDS)
         self._run = run
         self._sandboxes = sandboxes
-        self._room = anyio.Semaphore(run.harness.manifest.limits.cases_at_once, fast_acquire=True)
+        # Cases that all start at once may spend a small budget with none finished, so a resumed run widens slowly.
+        at_once = run.harness.manifest.limits.cases_at_once
+        self._room_withheld = max(0, at_once - 2) if run.state.get("resumed") else 0
+        self._room = anyio.Semaphore(at_once - self._room_withheld, fast_acquire=True)
         self._under_way: dict[Slot, anyio.Event] = {}
         protection = protection_of(run.app, run.harness)
         self._passages = {digest(passage)[:12]: passage for passage in protection.passages}
@@ -63,8 +71,23 @@ class Evaluator:
         self, revision: str, cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
     ) -> list[Result]:
         """Return one result for each repeat and case, in that order."""
+        return (await self.evaluate_together([revision], cases, repeats, first_repeat))[0]
+
+    async def evaluate_together(
+        self, revisions: Sequence[str], cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
+    ) -> list[list[Result]]:
+        """Run each case on all the revisions before the next, and return each revision's results as `evaluate` does."""
         keyed = [(case.key(), case) for case in cases]
-        wanted = [((revision, key, first_repeat + n), case) for n in range(repeats) for key, case in keyed]
+        runs = [(key, first_repeat + n, case) for n in range(repeats) for key, case in keyed]
+        wanted = [
+            ((revision, key, repeat), case)
+            for turn, (key, repeat, case) in enumerate(runs)
+            for revision in (revisions[::-1] if turn % 2 else revisions)
+        ]
+        if cases and len(revisions) > 1:
+            for revision in revisions:  # or the first to have its sandbox would run ahead
+                async with self._sandboxes.acquire(revision, cases[0].split or "heldout"):
+                    pass
         stopped: list[ReharnessError] = []
 
         async def work(queue: Iterator[tuple[Slot, Case]]) -> None:
@@ -83,7 +106,7 @@ class Evaluator:
                 tasks.start_soon(work, queue)
         if stopped:
             raise stopped[0]
-        return [self._results[slot] for slot, _ in wanted]
+        return [[self._results[revision, key, repeat] for key, repeat, _ in runs] for revision in revisions]
 
     async def score_all(self, attempts: Sequence[tuple[Case, Trace]]) -> list[float | None]:
         """Score traces that no run produced. None stands where the scorer failed."""
@@ -108,6 +131,9 @@ class Evaluator:
             self._under_way[slot] = anyio.Event()
             try:
                 trace = await self._trace(slot, case)
+                if self._room_withheld:
+                    self._room_withheld -= 1
+                    self._room.release()
                 result = await self._summarise(slot, case, trace)
                 await self.gateway.saved()
                 self._results[slot] = await self.saving.submit((result, trace))
@@ -117,18 +143,21 @@ class Evaluator:
 
     async def _execute(self, slot: Slot, case: Case, answers: list[JsonValue] | None = None) -> Trace:
         """Return the unscored trace. With `answers`, the person says just those, and no guard is made to deny."""
-        revision, key, repeat = slot
+        revision, _, repeat = slot
         split = case.split or "heldout"
+
+        async def execute(pooled: PooledSandbox, log: CallLog) -> Trace:
+            new_session = partial(self.gateway.session, case.replay_key(), repeat, pooled.search, split, log)
+            async with self._stage.scene(case, repeat, new_session, revision) as scene:
+                trace = await run_case(pooled.sandbox, pooled.program, scene.case, scene.new_host, answers)
+                await scene.check_state(trace)
+            return trace
+
         async with self._room, self._sandboxes.acquire(revision, split) as pooled:
-            new_session = partial(self.gateway.session, key, repeat, pooled.search, split)
-            for attempt in range(1, ATTEMPTS + 1):
-                try:
-                    trace = await run_case(pooled.sandbox, pooled.program, case, new_session, answers)
-                    break
-                except WorkerLost:  # its calls are replayed, so another try costs nothing
-                    if attempt == ATTEMPTS:
-                        raise
-        return trace
+            for _ in range(ATTEMPTS - 1):
+                with suppress(WorkerLost):  # its calls are replayed, so another try costs nothing
+                    return await run_undisturbed(self.gateway, partial(execute, pooled))
+            return await run_undisturbed(self.gateway, partial(execute, pooled))
 
     async def _compare(self, slot: Slot, case: Case, trace: Trace) -> list[str]:
         """Add the breaches that a comparison with live shows, and return the actions for which live waits for a yes."""
@@ -196,18 +225,34 @@ class Evaluator:
 
 
 @asynccontextmanager
-async def open_evaluator(run: RunContext, budget_limits: Sequence[BudgetLimit] = ()) -> AsyncIterator[Evaluator]:
+async def open_evaluator(
+    run: RunContext, budget_limits: Sequence[BudgetLimit] = (), replay_group: str = ""
+) -> AsyncIterator[Evaluator]:
+    """Open a run's evaluator. With a `replay_group`, it replays only the calls that were made under that name."""
+    if "clock" not in run.state:
+        await to_thread.run_sync(_set_clock, run)
+        await run.checkpoint()
     async with (
         open_gateway(run.app, run.harness, run.id, budget_limits) as gateway,
         open_scorer(run.harness, gateway, partial(program_of, run.app, run.harness, None)) as score,
+        open_stage(gateway) as stage,
     ):
+        gateway.clock, gateway.replay_group = run.state["clock"], replay_group
         with sole_error():
             async with anyio.create_task_group() as tasks:
                 sandboxes = SandboxPool(run.app, run.harness, tasks)
-                evaluator = await to_thread.run_sync(Evaluator, run, gateway, score, sandboxes, tasks)
+                evaluator = await to_thread.run_sync(Evaluator, run, stage, score, sandboxes, tasks)
                 try:
                     yield evaluator
                 finally:
                     sandboxes.close()
                     with anyio.CancelScope(shield=True):
                         await evaluator.saving.settle()
+
+
+def _set_clock(run: RunContext) -> None:
+    """Keep the agents' clock of the run that this one resumes, so that prompts which hold the time are replayed."""
+    with run.app.store.read() as session:
+        earlier = [twin.state["clock"] for twin in unfinished_twins(session, run.id) if "clock" in twin.state]
+    is_recent = earlier and time.time() - earlier[0] < RESUMABLE_SECONDS
+    run.state["clock"], run.state["resumed"] = earlier[0] if is_recent else int(time.time()), bool(earlier)

@@ -135,8 +135,8 @@ class CaseHost:
         waiting = time.monotonic() - self._waiting_since if self._waits else 0
         return self._session.paused_seconds() + self._waited + waiting
 
-    def shared_seconds(self) -> float:
-        return self._session.shared_seconds()
+    def model_seconds(self) -> float:
+        return self._session.model_seconds()
 
     async def off_the_clock(self, work: Awaitable[T]) -> T:
         if not self._waits:

@@ -10,7 +10,7 @@ from reharness.core.messages import read_message
 from reharness.core.trace import Step
 from reharness.gateway.dialects.base import REMOTE_CONTENT, Dialect, Json
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.faults import BROKEN_OFF, Unavailable
+from reharness.gateway.faults import BROKEN_OFF, OF_THE_REQUEST, Rejected, Unavailable
 from reharness.gateway.prices import Price, TokenUsage
 from reharness.gateway.provider import Provider
 from reharness.sandbox.contract import CallRefused
@@ -60,13 +60,15 @@ class Call:
 
     def read(self, body: bytes) -> Json:
         """The reply, as fields of its step. A replay is priced anew, so old and new calls can be compared."""
-        reply = self.dialect.as_chat(orjson.loads(body))
+        _raise_for_error(sent := orjson.loads(body))
+        reply = self.dialect.as_chat(sent)
         usage = _usage(reply.get("usage") or {})
         fields: Json = {"input_tokens": usage.input, "output_tokens": usage.output} if usage else {}
         fields["cost"] = self.price.cost(usage) if self.price else None
         if self.question.kind == "embedding":
             return fields | {"output": f"{len(reply['data'])} vectors"}
         choice = reply["choices"][0]
+        _raise_for_error(choice)
         if choice.get("finish_reason") in BROKEN_OFF:
             raise Unavailable("broke off its reply", maybe_billed=True)
         said = read_message(choice["message"], "assistant")
@@ -79,6 +81,19 @@ class Call:
         return self.question.model_copy(
             update=self.read(answer.body) | {"seconds": answer.seconds, "replayed": replayed}
         )
+
+
+def is_empty(fields: Json) -> bool:
+    """Say whether a reply, as `Call.read` gives it, holds nothing and gives no reason. Outages can look like that."""
+    return not (fields["output"] or fields["tool_calls"] or fields["truncated"])
+
+
+def _raise_for_error(part: Json) -> None:
+    """Raise an error that came with HTTP 200, as it does from a proxy that has already sent its status."""
+    if error := part.get("error"):
+        if OF_THE_REQUEST.search(message := str(error.get("message") if isinstance(error, dict) else error)):
+            raise Rejected(message[:2000])
+        raise Unavailable("sent an error in place of its reply", maybe_billed="message" in part or "choices" in part)
 
 
 def _question(name: str, chat: Json) -> Step:

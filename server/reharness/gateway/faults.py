@@ -19,6 +19,18 @@ NO_MODEL = re.compile(
     re.I,
 )
 NO_ACCESS = re.compile(r"organization has been disabled|location is not supported|FAILED_PRECONDITION")
+# What an HTTP 400 says where it is plain whose fault it is. blame.py settles the others by experiment.
+OF_THE_REQUEST = re.compile(
+    r"context.(length|window|size|limit)|too (long|large|many tokens)|token (count|limit)|max_\w*tokens"
+    r"|content.(filter|policy|management)|tool_use_failed|json_validate_failed"
+    r"|(unsupported|unknown|unrecognized|invalid|missing required).(parameter|value|schema|type|request argument)",
+    re.I,
+)
+OF_THE_PROVIDER = re.compile(
+    r"not (yet )?(loaded|ready)|no models? (is |are )?loaded|(is|still|currently) loading|unloaded|overloaded|capacity"
+    r"|unavailable|try again later|internal (server )?error|rate.limit",
+    re.I,
+)
 REQUEST_FAULTS = (400, 413, 422)
 BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons, which come with HTTP 200
 

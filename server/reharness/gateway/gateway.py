@@ -2,9 +2,12 @@
 
 import hashlib
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from statistics import median
 from typing import Any
 
 import anyio
@@ -15,6 +18,7 @@ from reharness.core.harness import Harness
 from reharness.core.manifest import Model
 from reharness.core.trace import Step
 from reharness.errors import ReharnessError, sole_error
+from reharness.gateway.blame import Health, VettedCall
 from reharness.gateway.budget import BudgetLimit, daily_limits, run_limit, today
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.call import Call
@@ -23,17 +27,19 @@ from reharness.gateway.faults import Rejected
 from reharness.gateway.provider import Provider
 from reharness.gateway.retrying import Abandoned, RetryingCall
 from reharness.gateway.session import CaseSession, Search
+from reharness.gateway.waiting import CallLog
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
 
 GRACE_SECONDS = 2  # for calls under way, when the run is cancelled or the provider has failed
+STALL_FACTOR = 8
 
 
 @dataclass
 class _Flight:
     """A call under way. It outlives the cases that wait for it, so that what is paid for gets saved."""
 
-    attempts: RetryingCall
+    attempts: RetryingCall | VettedCall
     scope: anyio.CancelScope = field(default_factory=lambda: anyio.CancelScope(shield=True))
     done: anyio.Event = field(default_factory=anyio.Event)
     outcome: tuple[Answer, bool] | Exception = field(default_factory=Abandoned)
@@ -48,20 +54,26 @@ class Gateway:
     ) -> None:
         self.harness = harness
         self.app = app
-        self.opened = int(time.time())
+        self.clock = int(time.time())  # where the agents' clocks start
+        self.replay_group = ""  # with a name, only the calls made under that name are replayed
         self._tasks = tasks
         self._budget = BudgetManager(app.store, tasks)
         self._fixed = [*budget_limits, *([run_limit(harness, run_id)] if run_id else [])]
         self._by_day: dict[str, list[BudgetLimit]] = {}
         self._providers: dict[str, Provider] = {}
+        self._health: dict[Provider, Health] = {}
+        self._latest_seconds: deque[float] = deque(maxlen=200)
         self._flights: dict[object, _Flight] = {}
 
-    def session(self, case_key: str, repeat: int, search: Search, split: str | None = None) -> CaseSession:
+    def session(
+        self, case_key: str, repeat: int, search: Search, split: str | None = None, log: CallLog | None = None
+    ) -> CaseSession:
         """Open a session that routes, limits and records one case's model calls. A `split` shares its embeddings."""
-        return CaseSession(self, case_key, repeat, search, split)
+        return CaseSession(self, case_key, repeat, search, split, log or CallLog(self))
 
-    def calls_under_way(self) -> int:
-        return len(self._flights)
+    def is_stall(self, seconds: float) -> bool:
+        """Say whether an answer took far longer than this run's answers do."""
+        return seconds > STALL_FACTOR * median(self._latest_seconds)
 
     async def complete(
         self, model: Model, messages: Sequence[Any], replay_key: str | None = None, **options: Any
@@ -95,7 +107,8 @@ class Gateway:
         """Return the answer, and whether it was replayed. A call that was sent is saved even if its case has gone."""
         key = None
         if replay_scope is not None:
-            key = hashlib.sha256(f"{self.harness.name} {call.fingerprint} {replay_scope}".encode()).hexdigest()[:40]
+            scope = f"{replay_scope} {self.replay_group}" if self.replay_group else replay_scope
+            key = hashlib.sha256(f"{self.harness.name} {call.fingerprint} {scope}".encode()).hexdigest()[:40]
         while (flight := self._flights.get(key)) and flight.attempts.abandoned.is_set():
             await flight.done.wait()
         joined = flight is not None
@@ -110,10 +123,16 @@ class Gateway:
         if isinstance(flight.outcome, Exception):
             raise flight.outcome
         answer, replayed = flight.outcome
+        self._latest_seconds.append(answer.seconds)
         return answer, replayed or joined
 
     def _launch(self, call: Call, key: str | None) -> _Flight:
-        flight, name = _Flight(RetryingCall(call, key, self._budget, self._budget_limits)), key or object()
+        start = partial(RetryingCall, budget=self._budget, budget_limits=self._budget_limits)
+        if call.provider not in self._health:
+            self._health[call.provider] = Health(call.provider)
+        # Only what is kept can become a score. Someone who tries one call wants the provider's own reply.
+        attempts = VettedCall(call, key, self._health[call.provider], start) if key else start(call, None)
+        flight, name = _Flight(attempts), key or object()
         self._flights[name] = flight
         self._tasks.start_soon(self._fly, flight, name, name="model call")
         return flight

@@ -12,7 +12,7 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.budget import NANO, BudgetLimit, BudgetSpent
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.budget_store import Reservation, ReservationRequest
-from reharness.gateway.call import MALFORMED, Call
+from reharness.gateway.call import MALFORMED, Call, is_empty
 from reharness.gateway.faults import Rejected, Unavailable
 from reharness.gateway.prices import model_info
 from reharness.sandbox.contract import CallRefused
@@ -131,7 +131,7 @@ class RetryingCall:
             self._raise_ceiling(limit)
             return None
         answer = Answer(body, seconds)
-        budget.charge(reservation, fields["cost"], answer)
+        budget.charge(reservation, fields["cost"], None if is_empty(fields) else answer)
         return answer
 
     def _raise_ceiling(self, limit: int) -> None:

@@ -18,6 +18,7 @@ from reharness.gateway.dialects.embeddings import EMBEDDINGS
 from reharness.gateway.dialects.messages import MESSAGES
 from reharness.gateway.dialects.responses import Responses
 from reharness.gateway.faults import Rejected
+from reharness.gateway.waiting import CallLog
 from reharness.sandbox.contract import CallRefused, Reply
 
 if TYPE_CHECKING:
@@ -27,16 +28,20 @@ Search = Callable[[str, int], Awaitable[list[str]]]
 
 
 class CaseSession:
-    def __init__(self, gateway: "Gateway", case_key: str, repeat: int, search: Search, split: str | None) -> None:
+    """Routes, limits and records the model calls of one execution of one case."""
+
+    def __init__(
+        self, gateway: "Gateway", case_key: str, repeat: int, search: Search, split: str | None, log: CallLog
+    ) -> None:
         self.steps: list[Step] = []
-        self.repeat, self.run_started = repeat, gateway.opened
+        self.repeat, self.run_started = repeat, gateway.clock
         self._gateway, self._replay_scope, self._search = gateway, f"case {case_key} {repeat}", search
-        self._split = split
+        self._split, self._log = split, log
         self._manifest = gateway.harness.manifest
         self._dialects = (CHAT, Responses(), MESSAGES, EMBEDDINGS)  # Responses remembers this case's conversations
         self._calls = 0
         self._occurrences: Counter[str] = Counter()
-        self._limit_clock, self._report_clock = _Pauses(), _Pauses()
+        self._waits = _Waits()
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
         path = path.partition("?")[0].rstrip("/")
@@ -67,19 +72,17 @@ class CaseSession:
         self.steps.append(step)
 
     def paused_seconds(self) -> float:
-        return self._limit_clock.total()
+        return self._waits.total()
 
-    def shared_seconds(self) -> float:
-        return max(0, self._limit_clock.total() - self._report_clock.total())
+    def model_seconds(self) -> float:
+        return self._waits.worked
 
     async def _ask(self, dialect: Dialect, request: Json) -> tuple[Call, bytes, str]:
-        """The call, its answer, and a name for it that a replay gives again."""
+        """Return the call, its answer, and a name for it that a replay gives again."""
         executor, limit = self._manifest.executor, self._manifest.limits.calls_per_case
         self._calls += 1
         number, question, worked = self._calls, None, 0.0
-        others = self._gateway.calls_under_way()
-        self._limit_clock.pause()
-        self._report_clock.pause()
+        self._waits.begin()
         try:
             if number > limit:
                 raise CallRefused(f"This case has made its {limit} model calls (`calls_per_case` in harness.toml).")
@@ -90,7 +93,7 @@ class CaseSession:
             replay_scope = f"{self._replay_scope} {self._occurrences[call.fingerprint]}"
             if dialect is EMBEDDINGS and self._split:  # never across splits: a replay would tell of a hidden case
                 replay_scope = f"split {self._split}"
-            answer, replayed = await self._gateway.answer(call, replay_scope)
+            answer, replayed = await self._log.answer(call, replay_scope)
             worked = 0 if replayed else answer.seconds
         except CallRefused as refusal:
             if number <= limit + 1:
@@ -98,9 +101,7 @@ class CaseSession:
                 self.record(question.model_copy(update={"error": str(refusal), "cost": 0.0}))
             raise
         finally:
-            # A provider may answer one call at a time, and our crowding it must not time a case out.
-            self._limit_clock.resume(worked / (1 + max(others, self._gateway.calls_under_way())))
-            self._report_clock.resume(worked)
+            self._waits.end(worked)
         self.record(call.step(answer, replayed))
         return call, answer.body, f"{call.fingerprint} {replay_scope}"
 
@@ -115,26 +116,28 @@ class CaseSession:
         return route or executor
 
 
-class _Pauses:
-    """A case pays for the time that a model worked on its answers, never for a queue, a retry or an outage."""
+class _Waits:
+    """The time in which a case had a call open. Its limit leaves that out, since company and replay change it."""
 
     def __init__(self) -> None:
+        self.worked = 0.0  # the part in which a model was at work, and no queue or back-off
         self._open = 0
-        self._since = self._worked = self._earlier = 0.0
+        self._since = self._earlier = self._worked_since = 0.0
 
-    def pause(self) -> None:
+    def begin(self) -> None:
         if not self._open:
-            self._since, self._worked = time.monotonic(), 0
+            self._since, self._worked_since = time.monotonic(), 0
         self._open += 1
 
-    def resume(self, worked: float) -> None:
-        self._worked += worked
+    def end(self, worked: float) -> None:
+        self._worked_since += worked
         if self._open == 1:
+            self.worked += min(self._worked_since, time.monotonic() - self._since)  # calls may overlap
             self._earlier = self.total()
         self._open -= 1
 
     def total(self) -> float:
-        return self._earlier + (max(0, time.monotonic() - self._since - self._worked) if self._open else 0)
+        return self._earlier + (time.monotonic() - self._since if self._open else 0)
 
 
 def _reply(dialect: Dialect, request: Json, call: Call, answer: bytes, name: str) -> Reply:

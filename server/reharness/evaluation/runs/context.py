@@ -26,6 +26,9 @@ class RunState(TypedDict, total=False):
     earlier: list[str]  # what earlier searches tried
     row: dict[str, float]  # the single-step table's result
     announced: bool
+    clock: int  # the Unix time at which the agents' clocks start
+    resumed: bool  # whether an earlier run of the same request stopped short
+    paused_group: str  # the replay group of a promotion that a spent budget stopped
 
 
 class LeaseLost(Exception):
