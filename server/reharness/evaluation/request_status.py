@@ -75,6 +75,8 @@ def request_status(app: App, request_id: str) -> tuple[str, str] | None:
         harness = sync_harness(app.acting_as(Caller(app.caller.name)), request.harness, "read")
     except ReharnessError:
         harness = None
+    with app.store.read() as session:  # reading the folder may have completed an interrupted decision
+        request = session.get_one(PromotionRow, request_id)
     status = status_under(app, request, harness)
     return status.verdict, status.reason
 
