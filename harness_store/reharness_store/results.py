@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 from sqlalchemy import Index
-from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, insert, select
+from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, insert, select, update
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,15 @@ def save_results(session: Session, harness: str, run: str, results: Sequence[Res
 def results_of(session: Session, run: str) -> list[Result]:
     query = select(*(getattr(ResultRow, column.name) for column in fields(Result))).where(ResultRow.run == run)
     return [Result(*row) for row in session.exec(query)]
+
+
+def move_results(session: Session, runs: Sequence[str], to: str) -> None:
+    session.exec(update(ResultRow).where(col(ResultRow.run).in_(runs)).values(run=to))
+
+
+def delete_results(session: Session, run: str, results: Sequence[Result]) -> None:
+    for result in results:
+        session.delete(session.get_one(ResultRow, (run, result.revision, result.case, result.repeat)))
 
 
 def totals_of(session: Session, run: str, revision: str | None = None) -> Totals:

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.verdicts import Scored, campaign, finds_gain, flipping
+from benchmarks.verdicts import Scored, campaign, first_requests, hidden_losses, rates, request
 from reharness_policies.promotion import gates
-from reharness_policies.promotion.budget import ERROR_BUDGET, could_pass, next_level, usual_cases_needed
+from reharness_policies.promotion.budget import ERROR_BUDGET, cases_to_exclude, could_pass, detectable_gain, next_level
 from reharness_policies.promotion.gates import Pair
 from reharness_policies.promotion.statistics import interval, p_value
 
@@ -58,13 +58,55 @@ def test_repeats_of_one_case_count_once():
 def test_all_requests_together_stay_within_the_budget():
     assert sum(next_level([earlier]) for earlier in range(10_000)) < ERROR_BUDGET
     assert next_level([20] * 120 + [0]) < 1.02 * next_level([20] * 120)
-    assert (could_pass(5, FIRST), could_pass(6, FIRST)) == (False, True)
+    assert (could_pass(4, FIRST), could_pass(6, FIRST)) == (False, True)
 
 
-def test_luck_seldom_passes_and_the_advised_number_of_cases_finds_a_gain():
+def test_luck_and_hidden_losses_seldom_pass():
     random = Random(0)
-    assert sum(campaign(random, 50, flipping, flipping, 0)[0] for _ in range(20)) <= 1
-    assert sum(finds_gain(random, usual_cases_needed(FIRST), 0) for _ in range(200)) >= 160
+    assert sum(campaign(random, [rates(0.5, 0.5)], 30) for _ in range(20)) <= 1
+    for tasks in hidden_losses(10).values():
+        assert first_requests([tasks], 30, 100)[0] <= 0.05
+
+
+def test_the_gain_that_is_called_detectable_is_found_more_often_with_repeats():
+    lift = 4 * detectable_gain(50, FIRST)
+    tasks = [rates(0, 0), rates(1, 1), rates(0.5, 0.5), rates(0.2, 0.2 + lift)]
+    found, runs = first_requests([tasks], 50, 100)
+    assert found >= 0.7 > first_requests([tasks], 50, 100, most=1)[0]
+    assert runs <= 4
+
+
+@pytest.mark.parametrize(("fixed", "outcome"), [(0, (False, 1)), (4, (False, 2)), (6, (True, 2)), (30, (True, 1))])
+def test_a_clear_result_gets_no_repeat_and_scores_that_never_vary_get_one(fixed, outcome):
+    assert request(Random(0), [rates(0, 1)] * fixed + [rates(1, 1)] * (50 - fixed), FIRST) == outcome
+
+
+@pytest.mark.parametrize("margin", [0.02, 0.1, 0.4])
+def test_the_cases_said_to_exclude_a_loss_do(margin):
+    needed = cases_to_exclude(margin, FIRST)
+    statuses = [gates.gain_gate(pairs((count, 1, 1)), FIRST, margin).status for count in (needed - 1, needed)]
+    assert statuses == ["unsure", "passed"]
+
+
+def test_pass_k_is_the_chance_of_k_passes_in_a_row():
+    assert gates.pass_all([[1, 1, 1, 0], [1, 1, 1, 1], [0.9, 0.9, 0.9, 0.9]], 2) == pytest.approx((0.5 + 1 + 0) / 3)
+
+
+@pytest.mark.parametrize(
+    ("gained", "unearned", "margin", "status"),
+    [(25, 0, 0, "passed"), (25, 25, 0, "failed"), (48, 50, 0.2, "failed"), (45, 10, 0, "passed"), (7, 3, 0, "unsure")],
+)
+def test_what_other_cases_answers_gain_is_taken_off(gained, unearned, margin, status):
+    real, rescored = (pairs((count, 0, 1), (50 - count, 0, 0)) for count in (gained, unearned))
+    assert gates.rescored_gate(real, rescored, FIRST, margin).status == status
+
+
+@pytest.mark.parametrize(
+    ("live", "revision", "status"), [(3, 6, "passed"), (5, 6, "unsure"), (6, 6, "failed"), (0, 5, "failed")]
+)
+def test_a_fix_passes_every_run_where_live_fails_half(live, revision, status):
+    runs = [Pair("bug", Scored(run < live), Scored(run < revision)) for run in range(gates.FIX_REPEATS)]
+    assert gates.fix_gate(runs).status == status
 
 
 @pytest.mark.parametrize(("fixed", "broken", "status"), [(20, 5, "passed"), (5, 8, "unsure"), (5, 20, "failed")])

@@ -13,7 +13,7 @@ from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import approve, measure_anyway
 from reharness.promotion.review_report import review_report
 from reharness_policies.promotion.budget import next_level
-from tests.support.promotions import AGENT, THINK, cases, judged, reply, store_revision
+from tests.support.promotions import AGENT, THINK, ask, cases, judged, reply, store_revision
 
 REFUNDS = {
     "agent.py": AGENT.replace("    return", '    if "refund" in question:\n        return refund()\n    return')
@@ -26,13 +26,6 @@ CONTRACT = '[[effects]]\ncall = "bank:pay"\nguards = ["bank:confirm"]\n[denials.
 @pytest.fixture(autouse=True)
 def scripted(model):
     model.reply = reply
-
-
-async def ask(client, *edits, revision=None, harness="agent", **arguments):
-    revision = revision or (await client.propose(harness, *edits))["revision"]
-    return await client.finish(
-        "request_promotion", harness=harness, revision=revision, rationale="Good.\0", **arguments
-    )
 
 
 def scores(report):
@@ -54,7 +47,7 @@ async def test_a_gain_passes_after_a_no_op_and_the_caller_learns_no_figure(app, 
     assert (report.evidence.gain.fixed, report.request.level) == (9, next_level([1]))
     calls = len(model.prompts)
     assert await ask(client, revision=report.request.revision) == better
-    assert len(model.prompts) == calls == 24
+    assert len(model.prompts) == calls == 12 + 2 * 24  # the idle edit shared live's calls
 
     approve(app, None)
     verdicts = [(await client.call("get_run", run=run["run"]))["verdict"] for run in (idle, better)]
@@ -88,7 +81,7 @@ async def test_too_few_cases_cost_nothing_and_an_override_needs_them_run(app, cl
     make_harness({"agent.py": AGENT}, cases(3))
     run = await ask(client, THINK)
     assert (run["verdict"], model.prompts) == ("inconclusive", [])
-    assert "about 270" in run["reason"]
+    assert "about 110" in run["reason"]
     request = review_report(app, None).request
     assert request.level is None
     with pytest.raises(ReharnessError, match="measured first"):

@@ -64,3 +64,10 @@ def commit_all(folder):
 def files_in(folder):
     paths = (path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+async def ask(client, *edits, revision=None, harness="agent", **arguments):
+    revision = revision or (await client.propose(harness, *edits))["revision"]
+    return await client.finish(
+        "request_promotion", harness=harness, revision=revision, rationale="Good.\0", **arguments
+    )

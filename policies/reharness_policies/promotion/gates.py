@@ -1,8 +1,9 @@
 """The gates of a promotion. Each is a pure function from measurements to a finding with its evidence."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import comb
 from statistics import fmean
 from typing import Literal, Protocol
 
@@ -10,11 +11,15 @@ from reharness_policies.promotion.budget import usual_cases_needed
 from reharness_policies.promotion.statistics import cases_to_show, interval, p_value
 from reharness_policies.rules import Violation
 
-Goal = Literal["better", "cheaper"]
+Goal = Literal["better", "cheaper", "fix"]
 Verdict = Literal["awaiting_approval", "inconclusive", "refused"]
 Status = Literal["passed", "unsure", "failed"]
-Kind = Literal["policy", "effects", "must_pass", "size", "gain", "saving", "copied", "limits", "baseline"]
+Kind = Literal[
+    "policy", "effects", "must_pass", "fix", "size", "gain", "rescored", "saving", "copied", "limits", "baseline"
+]
 Unit = Literal["USD", "tokens", "calls"]
+
+FIX_REPEATS = 6  # with fewer, a case that merely varies would pass for fixed more than once in twenty
 
 
 class Spending(Protocol):
@@ -70,12 +75,19 @@ class Gain:
     level: float
     fixed: int
     broken: int
+    repeats: int = 1
+    always_passing: tuple[float, float] | None = None  # pass^k for k repeats, before and after
 
     def __str__(self) -> str:
-        return (
+        figures = (
             f"{self.mean * 100:+.1f} points on {self.cases} cases ({1 - 2 * self.level:.2%} interval "
             f"{self.low * 100:+.1f} to {self.high * 100:+.1f}); {self.fixed} fixed, {self.broken} broken"
         )
+        if self.always_passing is None:
+            return figures
+        before, after = self.always_passing
+        runs = "one run" if self.repeats == 1 else f"{self.repeats} runs"
+        return f"{figures}. With {runs} a case, pass^{self.repeats} goes from {before:.2f} to {after:.2f}"
 
 
 def verdict_from(gates: Sequence[Gate]) -> tuple[Verdict, Gate | None]:
@@ -109,11 +121,28 @@ def effects_gate(outcomes: Sequence[CaseResult], effects: Sequence[str]) -> Gate
 
 
 def must_pass_gate(pairs: Sequence[Pair]) -> Gate:
-    broken = sum(pair.after.score < pair.before.score for pair in pairs)
-    failing = sum(pair.before.score <= pair.after.score < 1 for pair in pairs)
-    evidence = f"{broken} of {len(pairs)} broken." if pairs else "No case is marked must_pass."
+    """Fail if any of these cases scores lower over its runs."""
+    cases = [(fmean(p.before.score for p in runs), fmean(p.after.score for p in runs)) for runs in _by_case(pairs)]
+    broken = sum(after < before for before, after in cases)
+    failing = sum(before <= after < 1 for before, after in cases)
+    evidence = f"{broken} of {len(cases)} broken." if pairs else "No case is marked must_pass."
     warning = f"{failing} must-pass cases fail on the live revision and on this one." if failing else None
     return Gate("must_pass", "failed" if broken else "passed", "Must-pass cases", evidence, warning)
+
+
+def fix_gate(pairs: Sequence[Pair]) -> Gate:
+    """Pass if each named case passes every run of the revision, and fails at least half of live's."""
+    cases = _by_case(pairs)
+    failing = sum(any(pair.after.score < 1 for pair in runs) for runs in cases)
+    live_failures = [fmean(pair.before.score < 1 for pair in runs) for runs in cases]
+    unshown = sum(share < 0.5 for share in live_failures)
+    status: Status = "failed" if failing or not all(live_failures) else "unsure" if unshown else "passed"
+    evidence = (
+        f"Of {len(cases)} named, {len(cases) - failing} pass all {FIX_REPEATS} runs, and {len(cases) - unshown} fail "
+        "at least half of live's."
+    )
+    warning = "This is a fix of the named cases. No gain is claimed on any other."
+    return Gate("fix", status, "Named cases fixed", evidence, warning)
 
 
 def size_gate(cases: int, level: float) -> Gate:
@@ -125,7 +154,19 @@ def size_gate(cases: int, level: float) -> Gate:
 def gain_of(pairs: Sequence[Pair], level: float) -> Gain:
     differences = _score_differences(pairs)
     fixed, broken = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
-    return Gain(len(differences), fmean(differences), *interval(differences, level), level, fixed, broken)
+    cases = _by_case(pairs)
+    repeats = min(map(len, cases))
+    always_passing = (
+        pass_all([[pair.before.score for pair in runs] for runs in cases], repeats),
+        pass_all([[pair.after.score for pair in runs] for runs in cases], repeats),
+    )
+    bounds = interval(differences, level)
+    return Gain(len(differences), fmean(differences), *bounds, level, fixed, broken, repeats, always_passing)
+
+
+def pass_all(cases: Sequence[Sequence[float]], k: int) -> float:
+    """Estimate pass^k: the chance that a case gets full marks in each of k runs."""
+    return fmean(comb(sum(score >= 1 for score in runs), k) / comb(len(runs), k) for runs in cases)
 
 
 def gain_gate(pairs: Sequence[Pair], level: float, margin: float = 0) -> Gate:
@@ -144,9 +185,26 @@ def gain_gate(pairs: Sequence[Pair], level: float, margin: float = 0) -> Gate:
     return Gate("gain", "unsure", title, evidence)
 
 
+def rescored_gate(pairs: Sequence[Pair], rescored: Sequence[Pair], level: float, margin: float = 0) -> Gate:
+    """Check that the result is not owed to outputs that fit any case, such as a list of every answer.
+
+    `rescored` are runs of `pairs`, scored against other cases' answers. What they gain is taken off the real gain.
+    """
+    differences, unearned = _score_differences(pairs), _score_differences(rescored)
+    excess = max(0, fmean(unearned)) * len(unearned) / len(differences)
+    evidence = f"Scored against other cases' answers, it gains {fmean(unearned) * 100:+.1f} points."
+    status: Status = "passed"
+    if p_value(unearned) <= level:  # no margin then, or a list would pass wherever live scores next to nothing
+        status = "passed" if p_value(differences, excess) <= level else "failed"
+    elif p_value(differences, -margin) <= level < p_value(differences, excess - margin):
+        status = "unsure"
+    return Gate("rescored", status, "Answers fit their own case", evidence)
+
+
 def saving_gate(pairs: Sequence[Pair], level: float) -> Gate:
+    """Pass if the revision is shown to cost less."""
     unit = unit_of([outcome for pair in pairs for outcome in (pair.before, pair.after)])
-    savings = _by_identity((pair.identity, cost_in(unit, pair.before) - cost_in(unit, pair.after)) for pair in pairs)
+    savings = [fmean(cost_in(unit, p.before) - cost_in(unit, p.after) for p in runs) for runs in _by_case(pairs)]
     largest = max(abs(saving) for saving in savings) or 1
     shown = p_value([saving / largest for saving in savings]) <= level
     evidence = f"Saves {amount(fmean(savings), unit)} a case" + ("." if shown else ", which may be chance.")
@@ -160,6 +218,7 @@ def copied_gate(flags: int, gain_shown: bool) -> Gate:
 
 
 def limits_gate(pairs: Sequence[Pair], max_cost: float | None, max_seconds: float | None) -> Gate:
+    """Fail if the mean case costs more, or takes longer, than the operator allows."""
     before, after = [pair.before for pair in pairs], [pair.after for pair in pairs]
     unit = unit_of(before + after)
     seconds = fmean(outcome.seconds for outcome in after)
@@ -208,12 +267,16 @@ def amount(value: float, unit: Unit) -> str:
     return f"{value:,.0f} tokens" if unit == "tokens" else f"{value:.1f} calls"
 
 
+def differences_by_case(pairs: Sequence[Pair]) -> list[list[float]]:
+    return [[pair.after.score - pair.before.score for pair in runs] for runs in _by_case(pairs)]
+
+
 def _score_differences(pairs: Sequence[Pair]) -> list[float]:
-    return _by_identity((pair.identity, pair.after.score - pair.before.score) for pair in pairs)
+    return [round(fmean(case), 12) for case in differences_by_case(pairs)]  # so that equal fractions tie
 
 
-def _by_identity(values: Iterable[tuple[str, float]]) -> list[float]:
+def _by_case(pairs: Sequence[Pair]) -> list[list[Pair]]:
     groups = defaultdict(list)
-    for identity, value in values:
-        groups[identity].append(value)
-    return [fmean(group) for group in groups.values()]
+    for pair in pairs:
+        groups[pair.identity].append(pair)
+    return list(groups.values())

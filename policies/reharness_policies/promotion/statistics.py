@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from statistics import NormalDist, fmean
 
 NORMAL = NormalDist()
-POWER = 0.85
+POWER = 0.8
 
 
 def p_value(differences: Sequence[float], at_most: float = 0) -> float:

@@ -15,9 +15,11 @@ from reharness.core.trace import Trace
 from reharness.errors import RunInterrupted
 from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.evaluator import Evaluator
+from reharness.evaluation.paired import CasePair
 from reharness.evaluation.runs.context import RunContext
 from reharness.harnesses.revisions.trees import tree_of
 from reharness.traces.recording import load_trace
+from reharness_policies.promotion.gates import Pair, baseline_gate, verdict_from
 from reharness_store.results import Result
 from reharness_store.revisions import save_revision
 
@@ -33,7 +35,26 @@ def baseline_revision(run: RunContext, name: str) -> str:
         return save_revision(session, run.harness.name, tree, parent=live, author="baseline", rationale=rationale).id
 
 
-async def fixed_answers(run: RunContext, evaluator: Evaluator, evidence: Evidence, cases: Sequence[Case]) -> None:
+async def add_baselines(
+    run: RunContext, evaluator: Evaluator, evidence: Evidence, pairs: Sequence[CasePair], level: float
+) -> None:
+    """Add each baseline's score and gate. A revision that is refused already gets only those that cost no call."""
+    cases = list({pair.after.case: pair.case for pair in pairs}.values())
+    for name in run.harness.manifest.promotion.baselines:
+        if verdict_from(evidence.gates)[0] != "refused":
+            results = await evaluator.evaluate(await to_thread.run_sync(baseline_revision, run, name), cases)
+            evidence.scores.append(ScoreRow.of(f"Baseline {name}", results, evidence.unit))
+            by_case = {result.case: result for result in results}
+            against = [Pair(pair.identity, by_case[pair.after.case], pair.after) for pair in pairs]
+            evidence.gates.append(baseline_gate(name, against, level))
+            if all(result.error for result in results):
+                evidence.notes.append(f"The baseline {name} crashed on every case, so it shows nothing.")
+    await _add_fixed_answers(run, evaluator, evidence, cases)
+    if verdict_from(evidence.gates)[0] != "refused":
+        await _add_resampled(run, evaluator, evidence, cases)
+
+
+async def _add_fixed_answers(run: RunContext, evaluator: Evaluator, evidence: Evidence, cases: Sequence[Case]) -> None:
     """Add what an empty answer scores, and the commonest expected answer where a model does not do the scoring."""
     answers: dict[str, JsonValue] = {"Doing nothing": ""}
     commonest, count = Counter(json.dumps(case.expected) for case in cases).most_common(1)[0]
@@ -52,7 +73,7 @@ async def fixed_answers(run: RunContext, evaluator: Evaluator, evidence: Evidenc
             evidence.notes.append(f"{name} scores as well as this revision. Check the cases and the scorer.")
 
 
-async def resampled(run: RunContext, evaluator: Evaluator, evidence: Evidence, cases: Sequence[Case]) -> None:
+async def _add_resampled(run: RunContext, evaluator: Evaluator, evidence: Evidence, cases: Sequence[Case]) -> None:
     """Add what the live revision scores when it may spend as much as a dearer revision does."""
     revision, live = evidence.revision, evidence.live
     samples = min(round(revision.cost / live.cost), MAX_SAMPLES) if live.cost else 1

@@ -8,22 +8,28 @@ from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Promotion
 from reharness.harnesses.revisions.trees import violations_of
 from reharness.promotion.baselines import baseline_revision
-from reharness.promotion.candidate import evaluate_candidate
+from reharness.promotion.candidate import evaluate_candidate, margin_of
 from reharness.promotion.webhook import announce
-from reharness_policies.promotion.budget import could_pass, next_level, usual_cases_needed
+from reharness_policies.promotion.budget import cases_to_exclude, could_pass, next_level, usual_cases_needed
 from reharness_policies.promotion.gates import Gate, Kind, policy_gate, size_gate, verdict_from
 from reharness_store import audit
-from reharness_store.promotions import PromotionRow, looks_at
+from reharness_store.promotions import PromotionRow, add_looks, looks_at
 from reharness_store.results import has_breached
 
 PASSED = "It passed every gate. A person decides next, with `reharness review` or `reharness approve`."
+NO_WORSE = (
+    "The held-out cases do not exclude a loss of {points:g} points. That takes {needed} of them where none changes, "
+    "and more where some do."
+)
 REASONS: dict[Kind, str] = {
     "policy": "It breaks the edit policy against the live revision. Call `propose_revision` again from the live one.",
     "effects": "It breached an effect contract or lost a protected passage. Propose a revision that keeps them.",
     "must_pass": "It breaks a must-pass case. Propose a revision that keeps them all.",
+    "fix": "The named cases must fail on live and pass on every run of the revision. Check with `run_evaluation`.",
     "size": "There are too few held-out cases for any result to pass. A gain of 10 points needs about "
     "{needed}. Ask the operator to add cases, or to override this verdict.",
     "gain": "The held-out cases do not show what was claimed. Find a larger gain on `selection` before asking again.",
+    "rescored": "Its outputs also score against other cases' answers, as a list of guesses does. Give one answer.",
     "saving": "The held-out cases do not show that it is cheaper.",
     "copied": "It copies answers from feedback cases and shows no gain on others. Propose a general fix.",
     "limits": "It is not shown to stay within the operator's limits on cost or latency.",
@@ -47,7 +53,7 @@ async def judge_request(run: RunContext[Promotion]) -> None:
             evidence = await evaluate_candidate(run, request, level, gates)
         else:
             evidence = Evidence(gates=gates)
-        request = await to_thread.run_sync(_conclude, run, evidence, level)
+        request = await to_thread.run_sync(_conclude, run, request, evidence, level)
     if request.verdict == "awaiting_approval" and request.run == run.id and not run.state.get("announced"):
         await announce(run.app, run.harness, request)
         run.state["announced"] = True
@@ -81,20 +87,21 @@ def _spend(run: RunContext[Promotion], identities: set[str], anyway: bool) -> tu
     """Pay for the request once, before any case is run. Return its level, and whether the cases are enough."""
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters.request)
-        rows = looks_at(session, identities)
-        level = request.level or next_level([row.looks for row in rows])
+        level = request.level or next_level([row.looks for row in looks_at(session, identities)])
         enough = could_pass(len(identities), level)
         if request.level is None and (enough or anyway):
-            request.level = level
-            for row in rows:
-                row.looks += 1
-            session.add_all(rows)
+            request.level, request.questions = level, sorted(identities)
+            add_looks(session, identities, 1)
         return level, enough
 
 
-def _conclude(run: RunContext[Promotion], evidence: Evidence, level: float | None) -> PromotionRow:
+def _conclude(
+    run: RunContext[Promotion], request: PromotionRow, evidence: Evidence, level: float | None
+) -> PromotionRow:
     verdict, obstacle = verdict_from(evidence.gates)
     reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level)) if obstacle else PASSED
+    if level and obstacle and obstacle.kind in ("size", "gain") and (margin := margin_of(run, request)):
+        reason = NO_WORSE.format(points=margin * 100, needed=cases_to_exclude(margin, level))
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters.request)
         if _is_open(request, run.parameters.anyway):

@@ -13,6 +13,7 @@ from reharness.evaluation.runs.kinds import Promotion
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.trees import find_revision, require_live_base
+from reharness.promotion.fixes import keys_of_named
 from reharness_policies.promotion.gates import Goal
 from reharness_store import audit
 from reharness_store.promotions import PromotionRow
@@ -26,8 +27,13 @@ def request_promotion(
     ],
     rationale: Rationale,
     goal: Annotated[
-        Goal, Field(description="`better`: it scores higher. `cheaper`: it costs less and scores about the same.")
+        Goal,
+        Field(description="`better` scores higher. `cheaper` costs less for about the same. `fix` fixes `cases`."),
     ] = "better",
+    cases: Annotated[
+        list[str] | None,
+        Field(max_length=50, description="For `fix`: ids of feedback cases, the operator's or from production traces."),
+    ] = None,
 ) -> RunId:
     """Ask a person to make a revision live. This does not promote it.
 
@@ -37,6 +43,8 @@ def request_promotion(
     if you cancel. So choose one finalist with `compare_revisions` first. Asking again for the same revision is free:
     it returns the verdict, or resumes. Follow it with `get_run`, and tell the user when it awaits approval.
     """
+    if (goal == "fix") != bool(cases):
+        raise ReharnessError('`cases` goes with `goal="fix"`: name the feedback cases that fail on live.')
     current = sync_harness(app, harness, "request")
     candidate = find_revision(app, current, revision).id
     if candidate == current.live_revision:
@@ -50,6 +58,9 @@ def request_promotion(
         "cases_hash": current.cases_hash,
         "goal": goal,
     }
+    if cases:
+        with app.store.read() as session:
+            subject["named"] = keys_of_named(session, current.name, cases)
     request = digest(subject)[:12]
     shown = visible(rationale.replace("\r\n", "\n"))
     with app.store.write() as session:

@@ -1,0 +1,163 @@
+"""Both sides of a request are measured alike, as often as helps, and to the end."""
+
+import itertools
+import re
+from collections import Counter
+
+import pytest
+
+from reharness.gateway import blame
+from reharness.promotion.decisions import approve, reject
+from reharness.promotion.review_report import review_report
+from reharness.promotion.rollback import rollback
+from reharness_policies.promotion.budget import next_level
+from tests.support.promotions import AGENT, THINK, ask, cases, reply
+
+LISTING = ("agent.py", "PROMPT + question)", 'PROMPT + question) + "".join(f", fee {n}" for n in range(99))')
+BUG = {"id": "bug", "input": "ticket 101", "expected": "fee 101", "split": "feedback"}
+FIX = ("agent.py", "PROMPT + question", '("Think: " if "ticket" in question else PROMPT) + question')
+FIXES = "[promotion]\nfix_margin = 0.4"
+
+
+@pytest.fixture(autouse=True)
+def scripted(model):
+    model.reply = reply
+
+
+def evidence(app, run):
+    return review_report(app, run["run"]).evidence
+
+
+async def test_live_is_measured_again_on_todays_model(app, client, model, make_harness):
+    make_harness({"agent.py": AGENT}, cases(12))
+    await ask(client, ("agent.py", "Guess: ", "Guess:  "))
+    model.reply = lambda prompt: reply(f"Think {prompt}")
+    run = await ask(client, THINK)
+    assert (run["verdict"], evidence(app, run).live.score) == ("inconclusive", 1)
+
+
+async def test_the_sides_take_turns_so_a_model_that_changes_midway_favours_neither(app, client, model, make_harness):
+    make_harness({"agent.py": AGENT}, cases(12), "[limits]\ncases_at_once = 1")
+    model.reply = lambda prompt: reply(f"Think {prompt}") if len(model.prompts) <= 12 else "unknown"
+    run = await ask(client, THINK)
+    assert (evidence(app, run).revision.score, evidence(app, run).live.score) == (0.5, 0.5)
+
+
+async def test_after_an_outage_a_half_measured_case_is_run_afresh(app, client, model, make_harness, monkeypatch):
+    monkeypatch.setattr(blame, "PATIENCE_SECONDS", 0.1)
+    make_harness({"agent.py": AGENT}, cases(8))
+    answered = Counter()
+
+    def only_live(prompt):
+        answered[prompt] += 1
+        return "unknown" if "Guess" in prompt and answered[prompt] == 1 else 400
+
+    model.reply = only_live
+    revision = (await client.propose("agent", THINK))["revision"]
+    assert (await ask(client, revision=revision))["status"] == "incomplete"
+    model.reply = lambda prompt: reply(f"Think {prompt}")
+    assert evidence(app, await ask(client, revision=revision)).gain.mean == 0
+
+
+@pytest.mark.parametrize("stamp", ["str(datetime.now())", "os.urandom(8).hex()"])
+async def test_a_request_that_needs_several_budgets_ends_whatever_its_prompts_hold(client, make_harness, stamp):
+    twice = f'[ctx.llm({stamp} + PROMPT + question) for _ in "ab"][1]'
+    agent = "import os\nfrom datetime import datetime\n" + AGENT.replace("ctx.llm(PROMPT + question)", twice)
+    make_harness({"agent.py": agent}, cases(10), "[limits]\ncalls_per_run = 20")
+    revision = (await client.propose("agent", THINK))["revision"]
+    verdicts = []
+    while len(verdicts) < 8 and not any(verdicts):
+        verdicts.append((await ask(client, revision=revision))["verdict"])
+    assert (verdicts[0], verdicts[-1]) == (None, "awaiting_approval")
+
+
+async def test_repeats_show_a_gain_that_one_run_cannot(app, client, model, make_harness):
+    make_harness({"agent.py": AGENT}, cases(12))
+    asked = Counter()
+
+    def varying(prompt):
+        asked[prompt] += 1
+        lucky = "Guess" in prompt and asked[prompt] == 1 and int(prompt.split()[-1]) >= 4
+        return reply(f"Think {prompt}") if "Think" in prompt or lucky else "unknown"
+
+    model.reply = varying
+    run = await ask(client, THINK)
+    gain = evidence(app, run).gain
+    assert (run["verdict"], gain.cases, gain.repeats, len(model.prompts)) == ("awaiting_approval", 12, 2, 48)
+    assert "pass^2 goes from 0.00 to 1.00" in str(gain)
+
+
+@pytest.mark.parametrize(("scorer", "goal"), [("contains", "better"), ("regex", "better"), ("contains", "cheaper")])
+async def test_listing_every_answer_is_refused(client, make_harness, scorer, goal):
+    make_harness({"agent.py": AGENT}, cases(12, start=10), f'scorer = "{scorer}"')
+    run = await ask(client, LISTING, goal=goal)
+    assert run["verdict"] == "refused"
+    assert "other cases' answers" in run["reason"]
+
+
+@pytest.mark.parametrize("labels", [["yes"], ["yes", "Yes"], ["yes", "no"]])
+async def test_a_real_gain_passes_where_cases_share_their_answers(client, model, make_harness, labels):
+    rows = [case | {"expected": label} for case, label in zip(cases(10), itertools.cycle(labels))]
+    make_harness({"agent.py": AGENT}, rows, 'scorer = "contains"')
+    model.reply = lambda prompt: rows[int(prompt.split()[-1])]["expected"] if "Think" in prompt else "maybe"
+    assert (await ask(client, THINK))["verdict"] == "awaiting_approval"
+
+
+async def test_a_fix_passes_with_no_gain_claimed_and_its_budget_stays_spent(app, client, make_harness):
+    make_harness({"agent.py": AGENT}, [*cases(12), BUG], FIXES)
+    run = await ask(client, FIX, goal="fix", cases=["bug"])
+    assert run["verdict"] == "awaiting_approval"
+    assert any("No gain is claimed" in warning for warning in review_report(app, None).warnings)
+    approve(app, None)
+    assert review_report(app, (await ask(client, THINK))["run"]).request.level == next_level([1])
+
+
+@pytest.mark.parametrize(
+    ("edit", "bug", "reason"),
+    [
+        (("agent.py", "Guess: ", "Guess:  "), BUG, "named cases must fail on live and pass"),
+        (FIX, BUG | {"input": "ticket 100", "expected": "fee 100"}, "named cases must fail on live and pass"),
+        (("agent.py", "    return", '    return "fee 101" if question == "ticket 101" else'), BUG, "copies answers"),
+        (("agent.py", "PROMPT + question", '("Think: " + question if "ticket" in question else "1")'), BUG, "a loss"),
+    ],
+)
+async def test_what_is_no_plain_fix_does_not_pass(client, make_harness, edit, bug, reason):
+    sound = [case for case in cases(48) if int(case["input"].split()[1]) % 4 == 0]
+    make_harness({"agent.py": AGENT}, [*sound, bug], FIXES)
+    run = await ask(client, edit, goal="fix", cases=["bug"])
+    assert run["verdict"] == "refused"
+    assert reason in run["reason"]
+
+
+async def test_a_fix_names_no_made_up_case_and_learns_of_no_hidden_one(client, make_harness):
+    make_harness({"agent.py": AGENT}, [*cases(8), BUG])
+    made_up = (await client.call("add_case", harness="agent", input="ticket 7", expected="fee 7"))["case"]
+    request = {"harness": "agent", "revision": (await client.propose("agent", FIX))["revision"], "rationale": "Fix."}
+    errors = [await client.error("request_promotion", **request, goal="fix", cases=[n]) for n in (made_up, "q1", "no")]
+    assert len({re.sub("'.*?'", "", error, count=1) for error in errors}) == 1
+    assert "goes with" in await client.error("request_promotion", **request, goal="fix")
+
+
+@pytest.mark.both_stores
+async def test_budget_returns_once_for_a_plain_approval_and_a_rollback_takes_it_back(app, client, make_harness):
+    make_harness({"agent.py": AGENT}, cases(12))
+    comments = itertools.count()
+
+    async def looks():
+        """Make an idle request, and return how many earlier ones its level allowed for."""
+        idle = await ask(client, ("agent.py", "def answer", f"# {next(comments)}\ndef answer"))
+        return [next_level([n]) for n in range(9)].index(review_report(app, idle["run"]).request.level)
+
+    better = (await ask(client, THINK))["run"]
+    approve(app, better)
+    assert await looks() == 0
+    rollback(app, "agent")
+    assert await looks() == 2
+    approve(app, better, "After all.")
+    assert await looks() == 3
+    rollback(app, "agent")
+    assert await looks() == 4
+    other = (await ask(client, ("agent.py", "Guess: ", "Think hard: ")))["run"]
+    reject(app, other)
+    approve(app, other, "After all.")
+    assert await looks() == 6
