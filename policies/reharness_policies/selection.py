@@ -68,6 +68,11 @@ class Race:
         if len({len(self.scores[name]) for name in self.running}) == 1:
             self._drop_the_trailing()
 
+    def restate(self, finalists: Scores) -> None:
+        """Replace the finalists' scores with their means over repeats. Only they are still running."""
+        self.scores |= {name: list(row) for name, row in finalists.items()}
+        self.running = list(finalists)
+
     def _drop_the_trailing(self) -> None:
         leader = self.leader
         if leader is None or len(self.running) < 2 or (done := len(self.scores[leader])) < 2:

@@ -1,21 +1,29 @@
 """The job behind `compare_revisions`."""
 
+from collections.abc import Sequence
+
 from anyio import to_thread
 
+from reharness.core.case import Case
 from reharness.errors import RunInterrupted
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Comparison
-from reharness.improve.advice import FEWEST_CASES, recommend
+from reharness.improve.advice import CLEAR_LEAD, FEWEST_CASES, recommend
 from reharness.improve.scoreboard import Scoreboard, sample_cases
+from reharness_policies.promotion.repeats import movement_left
 from reharness_policies.selection import Race
+
+MOST_REPEATS = 4
 
 
 async def compare(run: RunContext[Comparison]) -> None:
+    """Race the revisions and the live one, repeat the close finishers, and recommend what to do."""
     live = run.harness.live_revision
     entrants = list(dict.fromkeys([live, *run.parameters.revisions]))
     cases = sample_cases(await run.cases("selection"), run.parameters.cases)
-    await run.publish(cases=len(cases), estimate=f"At most {len(entrants) * len(cases)} case runs.")
+    estimate = f"At most {len(entrants) * len(cases)} case runs, or {MOST_REPEATS} times that in a close finish."
+    await run.publish(cases=len(cases), estimate=estimate)
     async with open_evaluator(run) as evaluator:
         scoreboard = Scoreboard(run, evaluator)
         await scoreboard.recall_breaches(entrants)
@@ -48,7 +56,30 @@ async def compare(run: RunContext[Comparison]) -> None:
                 if not scoreboard.barred(leader):
                     break
                 race.record({}, barred=[leader])
+            await _repeat_finalists(scoreboard, race, cases)
         except RunInterrupted:
             await conclude()
             raise
         await conclude()
+
+
+async def _repeat_finalists(scoreboard: Scoreboard, race: Race, cases: Sequence[Case]) -> None:
+    """Run the cases again for as long as that could change the winner, or whether its lead over live is clear."""
+    live = scoreboard.run.harness.live_revision
+    finalists = [name for name, scores in race.scores.items() if len(scores) == len(cases) or name == live]
+
+    def is_open(leader: str, rival: str, done: int) -> bool:
+        gap, error, shared = scoreboard.lead(leader, rival, cases)
+        if shared < FEWEST_CASES or scoreboard.barred(rival):
+            return False
+        deciding = CLEAR_LEAD * error if rival == live else 0
+        return abs(gap - deciding) < movement_left(scoreboard.differences(leader, rival, cases), done, MOST_REPEATS)
+
+    for done in range(1, MOST_REPEATS):
+        if (leader := race.leader) is None or leader == live:
+            return
+        if not (rivals := [name for name in finalists if is_open(leader, name, done)]):
+            return
+        finalists = [name for name in race.scores if name in (live, leader, *rivals)]
+        await scoreboard.repeat(finalists, cases, done + 1)
+        race.restate({name: scoreboard.means(name, cases) for name in finalists if not scoreboard.barred(name)})

@@ -17,6 +17,7 @@ from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.evaluator import Evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.traces.recording import load_trace
+from reharness_policies.promotion.gates import pass_all
 from reharness_policies.selection import Race, lead
 from reharness_store.results import Result, has_breached
 
@@ -51,17 +52,27 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
 
 
 class Scoreboard:
+    """The results of a search so far. A case counts once, at the mean of its runs."""
+
     def __init__(self, run: RunContext, evaluator: Evaluator) -> None:
         self.run, self.evaluator = run, evaluator
-        self._results: defaultdict[str, dict[str, Result]] = defaultdict(dict)
+        self._results: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
 
     async def measure(self, revisions: Sequence[str], cases: Sequence[Case]) -> dict[str, list[float]]:
         async def scores(revision: str) -> list[float]:
             results = await self.evaluator.evaluate(revision, cases)
-            self._results[revision] |= {result.case: result for result in results}
+            self._results[revision] = {result.case: [result] for result in results} | self._results[revision]
             return [result.score for result in results]
 
         return dict(zip(revisions, await gather([partial(scores, name) for name in revisions]), strict=True))
+
+    async def repeat(self, revisions: Sequence[str], cases: Sequence[Case], repeats: int) -> None:
+        """Bring each revision to this many runs of each case."""
+        measured = await self.evaluator.evaluate_together(revisions, cases, repeats)
+        for revision, results in zip(revisions, measured, strict=True):
+            self._results[revision] |= {
+                first.case: results[n :: len(cases)] for n, first in enumerate(results[: len(cases)])
+            }
 
     async def traces(self, revision: str, cases: Sequence[Case]) -> list[Trace]:
         assert all(case.split == "feedback" for case in cases), "only feedback cases may be read"
@@ -89,28 +100,46 @@ class Scoreboard:
 
     def barred(self, revision: str) -> bool:
         earlier: bool = self.run.state.get("breached", {}).get(revision, False)
-        return earlier or any(result.breaches for result in self._results[revision].values())
+        return earlier or self._breaches(revision) > 0
 
     def only_crashed(self, revision: str, cases: Sequence[Case]) -> bool:
         return {result.error for result in self.results(revision, cases)} == {True}
 
     def results(self, revision: str, cases: Sequence[Case]) -> list[Result]:
+        """Return the first run of each case that the revision has run."""
+        return [runs[0] for runs in self._runs(revision, cases)]
+
+    def means(self, revision: str, cases: Sequence[Case]) -> list[float]:
+        return [fmean(run.score for run in runs) for runs in self._runs(revision, cases)]
+
+    def differences(self, ahead: str, behind: str, cases: Sequence[Case]) -> list[list[float]]:
+        """Return, for each case, the gap in each run that both have made."""
+        theirs = self._results[behind]
+        shared = [(runs, theirs[runs[0].case]) for runs in self._runs(ahead, cases) if runs[0].case in theirs]
+        return [[a.score - b.score for a, b in zip(*both, strict=False)] for both in shared]
+
+    def lead(self, ahead: str, behind: str, cases: Sequence[Case]) -> tuple[float, float, int]:
+        """Return the gap, its standard error, and the number of those cases that both have run."""
+        gaps = [fmean(runs) for runs in self.differences(ahead, behind, cases)]
+        return *lead(gaps, [0] * len(gaps)), len(gaps)
+
+    def summary(self, revision: str, cases: Sequence[Case], note: str) -> dict[str, Any]:
+        results = self._runs(revision, cases)
+        scores, repeats = [[run.score for run in runs] for runs in results], min(map(len, results), default=0)
+        if repeats > 1:
+            note = f"{note} pass^{repeats} is {pass_all(scores, repeats):.2f}.".strip()
+        return {
+            "revision": revision,
+            "score": round(fmean(map(fmean, scores)), 4) if results else None,
+            "cases": len(results),
+            "errors": sum(run.error for runs in results for run in runs),
+            "breaches": self._breaches(revision),
+            "note": fit(("Barred by a breach. " if self.barred(revision) else "") + note, NOTE_CHARACTERS),
+        }
+
+    def _runs(self, revision: str, cases: Sequence[Case]) -> list[list[Result]]:
         known = self._results[revision]
         return [known[key] for key in map(Case.key, cases) if key in known]
 
-    def lead(self, ahead: str, behind: str, cases: Sequence[Case]) -> tuple[float, float, int]:
-        """The gap, its standard error, and the number of those cases that both have run."""
-        theirs = self._results[behind]
-        shared = [result for result in self.results(ahead, cases) if result.case in theirs]
-        return *lead([r.score for r in shared], [theirs[r.case].score for r in shared]), len(shared)
-
-    def summary(self, revision: str, cases: Sequence[Case], note: str) -> dict[str, Any]:
-        results = self.results(revision, cases)
-        return {
-            "revision": revision,
-            "score": round(fmean(result.score for result in results), 4) if results else None,
-            "cases": len(results),
-            "errors": sum(result.error for result in results),
-            "breaches": sum(result.breaches for result in self._results[revision].values()),
-            "note": fit(("Barred by a breach. " if self.barred(revision) else "") + note, NOTE_CHARACTERS),
-        }
+    def _breaches(self, revision: str) -> int:
+        return sum(run.breaches for runs in self._results[revision].values() for run in runs)
