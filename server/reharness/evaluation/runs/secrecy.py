@@ -67,8 +67,8 @@ def blurred(row: RunRow, fields: dict[str, Any]) -> dict[str, Any]:
         return shown | _coarse(fields, row.parameters["repeats"])
     if shown.get("candidates"):
         shown["candidates"] = [candidate | _coarse(candidate, 1) for candidate in shown["candidates"]]
-    best = next((one for one in shown.get("candidates") or () if one["revision"] == shown.get("best")), {})
-    return shown | {"score": best.get("score")}
+    scores = {candidate["revision"]: candidate["score"] for candidate in shown.get("candidates") or ()}
+    return shown | {"score": scores.get(shown.get("best"))}
 
 
 def _coarse(figures: dict[str, Any], repeats: int) -> dict[str, Any]:

@@ -11,9 +11,10 @@ import zipfile
 import zlib
 from base64 import b64decode
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 from urllib.parse import unquote
 
 from reharness.core.case import Case
@@ -28,7 +29,7 @@ MAX_LAYERS = 2  # such as a spreadsheet in an archive
 # Each is tried, since a guess at the encoding could miss.
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "mac-roman"]
 ENCODINGS += [f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1257))]
-OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+|[*+=^]")
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt]|(?=\W))")
