@@ -9,7 +9,8 @@ from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import add_cases
 from reharness.harnesses.registry import register, sync_harness
 from reharness.harnesses.revisions.trees import readable_tree, tree_of, with_withheld
-from reharness.promotion.decisions import approve, rollback
+from reharness.promotion.decisions import approve
+from reharness.promotion.rollback import rollback
 from reharness_store.harnesses import HarnessRow
 from reharness_store.revisions import save_revision
 from tests.support import one_call
