@@ -12,7 +12,8 @@ from reharness.core.text import text_of
 from reharness.core.trace import Trace
 from reharness.core.validation import describe
 from reharness.errors import ReharnessError
-from reharness.scoring.effects import last_name, names_call
+from reharness.scoring.differences import names_call
+from reharness.scoring.effects import last_name
 from reharness.scoring.scorers import check_scorable
 from reharness.traces.ingest import asked_in
 from reharness.traces.readers.values import parsed
