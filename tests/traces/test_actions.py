@@ -150,6 +150,15 @@ def test_a_second_call_is_named_however_large_the_arguments():
     assert said == 'shop:refund(order="A1", note=<1,000,002 characters>) is not expected.'
 
 
+def test_a_runs_effects_are_compared_under_the_names_that_a_world_gives_them():
+    asks = Step(kind="llm", tool_calls=[ToolCall(name="drop_booking", arguments="{}")])
+    steps = [asks, Step(kind="effect", name="desk:Desk.cancel", input={"order": "B2"})]
+    right = [ExpectedEffect(call="get_order"), ExpectedEffect(call="cancel", arguments={"order": "A1"})]
+    found = explain(Trace(steps=steps, expected_effects=right, wrong_effects="The state differs."))
+    assert (found.issue, found.step) == ("wrong_arguments:cancel", 0)
+    assert explain(Trace(steps=steps, wrong_effects="The state differs.")).cause == "wrong_effects"
+
+
 def test_one_planted_change_is_found_at_its_step():
     rng = random.Random(0)
     for _ in range(100):
