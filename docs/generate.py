@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from reharness.tools.catalog import TOOLS
+from reharness.tools.tool import A_RUN
 
 PAGE = Path(__file__).with_name("tools.md")
 INTRODUCTION = """\
@@ -46,7 +47,7 @@ def render() -> str:
             default = "required" if name in tool.input_schema.get("required", []) else schema.get("default", "")
             lines.append(f"| `{name}` | {describe(schema)} | {default} | {schema.get('description', '')} |")
         fields = tool.output_schema["properties"]
-        is_run = "verdict" in fields and tool.name != "get_run"
+        is_run = tool.output_schema == A_RUN
         lines += [
             "",
             "Returns " + ("a run, as `get_run` does" if is_run else ", ".join(f"`{f}`" for f in fields)) + ".",

@@ -78,7 +78,7 @@ def last_feedback_run(session: Session, harness: str, revision: str, manifest_ha
 
 
 def has_lapsed(session: Session, run: str) -> bool:
-    """Its holder has neither renewed the lease nor given it up."""
+    """Tell whether a run's holder has neither renewed the lease nor given it up."""
     status, until = session.exec(select(RunRow.status, RunRow.lease_until).where(RunRow.id == run)).one()
     return status == "running" and 0 < until < time.time()
 
@@ -92,6 +92,6 @@ def take_lease(session: Session, run: str, holder: str, seconds: float) -> RunRo
 
 
 def update_if_held(session: Session, run: str, holder: str, **values: Any) -> bool:
-    """False once the run was cancelled or another process has taken it over."""
+    """Update a run. Return False if it was cancelled or another process has taken it over."""
     held = (col(RunRow.id) == run) & (col(RunRow.lease_holder) == holder) & (col(RunRow.status) == "running")
     return bool(session.exec(update(RunRow).where(held).values(values)).rowcount)

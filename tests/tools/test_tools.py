@@ -178,3 +178,11 @@ def test_starting_the_server_imports_nothing_heavy():
     heavy = ["litellm", "torch", "ray", "numpy", "alembic", "openai"]
     code = f"import sys, reharness.cli.main, reharness.tools.server; print([m for m in {heavy} if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_list_of_tools_stays_small():
+    from reharness.tools.catalog import TOOLS
+
+    listed = [tool.definition.model_dump_json(by_alias=True, exclude_none=True) for tool in TOOLS.values()]
+    assert len(listed) <= 16
+    assert len("".join(listed)) < 40_000  # about 9,500 tokens

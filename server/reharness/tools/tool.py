@@ -24,6 +24,12 @@ MAX_DEPTH = 50
 
 # Claude Desktop drops a call after about 60 s.
 WaitSeconds = Annotated[float, Field(ge=0, le=45, description="How long to wait for the run before answering.")]
+A_RUN = {
+    "type": "object",
+    "description": "A run, with all the fields that `get_run` returns.",
+    "properties": {"run": {"type": "string"}, "status": {"type": "string"}},
+    "required": ["run", "status"],
+}
 
 
 class OperationTool:
@@ -54,11 +60,15 @@ class OperationTool:
             title=self.name.replace("_", " ").capitalize(),
             description="\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs),
             input_schema=flat_schema(self._arguments, "validation"),
-            output_schema=flat_schema(
-                RunView if self._returns_run else self._signature.return_annotation, "serialization"
-            ),
+            output_schema=self._output_schema(),
             annotations=self._annotations,
         )
+
+    def _output_schema(self) -> dict[str, Any]:
+        if not self._returns_run:
+            return flat_schema(self._signature.return_annotation, "serialization")
+        # Six tools return a run, and each copy of its schema would cost every client 700 tokens.
+        return flat_schema(RunView, "serialization") if self.name == "get_run" else A_RUN
 
     async def call(
         self, app: App, worker: Worker, arguments: dict[str, Any], report: Callable[[RunView], Awaitable[None]]
@@ -76,7 +86,7 @@ class OperationTool:
         return result
 
     def _is_left_out(self, name: str, value: Any) -> bool:
-        """Some models fill in every argument, with null or "" for those that they do not need."""
+        """Tell whether an optional argument is null or "", which some models send for those they do not need."""
         if (field := self._arguments.model_fields.get(name)) is None or field.is_required():
             return False
         return value is None or (

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
+    """Takes runs under a lease, and executes a few at a time in this process."""
+
     def __init__(self, app: App, tasks: TaskGroup) -> None:
         self._app = app
         self._tasks = tasks
