@@ -126,7 +126,8 @@ async def check_secrecy(clone: Path, records: list[Any]) -> None:
             runs = [await finish(client, "run_evaluation", harness="tau", split=s) for s in ("feedback", "selection")]
             seen = [*runs, await call(client, "diagnose", run=runs[0]["run"])]
             seen += [await call(client, tool, harness="tau") for tool in ("get_harness", "list_traces")]
-            seen += [await client.call_tool(tool, {"run": runs[1]["run"]}) for tool in ("diagnose", "list_traces")]
+            seen.append(await client.call_tool("diagnose", {"run": runs[1]["run"]}))
+            seen.append(await client.call_tool("list_traces", {"harness": "tau", "run": runs[1]["run"]}))
             seen += [await call(client, "get_trace", trace=row["trace"]) for row in seen[4]["traces"]]
             for path in (root / "tau").rglob("*.*"):
                 name = path.relative_to(root / "tau").as_posix()
@@ -136,7 +137,7 @@ async def check_secrecy(clone: Path, records: list[Any]) -> None:
             agent = root / "tau/agent.py"  # as the owner, so that the policy does not stop it first
             agent.write_text(agent.read_text().replace("\ndef answer(", searching))
             run = await finish(client, "run_evaluation", harness="tau")
-            listed = await call(client, "list_traces", run=run["run"])
+            listed = await call(client, "list_traces", harness="tau", run=run["run"])
         model.shutdown()
     hidden = [case for case in cases if case["split"] != "feedback"]
     shown = json.dumps([part if isinstance(part, dict) else part.model_dump(mode="json") for part in seen])

@@ -60,8 +60,18 @@ def _main_of(command: list[str], folder: str) -> Callable[[], None] | None:
         spec = importlib.util.find_spec(arguments[1].partition(".")[0])
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
         return functools.partial(_run_module, arguments[1:]) if any(map(_is_own, places)) else None
-    script = os.path.realpath(os.path.join(folder, arguments[0])) if arguments else None
+    script = _real_path(os.path.join(folder, arguments[0])) if arguments else None
     return functools.partial(_run_script, [script, *arguments[1:]]) if script and _is_own(script) else None
+
+
+def _real_path(path: str) -> str:
+    """Follow the links from a case's folder to the revision, which the overlay hides from `os.path.realpath`."""
+    place = ""
+    for name in os.path.abspath(path).split("/")[1:]:
+        place += f"/{name}"
+        with contextlib.suppress(OSError):
+            place = os.path.normpath(os.path.join(os.path.dirname(place), os.readlink(place)))
+    return place
 
 
 def _is_python(command: list[str]) -> bool:
