@@ -141,6 +141,18 @@ async def test_cases(page, client, make_harness, model):
     assert (run["score"], run["errors"]) == (0.5, 0)
 
 
+async def test_conversations(page, client, make_harness):
+    for words in ("init", "add"):
+        page.run(words)
+    assert len(page.run("cases").splitlines()) == 12
+    agent = "import shop\n\ndef answer(order):\n    shop.cancel(order)\n    return shop.look_up(order)['status']\n"
+    files = {"agent.py": agent, "shop.py": "def look_up(order): ...\ndef cancel(order): ...\n", "orders.json": ""}
+    case = {"input": "BK-2041", "expected": "cancelled", "split": "feedback"}
+    settings = '[world]\nmodule = "world.py"\n[sandbox]\ntools = ["shop:look_up"]\n[[effects]]\ncall = "shop:cancel"'
+    make_harness({**files, "world.py": page.take("def cancel")}, [case], settings)
+    assert (await client.finish("run_evaluation", harness="agent"))["score"] == 1
+
+
 def test_models(page, app):
     page.run("key set", piped="my-key\n")
     key = app.home / "keys/openai"

@@ -150,7 +150,8 @@ class Evaluator:
             new_session = partial(self.gateway.session, case.replay_key(), repeat, pooled.search, split, log)
             async with self._stage.scene(case, repeat, new_session, revision) as scene:
                 trace = await run_case(pooled.sandbox, pooled.program, scene.case, scene.new_host, answers)
-                await scene.check_state(trace)
+                if answers is None:
+                    await scene.check_state(trace)
             return trace
 
         async with self._room, self._sandboxes.acquire(revision, split) as pooled:
@@ -170,6 +171,8 @@ class Evaluator:
         return [] if revision == live else await self._comparer.check(trace, repeat, execute, (revision, case.split))
 
     async def _trace(self, slot: Slot, case: Case) -> Trace:
+        if await self._stage.is_replay_only(slot[0]):  # live goes first, so that its calls of services are recorded
+            await self._result((self._run.harness.live_revision, *slot[1:]), case)
         trace = await self._execute(slot, case)
         trace.score = 0
         if trace.error is None:

@@ -31,8 +31,7 @@ class Stage:
     def __init__(self, gateway: Gateway, world: World | None, tasks: TaskGroup) -> None:
         self.gateway, self.world, self.manifest = gateway, world, gateway.harness.manifest
         self.services = {
-            name: RealService(gateway.app, gateway.harness.name, name, settings, tasks)
-            for name, settings in self.manifest.services.items()
+            name: RealService(gateway, name, settings, tasks) for name, settings in self.manifest.services.items()
         }
 
     @asynccontextmanager
@@ -45,11 +44,17 @@ class Stage:
             self.world.require_parts_for(case)
         async with background_tasks() if self.world else nullcontext() as tasks:
             scene = Scene(self, case, repeat, new_session, tasks)
-            if any(service.allow for service in self.manifest.services.values()):
-                scene.replay_only = await to_thread.run_sync(is_held, self.gateway.app, self.gateway.harness, revision)
+            scene.replay_only = await self.is_replay_only(revision)
             if case.input is None and (user := scene.new_user()):
                 scene.case = case.model_copy(update={"input": await user.opening()})
             yield scene
+
+    async def is_replay_only(self, revision: str) -> bool:
+        """Tell whether the revision is held for review, where that keeps it from a real service."""
+        harness = self.gateway.harness
+        if revision == harness.live_revision or not any(service.allow for service in self.manifest.services.values()):
+            return False
+        return await to_thread.run_sync(is_held, self.gateway.app, harness, revision)
 
 
 class Scene:

@@ -12,9 +12,9 @@ from anyio import to_thread
 from anyio.abc import TaskGroup, TaskStatus
 from pydantic import JsonValue
 
-from reharness.app import App
 from reharness.core.manifest import Service
 from reharness.errors import RunInterrupted, sole_error
+from reharness.gateway.gateway import Gateway
 from reharness.gateway.keys import find_key
 from reharness.sandbox.contract import CallRefused, Reply
 from reharness_store.replay import Answer, find_answers, save_answers
@@ -37,9 +37,10 @@ class _Unavailable(Exception):
 class RealService:
     """One service for one run. It holds the key, and sends none of the agent's headers but the content type."""
 
-    def __init__(self, app: App, harness: str, name: str, settings: Service, tasks: TaskGroup) -> None:
-        self._app, self._name, self._settings, self._tasks = app, name, settings, tasks
-        self._identity = [harness, name, settings.http, settings.mcp, settings.headers, settings.env]
+    def __init__(self, gateway: Gateway, name: str, settings: Service, tasks: TaskGroup) -> None:
+        self._gateway = gateway
+        self._app, self._name, self._settings, self._tasks = gateway.app, name, settings, tasks
+        self._identity = [gateway.harness.name, name, settings.http, settings.mcp, settings.headers, settings.env]
         self._room = anyio.Semaphore(CALLS_AT_ONCE)
         self._opening = anyio.Lock()
         self._client: Any = None
@@ -89,8 +90,12 @@ class RealService:
     async def _answer(
         self, asked: JsonValue, scope: str, replay_only: bool, call: Callable[[Any], Awaitable[bytes]]
     ) -> tuple[bytes, bool]:
-        key = hashlib.sha256(repr([self._identity, scope, asked]).encode()).hexdigest()[:40]
-        if recorded := await to_thread.run_sync(self._find, key):
+        # A promotion replays only its own calls. Each is kept for everyone too, since a held revision has no others.
+        own, shared = (
+            hashlib.sha256(repr([self._identity, scope, group, asked]).encode()).hexdigest()[:40]
+            for group in (self._gateway.replay_group, "")
+        )
+        if recorded := await to_thread.run_sync(self._find, [own, shared] if replay_only else [own]):
             return recorded.body, True
         if replay_only:
             raise CallRefused(HELD.format(name=self._name))
@@ -100,7 +105,7 @@ class RealService:
         if len(body) > MAX_REPLY_BYTES:
             raise CallRefused(f"The reply of {self._name} is over the limit of {MAX_REPLY_BYTES >> 20} MiB.")
         body = body.replace(self._secret, b"[key]") if self._secret else body
-        await to_thread.run_sync(self._save, key, Answer(body, time.monotonic() - started))
+        await to_thread.run_sync(self._save, dict.fromkeys((own, shared), Answer(body, time.monotonic() - started)))
         return body, False
 
     async def _attempts(self, call: Callable[[Any], Awaitable[bytes]]) -> bytes:
@@ -175,13 +180,14 @@ class RealService:
         self._secret = key.secret.encode()
         return {name: value.replace("{key}", key.secret) for name, value in values.items()}
 
-    def _find(self, key: str) -> Answer | None:
+    def _find(self, keys: list[str]) -> Answer | None:
         with self._app.store.read() as session:
-            return find_answers(session, [key]).get(key)
+            found = find_answers(session, keys)
+        return next((found[key] for key in keys if key in found), None)
 
-    def _save(self, key: str, answer: Answer) -> None:
+    def _save(self, answers: dict[str, Answer]) -> None:
         with self._app.store.write() as session:
-            save_answers(session, {key: answer})
+            save_answers(session, answers)
 
 
 def _on_the_wire(model: Any) -> Any:

@@ -129,7 +129,17 @@ def mask_trace(trace: Trace) -> Trace:
         )
         for step in packed.trace.steps
     ]
-    fields = ("input", "output", "expected", "evidence", "must_say", "error", "wrong_effects", "breaches")
+    fields = (
+        "input",
+        "output",
+        "expected",
+        "evidence",
+        "must_say",
+        "error",
+        "wrong_effects",
+        "wrong_state",
+        "breaches",
+    )
     update = {name: masked(getattr(trace, name)) for name in fields} | {"steps": steps}
     if trace.expected_effects:
         update["expected_effects"] = [
