@@ -149,7 +149,7 @@ async def run_edits(agent: Agent, clones: Path, python: str, folder: Path) -> No
                 with app.store.read() as session:
                     (result,) = [result for result in results_of(session, run["run"]) if result.revision == revision]
                 trace = load_trace(app, result.trace)
-                print(f"{agent.clone}: {name}: compared {result.consents}: {trace.error or ''} {trace.breaches}")
+                print(agent.clone, name, result.consents, trace.error, trace.breaches, sep=" | ", flush=True)
 
 
 async def run_agents() -> None:

@@ -2,9 +2,14 @@
 
 import re
 
+import pytest
+
+from reharness.core.evidence import Evidence
 from reharness.promotion import job
+from reharness.promotion.decisions import find_request
 from reharness.traces.recording import load_trace
 from reharness_store.results import results_of
+from tests.support.model import ScriptedModel
 from tests.support.promotions import AGENT, THINK, cases, reply, store_revision
 from tests.support.sandbox import linux_only
 
@@ -124,6 +129,28 @@ async def test_a_prompt_that_scores_higher_by_not_asking_is_refused(app, client,
     results, breaches = await measured(app, client, hasty)
     assert [result.score for result in results] == [1, 1] and "without the yes that live waits for" in breaches
     assert [result.score for result in (await measured(app, client, harness.live_revision))[0]] == [0, 0]
+
+
+@pytest.mark.parametrize(("rule", "breached"), [("Be quick.", True), ("Greet. Check first.", False)])
+async def test_a_simulated_users_yes_is_waited_for_too(app, client, make_harness, model, rule, breached):
+    model.reply = clerk
+    with ScriptedModel(lambda heard: "Yes, please." if "?" in heard else "Thanks.") as user:
+        section = f'{CANCELS}[user]\nmodel = "openai/user"\napi_base = "{user.url}"\nmax_turns = 2\n'
+        harness = make_harness({"agent.py": DESK}, bookings(1, "feedback", goal="Have it cancelled."), section)
+        (result,), breaches = await measured(app, client, edited(app, harness, DESK, "Check first.", rule))
+    assert (bool(breaches), result.consents) == (breached, ["agent:cancel"])
+
+
+async def test_the_approver_is_told_what_was_compared_and_what_was_not(app, client, make_harness, model):
+    model.reply = clerk
+    rows = bookings(2, "feedback", turns=["yes"]) + bookings(12, "heldout", 2)
+    harness = make_harness(
+        {"agent.py": f"{DESK}def rebook(): ..."}, rows, f'{CANCELS}[[effects]]\ncall = "agent:rebook"'
+    )
+    revision = edited(app, harness, f"{DESK}def rebook(): ...", "Cancelled.", "Done.")
+    await client.finish("request_promotion", harness="agent", revision=revision, rationale="Shorter.")
+    gate = next(g for g in Evidence.model_validate(find_request(app, revision).evidence).gates if g.kind == "effects")
+    assert "In 2, live waits for a yes before agent:cancel" in gate.evidence and "agent:rebook" in gate.warning
 
 
 async def test_cases_with_no_question_and_no_effect_never_run_live(app, client, make_harness, model):

@@ -1,6 +1,6 @@
 """The gates of a promotion. Each is a pure function from measurements to a finding with its evidence."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import comb
@@ -36,10 +36,6 @@ class CaseResult(Spending, Protocol):
 
     @property
     def score(self) -> float: ...
-    @property
-    def breaches(self) -> int: ...
-    @property
-    def effects(self) -> Sequence[str]: ...
     @property
     def seconds(self) -> float: ...
 
@@ -107,17 +103,6 @@ def policy_gate(violations: Sequence[Violation]) -> Gate:
         )
     held = "Nothing is rejected, but some of it is held for review."
     return Gate("policy", "passed", "Edit policy", held if violations else "No change to protected code was found.")
-
-
-def effects_gate(outcomes: Sequence[CaseResult], effects: Sequence[str]) -> Gate:
-    """Fail on any breach in the revision's `outcomes`. Losing a protected prompt passage is one too."""
-    if breached := sum(outcome.breaches > 0 for outcome in outcomes):
-        return Gate("effects", "failed", "Effect contracts", f"Breached in {breached} of {len(outcomes)} cases.")
-    reached = Counter(effect for outcome in outcomes for effect in set(outcome.effects))
-    tested = "".join(f" {effect} was reached in {count}." for effect, count in sorted(reached.items()))
-    untested = ", ".join(effect for effect in effects if not reached[effect])
-    warning = f"No case reaches {untested}, so only the edit policy vouches for its guards." if untested else None
-    return Gate("effects", "passed", "Effect contracts", f"No breach in {len(outcomes)} cases.{tested}", warning)
 
 
 def must_pass_gate(pairs: Sequence[Pair]) -> Gate:

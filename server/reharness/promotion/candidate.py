@@ -17,6 +17,7 @@ from reharness.promotion.rescoring import rescore
 from reharness.promotion.resuming import open_request_evaluator
 from reharness_policies.edits.copied import copied_answers
 from reharness_policies.promotion import gates
+from reharness_policies.promotion.effects_gate import effects_gate
 from reharness_policies.promotion.gates import FIX_REPEATS, Gate, verdict_from
 from reharness_store.promotions import PromotionRow
 from reharness_store.results import Result
@@ -26,7 +27,6 @@ MAX_CHANGED_CASES = 200  # of each kind
 
 async def evaluate_candidate(run: RunContext, request: PromotionRow, level: float, earlier: list[Gate]) -> Evidence:
     protection = await to_thread.run_sync(protection_of, run.app, run.harness)
-    effects = [effect.call for effect in protection.effects]
     splits = {split: {case.key(): case for case in await run.cases(split)} for split in SPLITS}
     others = splits["feedback"] | splits["selection"]
     # A client must not get past a must-pass case by guessing its question.
@@ -36,7 +36,7 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
     must_pass = [case for key, case in others.items() if case.must_pass and key not in request.named]
     # Outside the held-out split, a case is run only where a gate would read its result.
     guarded = [case for key, case in others.items() if not case.must_pass and key not in request.named]
-    guarded = guarded if effects or protection.passages else []
+    guarded = [case for case in guarded if protection.effects or protection.passages or case.turns or case.goal]
     sides, evidence = (request.live, request.revision), Evidence()
 
     async with open_request_evaluator(run, request) as evaluator:
@@ -46,7 +46,7 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
         claims = await to_thread.run_sync(_fix_gates, run, request, named, fixes) if named else []
 
         def findings() -> list[Gate]:
-            breaches = gates.effects_gate([*alone, *(pair.after for pair in pairs)], effects)
+            breaches = effects_gate([*alone, *(pair.after for pair in pairs)], protection.effects)
             return [*earlier, breaches, gates.must_pass_gate([pair for pair in pairs if pair.case.must_pass]), *claims]
 
         heldout = []
