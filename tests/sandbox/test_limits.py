@@ -97,7 +97,7 @@ asyncio.run(run_once({SLEEPING_CHILD!r}, True, Telling()))
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         process.kill()
-    assert len(pids) == 4  # the keeper, the warm process, the case and its child
+    assert len(pids) == 4  # the reaper, the warm process, the case and its child
     assert_gone(pids)
     assert not list(tmp_path.glob("reharness-*"))
 

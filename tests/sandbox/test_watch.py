@@ -36,6 +36,15 @@ async def test_a_library_that_asks_about_the_machine_takes_no_action():
     assert await steps_of("import platform; return platform.processor()") == []
 
 
+@linux_only
+async def test_nor_does_starting_an_mcp_server():
+    body = """from mcp import StdioServerParameters, stdio_client
+    async def start():
+        async with stdio_client(StdioServerParameters(command="cat"), open(os.devnull, "w")): ...
+    return start()"""
+    assert await steps_of(body) == []
+
+
 async def test_a_question_holds_what_was_printed_since_the_last_answer():
     body = """print('one'); input('?')
     sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('two'); sys.stdin.readline()

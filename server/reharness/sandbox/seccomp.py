@@ -10,7 +10,7 @@ import struct
 from reharness.sandbox.inside.confine.syscalls import ARCHITECTURES, HARMLESS, numbers
 
 LOAD, AND, IF_EQUAL, RETURN = 0x20, 0x54, 0x15, 0x06
-ALLOW, ASK_KEEPER, FAIL, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+ALLOW, ASK_REAPER, FAIL, KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 FEIGN = FAIL | 0
 DENY = FAIL | errno.EPERM
 CLONE_THREAD, CLONE_NAMESPACES, CLONE_PARENT = 0x10000, 0x7E020000, 0x8000
@@ -36,7 +36,7 @@ def filters() -> dict[str, str]:
     no_fork = FAIL | errno.EAGAIN
     childless = dict.fromkeys(FORKS, _end(no_fork)) | {"clone": _clone(no_fork), "setpgid": _end(FEIGN)}
     return {
-        "gated": _assemble(_rules(ASK_KEEPER, ASK_KEEPER), FAIL | errno.ENOSYS),
+        "gated": _assemble(_rules(ASK_REAPER, ASK_REAPER), FAIL | errno.ENOSYS),
         "ungated": _assemble(_rules(ALLOW, DENY), FAIL | errno.ENOSYS),
         "childless": _assemble(childless, ALLOW),
     }

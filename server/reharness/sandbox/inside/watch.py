@@ -8,6 +8,7 @@ import io
 import itertools
 import os
 import sys
+from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any, Callable
 
@@ -16,8 +17,9 @@ from . import channel
 KEPT_BYTES = 2 << 20  # of what was printed last. More than a script may return, so that its limit still shows
 MAX_REPORTS = 1000
 MAX_COMMAND = 100_000
-# These ask a program about the machine, which is no action of the agent's.
-INQUIRING = ("platform", "ctypes", "uuid", "distro")
+# These ask a program about the machine or start a server of tools, which is no action of the agent's.
+NOT_ACTING = ("platform", "ctypes", "uuid", "distro", "mcp")
+PASSING_ON = ("subprocess", "os", "asyncio", "anyio", __name__.partition(".")[0])
 _reports = itertools.count()
 
 
@@ -87,12 +89,16 @@ def _reporting(start: Callable[..., Any], place: int) -> Callable[..., Any]:
     return report_and_start
 
 
-def _is_agents(frame: FrameType | None, start: Callable[..., Any]) -> bool:
-    while frame and frame.f_globals.get("__name__") == "subprocess":
-        if start.__name__.startswith("posix_spawn"):  # `Popen` has reported it
-            return False
+def _is_agents(caller: FrameType, start: Callable[..., Any]) -> bool:
+    if start.__name__.startswith("posix_spawn") and caller.f_globals.get("__name__") == "subprocess":
+        return False  # `Popen` has reported it
+    return next((package for package in _packages_calling(caller) if package not in PASSING_ON), "") not in NOT_ACTING
+
+
+def _packages_calling(frame: FrameType | None) -> Iterator[str]:
+    while frame:
+        yield str(frame.f_globals.get("__name__")).partition(".")[0]
         frame = frame.f_back
-    return not frame or str(frame.f_globals.get("__name__")).partition(".")[0] not in INQUIRING
 
 
 def _prompt(session: Any, message: Any = None, **options: Any) -> str:
