@@ -40,11 +40,51 @@ def test_a_file_that_cannot_be_kept_whole_is_left_alone(app, tmp_path, text):
     assert (tmp_path / "mcp.json").read_text() == text
 
 
-def test_under_wsl_the_windows_client_starts_the_linux_server(app, tmp_path, monkeypatch):
+@pytest.fixture
+def windows(tmp_path, monkeypatch):
+    """WSL, with scripts in the place of the two programs through which it asks Windows."""
+    programs = {
+        "cmd.exe": "sys.stdout.buffer.write(f'C:/Zoë/{sys.argv[-1].split(chr(37))[1]}\\r\\n'.encode('utf-16-le'))",
+        "wslpath": f"print(sys.argv[-1].replace('C:', {str(tmp_path)!r}))",
+    }
+    for name, code in programs.items():
+        (tmp_path / name).write_text(f"#!{sys.executable} -IS\nimport sys\n{code}")
+        (tmp_path / name).chmod(0o755)
+    for folder in ("APPDATA", "LOCALAPPDATA", "USERPROFILE"):
+        (tmp_path / "Zoë" / folder).mkdir(parents=True)
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("WSL_DISTRO_NAME", "Ubuntu")
-    path, _ = connect_client(app, "claude-desktop", tmp_path / "config.json")
-    entry = json.loads(path.read_text())["mcpServers"]["reharness"]
+    return tmp_path / "Zoë"
+
+
+@pytest.mark.parametrize(
+    ("client", "place"), [("vscode", "APPDATA/Code/User/mcp.json"), ("cursor", "USERPROFILE/.cursor/mcp.json")]
+)
+def test_under_wsl_the_windows_client_starts_the_linux_server(app, windows, client, place):
+    assert connect_client(app, client)[0] == windows / place
+    (entry,) = next(iter(json.loads((windows / place).read_text()).values())).values()
     assert (entry["command"], entry["args"][:2], sys.executable in entry["args"]) == ("wsl.exe", ["-d", "Ubuntu"], True)
+    assert "wsl.exe" not in connect_client(app, client, windows.parent / "project.json")[0].read_text()
+    assert "wsl.exe" not in connect_client(app, "claude-code")[0].read_text()
+
+
+def test_claude_desktop_as_a_windows_package_gets_the_file_that_it_reads(app, windows):
+    classic = windows / "APPDATA/Claude/claude_desktop_config.json"
+    first, second = (windows / f"LOCALAPPDATA/Packages/Claude_{n}/LocalCache/Roaming/Claude" for n in "ab")
+    assert connect_client(app, "claude-desktop")[0] == classic
+    first.mkdir(parents=True)
+    assert connect_client(app, "claude-desktop")[0] == classic
+    classic.rename(windows / "aside")
+    assert connect_client(app, "claude-desktop")[0] == first / classic.name
+    (windows / "aside").rename(classic)
+    assert connect_client(app, "claude-desktop")[0] == first / classic.name
+    second.mkdir(parents=True)
+    (second / classic.name).touch()
+    with pytest.raises(ReharnessError, match=r"more than once.*--config"):
+        connect_client(app, "claude-desktop")
+    (windows.parent / "cmd.exe").unlink()
+    with pytest.raises(ReharnessError, match=r"(?s)interop.*by hand"):
+        connect_client(app, "claude-desktop")
 
 
 async def test_the_entry_starts_the_server_from_any_folder(app, make_harness, tmp_path):

@@ -10,7 +10,7 @@ from reharness.harnesses.cases.loading import read_cases
 from reharness.onboarding.entries import find_entries
 from reharness.onboarding.init import init
 from reharness.onboarding.interrupts import always_pauses_before, resume_values
-from reharness.onboarding.needs import find_models
+from reharness.onboarding.models import find_models
 from reharness.onboarding.source import Project
 
 ASK = """\

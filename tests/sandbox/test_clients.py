@@ -25,13 +25,16 @@ CHAT, MESSAGES = "/v1/chat/completions", "/v1/messages"
 CALLS = {
     "shared.chat.completions.create(**ASK)": CHAT,
     "openai.AsyncOpenAI().chat.completions.create(**ASK)": CHAT,
-    "openai.OpenAI(base_url='https://models.invalid/api/v1').chat.completions.create(**ASK)": CHAT,
+    "openai.OpenAI(base_url='https://models.invalid/v1').chat.completions.create(**ASK)": CHAT,
     "anthropic.Anthropic().messages.create(max_tokens=9, **ASK)": MESSAGES,
     "anthropic.AsyncAnthropic(base_url='https://models.invalid').messages.create(max_tokens=9, **ASK)": MESSAGES,
     "litellm.completion(**ASK)": CHAT,
     "litellm.acompletion(**ASK)": CHAT,
     "litellm.acompletion(**ASK | {'model': 'anthropic/any'})": MESSAGES,
-    "litellm.completion(**ASK | {'model': 'groq/any'})": CHAT,
+    "litellm.completion(**ASK | {'model': 'groq/any'})": f"/openai{CHAT}",
+    "litellm.completion(**ASK | {'model': 'bedrock/amazon.nova-pro-v1:0'}, aws_region_name='x')": CHAT,
+    "litellm.acompletion(**ASK | {'model': 'vertex_ai/gemini-3.8-flash'})": CHAT,
+    "requests.post('https://models.invalid/v1/chat/completions', json=ASK).json()": CHAT,
     "with_aiohttp()": CHAT,
     'httpx.post(URL, content=iter([b\'{"messages"\', b\': [{"content": "hi"}]}\'])).json()': CHAT,
     "requests.post(URL, json=ASK).json()": CHAT,
@@ -44,7 +47,8 @@ async def test_every_client_reaches_the_host_and_nothing_else():
             host = StubHost()
             outcome = await run(call, host)
             assert (outcome.error, outcome.output) == (None, True), call
-            assert [request[:2] for request in host.requests] == [("POST", path)], call
+            assert [(method, url.partition("?")[0]) for method, url, _ in host.requests] == [("POST", path)], call
+            assert ("anthropic-version=20" in host.requests[0][1]) == (path == MESSAGES), call
             assert "hi" in str(host.requests[0][2]["messages"])
         for call in ("urllib.request.urlopen('https://models.invalid')", "httpx.get('https://models.invalid')"):
             assert "no network, so models.invalid is out of reach" in (await run(call)).error

@@ -31,7 +31,7 @@ class StubHost:
         message = {"role": "assistant", "content": "ok"}
         reply = {"id": "c", "object": "chat.completion", "created": 1, "model": "gpt-4o"}
         reply["choices"] = [{"index": 0, "finish_reason": "stop", "message": message}]
-        if path.endswith("/messages"):
+        if "/messages" in path:
             reply = {"id": "m", "type": "message", "role": "assistant", "content": [{"type": "text", "text": "ok"}]}
             reply |= {"model": "m", "stop_reason": "end_turn", "usage": {"input_tokens": 1, "output_tokens": 1}}
         return Reply(200, "application/json", json.dumps(reply).encode())

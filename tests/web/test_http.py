@@ -42,7 +42,9 @@ def test_only_a_live_client_token_is_let_in(app, url):
     revoke_token(app, "revoked")
     expired = create_token(app, "expired", harnesses=None, days=0)
     approver = create_token(app, "approver", harnesses=None, approver=True)
-    for path in ("/mcp", "/v1/traces", "/other"):
+    for path in ("/register", "/.well-known/oauth-protected-resource/mcp", "/.well-known/oauth-authorization-server"):
+        assert {httpx2.get(url + path).status_code, post(url + path, None).status_code} == {404}
+    for path in ("/mcp", "/v1/traces"):
         assert {post(url + path, token).status_code for token in (None, "guess", revoked, expired, approver)} == {401}
     assert post(f"{url}/mcp", good).status_code == 200
     assert post(f"{url}/mcp", good, Origin="https://elsewhere.example").status_code == 403

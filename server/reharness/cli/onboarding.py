@@ -29,12 +29,11 @@ def init(
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
     from reharness.core.visible import visible
-    from reharness.onboarding.init import FALLBACK_MODEL
-    from reharness.onboarding.needs import with_provider
+    from reharness.onboarding.models import default_model, with_provider
 
     if model and api_base and "/" not in model:  # litellm cannot place the bare names of someone's own server
         model = with_provider(model)
-    executor = model_of(model or FALLBACK_MODEL, api_base)
+    executor = model_of(model or default_model([]), api_base)
     if template and entrypoint:
         raise ReharnessError("A template has its own entry point. Leave out --entrypoint.")
     if (data and template not in ("qa", "tau-bench")) or (family and template not in ("gym", "tau-bench")):

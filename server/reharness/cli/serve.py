@@ -19,9 +19,12 @@ def serve(
     tls_key: PemFile = None,
 ) -> None:
     """Run the MCP server, on standard input and output unless --http is given."""
+    from reharness.app import default_home
     from reharness.cli.logs import log_to_stderr
+    from reharness.gateway.shell_settings import apply_shell_settings
 
     log_to_stderr()
+    apply_shell_settings(default_home())
     if http:
         _serve_http(host, port, tls_cert, tls_key)
     elif (host, port) != (HOST, PORT) or tls_cert or tls_key:
@@ -81,4 +84,4 @@ def connect(
     path, backup = connect_client(App.open(), client, config)
     typer.echo(f"Wrote {path}." + (f" The old file is {backup.name}." if backup else ""))
     typer.echo("Restart the client, and ask it to list your harnesses.")
-    typer.echo("It will not see your shell's keys: store one with `reharness key set PROVIDER`.")
+    typer.echo("It gets this shell's base URLs, proxies and certificates. For a key, run `reharness key set PROVIDER`.")

@@ -49,6 +49,7 @@ Entrypoint = Annotated[
     str, _spelt(rf"{SYMBOL}|(?!/|.*\.\./)[^:\0]+\.py", 'write "module:function", with no ".py", or "script.py"')
 ]
 Name = Annotated[str, _spelt(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", "use up to 64 letters, digits, dots, - and _")]
+Word = Annotated[str, _spelt(r"[A-Za-z0-9_.-]{1,100}", "use letters, digits, dots, - and _")]
 Scorer = Annotated[
     str, _spelt(rf"{'|'.join(SCORERS)}|[^\0]+\.py:\w+", f'use {", ".join(SCORERS)} or "scorer.py:function"')
 ]
@@ -74,7 +75,12 @@ class Model(Section):
     input_price: Amount | None = None  # USD for a million tokens, where litellm does not know the model
     output_price: Amount | None = None
     concurrency: Count = 64
-    seconds_per_call: Seconds = 120
+    seconds_per_call: Seconds = 600
+    reasoning_effort: Word | None = None  # for calls that name none, unless an agent's SDK sends them
+    base_model: str | None = None  # the listed model behind a deployment's name or an alias
+    api_version: Word | None = None  # Azure's
+    region: Word | None = None  # Bedrock's or Vertex's
+    project: Word | None = None  # Vertex's
 
 
 class Executor(Model):
@@ -83,6 +89,11 @@ class Executor(Model):
     routes: dict[str, Model] = {}  # by the model name that the agent asks for; other names get the executor
     alternatives: list[Model] = []  # the other models that replay_step may use
     provider_tools: list[str] = []  # provider-side tools that are allowed, such as "web_search"
+    parameters: list[str] = []  # settings of a request that are allowed although they may change the bill
+
+    @property
+    def allowed(self) -> list[str]:
+        return self.provider_tools + self.parameters
 
 
 class User(Model):

@@ -15,6 +15,7 @@ from reharness.harnesses.revisions.trees import protection_of, tree_of
 from reharness.sandbox.contract import Program, Sandbox
 from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.ray.sandbox import open_cluster_sandbox
+from reharness.sandbox.settings import provider_environment
 
 KEPT_WARM = 10  # a race of eight candidates and their parent returns to each many times
 
@@ -30,16 +31,16 @@ class PooledSandbox:
 
 def program_of(app: App, harness: Harness, revision: str | None) -> Program:
     manifest, protection = harness.manifest, protection_of(app, harness)
-    settings = manifest.sandbox
+    settings, tree = manifest.sandbox, tree_of(app, harness, revision)
     return Program(
-        tree=tree_of(app, harness, revision),
+        tree=tree,
         entrypoint=manifest.entrypoint,
         folder=harness.folder,
         limits=manifest.limits,
         python=harness.folder / settings.python if settings.python else None,
         data={path: harness.folder / path for path in settings.data},
         hidden=(app.home, *(harness.folder / path for path in manifest.reserved())),
-        env=settings.env,
+        env=provider_environment(manifest.executor, tree) | settings.env,
         guards=protection.guards,
         effects=protection.effects,
         tools=tuple(settings.tools),

@@ -20,14 +20,14 @@ from reharness.harnesses.revisions.listing import list_files
 from reharness.onboarding import handlers
 from reharness.onboarding.entries import EntryPoint, find_entries
 from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
-from reharness.onboarding.needs import find_base_url, find_interpreter, find_model_setting, find_models, find_settings
+from reharness.onboarding.models import DEFAULT_MODEL, default_model, doubts_about, find_model_setting, find_models
+from reharness.onboarding.needs import find_base_url, find_interpreter, find_settings
 from reharness.onboarding.source import Function, Module, Project, methods_of
 from reharness.onboarding.starters import starter_cases
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.edits.vocabulary import is_action
 from reharness_policies.rules import Tree
 
-FALLBACK_MODEL = "openai/gpt-4.1-mini"
 DRIVER = "reharness_driver.py"
 DRIVER_SOURCE = """\
 # Written by `reharness init`: a case has one input, and {entry.name} takes several.
@@ -63,7 +63,7 @@ def init(
         raise ReharnessError(f"{folder} is not a folder. Name your agent's folder, or start one with --template.")
     _refuse_to_overwrite(folder / MANIFEST)
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name).strip("-_.")[:64] or "agent"
-    tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL)))
+    tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=DEFAULT_MODEL)))
     project = Project(tree)
     entries = find_entries(project)
     if not entries and not entrypoint:
@@ -72,6 +72,8 @@ def init(
     modules = project.imported_by(entry.module)
     models = find_models(modules)
     executor, to_check = _choose_executor(model, models, tree, modules)
+    for served in dict.fromkeys([executor, *([] if model else models.values())]):
+        to_check += [] if api_base and served.startswith("openai/") else doubts_about(served)
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
     others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
@@ -124,7 +126,7 @@ def init(
 
 
 def _refuse_other_languages(folder: Path, project: Project) -> None:
-    manifest = Manifest(name="agent", task="", entrypoint="a:b", executor=Executor(model=FALLBACK_MODEL))
+    manifest = Manifest(name="agent", task="", entrypoint="a:b", executor=Executor(model=DEFAULT_MODEL))
     counts = Counter(LANGUAGES.get(PurePosixPath(path).suffix) for path in list_files(folder, manifest))
     for language, count in counts.most_common(2):
         if language and count > len(project.modules) + len(project.unparsed):
@@ -184,7 +186,8 @@ def _choose_executor(
         return served, []
     if setting := find_model_setting(tree, modules):
         return setting[0], [f"The model is a guess, from {setting[1]}."]
-    return FALLBACK_MODEL, [f"No model's name was found in the code. Set `model` in {MANIFEST}."]
+    default = default_model(modules)
+    return default, [f"No model's name was found in the code, so {default} stands in. Set `model` in {MANIFEST}."]
 
 
 def _effects_behind_interrupts(modules: list[Module], protection: Protection) -> str:

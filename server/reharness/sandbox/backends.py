@@ -29,6 +29,7 @@ class Seatbelt:
         folders = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in readable)
         names = " ".join(f"(literal {json.dumps(path, ensure_ascii=False)})" for path in ["/", *listable])
         # `deny default` leaves out process-info, through which a case could read the server's environment.
+        # Named semaphores stay closed: their names are shared by the whole machine, so one case could signal another.
         profile = f"""
             (version 1)
             (deny default)
@@ -42,6 +43,8 @@ class Seatbelt:
             (allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.")
                 (sysctl-name-prefix "kern.os") (sysctl-name-prefix "kern.max") (sysctl-name-prefix "sysctl.proc_")
                 (sysctl-name "kern.version" "kern.hostname" "kern.usrstack64" "kern.argmax"))
+            (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+            (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
         """
         return {"profile": profile}
 
@@ -56,7 +59,7 @@ def this_machine() -> Backend:
     if system != "linux":
         raise ReharnessError(
             "There is no sandbox for this system, so nothing can be evaluated here. On Windows, install Reharness "
-            "inside WSL2 (`wsl --install`) and have the client start it through wsl.exe: see docs/sandbox.md."
+            "inside WSL2 (`wsl --install`) and run `reharness connect` there."
         )
     from reharness.sandbox.inside.confine.linux import landlock_abi
     from reharness.sandbox.inside.confine.syscalls import ARCHITECTURES

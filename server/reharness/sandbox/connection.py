@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
+from urllib.parse import urlencode
 
 import anyio
 import h11
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from reharness.core.validation import describe
-from reharness.sandbox.contract import CallRefused, Host, Reply
+from reharness.sandbox.contract import VERSION_HEADERS, CallRefused, Host, Reply
 from reharness.sandbox.protocol import MESSAGE, Answerer, CaseEnded
 from reharness.sandbox.settings import MB
 
@@ -59,7 +60,7 @@ class Connection:
         except h11.RemoteProtocolError:
             raise CaseEnded("Sent the gateway something that is not HTTP.") from None
         try:
-            reply = await self._host.http(request.method.decode(), request.target.decode(), body)
+            reply = await self._host.http(request.method.decode(), _target(request), body)
         except CallRefused as refusal:
             error = {"type": "invalid_request_error", "message": str(refusal)}
             reply = Reply(400, "application/json", json.dumps({"type": "error", "error": error}).encode())
@@ -106,6 +107,12 @@ async def receive(end: socket.socket, size: int) -> bytes:
         await anyio.wait_readable(end)
         with suppress(BlockingIOError):
             return end.recv(size)
+
+
+def _target(request: h11.Request) -> str:
+    target = request.target.decode()
+    versions = [(name, value) for name, value in request.headers if name.decode() in VERSION_HEADERS]
+    return f"{target}{'&' if '?' in target else '?'}{urlencode(versions)}" if versions else target
 
 
 def _bounded(size: int) -> int:

@@ -11,6 +11,8 @@ from reharness.core.manifest import Limits
 from reharness.core.trace import Step
 from reharness_policies.rules import Effect, Guard, Tree
 
+VERSION_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+
 
 @dataclass(frozen=True)
 class Program:
@@ -67,7 +69,8 @@ class CallRefused(Exception):
 class Host(Protocol):
     """The outside as one case sees it. Any exception but `CallRefused` ends the case and leaves `Sandbox.run`."""
 
-    async def http(self, method: str, path: str, body: bytes) -> Reply: ...
+    async def http(self, method: str, path: str, body: bytes) -> Reply:
+        """Answer a request. Of its headers only `VERSION_HEADERS` count, and a model call has them in its query."""
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str: ...
 

@@ -3,16 +3,20 @@
 import re
 from pathlib import Path, PurePosixPath
 
+from reharness.core.manifest import Executor
+from reharness.core.vendors import VENDORS
 from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Backend, Seatbelt
 from reharness.sandbox.contract import Program
 from reharness.sandbox.scratch import furnish
 from reharness.sandbox.view import View, tokenizers
+from reharness_policies.rules import Tree
 
 MB = 1 << 20
 GATEWAY = "http://127.0.0.1:4141"  # see inside/sockets.py
 NO_KEY = "sandbox-placeholder"
-SDKS = ("openai", "anthropic", "litellm", "agents", "pydantic_ai", "langchain_openai", "langgraph")
+SDKS = ("openai", "anthropic", "litellm", "ollama", "agents", "pydantic_ai", "langchain_openai", "langgraph")
+SDK_SIGNS = {"gemini": re.compile(rb"genai|GoogleModel|[\"']google[-:]"), "azure": re.compile(rb"Azure\w*OpenAI")}
 ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PYTHONUTF8": "1",
@@ -26,6 +30,8 @@ ENVIRONMENT = {
     **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{GATEWAY}/v1"),
     **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"), GATEWAY),
     **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY"), NO_KEY),
+    "REHARNESS_FORWARDED": " ".join(VENDORS),  # see inside/adapt/litellm_calls.py
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -37,6 +43,24 @@ ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_OFFLINE_MODE": "true",
 }
+
+
+def provider_environment(executor: Executor, tree: Tree) -> dict[str, str]:
+    """Make up the keys and addresses that an agent's SDKs insist on.
+
+    Only the manifest's providers get them, and those whose SDK the code names: some agents choose by what is set.
+    """
+    names = {model.model.partition("/")[0] for model in (executor, *executor.routes.values())}
+    code = b"\n".join(content for path, content in tree.items() if path.endswith(".py"))
+    names |= {vendor for vendor, sign in SDK_SIGNS.items() if sign.search(code)}
+    environment = {}
+    for vendor in (VENDORS[name] for name in sorted(names & VENDORS.keys() - {"openai", "anthropic"})):
+        environment |= dict.fromkeys(vendor.key_variables, NO_KEY)
+        if vendor.base is None or vendor.api == "ollama":
+            environment |= dict.fromkeys(vendor.base_variables, GATEWAY)
+    if "azure" in names and executor.api_version:
+        environment |= dict.fromkeys(("OPENAI_API_VERSION", "AZURE_API_VERSION"), executor.api_version)
+    return environment
 
 
 def lay_out(

@@ -24,6 +24,11 @@ from reharness_store.database import StoreError
 # It has no default, so a request that somehow missed the gate fails.
 CALLER: ContextVar[Caller] = ContextVar("caller")
 
+NO_SUCH_PATH = (
+    "MCP clients use the path /mcp, with Streamable HTTP, and traces go to /v1/traces. There is no OAuth: send "
+    "`Authorization: Bearer TOKEN`."
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -71,6 +76,9 @@ class TokenGate:
         if scope["path"] == "/health":
             await to_thread.run_sync(self._ping_store)
             return JSONResponse({"status": "ok"})
+        if scope["path"].rstrip("/") not in ("/mcp", "/v1/traces"):
+            # Before the token: a client that looks for OAuth must learn that there is none.
+            return _refusal(404, NO_SUCH_PATH)
         scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")
         token = None
         if scheme.lower() == "bearer":
@@ -86,8 +94,6 @@ class TokenGate:
         if wait := math.ceil(rate.seconds_to_wait(time.monotonic())):
             advice = f"This token may make {rate.per_minute} requests a minute. Try again in {wait} s."
             return _refusal(429, advice, {"Retry-After": str(wait)})
-        if scope["path"].rstrip("/") not in ("/mcp", "/v1/traces"):
-            return _refusal(404, "MCP clients use the path /mcp, with Streamable HTTP. Traces go to /v1/traces.")
         CALLER.set(caller_of(token))
         return self._inner
 

@@ -72,13 +72,11 @@ def ask(kind: str, **fields: Any) -> Any:
     return reply["value"]
 
 
-def send_http(method: str, path: bytes, body: bytes, open_connection: Callable[[], int]) -> int:
+def send_http(method: str, path: bytes, headers: bytes, body: bytes, open_connection: Callable[[], int]) -> int:
     """Return the connection on which the reply will come."""
     connection = _take_connection(open_connection)
-    _write(
-        connection,
-        b"%s %s HTTP/1.1\r\nHost: gateway\r\nContent-Length: %d\r\n\r\n%s" % (method.encode(), path, len(body), body),
-    )
+    head = b"%s %s HTTP/1.1\r\nHost: gateway\r\n%s" % (method.encode(), path, headers)
+    _write(connection, b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body))
     return connection
 
 

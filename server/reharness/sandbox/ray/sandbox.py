@@ -111,12 +111,18 @@ def _start_actors(program: Program) -> list[Any]:
     # Under `uv run`, Ray would send the working directory, case files and all, to every node.
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
+    from ray.exceptions import AuthenticationError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     with _connecting:
         if not ray.is_initialized():
             try:
                 ray.init(os.environ.get("RAY_ADDRESS", "auto"), log_to_driver=False, logging_level=logging.ERROR)
+            except AuthenticationError:
+                raise RunInterrupted(
+                    "The Ray cluster refused this machine. Put what `ray get-auth-token` prints on the head node in "
+                    "~/.ray/auth_token here. For a cluster without tokens, set RAY_AUTH_MODE=disabled."
+                ) from None
             except ConnectionError:
                 raise RunInterrupted("No Ray cluster was found. Run `ray start --head`, or set RAY_ADDRESS.") from None
     nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]

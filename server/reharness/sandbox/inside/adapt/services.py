@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from .. import channel, intercept
 from ..values import jsonable
-from . import sockets
+from . import redirects, sockets
 
 TRACED = "reharness/traced"  # marks an MCP result that the supervisor has recorded itself
 _addresses: dict[str, str] = {}
@@ -32,19 +32,8 @@ def adapt(module: ModuleType) -> None:
     name = module.__name__
     if name == "mcp.client.session":
         module.ClientSession.call_tool = _reporting(module.ClientSession.call_tool)
-    elif not _addresses:
-        return
-    elif name in ("httpx", "httpx2"):
-        for client in (module.Client, module.AsyncClient):
-            client.send = _with_request(client.send)
-    elif name == "requests.sessions":
-        module.Session.send = _with_request(module.Session.send)
-    elif name == "urllib3.poolmanager":
-        module.PoolManager.urlopen = _with_url(module.PoolManager.urlopen)
-    elif name == "aiohttp.client":
-        module.ClientSession._request = _with_url(module.ClientSession._request)
-    elif name == "urllib.request":
-        module.OpenerDirector.open = _with_urllib_request(module.OpenerDirector.open, module.Request)
+    elif _addresses:
+        redirects.install(module, _rewritten)
 
 
 def started_by(command: list[str]) -> str | None:
@@ -70,35 +59,6 @@ def _rewritten(method: str, url: str) -> str | None:
 def _origin(url: Any) -> tuple[str, int]:
     host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
     return host, url.port or (443 if url.scheme == "https" else 80)
-
-
-def _with_request(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def redirected(client: Any, request: Any, *args: Any, **options: Any) -> Any:
-        if url := _rewritten(request.method, str(request.url)):
-            request.url = type(request.url)(url)
-        return send(client, request, *args, **options)
-
-    return redirected
-
-
-def _with_url(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def redirected(client: Any, method: str, url: Any, *args: Any, **options: Any) -> Any:
-        whole = client._build_url(url) if hasattr(client, "_build_url") else url  # aiohttp may have a base URL
-        return send(client, method, _rewritten(method, str(whole)) or url, *args, **options)
-
-    return redirected
-
-
-def _with_urllib_request(send: Callable[..., Any], request_class: Any) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def redirected(opener: Any, fullurl: Any, data: Any = None, *args: Any, **options: Any) -> Any:
-        request = request_class(fullurl, data) if isinstance(fullurl, str) else fullurl
-        request.full_url = _rewritten(request.get_method(), request.full_url) or request.full_url
-        return send(opener, request, data, *args, **options)
-
-    return redirected
 
 
 def _reporting(call_tool: Callable[..., Any]) -> Callable[..., Any]:

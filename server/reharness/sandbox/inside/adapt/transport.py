@@ -1,22 +1,29 @@
-"""Fits httpx, on which the model SDKs are built, to the sandbox."""
+"""Sends calls of a model to the gateway, whatever their address, and fits httpx to the sandbox."""
 
 from __future__ import annotations
 
 import functools
 import os
+import re
 from types import ModuleType
 from typing import Any, Callable
+from urllib.parse import urlsplit
 
 from .. import channel
-from . import sockets
+from . import litellm_calls, redirects, sockets
 
-MODEL_PATHS = ("/chat/completions", "/responses", "/v1/messages", "/embeddings")
+MODEL_PATH = re.compile(
+    r"(/chat/completions|/responses|/v1/messages|/embeddings|/api/(chat|generate|embed)"
+    r"|/models/.+:(generateContent|streamGenerateContent|embedContent|batchEmbedContents))/?$"
+)
+VERSION_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
 MAX_DIRECT = 32  # further calls at once go through the client's own pool, which bounds its connections
 _under_way: set[int] = set()
 
 
 def adapt(module: ModuleType) -> None:
     name = module.__name__
+    litellm_calls.adapt(module)
     if name in ("httpx", "httpx2"):
         for client in (module.Client, module.AsyncClient):
             client.send = _to_gateway(client.send)
@@ -27,15 +34,22 @@ def adapt(module: ModuleType) -> None:
         # No TLS leaves the sandbox, and reading the certificates is most of the cost of building a client.
         for method in ("load_verify_locations", "set_default_verify_paths"):
             setattr(module.SSLContext, method, lambda *args, **kwargs: None)
+    else:
+        redirects.install(module, _at_gateway)
+
+
+def _at_gateway(method: str, url: str) -> str | None:
+    asked = urlsplit(url)
+    if method.upper() != "POST" or asked.port == sockets.GATEWAY[1] or not MODEL_PATH.search(asked.path):
+        return None
+    return asked._replace(scheme="http", netloc="{}:{}".format(*sockets.GATEWAY)).geturl()
 
 
 def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
     def redirected(client: Any, request: Any, **options: Any) -> Any:
         url = request.url
-        if url.port != sockets.GATEWAY[1] and request.method == "POST":
-            for path in filter(url.path.endswith, MODEL_PATHS):
-                host, port = sockets.GATEWAY
-                request.url = type(url)(f"http://{host}:{port}/v1{path.removeprefix('/v1')}")
+        if url.port != sockets.GATEWAY[1] and (rewritten := _at_gateway(request.method, str(url))):
+            request.url = type(url)(rewritten)
         request.extensions.pop("timeout", None)  # a call may queue at the gateway; the case has a clock of its own
         return send(client, request, **options)
 
@@ -43,7 +57,7 @@ def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _bypass_pools(httpx: Any) -> None:
-    """A connection pool and an HTTP parser are work for each case, in pages that each fork must copy."""
+    """Skip the connection pool and the HTTP parser: they are work for each case, in pages that its fork must copy."""
     pooled, pooled_async = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
 
     def response_on(connection: int) -> Any:
@@ -72,7 +86,8 @@ def _is_for_gateway(request: Any) -> bool:
 
 
 def _send(request: Any, body: bytes) -> int:
-    return channel.send_http(request.method, request.url.raw_path, body, sockets.open_connection)
+    headers = b"".join(b"%s: %s\r\n" % pair for pair in request.headers.raw if pair[0].lower() in VERSION_HEADERS)
+    return channel.send_http(request.method, request.url.raw_path, headers, body, sockets.open_connection)
 
 
 async def _reply_begins(connection: int) -> None:
