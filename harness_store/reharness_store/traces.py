@@ -60,6 +60,8 @@ class TraceRow(SQLModel, table=True):
     identities: str
     issue: str | None
     signs: str | None
+    seconds: float | None
+    cost: float | None
 
 
 class PartRow(SQLModel, table=True):
@@ -116,6 +118,8 @@ class TraceIndex:
     identities: str = ""  # of the cases that it would give away, separated by spaces
     issue: str | None = None  # that a failed trace counts under: its cause, and perhaps a tool
     signs: str | None = ""  # every issue that it shows, one to a line; None until an older trace is grouped
+    seconds: float | None = None  # like `cost`, of an imported trace whose source gives it
+    cost: float | None = None
 
 
 _ENTRIES = select(*(getattr(TraceRow, field.name) for field in fields(TraceIndex)))

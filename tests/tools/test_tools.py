@@ -21,7 +21,7 @@ async def test_every_tool_is_described_flatly(app, era):
         assert "before changing the model" in tools.client.instructions
         prompt = await tools.client.get_prompt("improve_agent", {"harness": "booking"})
     assert "booking" in prompt.messages[0].content.text
-    assert len(listed) == 14
+    assert len(listed) == 15
     for tool in listed:
         assert "approve" not in tool.name
         assert 50 < len(tool.description) < 1000

@@ -12,6 +12,7 @@ from reharness.cli import (
     call,
     cases,
     check,
+    compare,
     demo,
     harnesses,
     improve,
@@ -24,6 +25,7 @@ from reharness.cli import (
     tokens,
     traces,
     training,
+    watch,
 )
 from reharness.errors import explanation_of
 
@@ -56,8 +58,12 @@ PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "reject": promotion.reject,
         "rollback": promotion.rollback,
         "audit": promotion.audit,
+    },
+    "Ship": {
+        "compare": compare.compare,
         "check": check.check,
         "acknowledge": acknowledge.acknowledge,
+        "watch": watch.watch,
     },
     "Traces": {
         "import": traces.import_traces,

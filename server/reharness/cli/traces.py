@@ -10,6 +10,7 @@ from reharness.cli.wording import by_split
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
+    from reharness.app import App
     from reharness.traces.ingest import Stored
     from reharness.traces.ratings import PassRule
 
@@ -40,6 +41,7 @@ def import_traces(
         import_file(app, harness, path, stored, rules)
     if not (stored.records or stored.repeats or stored.problems or stored.ratings):
         raise ReharnessError("There are no traces in what was given.")
+    _watch(app, harness)
     _report(stored, rules)
 
 
@@ -61,7 +63,10 @@ def pull_langfuse(
     if not all(keys):
         raise ReharnessError("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to the project's keys.")
     start = since.replace(tzinfo=UTC).timestamp() if since else None
-    _report(anyio.run(importing.pull_langfuse, App.open(), harness, url, keys, start, rules), rules)
+    app = App.open()
+    stored = anyio.run(importing.pull_langfuse, app, harness, url, keys, start, rules)
+    _watch(app, harness)
+    _report(stored, rules)
 
 
 def cases_from_traces(
@@ -127,6 +132,14 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
         shrink(app.store)
     except StoreError:
         typer.echo("The file could not be made smaller just now. Its free space will be used again.")
+
+
+def _watch(app: "App", harness: str) -> None:
+    from reharness.core.visible import visible
+    from reharness.promotion.watch import watch_if_recent
+
+    if (watch := watch_if_recent(app, harness)) and watch.status == "regressed":
+        typer.echo(visible(watch.next))
 
 
 def _report(stored: "Stored", rules: "list[PassRule]") -> None:

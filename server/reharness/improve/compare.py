@@ -1,20 +1,28 @@
 """The job behind `compare_revisions`."""
 
 from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
 
 from anyio import to_thread
 
 from reharness.core.case import Case
+from reharness.core.manifest import Model
 from reharness.errors import RunInterrupted
+from reharness.evaluation.alternatives import measure_alternatives
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Comparison
 from reharness.improve.advice import CLEAR_LEAD, FEWEST_CASES, recommend
 from reharness.improve.scoreboard import Scoreboard, sample_cases
+from reharness_policies.promotion.gates import amount, mean_cost, unit_of
 from reharness_policies.promotion.repeats import movement_left
 from reharness_policies.selection import Race
+from reharness_store.results import Result
 
 MOST_REPEATS = 4
+
+Row = dict[str, Any]
 
 
 async def compare(run: RunContext[Comparison]) -> None:
@@ -35,14 +43,15 @@ async def compare(run: RunContext[Comparison]) -> None:
                 fate = "Not dropped. A tie goes to the one listed first."
             return f"Live. {fate}".strip() if name == live else fate
 
-        async def conclude() -> None:
+        async def conclude(others: Sequence[tuple[Model, list[Result]]] = ()) -> None:
             best = race.leader
             if not best or not race.scores[best] or scoreboard.barred(best) or scoreboard.only_crashed(best, cases):
                 best = None
+            rows = [scoreboard.summary(name, cases, note(name, best)) for name in entrants]
             await run.publish(
                 best=best,
                 score=scoreboard.summary(best, cases, "")["score"] if best else None,
-                candidates=[scoreboard.summary(name, cases, note(name, best)) for name in entrants],
+                candidates=_beside_alternatives(scoreboard, rows, others, cases) if others else rows,
                 recommendation=await to_thread.run_sync(recommend, scoreboard, best, cases, {}),
             )
 
@@ -57,10 +66,33 @@ async def compare(run: RunContext[Comparison]) -> None:
                     break
                 race.record({}, barred=[leader])
             await _repeat_finalists(scoreboard, race, cases)
+            others = []
+            if run.parameters.alternatives:
+                await scoreboard.measure([live, race.leader or live], cases)
+                others = await measure_alternatives(run, cases)
         except RunInterrupted:
             await conclude()
             raise
-        await conclude()
+        await conclude(others)
+
+
+def _beside_alternatives(
+    scoreboard: Scoreboard, rows: list[Row], others: Sequence[tuple[Model, list[Result]]], cases: Sequence[Case]
+) -> list[Row]:
+    """Add a row for live on each other model, and to every row its cost."""
+    live, results = scoreboard.run.harness.live_revision, [scoreboard.results(row["revision"], cases) for row in rows]
+    for model, found in others:
+        score, errors = round(fmean(one.score for one in found), 4), sum(one.error for one in found)
+        figures = {"score": score, "cases": len(found), "errors": errors, "breaches": sum(r.breaches for r in found)}
+        rows = [*rows, {"revision": live, "note": f"Live on {model.model}.", **figures}]
+        results.append(found)
+    unit = unit_of([one for found in results for one in found])
+    for row, found in zip(rows, results, strict=True):
+        if found and row["revision"] == live:
+            row["note"] += f" {amount(mean_cost(unit, found), unit)} a case."
+        elif found:  # to one digit, since a revision can spell out hidden inputs in what it spends
+            row["note"] += f" About {amount(float(f'{mean_cost(unit, found):.0e}'), unit)} a case."
+    return rows
 
 
 async def _repeat_finalists(scoreboard: Scoreboard, race: Race, cases: Sequence[Case]) -> None:

@@ -7,6 +7,7 @@ from pydantic import Field
 from reharness.app import App
 from reharness.core.arguments import HarnessName, RevisionOrLive, RunId
 from reharness.errors import ReharnessError
+from reharness.evaluation.alternatives import require_alternatives
 from reharness.evaluation.runs.kinds import Comparison, Improvement, SelectionRule
 from reharness.evaluation.runs.start import start_run
 from reharness.harnesses.cases.splits import require_cases
@@ -21,6 +22,7 @@ def compare_revisions(
     harness: HarnessName,
     revisions: Annotated[list[str], Field(min_length=1, max_length=16, description="From `propose_revision`.")],
     cases: Annotated[int, Field(ge=8, le=2000, description="The most cases for any one revision.")] = SCORING_CASES,
+    alternatives: Annotated[bool, Field(description="Add live on the operator's other models, with costs.")] = False,
 ) -> RunId:
     """Race revisions against each other and the live one on selection cases, and name the `best`.
 
@@ -31,7 +33,9 @@ def compare_revisions(
     opened = sync_harness(app, harness, "evaluate")
     require_cases(app, opened, "selection")
     entrants = [find_revision(app, opened, revision).id for revision in revisions]
-    return start_run(app, opened, Comparison(revisions=entrants, cases=cases))
+    if alternatives:
+        require_alternatives(opened)
+    return start_run(app, opened, Comparison(revisions=entrants, cases=cases, alternatives=alternatives))
 
 
 def improve_harness(

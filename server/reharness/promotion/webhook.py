@@ -11,18 +11,31 @@ TIMEOUT_SECONDS = 10
 
 
 async def announce(app: App, harness: Harness, request: PromotionRow) -> None:
-    """Say that a request is waiting. The message has names only: no figures, and no text that a model wrote."""
+    """Say that a request is waiting."""
+    text = f"A revision of {request.harness} awaits approval: `reharness approve {request.id}`"
+    await _post(app, harness, request, "awaiting_approval", text)
+
+
+async def announce_regression(app: App, harness: Harness, request: PromotionRow) -> None:
+    """Say that production has got worse since a request was approved."""
+    name = request.harness
+    text = f"{name} has regressed since its release. See `reharness watch {name}`, then `reharness rollback {name}`"
+    await _post(app, harness, request, "regression", text)
+
+
+async def _post(app: App, harness: Harness, request: PromotionRow, event: str, text: str) -> None:
+    """Send a message that has names only: no figures, and no text that a model wrote."""
     if not (url := harness.manifest.promotion.webhook):
         return
     import aiohttp
 
     message = {
-        "event": "awaiting_approval",
+        "event": event,
         "harness": request.harness,
         "revision": request.revision,
         "request": request.id,
         "requester": request.requester,
-        "text": f"A revision of {request.harness} awaits approval: `reharness approve {request.id}`",
+        "text": text,
     }
     try:
         async with (

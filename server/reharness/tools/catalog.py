@@ -14,6 +14,7 @@ from reharness.harnesses.tools.listing import list_harnesses
 from reharness.harnesses.tools.overview import get_harness
 from reharness.improve.request import compare_revisions, improve_harness
 from reharness.promotion.request import request_promotion
+from reharness.promotion.watch import watch_release
 from reharness.tools.tool import OperationTool
 
 READS = ToolAnnotations(read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False)
@@ -35,6 +36,7 @@ TOOLS = {
         OperationTool(compare_revisions, SPENDS),
         OperationTool(improve_harness, SPENDS),
         OperationTool(request_promotion, SPENDS),
+        OperationTool(watch_release, READS),
         OperationTool(get_run, READS),
         OperationTool(cancel_run, WRITES),
     )

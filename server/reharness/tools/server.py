@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 from anyio import to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
@@ -13,6 +14,7 @@ from reharness.app import App
 from reharness.errors import ReharnessError, explanation_of
 from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.worker import Worker, open_worker
+from reharness.promotion.watch import keep_watching
 from reharness.tools.catalog import TOOLS
 from reharness.tools.guidance import INSTRUCTIONS, explain_answer, improve_agent
 from reharness.tools.resources import add_resources, harness_resources
@@ -30,8 +32,10 @@ class ReharnessServer(MCPServer[Worker]):
     def __init__(self, app: App, identify: Callable[[], Caller] = lambda: LOCAL_CLIENT) -> None:
         @asynccontextmanager
         async def lifespan(_server: object) -> AsyncIterator[Worker]:
-            async with open_worker(app) as worker:
+            async with open_worker(app) as worker, anyio.create_task_group() as tasks:
+                tasks.start_soon(keep_watching, app)
                 yield worker
+                tasks.cancel_scope.cancel()
 
         super().__init__(
             "reharness",

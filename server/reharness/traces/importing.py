@@ -50,7 +50,7 @@ async def pull_langfuse(
     last = mark.stat().st_mtime - OVERLAP_SECONDS if mark.exists() else 0
     started, stored = time.time(), Stored()
     start = datetime.fromtimestamp(last if since is None else since, UTC).isoformat().replace("+00:00", "Z")
-    query = {"fields": "core,basic,io,model,usage", "limit": "500", "fromStartTime": start}
+    query = {"fields": "core,basic,io,metadata,model,usage", "limit": "500", "fromStartTime": start}
     async for page in _pages(f"{url.rstrip('/')}/api/public/v2/observations", keys, query):
         spans = []
         for row in page:

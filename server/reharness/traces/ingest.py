@@ -17,6 +17,7 @@ from reharness.traces.masking import mask
 from reharness.traces.packing import pack
 from reharness.traces.ratings import PassRule, score_of
 from reharness.traces.recording import decode_spans, encode, summarise
+from reharness.traces.revisions import tie_to_revisions
 from reharness.traces.spans import Span, assemble
 from reharness_store import traces as store
 from reharness_store.traces import TraceIndex
@@ -33,6 +34,7 @@ class Transcript:
     hash: str
     trace: Trace
     conversation: str | None = None
+    revision: str | None = None
 
 
 @dataclass
@@ -135,20 +137,27 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
     """Write the row and the index entry of each trace, from its stored spans and the records that come with it."""
     earlier = store.parts_of(session, [entry.number for entry, _ in due if entry.spans])
     rewritten = [entry.number for entry, _ in due if entry.identities]
-    rows, salt = [], store.salt_of(session)
+    rows, named, salt = [], [], store.salt_of(session)
     for entry, records in due:
         spans = decode_spans(earlier.get(entry.number, [])) + [r for r in records if isinstance(r, Span)]
         if spans:
             trace, source = assemble(spans), storable(mask(spans[0].trace))
             conversation = min(filter(None, (span.conversation for span in spans)), default=None)
             entry.time = min((span.start for span in spans if span.start), default=entry.time)
+            end = max(span.end for span in spans)
+            entry.seconds = end - entry.time if end > entry.time else None
+            named.append((entry, min(filter(None, (span.revision for span in spans)), default=None)))
         else:
             (whole,) = (record for record in records if isinstance(record, Transcript))
             trace, source, conversation = whole.trace, "", whole.conversation
+            named.append((entry, whole.revision))
+        costs = [step.cost for step in trace.steps if step.kind == "llm" and not step.error]
+        entry.cost = sum(filter(None, costs)) if costs and None not in costs else None
         entry.spans, entry.stale = len(spans), False
         entry.conversation = entry.conversation or _conversation_name(conversation, salt)
         entry.identities = " ".join(sorted({*entry.identities.split(), *_identities(trace)}))
         rows.append((entry, f"{summarise(entry, trace, pack(trace))}\n{source}"))
+    tie_to_revisions(session, harness, named)
     closed = store.hidden_conversations(session, harness, [e.conversation for e, _ in rows if e.conversation])
     store.delete_entries(session, rewritten)
     store.delete_verdicts(session, rewritten)  # the judge did not see what has just arrived

@@ -31,6 +31,7 @@ class Span(BaseModel):
     score: float | None = None
     rating: Rating | None = None
     conversation: str | None = None
+    revision: str | None = None  # of the harness, where the application names it
 
 
 def assemble(spans: Iterable[Span]) -> Trace:

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
+from reharness.core.case import Case
 from reharness.core.manifest import Model
 
 SelectionRule = Literal["race", "strictly_better", "best_candidate"]
@@ -36,9 +37,18 @@ class Comparison(Parameters):
     revisions: list[str]
     cases: int
     split: Literal["selection"] = "selection"
+    alternatives: bool = False
 
     def hidden_looks(self, live: str) -> int:
         return len(set(self.revisions) - {live})
+
+
+class BranchComparison(Parameters):
+    kind, job = "branch", "reharness.promotion.branches.job:compare_branch"
+    revision: str
+    cases: list[Case]
+    alternatives: bool
+    replay_only: bool
 
 
 class Improvement(Parameters):

@@ -9,6 +9,7 @@ from reharness.core.text import text_of
 from reharness.core.trace import Step
 from reharness.traces.readers.messages import CUT_OFF, answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, parsed
+from reharness.traces.revisions import named_revision
 from reharness.traces.spans import Span
 
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
@@ -80,6 +81,7 @@ def interpret(raw: OtelSpan) -> Span:
         error=error,
         score=min((_VERDICTS[label] for label in labels if label in _VERDICTS), default=None),
         conversation=text_of(first(attributes, *_CONVERSATION)) or None,
+        revision=named_revision(attributes),
     )
 
 

@@ -3,6 +3,7 @@
 from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment, parsed
+from reharness.traces.revisions import named_revision
 from reharness.traces.spans import Rating, Span
 
 
@@ -14,6 +15,7 @@ def read_trace(trace: Json) -> Span:
         asked=asked_of(trace.get("input")),
         output=answer_of(trace.get("output")),
         conversation=text_of(first(trace, "sessionId", "session_id")) or None,
+        revision=named_revision(parsed(trace.get("metadata"))),
     )
 
 
@@ -43,6 +45,7 @@ def read_observation(record: Json) -> Span:
         output=None if step else answer_of(output),
         error=error,
         conversation=text_of(fields.get("sessionid")) or None,
+        revision=named_revision(parsed(fields.get("metadata"))),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reharness.core.text import text_of
 from reharness.traces.readers.messages import answer_of, asked_of, model_call, work_step
 from reharness.traces.readers.values import Json, amount, count, first, identifier, moment
+from reharness.traces.revisions import named_revision
 from reharness.traces.spans import Rating, Span
 
 
@@ -53,6 +54,7 @@ def read_run(run: Json) -> Span:
         output=None if step else answer_of(outputs),
         error=error,
         conversation=text_of(first(metadata, "thread_id", "session_id", "conversation_id")) or None,
+        revision=named_revision(metadata),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from reharness.traces.readers.conventions import OtelSpan, interpret
 from reharness.traces.readers.values import Json, Problem, attempt, checked_time, first
+from reharness.traces.revisions import named_revision
 from reharness.traces.spans import Span
 
 ROOTS = ("resourceSpans", "resource_spans", "batches")
@@ -18,11 +19,11 @@ STATUS_ERROR = 2
 def read_json(document: Json) -> Iterator[tuple[Any, Span | Problem]]:
     number = 0
     for resource in first(document, *ROOTS) or []:
-        service = _json_attributes((resource.get("resource") or {}).get("attributes")).get("service.name")
+        source = _json_attributes((resource.get("resource") or {}).get("attributes"))
         for scope in first(resource, *_SCOPES) or []:
             for span in scope.get("spans") or []:
                 number += 1
-                yield service, attempt(f"span {number}", _json_span, span)
+                yield _from_source(source, attempt(f"span {number}", _json_span, span))
 
 
 def read_protobuf(body: bytes) -> Iterator[tuple[Any, Span | Problem]]:
@@ -35,11 +36,17 @@ def read_protobuf(body: bytes) -> Iterator[tuple[Any, Span | Problem]]:
         raise ValueError("it is not an ExportTraceServiceRequest") from None
     number = 0
     for resource in request.resource_spans:
-        service = _protobuf_attributes(resource.resource.attributes).get("service.name")
+        source = _protobuf_attributes(resource.resource.attributes)
         for scope in resource.scope_spans:
             for span in scope.spans:
                 number += 1
-                yield service, attempt(f"span {number}", _protobuf_span, span)
+                yield _from_source(source, attempt(f"span {number}", _protobuf_span, span))
+
+
+def _from_source(resource: Json, span: Span | Problem) -> tuple[Any, Span | Problem]:
+    if isinstance(span, Span) and not span.revision:
+        span.revision = named_revision(resource)
+    return resource.get("service.name"), span
 
 
 def _json_span(span: Json) -> Span:

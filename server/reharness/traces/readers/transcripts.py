@@ -11,6 +11,7 @@ from reharness.traces.calls import purpose_of
 from reharness.traces.ingest import Transcript
 from reharness.traces.readers.messages import model_call
 from reharness.traces.readers.values import Json, amount, first, parsed
+from reharness.traces.revisions import named_revision
 
 KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")
 REPLIES = ("response", "completion")  # a log of requests holds the reply beside the messages
@@ -61,7 +62,7 @@ def read_transcript(record: Json) -> Transcript:
             trace.input = message.content
         elif message.role == "user":
             trace.steps.append(Step(kind="user", output=message.content))
-    return Transcript(digest(record), trace, conversation_of(record))
+    return Transcript(digest(record), trace, conversation_of(record), named_revision(record))
 
 
 def _read_right_outcome(record: Json, trace: Trace) -> None:

@@ -13,6 +13,7 @@ from reharness.harnesses.cases.splits import case_of
 from reharness.promotion.decisions import despite_faults, find_request, harnesses_of
 from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import next_to_roll_back
+from reharness.promotion.watch import watch_if_recent, watch_request
 from reharness.traces.recording import load_trace
 from reharness.web.review.lineage import lineage_chart
 from reharness_store.decisions import search_promotions
@@ -35,6 +36,7 @@ def overview(app: App, search: str, page: int) -> dict[str, Any]:
     waiting = [entry for entry in open_ones if entry["status"].state in ("awaiting_approval", "inconclusive")]
     waiting += [entry for entry in latest if entry["status"].merge]
     live = [entry for entry in latest if not entry["status"].merge]
+    watches = {name: watch_if_recent(app, name) for name in harnesses}
     shown = set() if search else {entry["row"].id for entry in waiting + live}
     return {
         "waiting": waiting,
@@ -42,6 +44,7 @@ def overview(app: App, search: str, page: int) -> dict[str, Any]:
         "others": _entries(app, harnesses, [row for row in found[:PAGE_SIZE] if row.id not in shown]),
         "faults": {name: fault for name, (_, fault) in read.items() if fault},
         "harnesses": list(harnesses),
+        "regressed": {name: one.request for name, one in watches.items() if one and one.status == "regressed"},
         "search": search,
         "page": page,
         "has_more": len(found) > PAGE_SIZE,
@@ -64,7 +67,14 @@ def request(app: App, name: str) -> dict[str, Any]:
     row = report.request
     with app.store.read() as session:
         run = session.get(RunRow, row.run) if row.run else None
-    return {"report": report, "run": run, "chart": lineage_chart(app, row)}
+    released = row.decision in ("approved", "rolled_back")
+    watch = watch_request(app, despite_faults(app, row.harness)[0], row) if released else None
+    return {
+        "report": report,
+        "run": run,
+        "watch": watch if watch and watch.measures else None,
+        "chart": lineage_chart(app, row),
+    }
 
 
 def case(app: App, name: str, number: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from reharness.core.visible import visible
 from reharness.promotion.review_report import when
+from reharness.promotion.watch_measures import cells_of
 from reharness_policies.promotion.gates import amount
 
 HERE = Path(__file__).parent
@@ -57,6 +58,7 @@ TEMPLATES = Environment(
     finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
 )
 TEMPLATES.filters |= {"amount": amount, "when": when, "text": as_text, "excerpt": excerpt, "isolated": isolated}
+TEMPLATES.filters["cells"] = cells_of
 
 
 def render(template: str, status: int = 200, /, **content: Any) -> Response:
