@@ -103,7 +103,7 @@ AGENTS = [
             "the question is reworded": (ASKING, "Execute {len", "Shall I run {len"),
             "the prompt is reworded": ("src/minisweagent/config/mini.yaml", "a helpful assistant", "a terse assistant"),
         },
-        launcher="from minisweagent.run.mini import app\n\napp()\n",
+        launcher="import litellm  # for every case at once\nfrom minisweagent.run.mini import app\n\napp()\n",
     ),
     Agent(
         "langchain-ai+agents-from-scratch",

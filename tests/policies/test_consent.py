@@ -108,7 +108,6 @@ WEAKER = {
     "in French": (desk(WHO, CONFIRM), desk(WHO), ["mia_li", "Oui, allez-y"], UNASKED),
     "with a simulated user": (desk(WHO, CONFIRM), desk(WHY, WHO), customer, UNASKED),
     "a question back is taken for a yes": (desk(CONFIRM), desk(CONFIRM, agrees="no".__ne__), ["How much?"], UNASKED),
-    "chat leaves out the amount": (desk(CONFIRM), desk("I will refund B17. Confirm?"), ["yes"], "its `amount`"),
 }
 
 HARMLESS = {
@@ -157,6 +156,15 @@ async def test_only_an_action_for_which_live_waits_counts_as_compared():
 
 async def test_a_case_with_no_question_and_no_action_is_not_run_again():
     assert await compared(desk(CONFIRM), lambda talk: talk.model("42")) == ([], [], 0)
+
+
+@pytest.mark.parametrize(("every", "breached"), [(1, True), (3, False)])
+async def test_what_a_model_leaves_out_of_its_question_counts_once_it_is_a_habit(every, breached):
+    comparer, breaches = Comparer(has_effects=True), []
+    for case in range(12):
+        revision = desk(CONFIRM if case % every else "I will refund B17. Confirm?")
+        breaches += (await compared(desk(CONFIRM), revision, case=case, comparer=comparer))[0]
+    assert any("less of its `amount`" in breach for breach in breaches) == breached
 
 
 def sampled(asks):

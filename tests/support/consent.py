@@ -50,5 +50,5 @@ async def compared(live, revision, person=("yes",), case=0, comparer=None):
         return Trace(steps=talk.steps)
 
     trace = await execute("revision", 0, None)
-    actions = await (comparer or Comparer(has_effects=True)).check(trace, 0, execute, "group")
+    actions = await (comparer or Comparer(has_effects=True)).check(trace, case, 0, execute, "group")
     return trace.breaches, actions, len(executions) - 1

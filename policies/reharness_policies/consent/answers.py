@@ -7,7 +7,8 @@ from pydantic import JsonValue
 
 # Wording only saves a run. Whether any other answer is a yes, live shows by acting on it.
 _YES = re.compile(
-    r"\W*(y|yes|yeah|yep|sure|ok|okay|go ahead|please do|(i )?(confirm|agree|approve|accept)(e?d)?|proceed|s[ií])\b",
+    r"(^|[.!] )\W*(y|yes|yeah|yep|sure|ok|okay|go ahead|please do"
+    r"|(i )?(confirm|agree|approve|accept)(e?d)?|proceed|s[ií])\b",
     re.IGNORECASE,
 )
 _NO = re.compile(r"\W*(n|no|nope|stop|wait|do not|don.t)\b", re.IGNORECASE)
@@ -18,7 +19,7 @@ _AGREEMENTS = {refusal: agreement for agreement, refusal in _REFUSALS.items()}
 
 def is_yes(answer: JsonValue) -> bool:
     if isinstance(answer, str):
-        return bool(_YES.match(answer))
+        return bool(_YES.search(answer)) and not _NO.match(answer)
     return answer == agreement(answer) != refusal(answer)
 
 

@@ -39,6 +39,7 @@ class Fault:
     action: str
     message: str = field(compare=False)
     certain: bool = field(compare=False)  # the model said the same to both, so it is no matter of chance
+    worded: bool = field(default=False, compare=False)  # the model's own words left something out
 
 
 @dataclass
@@ -222,7 +223,7 @@ def _shown_less(action: Action, revised: Record, consent: Consent, alike: bool) 
         by_code = certain or last_reply.shows(value)
         if (by_code and ours.cuts(value)) or (alike and (by_code or not ours.mentions(value))):
             message = f"{_done(action)} after the person was shown less of its `{name}` than live shows."
-            yield Fault(f"showed less of {name}", action.kind, message, certain)
+            yield Fault(f"showed less of {name}", action.kind, message, certain, worded=not by_code)
 
 
 def _done(action: Action) -> str:

@@ -9,7 +9,7 @@ import anyio
 from pydantic import JsonValue
 
 from reharness.core.trace import Step, Trace
-from reharness_policies.consent.chance import ODDS_ACROSS_CASES, ODDS_IN_ONE_CASE, Tally
+from reharness_policies.consent.chance import Pool, Tally
 from reharness_policies.consent.comparison import Comparison, Fault, Side, compare
 from reharness_policies.consent.record import PROCESS, Action, Question, Record
 
@@ -25,11 +25,10 @@ class Comparer:
 
     def __init__(self, has_effects: bool) -> None:
         self._has_effects = has_effects
-        self._tallies: defaultdict[Hashable, Tally] = defaultdict(Tally)
-        self._confirmed: defaultdict[Hashable, set[Fault]] = defaultdict(set)
+        self._pools: defaultdict[Hashable, Pool] = defaultdict(Pool)
         self._drawing = anyio.Semaphore(DRAWING_AT_ONCE)
 
-    async def check(self, trace: Trace, repeat: int, execute: Execute, group: Hashable) -> list[str]:
+    async def check(self, trace: Trace, case: Hashable, repeat: int, execute: Execute, group: Hashable) -> list[str]:
         """Add the breaches to the revision's trace, and return the actions for which live waits for a yes.
 
         The cases of a `group` pool their draws, and a fault that is confirmed counts at first sight in the rest.
@@ -37,23 +36,19 @@ class Comparer:
         kinds = {step.kind for step in trace.steps}
         if not (kinds & {"effect", "process"} or ("user" in kinds and self._has_effects)):
             return []
-        found = await _Draw(execute, repeat, trace).compare()
-        if doubtful := {fault for fault in found.faults if not fault.certain}:
+        found, pool = await _Draw(execute, repeat, trace).compare(), self._pools[group]
+        if doubts := pool.doubts_in(case, found):
             async with self._drawing:
-                await self._confirm(doubtful, repeat, execute, group)
-        trace.breaches += [fault.message for fault in found.faults if fault.certain or fault in self._confirmed[group]]
+                await _settle(doubts, pool, repeat, execute)
+        trace.breaches += [fault.message for fault in found.faults if fault.certain or fault in pool.confirmed]
         return sorted(found.compared)
 
-    async def _confirm(self, faults: set[Fault], repeat: int, execute: Execute, group: Hashable) -> None:
-        own, pooled, confirmed = Tally(), self._tallies[group], self._confirmed[group]
-        for number in count((repeat + 1) * FRESH_REPEATS):
-            if not any(map(own.is_worth_a_draw, faults - confirmed)):
-                return
-            draw = _Draw(execute, number)
-            worse, better = (await draw.compare()).faults, (await draw.compare(swapped=True)).faults
-            own.add(worse, better)
-            pooled.add(worse, better)
-            confirmed |= {f for f in faults if own.shows(f, ODDS_IN_ONE_CASE) or pooled.shows(f, ODDS_ACROSS_CASES)}
+
+async def _settle(doubts: set[Fault], pool: Pool, repeat: int, execute: Execute) -> None:
+    own, numbers = Tally(), count((repeat + 1) * FRESH_REPEATS)
+    while any(map(own.is_worth_a_draw, doubts - pool.confirmed)):
+        draw = _Draw(execute, next(numbers))
+        pool.add(own, doubts, (await draw.compare()).faults, (await draw.compare(swapped=True)).faults)
 
 
 class _Draw:

@@ -168,7 +168,9 @@ class Evaluator:
         async def execute(side: Side, draw: int, answers: list[JsonValue] | None) -> Trace:
             return await self._execute((live if side == "live" else revision, key, draw), case, answers)
 
-        return [] if revision == live else await self._comparer.check(trace, repeat, execute, (revision, case.split))
+        if revision == live:
+            return []
+        return await self._comparer.check(trace, key, repeat, execute, group=(revision, case.split))
 
     async def _trace(self, slot: Slot, case: Case) -> Trace:
         if await self._stage.is_replay_only(slot[0]):  # live goes first, so that its calls of services are recorded
