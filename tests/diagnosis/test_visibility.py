@@ -70,7 +70,7 @@ async def test_bulk_cases_hide_their_conversations_and_spare_what_was_seen(app, 
     for n in range(4):
         await client.call("get_trace", trace=traces[n][1])
     splits, left_out = cases_from_traces(app, harness, {}, recorded_answers=True)
-    assert (splits, left_out) == ({"feedback": 4, "selection": 3, "heldout": 5}, {})
+    assert (splits, left_out) == ({"feedback": 4, "selection": 2, "heldout": 6}, {})
     assert [(c.input, c.turns, c.expected) for c in load_cases(app, harness, "feedback")] == [
         (f"ticket t{n} turn 1", [f"ticket t{n} turn 2"], f"answer {n}") for n in range(4)
     ]

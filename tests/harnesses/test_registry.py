@@ -88,7 +88,7 @@ def test_unsplit_cases_are_shared_out_and_stay_put(app, make_harness):
         return {case.input: split for split in SPLITS for case in load_cases(app, harness, split)}
 
     first, grown = splits(20), splits(40)
-    assert [list(first.values()).count(split) for split in SPLITS] == [5, 5, 10]
+    assert [list(first.values()).count(split) for split in SPLITS] == [4, 4, 12]
     assert first.items() <= grown.items()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from reharness.evaluation.request_status import request_status
 from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import find_request
 from reharness.promotion.rollback import rollback
@@ -42,6 +43,8 @@ def test_kill_9_at_every_step_leaves_the_old_tree_or_the_new(app, make_harness):
     with killed_approvals(request) as attempts:
         for _ in attempts:
             halfway = files_in(folder) not in (old, new)
+            first_said = request_status(app, request.id)
+            assert first_said == request_status(app, request.id)
             live = sync_harness(app, "agent", "read").live_revision
             approved = find_request(app, request.id).decision == "approved"
             assert (files_in(folder), live) == ((new, request.revision) if approved else (old, request.live))

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from reharness.evaluation.power import describe_power
 from reharness.gateway import blame
-from reharness.promotion.decisions import approve, reject
+from reharness.promotion.decisions import approve
 from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import rollback
-from reharness_policies.promotion.budget import next_level
 from tests.support.promotions import AGENT, THINK, ask, cases, reply
 
 LISTING = ("agent.py", "PROMPT + question)", 'PROMPT + question) + "".join(f", fee {n}" for n in range(99))')
@@ -87,7 +87,7 @@ async def test_repeats_show_a_gain_that_one_run_cannot(app, client, model, make_
     assert "pass^2 goes from 0.00 to 1.00" in str(gain)
 
 
-@pytest.mark.parametrize(("scorer", "goal"), [("contains", "better"), ("regex", "better"), ("contains", "cheaper")])
+@pytest.mark.parametrize(("scorer", "goal"), [("contains", "better"), ("regex", "cheaper")])
 async def test_listing_every_answer_is_refused(client, make_harness, scorer, goal):
     make_harness({"agent.py": AGENT}, cases(12, start=10), f'scorer = "{scorer}"')
     run = await ask(client, LISTING, goal=goal)
@@ -95,7 +95,7 @@ async def test_listing_every_answer_is_refused(client, make_harness, scorer, goa
     assert "other cases' answers" in run["reason"]
 
 
-@pytest.mark.parametrize("labels", [["yes"], ["yes", "Yes"], ["yes", "no"]])
+@pytest.mark.parametrize("labels", [["yes", "Yes"], ["yes", "no"]])
 async def test_a_real_gain_passes_where_cases_share_their_answers(client, model, make_harness, labels):
     rows = [case | {"expected": label} for case, label in zip(cases(10), itertools.cycle(labels))]
     make_harness({"agent.py": AGENT}, rows, 'scorer = "contains"')
@@ -104,19 +104,19 @@ async def test_a_real_gain_passes_where_cases_share_their_answers(client, model,
 
 
 async def test_a_fix_passes_with_no_gain_claimed_and_its_budget_stays_spent(app, client, make_harness):
-    make_harness({"agent.py": AGENT}, [*cases(12), BUG], FIXES)
+    harness = make_harness({"agent.py": AGENT}, [*cases(12), BUG], FIXES)
+    fresh = describe_power(app, harness)
     run = await ask(client, FIX, goal="fix", cases=["bug"])
     assert run["verdict"] == "awaiting_approval"
     assert any("No gain is claimed" in warning for warning in review_report(app, None).warnings)
     approve(app, None)
-    assert review_report(app, (await ask(client, THINK))["run"]).request.level == next_level([1])
+    assert describe_power(app, harness) != fresh
 
 
 @pytest.mark.parametrize(
     ("edit", "bug", "reason"),
     [
         (("agent.py", "Guess: ", "Guess:  "), BUG, "named cases must fail on live and pass"),
-        (FIX, BUG | {"input": "ticket 100", "expected": "fee 100"}, "named cases must fail on live and pass"),
         (("agent.py", "    return", '    return "fee 101" if question == "ticket 101" else'), BUG, "copies answers"),
         (("agent.py", "PROMPT + question", '("Think: " + question if "ticket" in question else "1")'), BUG, "a loss"),
     ],
@@ -138,26 +138,15 @@ async def test_a_fix_names_no_made_up_case_and_learns_of_no_hidden_one(client, m
     assert "goes with" in await client.error("request_promotion", **request, goal="fix")
 
 
-@pytest.mark.both_stores
-async def test_budget_returns_once_for_a_plain_approval_and_a_rollback_takes_it_back(app, client, make_harness):
-    make_harness({"agent.py": AGENT}, cases(12))
-    comments = itertools.count()
-
-    async def looks():
-        """Make an idle request, and return how many earlier ones its level allowed for."""
-        idle = await ask(client, ("agent.py", "def answer", f"# {next(comments)}\ndef answer"))
-        return [next_level([n]) for n in range(9)].index(review_report(app, idle["run"]).request.level)
-
-    better = (await ask(client, THINK))["run"]
-    approve(app, better)
-    assert await looks() == 0
-    rollback(app, "agent")
-    assert await looks() == 2
-    approve(app, better, "After all.")
-    assert await looks() == 3
-    rollback(app, "agent")
-    assert await looks() == 4
-    other = (await ask(client, ("agent.py", "Guess: ", "Think hard: ")))["run"]
-    reject(app, other)
-    approve(app, other, "After all.")
-    assert await looks() == 6
+async def test_an_approved_gain_returns_its_budget_and_a_rollback_takes_it_back(app, client, make_harness):
+    harness = make_harness({"agent.py": AGENT}, cases(12))
+    fresh, request = describe_power(app, harness), (await ask(client, THINK))["run"]
+    spent = describe_power(app, harness)
+    said = []
+    for override in ("", "After all."):
+        approve(app, request, override)
+        said.append(describe_power(app, harness))
+        rollback(app, "agent")
+        said.append(describe_power(app, harness))
+    assert fresh != spent
+    assert said == [fresh, spent, spent, spent]

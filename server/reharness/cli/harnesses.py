@@ -17,6 +17,7 @@ def add(
 ) -> None:
     """Register a harness. Later edits to the folder are picked up by themselves."""
     from reharness.app import App
+    from reharness.evaluation.power import describe_power
     from reharness.harnesses.cases import marking
     from reharness.harnesses.cases.splits import load_retired
     from reharness.harnesses.registry import register
@@ -35,6 +36,7 @@ def add(
         more = f" and {len(unread) - 10} more" if len(unread) > 10 else ""
         typer.echo(f"  left out, as unread or as holding hidden questions: {', '.join(sorted(unread[:10]))}{more}")
     typer.echo(f"  cases: {by_split(cases)}")
+    typer.echo(f"    {describe_power(app, harness)}")
     if retired := load_retired(app, harness):
         typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")
     typer.echo(f"  guards: {calls_of(protection.guards)}")
@@ -114,6 +116,8 @@ def _explain(app: "App", run: "RunView") -> None:
 
     faults = f"{run.errors} errors and {run.breaches} breaches"
     typer.echo(f"Score {run.score:.3f} on {run.cases} {run.split} cases, with {faults}.")
+    if run.pass_k is not None:
+        typer.echo(f"{run.pass_k:.0%} of the cases pass every repeat (pass^k).")
     show_spending(run)
     for group in diagnose(app, run.run).causes if run.split == "feedback" else []:
         typer.echo(f"\n{group.count} x {group.cause}")

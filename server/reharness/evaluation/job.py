@@ -24,6 +24,8 @@ async def evaluate(run: RunContext[Evaluation]) -> None:
         results = await evaluator.evaluate(revision, cases, repeats)
     compares = split == "feedback" and revision != run.harness.live_revision
     changes = await to_thread.run_sync(_against_live, run, results) if compares else None
+    if repeats > 1:
+        await run.publish(pass_k=round(fmean(mean >= 1 for mean in _by_case(results).values()), 4))
     await run.publish(score=round(fmean(r.score for r in results), 4), against_live=changes and changes.model_dump())
 
 

@@ -40,7 +40,8 @@ async def compare(run: RunContext[Comparison]) -> None:
         def note(name: str, best: str | None) -> str:
             fate = "Best." if name == best else "" if scoreboard.barred(name) else "Dropped."
             if best and name in race.running and name != best:
-                fate = "Not dropped. A tie goes to the one listed first."
+                tied = sum(race.scores[name]) == sum(race.scores[best])
+                fate = "Not dropped. A tie goes to the one listed first." if tied else "Not dropped."
             return f"Live. {fate}".strip() if name == live else fate
 
         async def conclude(others: Sequence[tuple[Model, list[Result]]] = ()) -> None:

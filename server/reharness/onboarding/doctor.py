@@ -16,6 +16,7 @@ from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.case import run_case
+from reharness.evaluation.power import describe_power
 from reharness.evaluation.sandbox_pool import program_of
 from reharness.evaluation.stage import open_stage
 from reharness.gateway.gateway import Gateway, open_gateway
@@ -78,6 +79,7 @@ async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None
     program = await to_thread.run_sync(program_of, app, harness, None)
     splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
     findings += _review_cases(name, splits, program)
+    findings.append(Finding("ok", f"{name}: verdicts", await to_thread.run_sync(describe_power, app, harness)))
     findings += _review_baselines(harness, program)
     async with open_gateway(app, harness, None) as gateway:
         answers = [finding async for finding in _ask_models(name, harness.manifest, gateway)]

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 from anyio import to_thread
 
+from reharness.errors import RunInterrupted
 from reharness.evaluation.evaluator import RESUMABLE_SECONDS, Evaluator, open_evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.gateway.budget import BudgetSpent
@@ -27,6 +28,8 @@ async def open_request_evaluator(run: RunContext, request: PromotionRow) -> Asyn
         run.state["paused_group"] = group
         await run.checkpoint()
         raise
+    except RunInterrupted as interruption:
+        raise RunInterrupted(f"{interruption} Only the cases that were under way will start afresh.") from None
 
 
 def _take_over(run: RunContext, request: PromotionRow) -> str:

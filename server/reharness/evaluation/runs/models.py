@@ -48,6 +48,7 @@ class RunView(BaseModel):
     errors: int | None = Field(default=None, description="Crashes and time-outs. Each scores 0.")
     breaches: int | None = Field(default=None, description="Any breach bars the revision from promotion.")
     score: float | None = None
+    pass_k: float | None = Field(default=None, description="The share of cases that pass every repeat.")
     idle_score: float | None = Field(default=None, description="What doing nothing scores, if above 0.")
     against_live: Changes | None = Field(default=None, description="Cases that differ from live's last feedback run.")
     usage: RunUsage | None = None

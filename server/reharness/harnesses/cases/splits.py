@@ -17,8 +17,7 @@ from reharness_store import cases as store
 from reharness_store.cases import CaseRow
 from reharness_store.harnesses import HarnessRow
 
-# Half is held out, because a verdict needs more cases than a diagnosis does.
-SHARES: dict[Split, float] = {"feedback": 0.25, "selection": 0.25, "heldout": 0.5}
+ENOUGH_HELD_OUT = 100  # to show a gain of 10 points
 TELLING_LENGTH = 12
 
 
@@ -149,11 +148,17 @@ def _assign(session: Session, rows: Iterable[CaseRow], cases: Sequence[Case], id
     given += [(identity, case.split) for identity, case in zip(identities, cases, strict=True) if case.split]
     splits = _most_exposed(given)
     splits |= _most_exposed(list(store.exposures(session, set(identities) - splits.keys())))
-    sizes = Counter(splits.values())
+    sizes, shares = Counter(splits.values()), _shares(len(splits.keys() | identities))
     for identity in sorted(set(identities) - splits.keys()):  # by hash, so a file's order cannot bias a split
-        splits[identity] = min(SPLITS, key=lambda split: sizes[split] / SHARES[split])
+        splits[identity] = min(SPLITS, key=lambda split: sizes[split] / shares[split])
         sizes[splits[identity]] += 1
     return splits
+
+
+def _shares(questions: int) -> dict[Split, float]:
+    """Hold out half, and more of a small set, because a verdict needs more cases than a diagnosis does."""
+    heldout = max(0.5, min(0.6, ENOUGH_HELD_OUT / max(1, questions)))
+    return {"feedback": (1 - heldout) / 2, "selection": (1 - heldout) / 2, "heldout": heldout}
 
 
 def _most_exposed(given: Sequence[tuple[str, str]]) -> dict[str, str]:
