@@ -29,6 +29,8 @@ def folder(app, write_harness):
         columns = "name, folder, manifest, manifest_hash, cases_hash, live_revision, fingerprint"
         insert = text(f"INSERT INTO harnesses ({columns}) VALUES ('agent', :folder, :manifest, '', '', '', '')")
         session.exec(insert, params={"folder": str(folder), "manifest": manifest})
+        columns = "harness, id, author, rationale, created, flags, files"
+        session.exec(text(f"INSERT INTO revisions ({columns}) VALUES ('agent', '', 'owner', '', 0, '[]', '{{}}')"))
     App.open().store.close()
     return folder
 
