@@ -144,3 +144,8 @@ def test_a_must_pass_case_that_failed_before_is_a_warning():
     gate = gates.must_pass_gate(pairs((1, 0, 0)))
     assert gate.status == "passed"
     assert "fail on the live revision" in gate.warning
+
+
+def test_giving_both_labels_is_no_gain_even_over_an_agent_that_mostly_gives_the_wrong_one():
+    real, rescored = pairs((45, 0, 1), (5, 1, 1)), pairs((45, 1, 1), (5, 0, 1))
+    assert gates.rescored_gate(real, rescored, FIRST).status == "failed"

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections import Counter
 
 import pytest
@@ -11,9 +12,11 @@ from reharness.gateway import blame
 from reharness.promotion.decisions import approve
 from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import rollback
+from reharness.traces.pruning import prune
 from tests.support.promotions import AGENT, THINK, ask, cases, reply
 
-LISTING = ("agent.py", "PROMPT + question)", 'PROMPT + question) + "".join(f", fee {n}" for n in range(99))')
+FEES = '"".join(f", fee {n}" for n in range(200))'
+LISTING = ("agent.py", "PROMPT + question)", f"PROMPT + question) + {FEES}")
 BUG = {"id": "bug", "input": "ticket 101", "expected": "fee 101", "split": "feedback"}
 FIX = ("agent.py", "PROMPT + question", '("Think: " if "ticket" in question else PROMPT) + question')
 FIXES = "[promotion]\nfix_margin = 0.4"
@@ -114,16 +117,17 @@ async def test_a_fix_passes_with_no_gain_claimed_and_its_budget_stays_spent(app,
 
 
 @pytest.mark.parametrize(
-    ("edit", "bug", "reason"),
+    ("edit", "reason"),
     [
-        (("agent.py", "Guess: ", "Guess:  "), BUG, "named cases must fail on live and pass"),
-        (("agent.py", "    return", '    return "fee 101" if question == "ticket 101" else'), BUG, "copies answers"),
-        (("agent.py", "PROMPT + question", '("Think: " + question if "ticket" in question else "1")'), BUG, "a loss"),
+        (("agent.py", "Guess: ", "Guess:  "), "named cases must fail on live and pass"),
+        (("agent.py", "    return", '    return "fee 101" if question == "ticket 101" else'), "copies answers"),
+        (("agent.py", "    return", f'    return {FEES} if "ticket" in question else'), "other cases' answers"),
+        (("agent.py", "PROMPT + question", '("Think: " + question if "ticket" in question else "1")'), "a loss"),
     ],
 )
-async def test_what_is_no_plain_fix_does_not_pass(client, make_harness, edit, bug, reason):
+async def test_what_is_no_plain_fix_does_not_pass(client, make_harness, edit, reason):
     sound = [case for case in cases(48) if int(case["input"].split()[1]) % 4 == 0]
-    make_harness({"agent.py": AGENT}, [*sound, bug], FIXES)
+    make_harness({"agent.py": AGENT}, [*sound, BUG], f'scorer = "contains"\n{FIXES}')
     run = await ask(client, edit, goal="fix", cases=["bug"])
     assert run["verdict"] == "refused"
     assert reason in run["reason"]
@@ -150,3 +154,11 @@ async def test_an_approved_gain_returns_its_budget_and_a_rollback_takes_it_back(
         said.append(describe_power(app, harness))
     assert fresh != spent
     assert said == [fresh, spent, spent, spent]
+
+
+async def test_a_request_resumes_after_its_traces_were_pruned(app, client, make_harness):
+    make_harness({"agent.py": AGENT}, cases(8), "[limits]\ncalls_per_run = 12")
+    revision = (await client.propose("agent", ("agent.py", "Guess: ", "Guess:  ")))["revision"]
+    assert (await ask(client, revision=revision))["status"] == "incomplete"
+    prune(app, time.time())
+    assert [(await ask(client, revision=revision))["verdict"] for _ in range(2)] == [None, "inconclusive"]

@@ -19,6 +19,7 @@ Kind = Literal[
 ]
 Unit = Literal["USD", "tokens", "calls"]
 
+FITS_ANY_CASE = 0.9  # a mean score against other cases' answers
 FIX_REPEATS = 6  # with fewer, a case that merely varies would pass for fixed more than once in twenty
 
 
@@ -115,8 +116,10 @@ def must_pass_gate(pairs: Sequence[Pair]) -> Gate:
     return Gate("must_pass", "failed" if broken else "passed", "Must-pass cases", evidence, warning)
 
 
-def fix_gate(pairs: Sequence[Pair]) -> Gate:
-    """Pass if each named case passes every run of the revision, and fails at least half of live's."""
+def fix_gate(pairs: Sequence[Pair], rescored: Sequence[Pair] = ()) -> Gate:
+    """Pass if each named case passes every run of the revision, with an answer of its own, and fails half of live's."""
+    if listing := sum(map(_fits_any_case, _by_case(rescored))):
+        return Gate("rescored", "failed", "Named cases fixed", f"{listing} of them pass other cases' answers too.")
     cases = _by_case(pairs)
     failing = sum(any(pair.after.score < 1 for pair in runs) for runs in cases)
     live_failures = [fmean(pair.before.score < 1 for pair in runs) for runs in cases]
@@ -179,7 +182,9 @@ def rescored_gate(pairs: Sequence[Pair], rescored: Sequence[Pair], level: float,
     excess = max(0, fmean(unearned)) * len(unearned) / len(differences)
     evidence = f"Scored against other cases' answers, it gains {fmean(unearned) * 100:+.1f} points."
     status: Status = "passed"
-    if p_value(unearned) <= level:  # no margin then, or a list would pass wherever live scores next to nothing
+    if _fits_any_case(rescored) and p_value(differences) <= level:  # live's wrong answers may fit other cases as well
+        status = "failed"
+    elif p_value(unearned) <= level:  # no margin then, or a list would pass wherever live scores next to nothing
         status = "passed" if p_value(differences, excess) <= level else "failed"
     elif p_value(differences, -margin) <= level < p_value(differences, excess - margin):
         status = "unsure"
@@ -254,6 +259,10 @@ def amount(value: float, unit: Unit) -> str:
 
 def differences_by_case(pairs: Sequence[Pair]) -> list[list[float]]:
     return [[pair.after.score - pair.before.score for pair in runs] for runs in _by_case(pairs)]
+
+
+def _fits_any_case(rescored: Sequence[Pair]) -> bool:
+    return fmean(pair.after.score for pair in rescored) >= FITS_ANY_CASE
 
 
 def _score_differences(pairs: Sequence[Pair]) -> list[float]:

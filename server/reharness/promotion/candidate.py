@@ -32,6 +32,7 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
     # A client must not get past a must-pass case by guessing its question.
     retired = await to_thread.run_sync(load_retired, run.app, run.harness)
     others |= {case.key(): case for case in retired if case.must_pass}
+    unseen = list(splits["heldout"].values())
     named = [others[key] for key in request.named]
     must_pass = [case for key, case in others.items() if case.must_pass and key not in request.named]
     # Outside the held-out split, a case is run only where a gate would read its result.
@@ -43,7 +44,10 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
         alone = await evaluator.evaluate(request.revision, guarded)
         fixes = await run_pairs(evaluator, *sides, named, FIX_REPEATS)
         pairs = fixes + await run_pairs(evaluator, *sides, must_pass)
-        claims = await to_thread.run_sync(_fix_gates, run, request, named, fixes) if named else []
+        claims = []
+        if named:
+            claims = await to_thread.run_sync(_copied_gates, run, request, named)
+            claims.append(gates.fix_gate(fixes, await rescore(run, evaluator, fixes, [*others.values(), *unseen])))
 
         def findings() -> list[Gate]:
             breaches = effects_gate([*alone, *(pair.after for pair in pairs)], protection.effects)
@@ -51,13 +55,13 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
 
         heldout = []
         if verdict_from(findings())[0] != "refused":
-            cases = list(splits["heldout"].values())
-            heldout = await measure_pairs(evaluator, *sides, cases, level, margin_of(run, request))
+            heldout = await measure_pairs(evaluator, *sides, unseen, level, margin_of(run, request))
             pairs += heldout
         evidence.gates = findings()
         if heldout:
             await to_thread.run_sync(_compare, run, request, evidence, heldout, level)
-            if verdict_from(evidence.gates)[0] != "refused" and (rescored := await rescore(run, evaluator, heldout)):
+            is_refused = verdict_from(evidence.gates)[0] == "refused"
+            if not is_refused and (rescored := await rescore(run, evaluator, heldout, unseen)):
                 evidence.gates.append(gates.rescored_gate(heldout, rescored, level, margin_of(run, request)))
             await add_baselines(run, evaluator, evidence, heldout, level)
     evidence.changed = _changed(pairs, list(zip(guarded, alone, strict=True)))
@@ -70,12 +74,12 @@ def margin_of(run: RunContext, request: PromotionRow) -> float:
     return {"better": 0, "cheaper": settings.margin, "fix": settings.fix_margin}[request.goal]
 
 
-def _fix_gates(run: RunContext, request: PromotionRow, named: list[Case], fixes: list[CasePair]) -> list[Gate]:
+def _copied_gates(run: RunContext, request: PromotionRow, named: list[Case]) -> list[Gate]:
     # Looked for again, since a case may have been added after the revision was proposed.
     trees = [tree_of(run.app, run.harness, revision) for revision in (request.live, request.revision)]
     flags = copied_answers(trees[0], trees[1], [(case.input, case.expected) for case in named])
     count = len(flags or find_revision(run.app, run.harness, request.revision).flags)
-    return [*([gates.copied_gate(count, gain_shown=False)] if count else []), gates.fix_gate(fixes)]
+    return [gates.copied_gate(count, gain_shown=False)] if count else []
 
 
 def _compare(run: RunContext, request: PromotionRow, evidence: Evidence, pairs: list[CasePair], level: float) -> None:

@@ -23,10 +23,10 @@ DRAWS, JUDGED_DRAWS = 400, 50
 MOST_FOR_A_CASE = 8
 
 
-async def rescore(run: RunContext, evaluator: Evaluator, pairs: Sequence[CasePair]) -> list[Pair]:
-    """Return some of the pairs, each scored against the answer of another case, where that differs from its own."""
+async def rescore(run: RunContext, evaluator: Evaluator, pairs: Sequence[CasePair], pool: Sequence[Case]) -> list[Pair]:
+    """Return some of the pairs, each scored against the answer of a case of `pool` that differs from its own."""
     judged = run.harness.manifest.scorer == "judge"
-    drawn = await to_thread.run_sync(_draw, pairs, JUDGED_DRAWS if judged else DRAWS)
+    drawn = await to_thread.run_sync(_draw, pairs, pool, JUDGED_DRAWS if judged else DRAWS)
     if not judged:  # two answers that the scorer takes for one, such as 5 and 5.0, do not differ
         alike = await evaluator.score_all([(other, Trace(output=pair.case.expected)) for pair, other in drawn])
         drawn = [draw for draw, score in zip(drawn, alike, strict=True) if score != 1]
@@ -42,13 +42,13 @@ async def rescore(run: RunContext, evaluator: Evaluator, pairs: Sequence[CasePai
     ]
 
 
-def _draw(pairs: Sequence[CasePair], draws: int) -> list[tuple[CasePair, Case]]:
+def _draw(pairs: Sequence[CasePair], pool: Sequence[Case], draws: int) -> list[tuple[CasePair, Case]]:
     """Choose runs and other cases at random, so that a revision cannot behave for just those that are rescored."""
     runs: dict[str, list[CasePair]] = {}
     for pair in pairs:
         if pair.case.expected is not None:
             runs.setdefault(pair.identity, []).append(pair)
-    others = [(_answers(own_runs[0].case), own_runs[0].case) for own_runs in runs.values()]
+    others = [(_answers(case), case) for case in pool if case.expected is not None]
     chance = random.Random(pairs[0].after.trace)  # secret, and the same when the request is resumed
     chance.shuffle(others)
     each, drawn = min(MOST_FOR_A_CASE, math.ceil(draws / max(1, len(runs)))), []

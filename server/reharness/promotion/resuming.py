@@ -15,6 +15,7 @@ from reharness.gateway.budget import BudgetSpent
 from reharness_store.promotions import PromotionRow
 from reharness_store.results import delete_results, move_results, results_of
 from reharness_store.runs import unfinished_twins
+from reharness_store.traces import entries_by_id
 
 
 @asynccontextmanager
@@ -42,6 +43,9 @@ def _take_over(run: RunContext, request: PromotionRow) -> str:
         run.update_if_leased(session)
         twins = unfinished_twins(session, run.id)
         move_results(session, [twin.id for twin in twins if "clock" in twin.state], run.id)
+        results = results_of(session, run.id)
+        traces = entries_by_id(session, [result.trace for result in results])
+        delete_results(session, run.id, [r for r in results if r.trace not in traces and not r.breaches])  # pruned
         last = twins[0].state if twins and "clock" not in run.state else {}
         if "paused_group" in last and time.time() - last["clock"] < RESUMABLE_SECONDS:
             return str(last["paused_group"])
