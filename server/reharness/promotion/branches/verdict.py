@@ -23,6 +23,7 @@ from reharness.promotion.branches.recordings import load_recording, save_recordi
 from reharness.promotion.branches.workspace import Workspace
 from reharness.traces.recording import load_trace
 from reharness_policies.promotion import gates
+from reharness_policies.promotion.effects_gate import effects_gate
 from reharness_policies.promotion.gates import Gain, Gate, Pair, Unit
 from reharness_policies.promotion.regression import LEVEL, regression_gate
 from reharness_policies.rules import Violation, status_of
@@ -136,11 +137,11 @@ def _judge(verdict: BranchVerdict, workspace: Workspace, results: Sequence[Resul
         raise ReharnessError(f"Every case crashed on both sides, which points to the set-up: {cause}")
     first = [Pair(case.identity(), old[0], new[0]) for case, old, new in sides]
     retests = [Pair(case.identity(), *two) for case, old, new in sides for two in zip(old[1:], new[1:], strict=True)]
-    effects, settings = [effect.call for effect in protection_of(app, harness).effects], harness.manifest.promotion
+    effects, settings = protection_of(app, harness).effects, harness.manifest.promotion
     vital = {case.identity() for case in cases if case.must_pass}
     verdict.gain = gates.gain_of(first, LEVEL)
     verdict.gates = [
-        gates.effects_gate([result for _, _, new in sides for result in new], effects),
+        effects_gate([result for _, _, new in sides for result in new], effects),
         gates.must_pass_gate([pair for pair in first + retests if pair.identity in vital]),
         regression_gate(first, retests),
         limits := gates.limits_gate(first, settings.max_cost_per_case, settings.max_seconds_per_case),
