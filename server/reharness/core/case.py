@@ -71,6 +71,12 @@ class Case(BaseModel):
         return identity_of(self.input, self.turns if self.goal is None else [*self.turns, self.goal])
 
 
+def identity_of_actions(calls: list[ExpectedEffect] | None) -> str:
+    """Identify a case by its right actions, which a recorded trace may hold too. It is empty if they tell nothing."""
+    telling: list[JsonValue] = [[call.call, call.arguments] for call in calls or () if call.arguments]
+    return identity_of(telling, []) if telling else ""
+
+
 def identity_of(input: JsonValue, turns: list[JsonValue]) -> str:
     asked = [part if isinstance(part, str) else json.dumps(part, sort_keys=True) for part in (input, *turns)]
     return digest([" ".join(part.casefold().split()) for part in asked])[:32]

@@ -14,10 +14,9 @@ from reharness.core.text import text_of
 from reharness.core.trace import Step
 from reharness.evaluation.world import WorldProcess, acted_of
 from reharness.gateway.services import RealService
-from reharness.sandbox.contract import CallRefused, Reply
+from reharness.sandbox.contract import SERVICES, CallRefused, Reply
 from reharness.sandbox.inside.adapt.services import TRACED
 
-PREFIX = "/services/"
 MAX_CALLS = 1000
 MAX_TRACED_BYTES = 16 << 20
 MCP_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # a newer client falls back to these
@@ -25,7 +24,7 @@ METHOD_NOT_FOUND = -32601
 JSON = "application/json"
 
 _VALUE: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
-_TARGET = re.compile(rf"{PREFIX}(\w+)(/[^?#]*)(?:\?([^#]*))?")
+_TARGET = re.compile(rf"{SERVICES}(\w+)(/[^?#]*)(?:\?([^#]*))?#([ -~]*)")
 # What a server might read as a step to another path. So that a route is what it seems, none of it passes.
 _SEGMENT = r"(?!\.\.?(?:[/;]|$))(?:(?!%2[eEfF5]|%5[cC])[^/\\;])+"
 
@@ -59,7 +58,7 @@ class ServiceCalls:
         self._effects = {effect.call: effect.returns for effect in manifest.effects if manifest.services}
         self._calls = self._traced = 0
 
-    async def answer(self, method: str, target: str, content_type: str, body: bytes) -> Reply:
+    async def answer(self, method: str, target: str, body: bytes) -> Reply:
         parts = _TARGET.fullmatch(target)
         if not parts or parts[1] not in self._manifest.services:
             raise CallRefused("No such service is declared in harness.toml.")
@@ -67,7 +66,7 @@ class ServiceCalls:
         if self._calls > MAX_CALLS or self._traced > MAX_TRACED_BYTES:
             raise CallRefused(f"A case may make {MAX_CALLS:,} calls of services, of {MAX_TRACED_BYTES >> 20} MiB.")
         if self._manifest.services[parts[1]].http:
-            return await self._http(parts[1], method, parts[2], parts[3] or "", content_type, body)
+            return await self._http(parts[1], method, parts[2], parts[3] or "", parts[4], body)
         return await self._mcp(parts[1], body) if method == "POST" else Reply(405, JSON, b"")
 
     async def _http(self, service: str, method: str, path: str, query: str, content_type: str, body: bytes) -> Reply:

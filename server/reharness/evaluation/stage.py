@@ -11,14 +11,14 @@ from pydantic import JsonValue
 
 from reharness.core.case import Case
 from reharness.core.trace import Step, Trace
-from reharness.evaluation.services import PREFIX, ServiceCalls
+from reharness.evaluation.services import ServiceCalls
 from reharness.evaluation.user import SimulatedUser
 from reharness.evaluation.world import World, WorldProcess, acted_of, background_tasks, open_world
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.services import RealService
 from reharness.gateway.session import CaseSession
 from reharness.harnesses.revisions.points import is_held
-from reharness.sandbox.contract import Acted, Reply
+from reharness.sandbox.contract import SERVICES, Acted, Reply
 from reharness.scoring.differences import names_call
 from reharness.scoring.effects import last_name
 
@@ -109,8 +109,8 @@ class CaseHost:
         self._waited = self._waiting_since = 0.0
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
-        if path.startswith(PREFIX):
-            return await self.off_the_clock(self._services.answer(method, path, "application/json", body))
+        if path.startswith(SERVICES):
+            return await self.off_the_clock(self._services.answer(method, path, body))
         return await self._session.http(method, path, body)
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:

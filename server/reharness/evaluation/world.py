@@ -131,14 +131,15 @@ class World:
         wrong = wrong_final_state(case.final_state, final["state"]) if case.final_state is not None else None
         if wrong or case.reference_calls is None:
             return wrong
-        return wrong_changes(await self._expected_changes(case), final["changes"])
+        return wrong_changes(await self.expected_changes(case), final["changes"])
 
     def failure(self, error: str) -> RunInterrupted:
         # The cause may quote the world, or a hidden case.
         cause = clip(error, 600) if self._app.caller.operator else "Ask the operator to run `reharness doctor`."
         return RunInterrupted(f"The world ({self._module}) failed, so there is no score. {cause}")
 
-    async def _expected_changes(self, case: Case) -> dict[str, JsonValue]:
+    async def expected_changes(self, case: Case) -> dict[str, JsonValue]:
+        """Run the case's reference calls on a fresh world, once."""
         if not case.reference_calls:
             return {}
         if (key := case.key()) not in self._expected:

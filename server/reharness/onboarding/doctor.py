@@ -19,6 +19,7 @@ from reharness.evaluation.case import run_case
 from reharness.evaluation.power import describe_power
 from reharness.evaluation.sandbox_pool import program_of
 from reharness.evaluation.stage import open_stage
+from reharness.evaluation.world import open_world
 from reharness.gateway.gateway import Gateway, open_gateway
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.corpus import open_search
@@ -28,6 +29,7 @@ from reharness.sandbox.contract import Program
 from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.probe import probe
 from reharness.scoring.differences import names_call
+from reharness.scoring.effects import last_name
 from reharness.scoring.scorers import ScoringError, idle_score, open_scorer
 
 REMEDIES = {
@@ -35,8 +37,9 @@ REMEDIES = {
     "For a module of the agent's own, name its folder as PYTHONPATH under [sandbox.env].",
     r"KeyError: '[A-Z][A-Z0-9_]+'": "If that is an environment variable, set it under [sandbox.env].",
     r"EOFError": "The agent asked the user something. Give the reply in the case's `turns`, or script it in `guards`.",
-    r"URLError|Connect\w*Error|gaierror|OperationalError|[Nn]etwork": "The sandbox has no network. List a function "
-    "that reads from outside under [sandbox] `tools`, and one that changes something under [[effects]].",
+    r"URLError|Connect\w*Error|gaierror|OperationalError|[Nn]etwork": "The sandbox has no network. Declare an MCP or "
+    "HTTP server under [services]. Or list a function that reads from outside under [sandbox] `tools`, "
+    "and one that changes something under [[effects]].",
     r"FileNotFoundError|PermissionError": "The agent sees only its own files, less what git ignores. List other "
     "files that it reads under [sandbox] `data`.",
     r"MemoryError": "Raise `memory_mb` under [limits].",
@@ -84,6 +87,7 @@ async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None
     async with open_gateway(app, harness, None) as gateway:
         answers = [finding async for finding in _ask_models(name, harness.manifest, gateway)]
         findings += answers
+        findings += await _review_world(app, harness, program, [case for split in splits.values() for case in split])
         if splits["feedback"] and answers[0].status == "ok":
             findings += await _try_case(harness, program, gateway, splits["feedback"][0])
 
@@ -104,11 +108,26 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
     effects = [effect.call for effect in program.effects]
     guards = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
     for call in sorted({effect.call for case in cases for effect in (*(case.effects or ()), *case.forbidden_effects)}):
-        if not any(names_call(call, effect) for effect in effects):
+        if not any(names_call(call, effect) for effect in (*effects, *program.tools)):
             advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
             yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
     for call in sorted({guard for case in cases for guard in case.guards} - guards):
         yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
+
+
+async def _review_world(app: App, harness: Harness, program: Program, cases: list[Case]) -> list[Finding]:
+    """Try every case's reference calls, or a promotion request would be the first to meet those of hidden cases."""
+    async with open_world(app, harness) as world:
+        if world is None:
+            return []
+        for case in cases:
+            world.require_parts_for(case)
+            await world.expected_changes(case)
+    subject, calls = f"{harness.name}: world", [*program.tools, *(effect.call for effect in program.effects)]
+    findings = [Finding("ok", subject, f"It offers {', '.join(world.tools) or 'no tool'}.")]
+    if lacking := [call for call in calls if " " not in call and last_name(call) not in world.tools]:
+        findings.append(Finding("note", subject, f"It lacks {', '.join(lacking)}, which will get fixed answers."))
+    return findings
 
 
 def _review_baselines(harness: Harness, program: Program) -> Iterator[Finding]:

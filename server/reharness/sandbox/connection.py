@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from reharness.core.validation import describe
-from reharness.sandbox.contract import VERSION_HEADERS, CallRefused, Host, Reply
+from reharness.sandbox.contract import SERVICES, VERSION_HEADERS, CallRefused, Host, Reply
 from reharness.sandbox.protocol import MESSAGE, Answerer, CaseEnded
 from reharness.sandbox.settings import MB
 
@@ -111,6 +111,8 @@ async def receive(end: socket.socket, size: int) -> bytes:
 
 def _target(request: h11.Request) -> str:
     target = request.target.decode()
+    if target.startswith(SERVICES):
+        return f"{target}#{dict(request.headers).get(b'content-type', b'').decode('ascii', 'ignore')}"
     versions = [(name, value) for name, value in request.headers if name.decode() in VERSION_HEADERS]
     return f"{target}{'&' if '?' in target else '?'}{urlencode(versions)}" if versions else target
 

@@ -12,6 +12,7 @@ from reharness.core.trace import Step
 from reharness_policies.rules import Effect, Guard, Tree
 
 VERSION_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+SERVICES = "/services/"  # starts the path of a call of a service, which ends with "#" and its content type
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Any
 
 from anyio import to_thread
 
@@ -54,7 +55,7 @@ async def open_function(
 
         async def grade(case: Case, trace: Trace) -> float:
             conversation = transcript_of(trace) if "conversation" in str(loaded.output) else []
-            given = {"output": trace.output, "case": case.model_dump(), "conversation": list(conversation)}
+            given: Any = {"output": trace.output, "case": case.model_dump(), "conversation": conversation}
             outcome = await sandbox.run(Job(given), NoHost())
             if outcome.error:
                 raise ScoringError(f"`{name}` failed: {clip(outcome.error, 400)}")

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.core.case import identity_of
+from reharness.core.case import identity_of, identity_of_actions
 from reharness.core.hashing import digest
 from reharness.core.text import storable
 from reharness.core.trace import Trace
@@ -175,9 +175,14 @@ def _conversation_name(name: str | None, salt: str) -> str | None:
 
 
 def _identities(trace: Trace) -> set[str]:
-    """Identify every case that this trace could give away: the whole exchange, and each thing that a user said."""
+    """Identify every case that this trace could give away: by the exchange, what a user said, or its actions."""
     asked = asked_in(trace)
     said = {message.content for step in trace.steps for message in step.messages if message.role == "user"}
     inner = list(trace.input.values()) if isinstance(trace.input, dict) else []
     alone = [*asked, *inner, *said.difference(turn for turn in asked if isinstance(turn, str))]
-    return {identity_of(part, []) for part in alone} | ({identity_of(asked[0], asked[1:])} if asked[1:] else set())
+    actions = {identity_of_actions(trace.expected_effects)} - {""}
+    return (
+        actions
+        | {identity_of(part, []) for part in alone}
+        | ({identity_of(asked[0], asked[1:])} if asked[1:] else set())
+    )

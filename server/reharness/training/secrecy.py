@@ -16,7 +16,7 @@ class HiddenQuestions:
     def __init__(self, cases: Iterable[CaseRow]) -> None:
         public, hidden = set[str](), set[str]()
         for case in cases:
-            asked = strings_in([case.body["input"], case.body.get("turns")])
+            asked = strings_in([case.body["input"], case.body.get("turns"), case.body.get("goal")])
             texts = public if case.split == "feedback" else hidden
             texts.update(_plain(text) for text in asked if len(text) >= SHORTEST_QUOTE)
         # What a feedback case says too is no secret.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlmodel import Session
 
 from reharness.app import App
-from reharness.core.case import SPLITS, Case, Split, identity_of
+from reharness.core.case import SPLITS, Case, Split, identity_of, identity_of_actions
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
 from reharness.core.jsonvalues import strings_in
@@ -131,12 +131,16 @@ def _place(session: Session, harness: str, cases: Sequence[Case], origin: str) -
 def _wordings(cases: dict[str, Case]) -> dict[str, str]:
     """Identify each case by the longest text of its input that no other case has.
 
-    A trace holds a message without the fields around it or the turns after it.
+    A trace holds a message without the fields around it or the turns after it. A case with no such text, as when
+    the simulated user begins, is identified by its reference calls.
     """
     texts = {name: {t for t in strings_in(case.input) if len(t) >= TELLING_LENGTH} for name, case in cases.items()}
     uses = Counter(text for own in texts.values() for text in own)
     telling = {name: max(sorted(t for t in own if uses[t] == 1), key=len, default="") for name, own in texts.items()}
-    return {name: text and identity_of(text, []) for name, text in telling.items()}
+    return {
+        name: identity_of(text, []) if text else identity_of_actions(cases[name].reference_calls)
+        for name, text in telling.items()
+    }
 
 
 def _assign(session: Session, rows: Iterable[CaseRow], cases: Sequence[Case], identities: list[str]) -> dict[str, str]:

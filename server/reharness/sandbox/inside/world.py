@@ -30,7 +30,8 @@ class World:
         }
         self._client: Any = None
         self._lifespan: Any = None
-        self._before = self._snapshot()  # taken once, for every case that has no `initial_state`
+        self._needs_start = bool(self._names.keys() & {"setup", "server", "app"})
+        self._before = None if self._needs_start else self._snapshot()  # taken once for all cases, where it can be
 
     def serve(self, request: list[Any]) -> Any:
         return getattr(self, request[0])(*request[1:])
@@ -43,10 +44,8 @@ class World:
             "parts": [name for name in (*HOOKS, "app") if callable(self._names.get(name))],
         }
 
-    def start(self, initial_state: Any) -> None:
-        if initial_state is not None:
-            self._names["setup"](initial_state)
-            self._before = self._snapshot()
+    def start(self, initial_state: Any) -> Any:
+        return self._start(initial_state) if self._needs_start else None
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if name not in self._functions:
@@ -64,10 +63,18 @@ class World:
 
     async def http(self, method: str, target: str, content_type: str, body: str) -> list[Any]:
         app, (path, _, query) = self._names["app"], target.partition("?")
-        is_asgi = inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(type(app).__call__)
         request = (app, method, path, query, content_type, base64.b64decode(body))
-        status, headers, content = await self._asgi(*request) if is_asgi else _wsgi(*request)
+        status, headers, content = await self._asgi(*request) if _is_asgi(app) else _wsgi(*request)
         return [status, headers.get("content-type", "text/plain"), base64.b64encode(content).decode()]
+
+    async def _start(self, initial_state: Any) -> None:
+        if "server" in self._names:
+            await self._connected()
+        if "app" in self._names and _is_asgi(self._names["app"]):
+            self._lifespan = await _started(self._names["app"])
+        if initial_state is not None and inspect.isawaitable(done := self._names["setup"](initial_state)):
+            await done
+        self._before = self._snapshot()
 
     def _is_offered(self, name: str, value: Any) -> bool:
         if "__all__" in self._names:
@@ -98,14 +105,18 @@ class World:
     async def _asgi(self, app: Any, method: str, path: str, query: str, content_type: str, body: bytes) -> Any:
         import asyncio
 
-        if self._lifespan is None:
-            self._lifespan = await _started(app)
         headers = [
             (b"host", b"world"),
             (b"content-type", content_type.encode()),
             (b"content-length", b"%d" % len(body)),
         ]
-        scope = {"type": "http", "asgi": {"version": "3.0"}, "http_version": "1.1", "scheme": "http", "root_path": ""}
+        scope: dict[str, Any] = {
+            "type": "http",
+            "asgi": {"version": "3.0"},
+            "http_version": "1.1",
+            "scheme": "http",
+            "root_path": "",
+        }
         scope.update(method=method, path=unquote(path), query_string=query.encode(), headers=headers)
         inbox: Any = asyncio.Queue()
         inbox.put_nowait({"type": "http.request", "body": body})
@@ -120,6 +131,10 @@ class World:
             sent = sent or [{"status": 500}]
         fields = {name.decode().lower(): value.decode() for name, value in sent[0].get("headers", ())}
         return sent[0]["status"], fields, b"".join(event.get("body", b"") for event in sent[1:])
+
+
+def _is_asgi(app: Any) -> bool:
+    return inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(type(app).__call__)
 
 
 async def _started(app: Any) -> tuple[Any, dict[str, Any]]:

@@ -139,7 +139,7 @@ def _run_module(arguments: list[str]) -> None:
 def _relay(service: str) -> None:
     """Carry each line of MCP on stdio to the supervisor, as MCP on HTTP."""
     for line in sys.stdin.buffer:
-        connection = channel.send_http("POST", f"/services/{service}/".encode(), line, sockets.open_connection)
+        connection = channel.send_http("POST", f"/services/{service}/".encode(), b"", line, sockets.open_connection)
         if reply := channel.receive_http(connection)[2]:
             sys.stdout.buffer.write(reply + b"\n")
             sys.stdout.flush()

@@ -17,7 +17,8 @@ open_connection = channel.new_connection
 def _no_network(host: object) -> str:
     return (
         f"The sandbox has no network, so {host} is out of reach. For a model, take the base URL from OPENAI_BASE_URL "
-        "or ANTHROPIC_BASE_URL. For anything else, name the calling function under [sandbox] tools or [[effects]]."
+        "or ANTHROPIC_BASE_URL. Declare an MCP or HTTP server under [services], or else name the calling function "
+        "under [sandbox] tools or [[effects]]."
     )
 
 

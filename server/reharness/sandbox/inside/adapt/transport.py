@@ -16,7 +16,7 @@ MODEL_PATH = re.compile(
     r"(/chat/completions|/responses|/v1/messages|/embeddings|/api/(chat|generate|embed)"
     r"|/models/.+:(generateContent|streamGenerateContent|embedContent|batchEmbedContents))/?$"
 )
-VERSION_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
+PASSED_HEADERS = (b"anthropic-version", b"anthropic-beta", b"openai-beta", b"content-type")
 MAX_DIRECT = 32  # further calls at once go through the client's own pool, which bounds its connections
 _under_way: set[int] = set()
 
@@ -86,7 +86,7 @@ def _is_for_gateway(request: Any) -> bool:
 
 
 def _send(request: Any, body: bytes) -> int:
-    headers = b"".join(b"%s: %s\r\n" % pair for pair in request.headers.raw if pair[0].lower() in VERSION_HEADERS)
+    headers = b"".join(b"%s: %s\r\n" % pair for pair in request.headers.raw if pair[0].lower() in PASSED_HEADERS)
     return channel.send_http(request.method, request.url.raw_path, headers, body, sockets.open_connection)
 
 
