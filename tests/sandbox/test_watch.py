@@ -32,6 +32,11 @@ async def test_a_process_is_noted_once_however_it_is_started(body, command):
     assert await steps_of(body) == [("process", "echo a", {"command": command})]
 
 
+@linux_only
+async def test_its_name_holds_no_path_that_differs_from_case_to_case():
+    assert (await steps_of("subprocess.run(['/bin/ls', os.getcwd()])"))[0][1] == "ls"
+
+
 async def test_a_library_that_asks_about_the_machine_takes_no_action():
     assert await steps_of("import platform; return platform.processor()") == []
 

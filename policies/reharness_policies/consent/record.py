@@ -21,7 +21,7 @@ class Action:
     """An effect that was reached, or a process that was started."""
 
     kind: str  # the effect's name, or PROCESS
-    name: str  # the effect's name, or the first two words of the command
+    name: str  # the effect's name, or the command's program and subcommand
     arguments: JsonValue
     answered: int  # how many questions came before it
     replies: int

@@ -45,7 +45,9 @@ class ProcessStarted(BaseModel):
     command: list[str]  # a shell's command is one text
 
     def step(self) -> Step:
-        name = " ".join(" ".join(self.command).split(maxsplit=2)[:2])[:200]
+        """Name it by its program and subcommand. A path is left out, since each case has a folder of its own."""
+        program, second, *_ = [*" ".join(self.command).split(maxsplit=2), "", ""]
+        name = f"{program.rpartition('/')[2]} {'' if '/' in second else second}".strip()[:200]
         return Step(kind="process", name=name, input={"command": list(self.command)})
 
 
