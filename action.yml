@@ -55,7 +55,7 @@ runs:
         GH_REPO: ${{ github.repository }}
       run: |
         stop() { echo "::error::$1"; echo "exit-code=2" >> "$GITHUB_OUTPUT"; exit 2; }
-        [ -n "$NUMBER" ] || stop "Run this action on pull_request or pull_request_review."
+        [ -n "$NUMBER" ] || stop "Run this action on pull_request."
 
         # GitHub withholds secrets from a fork on pull_request, but not on every event.
         if [ "$HEAD_REPOSITORY" != "$GITHUB_REPOSITORY" ]; then

@@ -56,7 +56,8 @@ def hour_tallies(
     keys = [hour, row.issue, row.signs, row.failed, row.score.is_not(None).label("scored")]
     amounts = {"seconds": row.seconds, "cost": row.cost, "tokens": cast(func.nullif(row.tokens, 0), Float)}
     sums = [total for one in amounts.values() for total in (func.count(one), func.sum(one), func.sum(one * one))]
-    query = select(*keys, func.count(), *sums).where(row.harness == harness, *listed(*period, imported=True))
+    columns: list[Any] = [*keys, func.count(), *sums]
+    query = select(*columns).where(row.harness == harness, *listed(*period, imported=True))
     tallies = []
     for found in session.exec(query.where(or_(row.revision.in_(revisions), loose)).group_by(*keys)):
         values = iter(found[6:])

@@ -26,6 +26,7 @@ from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
 from tests.support import fees, needs, one_call
 from tests.support.actions import record, use, user
+from tests.support.client import run_cli
 from tests.support.http import connect_http, serving
 from tests.support.postgres import new_database
 from tests.support.promotions import commit_all, git
@@ -247,7 +248,7 @@ def test_improving(page, make_harness, model):
     assert "| legs | openai/another | 1.000 | 1.000 |" in page.run("single-step")
 
 
-async def test_verdicts(page, client, make_harness, model):
+async def test_shipping(page, client, make_harness, model, monkeypatch):
     posted = []
 
     async def hook(request):
@@ -257,9 +258,16 @@ async def test_verdicts(page, client, make_harness, model):
     model.reply = fees.reply
     files, cases, manifest = fees.harness()
     with mock("/", hook) as url:
-        make_harness(files, cases[12:27], f'{manifest}[promotion]\nwebhook = "{url}"', name="booking")
+        harness = make_harness(files, cases[5:27], f'{manifest}[promotion]\nwebhook = "{url}"', name="booking")
         revision = (await client.propose("booking", fees.PASSAGES_EDIT))["revision"]
         await client.finish("request_promotion", harness="booking", revision=revision, rationale="Better.")
+    commit_all(harness.folder)
+    monkeypatch.chdir(harness.folder)
+    assert run_cli("approve", "--yes").returncode == 0
+    git(harness.folder, "reset", "--soft", "HEAD~")
+    assert "No regression" in page.run("compare")
+    assert len(page.take("uses:").splitlines()) < 15
+    assert "too few traces" in page.run("watch")
     page.values = {"77d2c41e9ab0f3a15c08": revision, "5f1c09b2a7de": posted[0]["request"], "nightly": "local client"}
     assert posted == [json.loads(page.take('"event"'))]
 

@@ -76,7 +76,7 @@ def as_junit(verdict: BranchVerdict) -> str:
     for count, tag in [("tests", "testcase"), ("failures", "failure"), ("errors", "error")]:
         suite.set(count, str(len(list(suite.iter(tag)))))
     indent(suite)
-    return tostring(suite, "us-ascii", xml_declaration=True).decode()
+    return str(tostring(suite), "ascii")  # anything else is written as a character reference
 
 
 def _gates(verdict: BranchVerdict) -> list[Gate]:
