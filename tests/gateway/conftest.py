@@ -5,6 +5,7 @@ from aiohttp import web
 
 from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest
+from reharness.gateway.shell_settings import ADDRESSES
 from tests.support.replies import chat
 
 
@@ -17,7 +18,7 @@ class Upstream:
 
     async def handle(self, request):
         self.requests.append(body := await request.json())
-        self.paths.append(request.path)
+        self.paths.append(request.path_qs)
         self.headers.append(request.headers)
         reply = self.reply(body)
         reply = await reply if inspect.isawaitable(reply) else reply
@@ -26,7 +27,7 @@ class Upstream:
 
 @pytest.fixture(autouse=True)
 def no_other_provider(monkeypatch):
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"):
+    for name in ADDRESSES:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     monkeypatch.setenv("LITELLM_OFFLINE_MODE", "true")

@@ -163,7 +163,7 @@ async def test_what_another_process_reserved_counts_before_and_after_it_is_kille
 
 def test_listed_prices_count_cached_tokens_once_and_long_inputs_at_their_own_rate():
     claude, facts = price_of(Model(model="anthropic/claude-sonnet-4-5")), model_info("claude-sonnet-4-5")
-    assert claude.cost(TokenUsage(200, 10, cache_read=150, cache_write=30, hour_write=10)) == pytest.approx(
+    assert claude.cost(TokenUsage(200, 10, cache_read=150, cache_write=30, long_write=10)) == pytest.approx(
         20 * facts["input_cost_per_token"]
         + 150 * facts["cache_read_input_token_cost"]
         + 20 * facts["cache_creation_input_token_cost"]

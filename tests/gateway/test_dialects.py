@@ -180,7 +180,7 @@ async def test_responses_are_forwarded_with_their_history_and_never_stored(conne
     assert (session.steps[1].output, session.steps[1].cost > 0) == ("ok", True)
 
 
-@pytest.mark.parametrize("model", ["openai/text-embedding-3-small", "hosted_vllm/embedder"])
+@pytest.mark.parametrize("model", ["openai/text-embedding-3-small", "litellm_proxy/embedder"])
 async def test_embeddings_take_their_route(connect, harness, upstream, model):
     data = [{"object": "embedding", "index": 0, "embedding": [0.5, -2.0]}]
     upstream.reply = lambda request: {"data": data, "model": "m", "usage": {"prompt_tokens": 3, "total_tokens": 3}}

@@ -1,6 +1,5 @@
 import asyncio
 import socket
-import stat
 import time
 
 import pytest
@@ -9,9 +8,7 @@ from aiohttp import web
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.gateway.budget import run_scope, spent
 from reharness.gateway.gateway import open_gateway
-from reharness.gateway.keys import store_key
 from reharness.sandbox.contract import CallRefused
-from tests.support.client import run_cli
 from tests.support.replies import ask, ask_many, chat, failure, post, user
 
 ECHO = "You sent test-key and the hidden question."
@@ -25,6 +22,8 @@ ECHO = "You sent test-key and the hidden question."
         (lambda: failure(429, f"insufficient_quota {ECHO}"), "out of credit"),
         (lambda: failure(400, "You have reached your specified API usage limits."), "out of credit"),
         (lambda: failure(400, "User location is not supported for the API use."), "closed to this account"),
+        (lambda: failure(403, "Project `p` does not have access to model `m`"), "closed to this account, project"),
+        (lambda: failure(529, ECHO), "is overloaded.*Wait for the provider"),
         (lambda: web.Response(status=400, text="<html>Use HTTPS</html>"), "Check `model` and `api_base`"),
         (lambda: failure(498, "Over capacity."), r"is failing \(HTTP 498\)"),
         (lambda: chat("The fee is", finish="error"), "broke off its reply"),
@@ -39,7 +38,9 @@ ECHO = "You sent test-key and the hidden question."
 )
 async def test_a_providers_fault_interrupts_the_run_and_says_what_to_do(app, harness, upstream, reply, advice):
     upstream.reply = lambda request: reply()
-    seconds = 0.3 if any(word in advice for word in ("failing", "concurrency", "reply", "seconds")) else 60
+    seconds = (
+        0.3 if any(word in advice for word in ("failing", "concurrency", "reply", "seconds", "overloaded")) else 60
+    )
     async with open_gateway(app, harness(seconds_per_call=seconds), "run") as gateway:
         # On a busy machine, even an error may take longer than the 0.3 s that keep this test short.
         with pytest.raises(RunInterrupted, match=f"{advice}|gave no answer in 0.3 s") as raised:
@@ -117,17 +118,3 @@ async def test_a_bad_request_is_the_agents_error_and_only_the_agent_reads_it(app
     assert (status, body["error"]["message"]) == (422, "You sent [key] and the hidden question.")
     assert (session.steps[0].error, session.steps[0].messages[0].content) == (body["error"]["message"], "Hi")
     assert "hidden" not in str(raised.value)
-
-
-async def test_a_stored_key_is_private_and_comes_before_the_environments(app, harness, upstream):
-    done = run_cli("key", "set", "OpenAI", input="stored-key\r\n")
-    assert (done.returncode, "stored-key" in done.stdout + done.stderr) == (0, False)
-    for provider, text in [("openai", "export KEY=x"), ("openai", ""), ("../openai", "key")]:
-        with pytest.raises(ReharnessError):
-            store_key(app.home, provider, text)
-    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in (app.home / "keys").iterdir()] == [
-        ("openai", 0o600)
-    ]
-    async with open_gateway(app, harness(), "run") as gateway:
-        await ask(gateway)
-    assert upstream.headers[0]["Authorization"] == "Bearer stored-key"

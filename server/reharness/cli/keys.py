@@ -10,15 +10,21 @@ key = typer.Typer(help="Provider keys.", no_args_is_help=True)
 @key.command("set")
 def set_key(
     provider: Annotated[str, typer.Argument(help="As in a model's name: openai, anthropic, gemini...")],
+    api_base: Annotated[
+        str | None, typer.Option(help="Send it to this server alone. By default, your shell's base URL if it has one.")
+    ] = None,
 ) -> None:
     """Store a provider's key, from a hidden prompt or standard input.
 
     Desktop clients do not pass your shell's environment on to the server.
     """
     from reharness.app import default_home
-    from reharness.gateway.keys import store_key
+    from reharness.gateway.keys import known_vendor, store_key
+    from reharness.gateway.shell_settings import save_shell_settings
 
-    provider = provider.lower().removesuffix("_api_key")  # people give the variable's name
-    secret = getpass.getpass(f"Key for {provider}: ") if sys.stdin.isatty() else sys.stdin.read(10_000)
-    path = store_key(default_home(), provider, secret.strip())
-    typer.echo(f"Stored in {path}, which only you can read. It serves the models named {provider}/...")
+    vendor, home = known_vendor(provider), default_home()
+    secret = getpass.getpass(f"Key for {vendor.name}: ") if sys.stdin.isatty() else sys.stdin.read(10_000)
+    path = store_key(home, vendor, secret.strip(), base := api_base or vendor.base_in_environment())
+    save_shell_settings(home, vendor)
+    where = f" at {base}, and goes nowhere else" if path.name != vendor.name else ""
+    typer.echo(f"Stored in {path}, which only you can read. It serves the models named {vendor.name}/...{where}")

@@ -19,6 +19,7 @@ from reharness.traces.masking import mask_trace, preview
 
 MAX_RESTORED = 40_000  # characters
 SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed", "response_format")
+REASONING = ("reasoning_effort", "verbosity", "thinking", "reasoning", "enable_thinking", "chat_template_kwargs")
 
 
 class MessageEdit(BaseModel):
@@ -80,7 +81,8 @@ async def replay_step(
     old = plan.flow.trace.steps[plan.index]
     chosen = _choose(plan.harness.manifest.executor, model, old.name)
     async with open_gateway(app, plan.harness, None) as gateway:
-        new = await gateway.complete(chosen, [_as_chat(message) for message in plan.messages], **_options(old))
+        messages, options = [_as_chat(message) for message in plan.messages], _options(old, chosen)
+        new = await gateway.complete(chosen, messages, quotable=True, **options)
     return Replay(
         trace=trace,
         step=plan.index + 1,
@@ -155,10 +157,12 @@ def _as_chat(message: Message) -> dict[str, Any]:
     return chat
 
 
-def _options(step: Step) -> dict[str, Any]:
+def _options(step: Step, model: Model) -> dict[str, Any]:
+    """Keep the recorded settings. Of those for reasoning, only the effort means the same to another model."""
+    reasoning = REASONING if step.name in (model.model, model.model.partition("/")[2]) else REASONING[:1]
     recorded = step.input if isinstance(step.input, dict) else {}
     tools = [tool for tool in step.tools if isinstance(tool, dict) and tool.get("type") == "function"]
-    options = {name: recorded.get(name) for name in (*SETTINGS, *(["tool_choice"] if tools else []))}
+    options = {name: recorded.get(name) for name in (*SETTINGS, *reasoning, *(["tool_choice"] if tools else []))}
     return {name: value for name, value in (options | {"tools": tools or None}).items() if value is not None}
 
 

@@ -77,7 +77,7 @@ class VettedCall:
             try:
                 answer, replayed = await self._send(call, self._key)
             except Rejected as rejection:
-                if rejection.status == 413 or self._says(OF_THE_REQUEST, rejection):
+                if rejection.status in (403, 413, 429) or self._says(OF_THE_REQUEST, rejection):
                     raise
                 wordings.add(_wording(rejection))
                 await anyio.sleep(next(pauses))
@@ -116,7 +116,7 @@ class VettedCall:
 
     def _says(self, pattern: re.Pattern[str], rejection: Rejected) -> bool:
         """Search the provider's own words, leaving out what it quotes from the request."""
-        request = str(self._call.request.get("messages") or self._call.request.get("input"))
+        request = str([self._call.request.get(name) for name in ("messages", "input", "contents", "prompt")])
         return any(match[0] not in request for match in pattern.finditer(f"{rejection.code} {rejection}"))
 
 
@@ -128,7 +128,7 @@ def _is_sound(call: Call, answer: Answer) -> bool:
 
 
 def _plainest(like: Call) -> Call:
-    if like.dialect is EMBEDDINGS:
+    if like.dialect.embeds:
         return Call.prepare(like.provider, EMBEDDINGS, {"input": "OK"}, [])
     return Call.prepare(like.provider, CHAT, {"messages": [{"role": "user", "content": "Say OK."}]}, [])
 

@@ -60,7 +60,7 @@ def _portal_of(pid: int) -> BlockingPortal:
 async def _ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
     provider = Provider(executor.routes.get(str(request.get("model")), executor), default_home(), folder)
     try:
-        call = Call.prepare(provider, CHAT, request, executor.provider_tools)
+        call = Call.prepare(provider, CHAT, request, executor.allowed)
         return str(call.step(*await RetryingCall(call, None, _NoBudget(), list).run()).output)
     finally:
         await provider.close()

@@ -7,18 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from reharness.errors import ReharnessError, RunInterrupted
 from reharness.sandbox.contract import CallRefused
 
-# Some providers report these with the status of an ordinary bad request or rate limit.
-BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(invalid|incorrect|missing).(\w+.)?api.key", re.I)
-NO_CREDIT = re.compile(
-    r"insufficient_quota|credit balance is too low|billing_hard_limit|insufficient balance|api usage limits", re.I
-)
-NO_MODEL = re.compile(
-    r"model_not_found|model_decommissioned|invalid model|not a valid model|unknown model|LLM Provider NOT provided",
-    re.I,
-)
-NO_ACCESS = re.compile(r"organization has been disabled|location is not supported|FAILED_PRECONDITION")
 # What an HTTP 400 says where it is plain whose fault it is. blame.py settles the others by experiment.
 OF_THE_REQUEST = re.compile(
     r"context.(length|window|size|limit)|too (long|large|many tokens)|token (count|limit)|max_\w*tokens"
@@ -31,20 +22,43 @@ OF_THE_PROVIDER = re.compile(
     r"|unavailable|try again later|internal (server )?error|rate.limit",
     re.I,
 )
-REQUEST_FAULTS = (400, 413, 422)
+LACKS_SETTING = re.compile(
+    r"unsupported|not support|(unknown|unrecognized|invalid).(parameter|value|request arg)", re.I
+)
 BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons, which come with HTTP 200
 
 
 class Rejected(CallRefused):
     """The provider found fault with the request. Its words may quote a hidden case, so only the case sees them."""
 
-    def __init__(self, message: str, status: int = 400, code: str | None = None) -> None:
+    def __init__(self, message: str, status: int = 400, code: str | None = None, body: str = "") -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status, self.code, self.body = status, code, body
+        self.dialect: str | None = None  # the path of the one that `body` is in, where the request was forwarded
 
 
+class OwnCallRejected(ReharnessError):
+    """The provider found fault with one call of the judge's, the proposer's or another of our own."""
+
+
+class NotSpoken(Exception):
+    """The server lacks an API that its model has. The request has to be translated after all."""
+
+
+class ProviderFailed(RunInterrupted):
+    """A model cannot be used. Its `words` may quote a hidden case, so they are not part of the message."""
+
+    def __init__(self, message: str, words: str = "") -> None:
+        super().__init__(message + " `reharness doctor` shows the provider's own words." * bool(words))
+        self.summary, self.words = message, words
+
+
+@dataclass
 class Unusable(Exception):
-    """A fault that no other attempt can fix. The text follows the model's name, and says what to do."""
+    """A fault that no other attempt can fix."""
+
+    reason: str  # to follow the model's name, with what to do
+    words: str = ""
 
 
 @dataclass
@@ -57,6 +71,7 @@ class Unavailable(Exception):
     retry_after: float = 0
     maybe_billed: bool = False
     hung: bool = False
+    words: str = ""  # the provider's own
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

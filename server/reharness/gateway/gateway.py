@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from statistics import median
 from typing import Any
 
@@ -16,14 +17,15 @@ from anyio.abc import TaskGroup
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Model
+from reharness.core.text import clip
 from reharness.core.trace import Step
-from reharness.errors import ReharnessError, sole_error
+from reharness.errors import ReharnessError, RunInterrupted, sole_error
 from reharness.gateway.blame import Health, VettedCall
 from reharness.gateway.budget import BudgetLimit, daily_limits, run_limit, today
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.faults import Rejected
+from reharness.gateway.faults import LACKS_SETTING, OwnCallRejected, ProviderFailed, Rejected
 from reharness.gateway.provider import Provider
 from reharness.gateway.retrying import Abandoned, RetryingCall
 from reharness.gateway.session import CaseSession, Search
@@ -33,6 +35,8 @@ from reharness_store.replay import Answer
 
 GRACE_SECONDS = 2  # for calls under way, when the run is cancelled or the provider has failed
 STALL_FACTOR = 8
+
+_settings_of = attrgetter(*Model.model_fields)
 
 
 @dataclass
@@ -60,7 +64,7 @@ class Gateway:
         self._budget = BudgetManager(app.store, tasks)
         self._fixed = [*budget_limits, *([run_limit(harness, run_id)] if run_id else [])]
         self._by_day: dict[str, list[BudgetLimit]] = {}
-        self._providers: dict[str, Provider] = {}
+        self._providers: dict[object, Provider] = {}
         self._health: dict[Provider, Health] = {}
         self._latest_seconds: deque[float] = deque(maxlen=200)
         self._flights: dict[object, _Flight] = {}
@@ -76,29 +80,44 @@ class Gateway:
         return seconds > STALL_FACTOR * median(self._latest_seconds)
 
     async def complete(
-        self, model: Model, messages: Sequence[Any], replay_key: str | None = None, **options: Any
+        self,
+        model: Model,
+        messages: Sequence[Any],
+        replay_key: str | None = None,
+        *,
+        quotable: bool = False,
+        **options: Any,
     ) -> Step:
-        """Make a call of our own, in the Chat Completions form. It is replayed only under the same `replay_key`."""
-        allowed = self.harness.manifest.executor.provider_tools
+        """Make a call of our own, in the Chat Completions form. It is replayed only under the same `replay_key`.
+
+        A `quotable` call holds no hidden case, so its errors give the provider's own words.
+        """
+        allowed = self.harness.manifest.executor.allowed
         try:
             call = Call.prepare(self.provider(model), CHAT, {**options, "messages": list(messages)}, allowed)
             answer, replayed = await self.answer(call, None if replay_key is None else f"own {replay_key}")
             await self.saved()
             return call.step(answer, replayed)
         except Rejected as rejection:
-            raise ReharnessError(
-                f"{model.model} rejected the request (HTTP {rejection.status}). It may be too long for that model, "
-                "or use a setting that the model lacks."
-            ) from None
+            if_hidden = "It may be too long or filtered. `reharness doctor` shows whether a setting is the cause."
+            why = _quoted(str(rejection)) if quotable else if_hidden
+            # A setting that the model lacks spoils every call, and not just this one.
+            kind = ReharnessError if LACKS_SETTING.search(str(rejection)) else OwnCallRejected
+            raise kind(f"{model.model} rejected the request (HTTP {rejection.status}). {why}") from None
         except CallRefused as refusal:
             raise ReharnessError(str(refusal)) from None
+        except ProviderFailed as failure:
+            if quotable and failure.words:
+                raise RunInterrupted(f"{failure.summary} {_quoted(failure.words)}") from None
+            raise
 
     async def saved(self) -> None:
         """Wait until the answers so far are in the store. A case goes on while they are being saved."""
         await self._budget.saved()
 
     def provider(self, model: Model) -> Provider:
-        name = repr((model.model, model.api_base, model.input_price, model.output_price))
+        """Return the provider for a model. Roles share one, and its `concurrency`, only if all settings agree."""
+        name = _settings_of(model)
         if name not in self._providers:
             self._providers[name] = Provider(model, self.app.home, self.harness.folder)
         return self._providers[name]
@@ -171,6 +190,10 @@ class Gateway:
                 await self._budget.close()
                 for provider in self._providers.values():
                     await provider.close()
+
+
+def _quoted(words: str) -> str:
+    return f"It says: {clip(''.join(filter(str.isprintable, ' '.join(words.split()))), 600)}"
 
 
 async def _all_done(flights: list[_Flight]) -> None:

@@ -13,8 +13,8 @@ from reharness.core.manifest import Model
 
 INPUT, OUTPUT = "input_cost_per_token", "output_cost_per_token"
 CACHE_READ, CACHE_WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
-HOUR_WRITE = f"{CACHE_WRITE}_above_1hr"
-KINDS = (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE, HOUR_WRITE)
+LONG_WRITES = (f"{CACHE_WRITE}_above_1hr", f"{CACHE_WRITE}_above_12hr")  # Anthropic's and OpenAI's
+KINDS = (INPUT, OUTPUT, CACHE_READ, CACHE_WRITE, *LONG_WRITES)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class TokenUsage:
     output: int
     cache_read: int = 0
     cache_write: int = 0
-    hour_write: int = 0  # the part of `cache_write` that is kept for an hour
+    long_write: int = 0  # the part of `cache_write` that is kept for longer, at a higher rate
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,17 @@ class Price:
             return 0.0 if self.free else None
         rates = self._rates_at(usage.input)
         fresh = max(0, usage.input - usage.cache_read - usage.cache_write)
+        write = rates.get(CACHE_WRITE, rates[INPUT])
         return (
             fresh * rates[INPUT]
             + usage.cache_read * rates.get(CACHE_READ, rates[INPUT])
-            + (usage.cache_write - usage.hour_write) * rates.get(CACHE_WRITE, rates[INPUT])
-            + usage.hour_write * rates.get(HOUR_WRITE, rates[INPUT])
+            + (usage.cache_write - usage.long_write) * write
+            + usage.long_write * max(rates.get(kind, write) for kind in LONG_WRITES)
             + usage.output * rates[OUTPUT]
         )
 
     def max_cost(self, input_tokens: int) -> tuple[float, float]:
-        """The most that this input can cost, and the cost of each token of output after it."""
+        """Return the most that this input can cost, and the cost of each token of output after it."""
         rates = self._rates_at(input_tokens)
         return input_tokens * max(rate for kind, rate in rates.items() if kind != OUTPUT), rates[OUTPUT]
 
@@ -61,12 +62,12 @@ class Price:
 
 
 def price_of(model: Model) -> Price | None:
-    """None is unknown, never free."""
+    """Return a model's price. None is unknown, never free."""
     stated = {INPUT: model.input_price, OUTPUT: model.output_price}
     rates = {kind: price / 1e6 for kind, price in stated.items() if price is not None}
     if model.model.startswith("local/"):
         return Price({INPUT: 0.0, OUTPUT: 0.0} | rates)
-    facts = model_info(model.model)
+    facts = facts_about(model)
     listed = {kind: facts[kind] for kind in KINDS if facts.get(kind) is not None}
     if rates:
         listed = {kind: listed[kind] for kind in (INPUT, OUTPUT) if kind in listed} | rates
@@ -78,9 +79,16 @@ def price_of(model: Model) -> Price | None:
     return Price(listed, int(tier[2]) * 1000, {kind: facts.get(kind + tier[1], listed[kind]) for kind in listed})
 
 
+def facts_about(model: Model) -> dict[str, Any]:
+    """Look a model up, by `base_model` where its own name is a deployment's or an alias."""
+    if model.base_model:
+        return model_info(f"{model.model.partition('/')[0]}/{model.base_model}") or model_info(model.base_model)
+    return model_info(model.model)
+
+
 @cache
 def model_info(name: str) -> dict[str, Any]:
-    """litellm's entry for a model. The file is read directly, as importing litellm takes seconds."""
+    """Return litellm's entry for a model. Its public `model_cost` needs an import of 2 s, so the file is read."""
     if name.startswith("local/"):
         return {}
     spec = find_spec("litellm")

@@ -10,40 +10,44 @@ import orjson
 from reharness.core.manifest import Model
 from reharness.errors import RunInterrupted
 from reharness.gateway.dialects.base import Dialect, Json
-from reharness.gateway.endpoint import ANTHROPIC, OPENAI, find_endpoint
+from reharness.gateway.endpoint import Endpoint, Version
 from reharness.gateway.error_replies import classify
-from reharness.gateway.faults import Unavailable, Unusable
+from reharness.gateway.faults import NotSpoken, ProviderFailed, Rejected, Unavailable, Unusable
 from reharness.gateway.http_client import HttpClient, HttpReply
 from reharness.gateway.keys import Key, find_key
-from reharness.gateway.prices import model_info, price_of
+from reharness.gateway.prices import price_of
 from reharness.gateway.translation import load_litellm, translate
 
 
 class Provider:
-    """Sends requests to one model, and remembers for a run whether it can be used."""
+    """Sends requests to one model, and keeps what a run learns about it."""
 
     def __init__(self, model: Model, home: Path, folder: Path) -> None:
         self.model, self._home = model, home
-        self.endpoint = find_endpoint(model, folder)
+        self.endpoint = Endpoint(model, folder)
         self.price = price_of(model)
         self.slots = anyio.Semaphore(model.concurrency, fast_acquire=True)
         self.last_answer = 0.0
+        self.ceiling = 0  # the most tokens of output that a call has had to reserve
         self.failure: RunInterrupted | None = None  # once it is known to be unusable, no other call tries it
         self._client: HttpClient | None = None
 
     def speaks(self, dialect: Dialect) -> bool:
-        return dialect.path in self.endpoint.forwarded
+        """Tell whether a request in this dialect can be forwarded."""
+        if self.endpoint.api == "azure" and self._key is None:
+            return False  # litellm knows how to sign in with Entra ID
+        return dialect.path in self.endpoint.spoken
 
-    async def send(self, dialect: Dialect, request: Json) -> tuple[bytes, float]:
-        """Return the reply and the seconds that the model worked. `dialect` is one it speaks, Chat or embeddings."""
-        if self.endpoint.vendor == "local":
+    async def send(self, dialect: Dialect, request: Json, version: Version | None) -> tuple[bytes, float]:
+        """Return the reply and the seconds that the model worked. With no `version`, it goes through litellm."""
+        if self.endpoint.vendor.name == "local":
             from reharness.gateway.local.executor import answer_locally
 
             return await answer_locally(self.endpoint.name, self.endpoint.base, request)
         try:
-            return await self._send(dialect, request)
+            return await self._send(dialect, request, version)
         except Unusable as fault:
-            self.failure = RunInterrupted(f"The model {self.model.model} {fault}, then try again.")
+            self.failure = ProviderFailed(f"The model {self.model.model} {fault.reason}, then try again.", fault.words)
             raise self.failure from None
 
     async def close(self) -> None:
@@ -52,39 +56,44 @@ class Provider:
 
     @cached_property
     def _key(self) -> Key | None:
-        return find_key(self._home, self.endpoint.vendor)
+        return find_key(self._home, self.endpoint.vendor, self.endpoint.base)
 
-    async def _send(self, dialect: Dialect, request: Json) -> tuple[bytes, float]:
-        if self._key is None and self.endpoint.base in (OPENAI, ANTHROPIC):
-            raise Unusable(f"has no key. Run `reharness key set {self.endpoint.vendor}`")
-        if not self.speaks(dialect):
+    @property
+    def _key_command(self) -> str:
+        elsewhere = self.endpoint.base and not self.endpoint.is_at_vendor
+        return f"`reharness key set {self.endpoint.vendor.name}{' --api-base URL' if elsewhere else ''}`"
+
+    async def _send(self, dialect: Dialect, request: Json, version: Version | None) -> tuple[bytes, float]:
+        if self._key is None and self.endpoint.is_at_vendor and self.endpoint.api != "ollama":
+            raise Unusable(f"has no key for {self.endpoint.base}. Run {self._key_command}")
+        if version is None:
             await load_litellm()
         start = time.monotonic()
         with anyio.move_on_after(self.model.seconds_per_call):
-            reply = await (self._forward if self.speaks(dialect) else self._translate)(dialect, request)
-            if reply.status != 200:
-                raise classify(reply, orjson.dumps(request).decode(), self.endpoint.vendor, self._key)
-            return reply.body, time.monotonic() - start
+            if version is None:
+                reply = await translate(self.model, self.endpoint, self._key and self._key.secret, dialect, request)
+            else:
+                reply = await self._forward(dialect, request, version)
+            if reply.status == 200:
+                return reply.body, time.monotonic() - start
+            fault = classify(reply, orjson.dumps(request).decode(), self._key, self._key_command)
+            if isinstance(fault, Rejected) and version is not None:
+                fault.dialect = dialect.path
+            raise fault
         advice = "Check that it is up, or raise `seconds_per_call` or lower `concurrency` for it in harness.toml."
         raise Unavailable(f"gave no answer in {self.model.seconds_per_call:g} s", advice, maybe_billed=True, hung=True)
 
-    async def _forward(self, dialect: Dialect, request: Json) -> HttpReply:
-        assert self.endpoint.base
-        self._client = self._client or HttpClient(self.endpoint.base, self._headers())
-        base = self.endpoint.base + ("/v1" if self.endpoint.vendor == "anthropic" else "")
-        request = {"model": self.endpoint.name, **request}
-        if base == OPENAI and "max_tokens" in request:  # its reasoning models refuse the older name
-            request["max_completion_tokens"] = request.pop("max_tokens")
-        if dialect.path == "responses" and model_info(self.model.model).get("supports_reasoning"):
-            # Nothing is stored with the provider, so reasoning has to travel with the conversation.
-            request["include"] = sorted({*request.get("include", ()), "reasoning.encrypted_content"})
-        return await self._client.post(f"{base}/{dialect.path}", orjson.dumps(request))
-
-    def _headers(self) -> dict[str, str]:
-        if self.endpoint.vendor == "anthropic":
-            return {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key.secret} if self._key else {})
-        return {"Authorization": f"Bearer {self._key.secret}"} if self._key else {}
-
-    async def _translate(self, dialect: Dialect, request: Json) -> HttpReply:
-        key = self._key.secret if self._key else None
-        return HttpReply(*await translate(self.model, self.endpoint.base, key, dialect, request))
+    async def _forward(self, dialect: Dialect, request: Json, version: Version) -> HttpReply:
+        endpoint, path = self.endpoint, dialect.path
+        assert endpoint.base
+        self._client = self._client or HttpClient(endpoint.base)
+        in_doubt = path in endpoint.presumed
+        body = orjson.dumps(dialect.for_upstream(request, endpoint.name, endpoint.is_openais and endpoint.reasons))
+        headers = endpoint.headers(self._key.secret if self._key else None, path, version)
+        reply = await self._client.post(endpoint.url(path, version), body, headers)
+        if in_doubt and reply.status in (404, 405, 501):
+            endpoint.spoken.discard(path)
+            raise NotSpoken
+        if reply.status == 200:
+            endpoint.presumed.discard(path)
+        return reply

@@ -13,14 +13,14 @@ from reharness.gateway.budget import NANO, BudgetLimit, BudgetSpent
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.budget_store import Reservation, ReservationRequest
 from reharness.gateway.call import MALFORMED, Call, is_empty
-from reharness.gateway.faults import Rejected, Unavailable
-from reharness.gateway.prices import model_info
+from reharness.gateway.faults import ProviderFailed, Rejected, Unavailable
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
 
 FIRST_CEILING = 4096  # tokens of output that are reserved at first, for a request that sets no limit
 LAST_CEILING = 256
-ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|in the completion")
+ABOUT_THE_LIMIT = re.compile(r"max_\w*tokens|maxOutputTokens|in the completion|tokens must be reduced")
+CUT_BY_THE_LIMIT = re.compile(r"could not finish the message", re.I)  # OpenAI, when reasoning used it all up
 OUTAGE_SECONDS = 10
 MAX_FAILURES = 8  # of one call, rate limits aside
 MAX_BILLED_FAILURES = 3
@@ -40,10 +40,11 @@ class RetryingCall:
         self._provider = call.provider
         self._price = call.price
         self._asked = call.dialect.output_limit(call.request)
-        self._longest = self._asked or int(
-            model_info(call.provider.model.model).get("max_output_tokens") or 16 * FIRST_CEILING
-        )
-        self._ceiling = self._asked or min(FIRST_CEILING, self._longest)
+        endpoint = call.provider.endpoint
+        self._longest = self._asked or int(endpoint.facts.get("max_output_tokens") or 16 * FIRST_CEILING)
+        # Nobody can tell how long a model will reason, and an answer that is cut is paid for twice.
+        self._ceiling = self._longest if self._asked or endpoint.reasons else min(FIRST_CEILING, self._longest)
+        self._fits_rate_limit = self._has_shrunk = self._has_renamed = False
         self._failures: list[tuple[float, Unavailable]] = []
         self.abandoned = anyio.Event()
 
@@ -53,6 +54,8 @@ class RetryingCall:
             try:
                 async with self._provider.slots:
                     self._check_wanted()
+                    if not self._has_shrunk:
+                        self._ceiling = min(max(self._ceiling, self._provider.ceiling), self._longest)
                     reservation = await self._budget.admit(self._reservation_request())
                     if isinstance(reservation, Answer):
                         return reservation, True
@@ -73,7 +76,10 @@ class RetryingCall:
         if all(budget_limit.cost is None for budget_limit in budget_limits):
             return ReservationRequest(self._key, model, budget_limits)
         if not self._call.priced:
-            raise RunInterrupted("Provider-side tools have no known price. Allow them only without a cap in money.")
+            raise RunInterrupted(
+                "A provider-side tool, or a setting under `parameters`, has no known price, so a cap in money cannot "
+                "be kept. For a setting, give the model's `input_price` and `output_price`. Or cap calls alone."
+            )
         if self._price is None:
             raise RunInterrupted(
                 f"The price of {model} is unknown, so a cap in money cannot be kept. Set its `input_price` and "
@@ -97,24 +103,17 @@ class RetryingCall:
         """Send once, or return None to try another limit. An answer that our limit cut is paid for, but not used."""
         call, budget = self._call, self._budget
         limit = self._affordable(reservation)
-        squeezed = limit is not None and limit < self._ceiling
         try:
             self._check_wanted()
-            request = call.dialect.with_output_limit(call.request, limit) if limit else call.request
-            body, seconds = await self._provider.send(call.dialect, request)
+            body, seconds = await call.send(limit)
             try:
                 fields = call.read(body)
             except MALFORMED:
                 raise Unavailable("sent something that is not a model's reply") from None
         except CallRefused as refusal:
-            budget.charge(reservation, 0)
-            if squeezed and isinstance(refusal, Rejected):
-                raise _out_of_money(reservation) from None
-            if limit and not self._asked and limit < self._longest and "budget_tokens" in str(refusal):
-                self._raise_ceiling(limit)  # the limit that we set leaves the model no room to think
-                return None
-            if limit and limit > LAST_CEILING and ABOUT_THE_LIMIT.search(str(refusal)):
-                self._ceiling = self._longest = limit // 2  # the model has no room for the limit that we set
+            was_cut = limit and CUT_BY_THE_LIMIT.search(str(refusal))
+            budget.charge(reservation, reservation.usable / NANO if was_cut else 0)
+            if limit and isinstance(refusal, Rejected) and self._adjust_to(refusal, limit, reservation):
                 return None
             raise
         except Exception as fault:
@@ -124,18 +123,44 @@ class RetryingCall:
                 budget.release(reservation)
             raise
         self._provider.last_answer = time.monotonic()
-        if limit and fields.get("truncated") and (squeezed or limit < self._longest):
+        if limit and fields.get("truncated") and (limit < self._longest or self._fits_rate_limit):
             budget.charge(reservation, fields["cost"])
-            if squeezed:
-                raise _out_of_money(reservation)
-            self._raise_ceiling(limit)
+            self._raise_ceiling(limit, reservation)
             return None
         answer = Answer(body, seconds)
         budget.charge(reservation, fields["cost"], None if is_empty(fields) else answer)
         return answer
 
-    def _raise_ceiling(self, limit: int) -> None:
+    def _adjust_to(self, rejection: Rejected, limit: int, reservation: Reservation) -> bool:
+        """Change the limit that we set if a rejection is about it, and say whether to try again."""
+        words, endpoint = str(rejection), self._provider.endpoint
+        if limit < self._ceiling and (self._asked or limit < FIRST_CEILING):
+            raise _out_of_money(reservation) from None
+        if CUT_BY_THE_LIMIT.search(words) or "budget_tokens" in words:  # it left the model no room to think
+            if limit == self._longest and not self._fits_rate_limit:
+                return False
+            self._raise_ceiling(limit, reservation)
+        elif "'max_completion_tokens' instead" in words and not self._has_renamed:
+            endpoint.limit_field = "max_completion_tokens"  # a reasoning model under a name that is not listed
+            self._has_renamed = True
+        elif limit > LAST_CEILING and ABOUT_THE_LIMIT.search(words):
+            self._ceiling = self._longest = limit // 2  # the model, or the account's tier, has no room for it
+            self._has_shrunk, self._fits_rate_limit = True, rejection.status == 429
+        else:
+            return False
+        return True
+
+    def _raise_ceiling(self, limit: int, reservation: Reservation) -> None:
+        """Make more room after our limit cut an answer, for this call and the run's later ones."""
+        if limit < self._ceiling:
+            raise _out_of_money(reservation) from None
+        if self._fits_rate_limit:
+            raise RunInterrupted(
+                f"The account's tokens a minute leave {self._provider.model.model} too little room to answer under a "
+                "cap in money. Raise that limit with the provider, or cap calls alone."
+            )
         self._ceiling = min(4 * limit, self._longest)
+        self._provider.ceiling = max(self._provider.ceiling, self._ceiling)
 
     def _delay_after(self, fault: Unavailable) -> float:
         """Return the pause before the next try, or raise RunInterrupted. A provider that answers others gets longer."""
@@ -158,9 +183,10 @@ class RetryingCall:
         ):
             return delay
         wait = f" It asks for a pause of {math.ceil(min(fault.retry_after, 1e9))} s." if fault.retry_after else ""
-        provider.failure = RunInterrupted(
+        provider.failure = ProviderFailed(
             f"The model {provider.model.model} {fault.reason}.{wait} {fault.advice} Then try again: answered calls "
-            "are kept and will not be paid for again."
+            "are kept and will not be paid for again.",
+            fault.words,
         )
         raise provider.failure from None
 

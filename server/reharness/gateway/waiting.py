@@ -14,6 +14,7 @@ import anyio
 from reharness.core.trace import Trace
 from reharness.errors import RunInterrupted, sole_error
 from reharness.gateway.call import Call
+from reharness.gateway.faults import NotSpoken
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
 
@@ -55,7 +56,7 @@ class CallLog:
         """Get the answers that the case did not wait for. An outage that outlasts them stops the run."""
 
         async def wait(call: Call, replay_scope: str, started: float) -> None:
-            with suppress(CallRefused):
+            with suppress(CallRefused, NotSpoken):
                 await self._wait(call, replay_scope, started)
 
         with sole_error():

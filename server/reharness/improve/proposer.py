@@ -130,7 +130,7 @@ async def _attempts(
     messages = await to_thread.run_sync(prompt)
     files = await to_thread.run_sync(shown_files, run.app, run.harness, parent)
     for _ in range(attempts):
-        step = await gateway.complete(model, messages, replay_key=f"proposer:{run.id}:{key}")
+        step = await gateway.complete(model, messages, replay_key=f"proposer:{run.id}:{key}", quotable=True)
         text = storable(text_of(step.output))
         try:
             return await to_thread.run_sync(_submit, run, parent, parse_reply(text, files, truncated=step.truncated))

@@ -11,6 +11,7 @@ from reharness.core.harness import Harness
 from reharness.core.text import clip, text_of
 from reharness.core.trace import Trace
 from reharness.core.transcript import Entry, transcript_of
+from reharness.gateway.faults import OwnCallRejected
 from reharness.scoring.errors import ScoringError
 
 if TYPE_CHECKING:
@@ -64,7 +65,10 @@ async def verdict_on(harness: Harness, gateway: "Gateway", case: Case, trace: Tr
     ]
     for _ in range(2):
         # One key for all revisions and repeats: the same output gets the same verdict, and is paid for once.
-        step = await gateway.complete(model, messages, replay_key=f"judge:{case.key()}")
+        try:
+            step = await gateway.complete(model, messages, replay_key=f"judge:{case.key()}")
+        except OwnCallRejected as rejection:  # as by a content filter, which must not stop the other cases
+            raise ScoringError(str(rejection)) from None
         reply = text_of(step.output).strip()
         if not step.truncated and (verdict := _VERDICT.search(reply)):
             return verdict[1].lower() == "pass", reply

@@ -1,39 +1,41 @@
 """What the gateway knows of a model API. Chat Completions is the common form that the others translate through."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import orjson
 
+from reharness.gateway.dialects.screening import REMOTE_CONTENT, is_restricted, refused_parameter
 from reharness.sandbox.contract import CallRefused
 
 Json = dict[str, Any]
 
-REMOTE_CONTENT = "remote_content"  # in `provider_tools`, lets a request name images and files by URL or id
-INLINE = re.compile(r"data:[^:]*")  # litellm fetches anything that has a URL somewhere in it
-# These concern delivery, billing or the provider's logs, never the answer.
-DROPPED = frozenset(
-    {"model", "stream", "stream_options", "store", "metadata", "user", "safety_identifier", "service_tier"}
-    | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "encoding_format", "background"}
+# The manifest names the model, a reply arrives whole, and no hidden case may be stored with the provider.
+UNSENT = frozenset(
+    {"model", "stream", "stream_options", "encoding_format", "store", "metadata", "background", "background_options"}
 )
+# These are sent but change no answer. They often hold a new id each time, so replay overlooks them.
+LABELS = frozenset({"user", "safety_identifier", "prompt_cache_key", "labels"})
 
 
 class Dialect:
-    path: ClassVar[str]
-    fields: ClassVar[frozenset[str]]  # all that may go upstream, so a request can never steer litellm
-    limit_fields: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    """Screens one API's requests, and converts its requests and replies from and to the common form."""
 
-    def screen(self, request: Json, allowed: list[str]) -> Json:
-        """The request as it may go upstream. Raises CallRefused if it asks for more than an answer."""
-        request = {name: value for name, value in request.items() if value is not None and name not in DROPPED}
-        if unknown := sorted(request.keys() - self.fields):
-            raise CallRefused(f"The gateway does not pass on the parameter `{unknown[0][:80]}`. Leave it out.")
-        for name in ("n", *self.limit_fields):
-            if name in request and (type(request[name]) is not int or not 0 < request[name] < 1 << 24):
-                raise CallRefused(f"`{name}` must be a positive whole number.")
-        if not request.get("tools"):
-            request.pop("tools", None)
+    path: ClassVar[str]
+    fields: ClassVar[frozenset[str]]  # those that are known to be harmless, once their content is screened
+    limit_fields: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    embeds: ClassVar[bool] = False  # then its common form is OpenAI's embeddings
+    stream_type: ClassVar[str] = "text/event-stream"
+
+    def screen(self, request: Json, allowed: Sequence[str]) -> Json:
+        """Return the request as it may go upstream. Raise CallRefused if it asks for more than an answer."""
+        request = {name: value for name, value in request.items() if value is not None and name not in UNSENT}
+        for name in self.restricted(request):
+            if name not in allowed:
+                raise refused_parameter(name, "may reach outside the sandbox, or change the model or the bill")
+        for count in (self.output_limit(request), self.answers(request)):
+            if count is not None and not self.embeds and (type(count) is not int or not 0 < count < 1 << 24):
+                raise CallRefused("The limit on tokens and the number of answers must be positive whole numbers.")
         for tool in self.provider_tools(request):
             if not any(tool == name or tool.startswith(f"{name}_") for name in allowed):
                 raise CallRefused(
@@ -42,11 +44,19 @@ class Dialect:
                 )
         return self.screen_content(request, REMOTE_CONTENT in allowed)
 
-    def screen_content(self, request: Json, remote: bool) -> Json:
-        raise NotImplementedError
+    def restricted(self, request: Json) -> list[str]:
+        """Name the settings that only the operator can allow."""
+        return [name for name in request.keys() - self.fields - LABELS if is_restricted(name, request[name])]
 
-    def screen_for_litellm(self, request: Json, remote: bool) -> None:
-        """Refuse what is harmless when forwarded, but which litellm would act on."""
+    def screen_content(self, request: Json, remote: bool) -> Json:
+        return request
+
+    def screen_for_litellm(self, request: Json, allowed: Sequence[str]) -> Json:
+        """Keep only what is known: litellm takes its own settings among a request's, and acts on them here."""
+        request = {name: value for name, value in request.items() if name in allowed or not _is_hint(name)}
+        if unknown := sorted(request.keys() - self.fields - set(allowed)):
+            raise refused_parameter(unknown[0], "cannot be translated for this model")
+        return request
 
     def provider_tools(self, request: Json) -> list[str]:
         return []
@@ -59,8 +69,13 @@ class Dialect:
         return request | dict.fromkeys(names, tokens)
 
     def answers(self, request: Json) -> int:
-        """How many outputs the request can be billed for."""
-        return int(request.get("n", 1))
+        """Count the outputs that the request can be billed for."""
+        count: int = request.get("n", 1)
+        return count
+
+    def for_upstream(self, request: Json, model: str, seals_reasoning: bool) -> Json:
+        """Return the body to forward. A model that `seals_reasoning` hands it out encrypted, and only if asked."""
+        return {"model": model, **request}
 
     def to_chat(self, request: Json) -> Json:
         return request
@@ -69,39 +84,49 @@ class Dialect:
         return reply
 
     def from_chat(self, reply: Json, name: str) -> Json:
-        """`name` is unique to the call and the same in a replay, so later requests that quote it replay too."""
+        """Convert a reply. `name` is unique to the call and the same in a replay, so what quotes it replays too."""
         return reply
 
     def finish(self, request: Json, reply: Json) -> Json:
-        """The reply as the agent gets it. `request` is the agent's own."""
+        """Return the reply as the agent gets it. `request` is the agent's own."""
         return reply
 
+    def streams(self, request: Json) -> bool:
+        return bool(request.get("stream"))
+
     def stream(self, request: Json, reply: Json) -> bytes:
-        """The whole reply as server-sent events."""
+        """Write the whole reply as a stream's events."""
         return b""
 
-
-def require_inline(reference: object, remote: bool) -> None:
-    if not remote and not (isinstance(reference, str) and INLINE.fullmatch(reference)):
-        raise CallRefused(
-            "A request may not name an image or a file by URL or id. Send its bytes, or have the operator add "
-            f'"{REMOTE_CONTENT}" to `provider_tools` under [executor] in harness.toml.'
-        )
+    def error(self, status: int, message: str, code: object) -> Json:
+        """Write an error in a form that OpenAI's and Anthropic's SDKs both read."""
+        error = {"type": "invalid_request_error", "message": message, "code": code, "param": None}
+        return {"type": "error", "error": error}
 
 
-def unknown_part(kind: object) -> CallRefused:
-    return CallRefused(f"The gateway does not pass on content of the type `{str(kind)[:80]}`.")
+def _is_hint(name: str) -> bool:
+    return name in LABELS or name.startswith("prompt_cache_") or name == "service_tier"
 
 
 def text_of(content: Any) -> str:
+    """Join the text of some content, without the model's thinking."""
     if content is None or isinstance(content, str):
         return content or ""
-    return "\n".join(part["text"] if "text" in part else part.get("refusal", f"[{part['type']}]") for part in content)
+    parts = (part for part in content if part["type"] != "thinking")
+    return "\n".join(part["text"] if "text" in part else part.get("refusal", f"[{part['type']}]") for part in parts)
 
 
 def text_or_parts(parts: list[Json]) -> str | list[Json]:
-    """Chat content. Text alone becomes a string, which every compatible server takes."""
+    """Make Chat content. Text alone becomes a string, which every compatible server takes."""
     return text_of(parts) if all(part["type"] == "text" for part in parts) else parts
+
+
+def arguments_of(call: Json) -> Json:
+    """Parse a Chat tool call's arguments, for a dialect that has no way to carry any but an object."""
+    try:
+        return {**orjson.loads(call["function"]["arguments"])}
+    except (LookupError, TypeError, ValueError):
+        return {}
 
 
 def picked(source: Json, *names: str) -> Json:

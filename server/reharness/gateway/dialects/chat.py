@@ -1,12 +1,17 @@
 """OpenAI's Chat Completions."""
 
+from collections.abc import Sequence
+
 import orjson
 
-from reharness.gateway.dialects.base import Dialect, Json, picked, require_inline, unknown_part
+from reharness.gateway.dialects.base import Dialect, Json, picked
+from reharness.gateway.dialects.screening import require_inline, screen_unknown_part, unknown_part
 from reharness.sandbox.contract import CallRefused
 
 MESSAGE_FIELDS = ("name", "tool_calls", "tool_call_id", "function_call", "refusal")
-VENDOR_MESSAGE_FIELDS = ("reasoning_content", "thinking_blocks", "cache_control")
+REASONING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_details", "reasoning")
+INERT_FIELDS = frozenset({"role", "content", "annotations", "cache_control", *MESSAGE_FIELDS, *REASONING_FIELDS})
+KNOWN_PARTS = ("text", "refusal", "image_url", "file", "input_audio")
 
 
 class Chat(Dialect):
@@ -26,12 +31,18 @@ class Chat(Dialect):
     def screen_content(self, request: Json, remote: bool) -> Json:
         if not request.get("messages"):
             raise CallRefused("The request has no `messages`.")
-        request["messages"] = [_screen_message(message, remote) for message in request["messages"]]
-        if "tools" in request:
+        for message in request["messages"]:
+            _screen_message(message, remote)
+        return request
+
+    def screen_for_litellm(self, request: Json, allowed: Sequence[str]) -> Json:
+        request = super().screen_for_litellm(request, allowed)
+        request["messages"] = [_known_message(message) for message in request["messages"]]
+        if tools := request.pop("tools", None):
             # litellm reads other keys of a tool as a provider's own tools.
             request["tools"] = [
                 picked(tool, "type", tool["type"], "cache_control") if tool["type"] in ("function", "custom") else tool
-                for tool in request["tools"]
+                for tool in tools
             ]
         return request
 
@@ -52,25 +63,42 @@ class Chat(Dialect):
         return b"".join(b"data: %b\n\n" % orjson.dumps(chunk) for chunk in chunks) + b"data: [DONE]\n\n"
 
 
-def _screen_message(message: Json, remote: bool) -> Json:
+def _screen_message(message: Json, remote: bool) -> None:
+    if not isinstance(message["role"], str):
+        raise TypeError("a role must be text")
+    content = message.get("content")
+    for part in () if content is None or isinstance(content, str) else content:
+        _screen_part(part, remote)
+    for name in message.keys() - INERT_FIELDS:
+        if name == "audio" and message[name]:  # the id of an earlier answer
+            require_inline(None, remote)
+        screen_unknown_part({name: message[name]}, remote)
+
+
+def _screen_part(part: Json, remote: bool) -> None:
+    kind = part["type"]
+    if kind == "image_url":
+        require_inline(part[kind]["url"] if isinstance(part[kind], dict) else part[kind], remote)
+    elif kind == "file":
+        require_inline(part[kind].get("file_id") or part[kind].get("file_data"), remote)
+    elif kind == "input_audio" and ":" in part[kind]["data"]:  # base64 has no colon
+        require_inline(part[kind]["data"], remote)
+    # Some servers go by a part's keys, whatever its type says.
+    screen_unknown_part({name: part[name] for name in part.keys() - {"type", "text", "thinking"}}, remote)
+
+
+def _known_message(message: Json) -> Json:
     content = message.get("content")
     if content is not None and not isinstance(content, str):
-        content = [_screen_part(part, remote) for part in content]
-    return {"role": message["role"], "content": content} | picked(message, *MESSAGE_FIELDS, *VENDOR_MESSAGE_FIELDS)
+        content = [_known_part(part) for part in content]
+    known = picked(message, *MESSAGE_FIELDS, *REASONING_FIELDS[:2], "cache_control")
+    return {"role": message["role"], "content": content} | known
 
 
-def _screen_part(part: Json, remote: bool) -> Json:
-    kind = part["type"]
-    value = part[kind] if kind in ("text", "refusal", "image_url", "file", "input_audio") else None
-    if value is None:
+def _known_part(part: Json) -> Json:
+    if (kind := part["type"]) not in KNOWN_PARTS:
         raise unknown_part(kind)
-    if kind == "image_url":
-        require_inline(value if isinstance(value, str) else value["url"], remote)
-    elif kind == "file":
-        require_inline(value.get("file_id") or value.get("file_data"), remote)
-        value = picked(value, "file_id", "file_data", "filename")
-    elif kind == "input_audio" and ":" in value["data"]:  # base64 has no colon
-        require_inline(value["data"], remote)
+    value = picked(part[kind], "file_id", "file_data", "filename") if kind == "file" else part[kind]
     return {"type": kind, kind: value} | picked(part, "cache_control")
 
 

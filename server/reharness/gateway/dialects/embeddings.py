@@ -3,15 +3,27 @@
 import base64
 import re
 import struct
+from collections.abc import Sequence
 
-from reharness.gateway.dialects.base import Dialect, Json, require_inline
+from reharness.gateway.dialects.base import Dialect, Json
+from reharness.gateway.dialects.screening import REMOTE_CONTENT, require_inline
 from reharness.sandbox.contract import CallRefused
 
 # litellm hands these to Gemini, Vertex and Bedrock as files to open, not as text.
 FILE_REFERENCE = re.compile(r"gs://|^s3://|^files/|^https://generativelanguage\.googleapis\.com/")
 
 
-class Embeddings(Dialect):
+class EmbeddingDialect(Dialect):
+    embeds = True
+
+    def answers(self, request: Json) -> int:
+        return 0
+
+    def streams(self, request: Json) -> bool:
+        return False
+
+
+class Embeddings(EmbeddingDialect):
     path = "embeddings"
     fields = frozenset({"input", "dimensions"})
 
@@ -24,13 +36,11 @@ class Embeddings(Dialect):
                 raise CallRefused("`input` must be texts or token ids.")
         return request
 
-    def screen_for_litellm(self, request: Json, remote: bool) -> None:
+    def screen_for_litellm(self, request: Json, allowed: Sequence[str]) -> Json:
         for item in request["input"] if isinstance(request["input"], list) else [request["input"]]:
             if isinstance(item, str) and FILE_REFERENCE.search(item):
-                require_inline(None, remote)
-
-    def answers(self, request: Json) -> int:
-        return 0
+                require_inline(None, REMOTE_CONTENT in allowed)
+        return super().screen_for_litellm(request, allowed)
 
     def finish(self, request: Json, reply: Json) -> Json:
         if request.get("encoding_format") == "base64":

@@ -8,16 +8,18 @@ import orjson
 from reharness.gateway.dialects.base import (
     Dialect,
     Json,
+    arguments_of,
     named_events,
     picked,
-    require_inline,
     text_of,
     text_or_parts,
-    unknown_part,
 )
+from reharness.gateway.dialects.screening import require_inline, screen_unknown_part
 
-CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")  # the agent runs these itself
-INERT_BLOCKS = ("text", "tool_use", "thinking", "redacted_thinking", "server_tool_use", "search_result")
+# The agent runs these itself, but for the search among its own tools.
+CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_", "browser_toolset_", "wait_", "tool_search_")
+INERT_BLOCKS = ("text", "thinking", "redacted_thinking", "search_result", "compaction")
+TOKEN_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 FINISH_REASONS = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
@@ -30,11 +32,13 @@ class Messages(Dialect):
     path = "messages"
     fields = frozenset(
         {"messages", "system", "tools", "tool_choice", "max_tokens", "stop_sequences", "temperature", "top_p", "top_k"}
-        | {"thinking", "output_config", "cache_control", "mcp_servers"}
+        | {"thinking", "output_config", "cache_control", "mcp_servers", "context_management", "compaction"}
     )
 
     def provider_tools(self, request: Json) -> list[str]:
-        kinds = [tool.get("type") or "custom" for tool in request.get("tools", ())]
+        blocks = (b for m in request["messages"] if not isinstance(m["content"], str) for b in m["content"])
+        added = [b["tool"].get("definition", {}) for b in blocks if b["type"] == "tool_addition"]
+        kinds = [tool.get("type") or "custom" for tool in (*request.get("tools", ()), *added)]
         return [kind for kind in kinds if not kind.startswith(CLIENT_TOOLS)] + ["mcp"] * ("mcp_servers" in request)
 
     def screen_content(self, request: Json, remote: bool) -> Json:
@@ -46,7 +50,9 @@ class Messages(Dialect):
         messages = [{"role": "system", "content": text_of(request["system"])}] if request.get("system") else []
         for message in request["messages"]:
             messages += _chat_messages(message["role"], message["content"])
-        chat: Json = {"messages": messages} | picked(request, "max_tokens", "temperature", "top_p")
+        chat: Json = {"messages": messages} | picked(request, "max_tokens", "temperature", "top_p", "thinking")
+        if effort := request.get("output_config", {}).get("effort"):
+            chat["reasoning_effort"] = effort
         if request.get("stop_sequences"):
             chat["stop"] = request["stop_sequences"]
         if tools := [
@@ -66,7 +72,9 @@ class Messages(Dialect):
 
     def as_chat(self, reply: Json) -> Json:
         usage = reply.get("usage") or {}
-        read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
+        # What compaction used is billed, but left out of the totals.
+        parts = [usage, *(part for part in usage.get("iterations") or () if part["type"] == "compaction")]
+        fresh, read, written, output = (sum(part.get(name) or 0 for part in parts) for name in TOKEN_COUNTS)
         blocks = reply["content"]
         message = {"content": "".join(b["text"] for b in blocks if b["type"] == "text"), "tool_calls": _calls(blocks)}
         return {
@@ -74,8 +82,8 @@ class Messages(Dialect):
                 {"message": message, "finish_reason": FINISH_REASONS.get(reply.get("stop_reason", ""), "stop")}
             ],
             "usage": {
-                "prompt_tokens": (usage.get("input_tokens") or 0) + read + written,
-                "completion_tokens": usage.get("output_tokens"),
+                "prompt_tokens": fresh + read + written,
+                "completion_tokens": output,
                 "prompt_tokens_details": {
                     "cached_tokens": read,
                     "cache_creation_token_details": usage.get("cache_creation"),
@@ -119,8 +127,8 @@ def _screen_blocks(content: Any, remote: bool) -> None:
                 require_inline(None, remote)
         elif kind == "tool_result":
             _screen_blocks(block.get("content"), remote)
-        elif kind not in INERT_BLOCKS and not kind.endswith("_tool_result"):
-            raise unknown_part(kind)
+        elif kind not in INERT_BLOCKS and not kind.endswith(("_tool_result", "tool_use", "tool_addition")):
+            screen_unknown_part(block, remote)
 
 
 def _chat_messages(role: str, content: str | list[Json]) -> list[Json]:
@@ -183,13 +191,9 @@ def _chat_tool(tool: Json) -> Json:
     return {"type": "function", "function": function}
 
 
-def _tool_use(call: Json, spare_id: str) -> Json:
-    function = call["function"]
-    try:
-        arguments = {**orjson.loads(function["arguments"])}
-    except (LookupError, TypeError, ValueError):  # this dialect has no way to carry arguments that are not an object
-        arguments = {}
-    return {"type": "tool_use", "id": call.get("id") or spare_id, "name": function["name"], "input": arguments}
+def _tool_use(call: Json, name: str) -> Json:
+    use = {"type": "tool_use", "id": call.get("id") or name}
+    return use | {"name": call["function"]["name"], "input": arguments_of(call)}
 
 
 def _events(reply: Json) -> Iterator[Json]:

@@ -1,21 +1,24 @@
 """OpenAI's Responses. Conversations are kept here, for one case, and nothing is stored with the provider."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import orjson
 
 from reharness.gateway.dialects.base import (
     Dialect,
     Json,
     named_events,
     picked,
-    require_inline,
     text_of,
     text_or_parts,
-    unknown_part,
 )
+from reharness.gateway.dialects.chat import REASONING_FIELDS
+from reharness.gateway.dialects.screening import require_inline, screen_unknown_part, unknown_part
 from reharness.sandbox.contract import CallRefused
 
-CLIENT_TOOLS = ("function", "custom", "local_shell", "apply_patch", "computer", "computer_use_preview")
+CLIENT_TOOLS = ("function", "custom", "local_shell", "apply_patch", "computer", "computer_use_preview", "tool_search")
+CARRIED = "chat:"  # marks a Chat model's reasoning, which travels in the place of encrypted reasoning
 TEXT_PARTS = ("input_text", "output_text", "text")
 EMPTY_ITEMS: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
@@ -26,14 +29,22 @@ class Responses(Dialect):
     fields = frozenset(
         {"input", "instructions", "previous_response_id", "tools", "tool_choice", "parallel_tool_calls", "text"}
         | {"max_output_tokens", "max_tool_calls", "temperature", "top_p", "top_logprobs", "reasoning", "include"}
-        | {"truncation"}
+        | {"truncation", "context_management"}
     )
 
     def __init__(self) -> None:
         self._turns: dict[str, tuple[str | None, list[Json]]] = {}  # by response id: the one before, and what it added
 
     def provider_tools(self, request: Json) -> list[str]:
-        return [tool["type"] for tool in request.get("tools", ()) if tool["type"] not in CLIENT_TOOLS]
+        return [kind for holder in (request, *_items(request)) for kind in _hosted(holder.get("tools") or ())]
+
+    def restricted(self, request: Json) -> list[str]:
+        return super().restricted(request) + ["reasoning.mode"] * (request.get("reasoning", {}).get("mode") == "pro")
+
+    def for_upstream(self, request: Json, model: str, seals_reasoning: bool) -> Json:
+        if seals_reasoning:  # nothing is stored with the provider, so it has to travel with the conversation
+            request = request | {"include": sorted({*request.get("include", ()), "reasoning.encrypted_content"})}
+        return {"model": model, **request}
 
     def screen_content(self, request: Json, remote: bool) -> Json:
         items, previous = _items(request), request.pop("previous_response_id", None)
@@ -43,21 +54,24 @@ class Responses(Dialect):
             previous, earlier = self._turns[previous]
             items = earlier + items
         # Reasoning without its content, like any item's id, points at something that the provider would look up.
-        items = [item for item in items if item.get("type") != "reasoning" or item.get("encrypted_content")]
+        items = [i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content") or i.get("content")]
         if include := [str(name) for name in request.pop("include", ())]:
             request["include"] = include
-        return request | {"input": [_screen_item(item, remote) for item in items], "store": False}
+        screened = [_screen_item(item, remote) for item in items]
+        is_text = isinstance(request.get("input"), str) and len(items) == 1
+        return request | {"input": request["input"] if is_text else screened, "store": False}
 
     def to_chat(self, request: Json) -> Json:
         messages = [{"role": "system", "content": request["instructions"]}] if request.get("instructions") else []
-        for item in request["input"]:
+        for item in _items(request):
             _add_item(messages, item)
         chat: Json = {"messages": messages} | picked(request, "temperature", "top_p")
         if "max_output_tokens" in request:
             chat["max_tokens"] = request["max_output_tokens"]
         if effort := request.get("reasoning", {}).get("effort"):
             chat["reasoning_effort"] = effort
-        if "tools" in request:
+        chat |= picked(request.get("text", {}), "verbosity")
+        if request.get("tools"):
             chat["tools"] = [_nested(tool, "function") for tool in request["tools"]]
             chat |= picked(request, "parallel_tool_calls")
             if choice := request.get("tool_choice"):
@@ -89,6 +103,9 @@ class Responses(Dialect):
         choice, usage = reply["choices"][0], reply.get("usage") or {}
         message, calls = choice["message"], choice["message"].get("tool_calls") or []
         output: list[Json] = []
+        if thought := picked(message, *REASONING_FIELDS):
+            sealed = CARRIED + orjson.dumps(thought).decode()
+            output.append({"type": "reasoning", "id": f"rs_{name}", "summary": [], "encrypted_content": sealed})
         if message.get("content") or not calls:
             part: Json = {
                 "type": "output_text",
@@ -144,6 +161,19 @@ def _items(request: Json) -> list[Json]:
     return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
 
 
+def _hosted(tools: Iterable[Json] | Json) -> Iterator[str]:
+    """Name the tools that the provider would run. A namespace, or a change of tools, holds further ones."""
+    if isinstance(tools, dict):
+        tools = [tool for value in tools.values() if isinstance(value, list) for tool in value if "type" in tool]
+    for tool in tools:
+        if tool["type"] == "namespace":
+            yield from _hosted(tool.get("tools", ()))
+        elif tool["type"] == "shell":
+            yield from ["shell"] * ((tool.get("environment") or {}).get("type", "local") != "local")
+        elif tool["type"] not in CLIENT_TOOLS:
+            yield tool["type"]
+
+
 def _screen_item(item: Json, remote: bool) -> Json:
     kind = item.get("type") or ("message" if "role" in item else "item_reference")
     if kind in ("message", "function_call_output", "custom_tool_call_output"):
@@ -152,8 +182,10 @@ def _screen_item(item: Json, remote: bool) -> Json:
             _screen_part(part, remote)
     elif kind == "computer_call_output":
         _screen_part(item["output"], remote)
-    elif kind != "reasoning" and not kind.endswith(("_call", "_call_output")):
+    elif kind == "item_reference":
         raise unknown_part(kind)
+    elif kind != "reasoning" and not kind.endswith(("_call", "_call_output")):
+        screen_unknown_part({name: value for name, value in item.items() if name != "tools"}, remote)
     keeps_id = kind not in ("message", "function_call", "function_call_output")
     return {name: value for name, value in item.items() if value is not None and (keeps_id or name != "id")}
 
@@ -163,16 +195,22 @@ def _screen_part(part: Json, remote: bool) -> None:
         for reference in picked(part, "image_url", "file_id", "file_url", "file_data").values():
             require_inline(reference, remote)
     elif part["type"] not in (*TEXT_PARTS, "refusal"):
-        raise unknown_part(part["type"])
+        screen_unknown_part(part, remote)
 
 
 def _add_item(messages: list[Json], item: Json) -> None:
     kind = item.get("type", "message")
-    if kind == "message":
+    is_open = bool(messages) and messages[-1]["role"] == "assistant"
+    if kind == "reasoning" and str(item.get("encrypted_content")).startswith(CARRIED):
+        thought = orjson.loads(item["encrypted_content"].removeprefix(CARRIED))
+        messages.append({"role": "assistant", "content": None} | picked(thought, *REASONING_FIELDS))
+    elif kind == "message" and item["role"] == "assistant" and is_open and messages[-1]["content"] is None:
+        messages[-1]["content"] = _chat_content(item["content"])
+    elif kind == "message":
         role = "system" if item["role"] == "developer" else item["role"]
         messages.append({"role": role, "content": _chat_content(item["content"])})
     elif kind in ("function_call", "custom_tool_call"):
-        if not messages or messages[-1]["role"] != "assistant":
+        if not is_open:
             messages.append({"role": "assistant", "content": None})
         messages[-1].setdefault("tool_calls", []).append(_call(item))
     elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -198,7 +236,7 @@ def _call(item: Json) -> Json:
 
 
 def _nested(flat: Json, kind: str) -> Json:
-    """Chat Completions keeps under the type's name what Responses keeps beside it."""
+    """Move under the type's name, as Chat Completions has it, what Responses keeps beside it."""
     if flat["type"] != kind:
         return picked(flat, "type", "name")
     return {"type": kind, kind: picked(flat, "name", "description", "parameters", "schema", "strict")}
