@@ -46,7 +46,9 @@ def simulate(traffic: Traffic, seed: int, rise: float) -> tuple[np.ndarray, np.n
 
 def tallies(hours: np.ndarray, sums: np.ndarray) -> list[HourTally]:
     return [
-        HourTally(hour, issue, "", bool(issue), True, int(n), {"seconds": (n, s, s2), "cost": (n, c, c2)})
+        HourTally(
+            hour, issue, "", bool(issue), True, int(n), {"seconds": (n, s, s2), "cost": (n, c, c2), "tokens": (0, 0, 0)}
+        )
         for hour, row in zip(hours.tolist(), sums.tolist(), strict=True)
         for issue, (n, s, s2, c, c2) in zip(ISSUES, row, strict=True)
         if n
@@ -64,9 +66,11 @@ def release(traffic: Traffic, seed: int, rise: float, most_traces: float = np.in
     pooled = ((old[1:] + new[:, 1:]) / (n0 + n1))[:, :-2]
     z = (after - before)[:, :-2] / np.sqrt(np.maximum(pooled * (1 - pooled), 1e-12) * (1 / n0 + 1 / n1))
     looks = (new[:, 0] >= FEWEST) & (new[:, 0] <= most_traces)
-    # For speed, skip looks at which the watch cannot fire: it needs this rise, and a score of 2.9, or 3.6 for an issue.
-    risen = after >= LEAST_RISE * before
-    possible = looks & ((risen[:, :-2] & (z > [2.6, 3.2, 3.2, 3.2])).any(1) | risen[:, -2:].any(1))
+    # For speed, skip looks at which the watch cannot fire: it needs its least rise, and a score above these.
+    spread = np.sqrt(sums[:start, :, [2, 4]].sum((0, 1)) / n0 - before[-2:] ** 2)
+    rates = (after >= LEAST_RISE * before)[:, :-2] & (z > [2.6, 3.2, 3.2, 3.2])
+    amounts = after[:, -2:] - 3 * spread / np.sqrt(n1) > LEAST_RISE * before[-2:]
+    possible = looks & (rates.any(1) | amounts.any(1))
     ends = start + np.flatnonzero(possible) + 1
     baseline = tallies(hours[:start], sums[:start]) if len(ends) else []
     ours = any(regressions_in(measures_of(baseline, tallies(hours[start:end], sums[start:end]))) for end in ends)

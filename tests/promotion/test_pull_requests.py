@@ -40,7 +40,7 @@ def test_an_approval_waits_as_a_pull_request_until_that_is_merged(app, harness, 
     [pull] = github.pulls
     assert (pull["base"], pull["head"]) == ("main", f"reharness/promote-{request.id}")
     assert pull["body"].startswith("````text\n```\n@everyone ![x](https://elsewhere.test)\n````\n")
-    assert "| Effect contracts | passed | `No breach in 12 cases.` |" in pull["body"]
+    assert "| Effect contracts | passed | No breach in 12 cases. |" in pull["body"]
     assert git(tmp_path / "remote.git", "diff", "--name-only", "main", pull["head"]) == "agent.py"
     assert request_status(app, request.id)[0] == "awaiting_merge"
 

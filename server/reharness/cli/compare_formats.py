@@ -42,9 +42,9 @@ def print_table(verdict: BranchVerdict) -> None:
 
 
 def as_markdown(verdict: BranchVerdict) -> str:
-    code = markdown.code
+    code, inline = markdown.code, markdown.inline
     parts = [f"## {HEADLINES[verdict.status]}: {code(verdict.harness or 'this change')} against {code(verdict.base)}"]
-    if rows := [(gate.title, gate.status, code(gate.evidence)) for gate in _gates(verdict)]:
+    if rows := [(gate.title, gate.status, inline(gate.evidence)) for gate in _gates(verdict)]:
         parts.append(markdown.table(("Gate", "Result", "Evidence"), rows))
     if verdict.scores:
         scores = [
@@ -55,7 +55,7 @@ def as_markdown(verdict: BranchVerdict) -> str:
     if verdict.changed:
         cases = [(code(c.id), _label(c), f"{c.base:.2f} → {c.change:.2f}", code(c.detail)) for c in verdict.changed]
         parts.append(markdown.table(("Case", "Change", "Score", "With this change"), cases))
-    parts += ["\n".join(f"- {code(line)}" for line in lines) for lines in (_findings(verdict), _remarks(verdict))]
+    parts += ["\n".join(f"- {inline(line)}" for line in lines) for lines in (_findings(verdict), _remarks(verdict))]
     return "\n\n".join(filter(None, parts))
 
 

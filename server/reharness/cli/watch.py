@@ -22,9 +22,9 @@ def watch(harness: str, as_json: Annotated[bool, typer.Option("--json", help="Pr
     else:
         if report.measures:
             typer.echo(f"Request {report.request}: {report.traces_before} traces before, {report.traces_after} after.")
-            table = Table("", "Before", "After", "Change", "", box=None, pad_edge=False)
+            table = Table("", "Before", "After", "Change, as an interval", "", box=None, pad_edge=False)
             for one in report.measures:
-                verdict = Text(one.change, {"worse": "red", "better": "green", "unclear": "dim"}[one.change])
+                verdict = {"worse": "[red]worse", "better": "[green]better", "unclear": ""}[one.change]
                 table.add_row(Text(visible(one.name)), *cells_of(one), verdict)
             Console(highlight=False).print(table)
         typer.echo(visible(report.next))

@@ -5,6 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from reharness.core.visible import visible
 
+# No sign of markup, and no dot or colon within a word, where it could make a link or an emoji.
+HARMLESS = re.compile(r"(?:[A-Za-z0-9 ,;%()+^'-]|[.:](?= |\Z)|(?<=\d)\.(?=\d))+")
+
+
+def inline(text: str) -> str:
+    """Leave a plain sentence as it is, and quote any other text."""
+    return text if HARMLESS.fullmatch(text) else code(text)
+
 
 def code(text: str) -> str:
     """Quote text within a line."""

@@ -94,7 +94,7 @@ def describe_approval(app: App, request: PromotionRow, note: str, overridden: bo
         "\n".join(f"- {one.name}: {one.score:.3f}, {one.errors} errors" for one in evidence.scores),
         note and f"{label}: {note}",
     ]
-    gates = [(gate.title, gate.status, markdown.code(gate.evidence)) for gate in evidence.gates]
+    gates = [(gate.title, gate.status, markdown.inline(gate.evidence)) for gate in evidence.gates]
     scores = [(one.name, f"{one.score:.3f}", str(one.errors)) for one in evidence.scores]
     formatted = [
         markdown.block(request.rationale),

@@ -37,9 +37,7 @@ def measures_of(before: Side, after: Side, cost_ratio: float = 1, latency_ratio:
     """Compare the two sides. The ratios are the rises in cost and latency that the approver was shown."""
     sides = (before, after)
     # Where only a sample is scored, a change in its size must not pass for a change in failures.
-    sampled = any(one.scored and not one.failed for side in sides for one in side) and not _on_nearly_all(
-        sides, lambda one: one.traces * (one.scored or one.failed)
-    )
+    sampled = any(one.scored and not one.failed for side in sides for one in side) and any(map(_is_sampled, sides))
     judged = [[one for one in side if one.scored] for side in sides] if sampled else sides
     seen = Counter[str]()
     for one in (one for side in judged for one in side):
@@ -48,9 +46,12 @@ def measures_of(before: Side, after: Side, cost_ratio: float = 1, latency_ratio:
     issues = [_rate(name_of(key), judged, partial(_shows, key), level) for key, _ in seen.most_common(ISSUES_TESTED)]
     if sampled and any(one.failed and not one.scored for side in sides for one in side):
         issues.append(_rate("Errors in unscored traces", sides, lambda one: one.failed and not one.scored, level))
-    cost = "cost" if _on_nearly_all(sides, lambda one: one.amounts["cost"][0]) else "tokens"
+    priced = all(
+        sum(one.amounts["cost"][0] for one in side) >= NEARLY_ALL * sum(one.amounts["tokens"][0] for one in side)
+        for side in sides
+    )
     amounts = [
-        _amount("Cost", "USD" if cost == "cost" else "tokens", sides, cost, cost_ratio),
+        _amount("Cost", "USD" if priced else "tokens", sides, "cost" if priced else "tokens", cost_ratio),
         _amount("Latency", "seconds", sides, "seconds", latency_ratio),
     ]
     return [
@@ -83,8 +84,9 @@ def _shows(issue: str, one: HourTally) -> bool:
     return issue in _issues(one)
 
 
-def _on_nearly_all(sides: Sequence[Side], count: Callable[[HourTally], int]) -> bool:
-    return all(sum(map(count, side)) >= NEARLY_ALL * sum(one.traces for one in side) for side in sides)
+def _is_sampled(side: Side) -> bool:
+    known = sum(one.traces for one in side if one.scored or one.failed)
+    return known < NEARLY_ALL * sum(one.traces for one in side)
 
 
 def _rate(name: str, sides: Sequence[Side], hit: Callable[[HourTally], bool], level: float) -> Measure:

@@ -151,7 +151,7 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
             (whole,) = (record for record in records if isinstance(record, Transcript))
             trace, source, conversation = whole.trace, "", whole.conversation
             named.append((entry, whole.revision))
-        costs = [step.cost for step in trace.steps if step.kind == "llm" and not step.error]
+        costs = [step.cost for step in trace.steps if step.kind == "llm" and (step.cost or not step.error)]
         entry.cost = sum(filter(None, costs)) if costs and None not in costs else None
         entry.spans, entry.stale = len(spans), False
         entry.conversation = entry.conversation or _conversation_name(conversation, salt)
