@@ -18,6 +18,7 @@ UPSTREAM_ERROR = {"code": 502, "message": "Upstream error"}
 OUTAGES = {
     "a 400 that says so": lambda: failure(400, "Model is not loaded. Please load a model first."),
     "a 400 that does not": lambda: failure(400, "Code 17."),
+    "a 400 that sounds like the request's": lambda: failure(400, "That took too long."),
     "a 422": lambda: failure(422, "Code 17."),
     "an error beside the choices": lambda: chat("The fee") | {"error": UPSTREAM_ERROR},
     "an error in the choice": lambda: {"choices": [chat("", None)["choices"][0] | {"error": UPSTREAM_ERROR}]},
@@ -58,6 +59,19 @@ async def test_a_short_outage_is_waited_out(app, harness, upstream, outage):
         assert (await ask(gateway)).output == "ok"
 
 
+@pytest.mark.parametrize("blip", [chat(""), chat("The fee i", None), chat(None, None)])
+async def test_one_bad_reply_among_good_ones_is_asked_again(app, harness, upstream, blip):
+    upstream.reply = lambda request: blip if len(upstream.requests) == 2 else chat()
+    async with open_gateway(app, harness(), "run") as gateway:
+        assert [(await ask(gateway, text)).output for text in ("First", "Second")] == ["ok", "ok"]
+
+
+async def test_a_server_may_never_say_why_its_replies_end(app, harness, upstream):
+    upstream.reply = lambda request: chat("ok", None)
+    async with open_gateway(app, harness(), "run") as gateway:
+        assert [(await ask(gateway, text)).output for text in ("First", "Second")] == ["ok", "ok"]
+
+
 async def test_a_refusal_that_once_passed_is_the_providers_however_often_it_comes(app, harness, upstream):
     refusals, numbers = {"Once": 1, "Often": 5}, itertools.count()
 
@@ -88,11 +102,11 @@ async def test_a_request_that_alone_keeps_failing_is_the_agents_error(app, harne
     assert sum("card" in str(request) for request in upstream.requests) == sent
 
 
-async def test_a_model_that_works_may_say_nothing_and_is_not_asked_twice(app, harness, upstream):
+async def test_a_model_that_works_may_say_nothing_if_it_keeps_doing_so(app, harness, upstream):
     upstream.reply = lambda request: chat("" if "Hush" in str(request) else "ok")
     async with open_gateway(app, harness(), "run") as gateway:
         assert (await ask(gateway, "Hush")).output == ""
-    assert sum("Hush" in str(request) for request in upstream.requests) == 1
+    assert sum("Hush" in str(request) for request in upstream.requests) == 3
 
 
 async def test_a_bad_reply_that_is_in_the_store_is_asked_again_once(app, harness, upstream):

@@ -20,7 +20,7 @@ from reharness.gateway.retrying import RetryingCall
 from reharness_store.replay import Answer
 
 PATIENCE_SECONDS = 10
-REJECTIONS = 3  # of one request by a provider that works, after which the request is at fault
+STRIKES = 3  # refusals or empty replies to one request from a provider that works, after which they are the request's
 
 
 class Health:
@@ -71,19 +71,20 @@ class VettedCall:
     async def run(self) -> tuple[Answer, bool]:
         """Return the answer, and whether it was replayed. A `Rejected` from here is the request's own fault."""
         call, health = self._call, self._health
-        pauses, wordings, rejections = health.pauses(), set(), 0
+        pauses, wordings, strikes = health.pauses(), set(), 0
         while True:
             sent = time.monotonic()
             try:
                 answer, replayed = await self._send(call, self._key)
             except Rejected as rejection:
-                if rejection.status in (403, 413, 429) or self._says(OF_THE_REQUEST, rejection):
+                is_plain = self._says(OF_THE_REQUEST, rejection) and not self._says(OF_THE_PROVIDER, rejection)
+                if is_plain or rejection.status in (403, 413, 429):
                     raise
                 wordings.add(_wording(rejection))
                 await anyio.sleep(next(pauses))
                 if not await health.was_down(sent, self._control_works) and not self._names_an_outage(rejection):
-                    rejections += 1
-                    if rejections == REJECTIONS:
+                    strikes += 1
+                    if strikes == STRIKES:
                         raise
                 continue
             health.outage_wordings |= wordings  # the same request was answered, so they were not about it
@@ -93,9 +94,10 @@ class VettedCall:
                 return answer, replayed
             if replayed:  # earlier releases saved such replies
                 self._key = f"{self._key}+"
-            elif await health.was_down(sent, self._control_works):
-                await anyio.sleep(next(pauses))
-            else:
+                continue
+            await anyio.sleep(next(pauses))
+            strikes += not await health.was_down(sent, self._control_works)
+            if strikes == STRIKES:
                 return answer, False
 
     async def _send(self, call: Call, key: str | None) -> tuple[Answer, bool]:

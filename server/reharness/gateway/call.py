@@ -74,7 +74,7 @@ class Call:
     def price(self) -> Price | None:
         return self.provider.price if self.priced else None
 
-    def read(self, body: bytes) -> Json:
+    def read(self, body: bytes, is_new: bool = False) -> Json:
         """Read a reply into fields of its step. A replay is priced anew, so old and new calls can be compared."""
         _raise_for_error(sent := orjson.loads(body))
         reply = self.dialect.as_chat(sent)
@@ -91,6 +91,10 @@ class Call:
         truncated = choice.get("finish_reason") == "length"
         output = "".join(message.content for message in said) or choice["message"].get("refusal") or ""
         calls = [call for message in said for call in message.tool_calls]
+        if choice.get("finish_reason"):
+            self.provider.gives_finish_reasons = True
+        elif is_new and self.provider.gives_finish_reasons and not calls:  # some servers never give one
+            raise Unavailable("broke off its reply", maybe_billed=True)
         return fields | {"output": output, "tool_calls": calls, "truncated": truncated}
 
     def step(self, answer: Answer, replayed: bool) -> Step:

@@ -12,14 +12,15 @@ from reharness.sandbox.contract import CallRefused
 
 # What an HTTP 400 says where it is plain whose fault it is. blame.py settles the others by experiment.
 OF_THE_REQUEST = re.compile(
-    r"context.(length|window|size|limit)|too (long|large|many tokens)|token (count|limit)|max_\w*tokens"
+    r"context.(length|window|size|limit)|(?<!took )too (long|large|many tokens)|token (count|limit)|max_\w*tokens"
     r"|content.(filter|policy|management)|tool_use_failed|json_validate_failed"
     r"|(unsupported|unknown|unrecognized|invalid|missing required).(parameter|value|schema|type|request argument)",
     re.I,
 )
 OF_THE_PROVIDER = re.compile(
-    r"not (yet )?(loaded|ready)|no models? (is |are )?loaded|(is|still|currently) loading|unloaded|overloaded|capacity"
-    r"|unavailable|try again later|internal (server )?error|rate.limit",
+    r"not (yet )?(loaded|ready)|no models? (is |are )?loaded|(is|still|currently) loading|unloaded|overloaded"
+    r"|(over|at|no) capacity|(service|server|model|temporarily|currently) (is )?unavailable"
+    r"|try again later|internal (server )?error|rate.limit",
     re.I,
 )
 LACKS_SETTING = re.compile(

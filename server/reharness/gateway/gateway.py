@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
-from statistics import median
 from typing import Any
 
 import anyio
@@ -76,8 +75,8 @@ class Gateway:
         return CaseSession(self, case_key, repeat, search, split, log or CallLog(self))
 
     def is_stall(self, seconds: float) -> bool:
-        """Say whether an answer took far longer than this run's answers do."""
-        return seconds > STALL_FACTOR * median(self._latest_seconds)
+        """Say whether an answer took far longer than the quicker quarter of this run's answers."""
+        return seconds > STALL_FACTOR * sorted(self._latest_seconds)[len(self._latest_seconds) // 4]
 
     async def complete(
         self,

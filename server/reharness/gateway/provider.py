@@ -28,6 +28,7 @@ class Provider:
         self.price = price_of(model)
         self.slots = anyio.Semaphore(model.concurrency, fast_acquire=True)
         self.last_answer = 0.0
+        self.gives_finish_reasons = False
         self.ceiling = 0  # the most tokens of output that a call has had to reserve
         self.failure: RunInterrupted | None = None  # once it is known to be unusable, no other call tries it
         self._client: HttpClient | None = None

@@ -107,7 +107,7 @@ class RetryingCall:
             self._check_wanted()
             body, seconds = await call.send(limit)
             try:
-                fields = call.read(body)
+                fields = call.read(body, is_new=True)
             except MALFORMED:
                 raise Unavailable("sent something that is not a model's reply") from None
         except CallRefused as refusal:
