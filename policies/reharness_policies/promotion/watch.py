@@ -7,9 +7,10 @@ own, so traces count for less where the time before the release shows that.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from operator import mul
+from typing import Literal, NamedTuple
 
 Direction = Literal["worse", "better", "unclear"]
 
@@ -18,24 +19,20 @@ FEWEST = 20  # traces on each side
 LEAST_RISE = 1.25  # a smaller rise is not called worse, however sure
 
 
-@dataclass(frozen=True)
-class Sums:
-    """Some values, as their count, their sum and the sum of their squares."""
+class Sums(NamedTuple):
+    """Some values, as their number, their sum and the sum of their squares."""
 
-    count: int = 0
+    size: int = 0
     total: float = 0
     squares: float = 0
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(self.count + other.count, self.total + other.total, self.squares + other.squares)
-
     @property
     def mean(self) -> float:
-        return self.total / self.count
+        return self.total / self.size
 
     @property
     def variance(self) -> float:
-        return max(0, self.squares / self.count - self.mean**2)
+        return max(0, self.squares / self.size - self.mean**2)
 
 
 Series = Mapping[int, Sums]  # by the hour since the epoch
@@ -50,8 +47,8 @@ class Shift:
     direction: Direction
 
 
-def total_of(series: Series) -> Sums:
-    return sum(series.values(), Sums())
+def total_of(parts: Iterable[Sums]) -> Sums:
+    return Sums(*map(sum, zip(*parts, strict=True)))
 
 
 def rate_shift(before: Series, after: Series, level: float) -> Shift | None:
@@ -83,34 +80,33 @@ def mean_shift(before: Series, after: Series, level: float, expected: float = 1)
 
 def _weighed(before: Series, after: Series) -> list[tuple[Sums, float]]:
     """Give each side's sums, with the number of independent traces that they are worth."""
-    if min(total_of(before).count, total_of(after).count) < FEWEST:
+    if min(total_of(side.values()).size for side in (before, after)) < FEWEST:
         return []
-    likeness = {hours: _likeness(_periods(before, hours)) for hours in (1, 24)}
-    sides = []
-    for series in (before, after):
-        whole = total_of(series)
-        crowding = max(
-            share * (sum(period.count**2 for period in _periods(series, hours)) / whole.count - 1)
-            for hours, share in likeness.items()
-        )
-        sides.append((whole, whole.count / (1 + crowding)))
-    return sides
+    sides = [([one for one in side.values() if one.size], _days(side)) for side in (before, after)]
+    likeness = [_likeness(periods) for periods in sides[0]]
+    weighed = []
+    for hours, days in sides:
+        whole = total_of(days)
+        companions = (sum(period.size**2 for period in periods) / whole.size - 1 for periods in (hours, days))
+        weighed.append((whole, whole.size / (1 + max(map(mul, likeness, companions)))))
+    return weighed
 
 
-def _periods(series: Series, hours: int) -> list[Sums]:
-    periods: dict[int, Sums] = defaultdict(Sums)
+def _days(series: Series) -> list[Sums]:
+    days = defaultdict(list)
     for hour, sums in series.items():
-        periods[hour // hours] += sums
-    return [period for period in periods.values() if period.count]
+        days[hour // 24].append(sums)
+    return [day for day in map(total_of, days.values()) if day.size]
 
 
 def _likeness(periods: list[Sums]) -> float:
     """Estimate the correlation of two traces of one period, less one standard error so that noise costs no power."""
-    whole, freedom = sum(periods, Sums()), len(periods) - 1
-    if not freedom or not whole.variance or whole.count == len(periods):
+    whole, freedom = total_of(periods), len(periods) - 1
+    if not freedom or not whole.variance or whole.size == len(periods):
         return 0
-    spread = sum(period.count * (period.mean - whole.mean) ** 2 for period in periods) / whole.variance / freedom
-    return min(1, max(0, spread - 1 - math.sqrt(2 / freedom)) / (whole.count / len(periods) - 1))
+    mean = whole.mean
+    spread = sum(period.size * (period.mean - mean) ** 2 for period in periods) / whole.variance / freedom
+    return min(1, max(0, spread - 1 - math.sqrt(2 / freedom)) / (whole.size / len(periods) - 1))
 
 
 def _score_needed(old_size: float, new_size: float, level: float) -> float:

@@ -28,7 +28,7 @@ def compare(
     from reharness.cli.acknowledge import judge_change
     from reharness.cli.runs import follow
     from reharness.core.git import fork_point
-    from reharness.errors import explanation_of
+    from reharness.errors import ReharnessError, explanation_of
     from reharness.promotion.branches.verdict import EXIT_CODES, BranchVerdict, measure
     from reharness.promotion.branches.workspace import open_workspace
 
@@ -36,18 +36,14 @@ def compare(
         raise typer.BadParameter("Give only one of --json, --markdown and --junit.")
     folder, verdict = folder.resolve(), BranchVerdict(base=base)
     try:
-        with open_workspace(folder, fork_point(folder, base)) as workspace:
-            change = judge_change(folder, base, staged=False, pull_request=pull_request)[""]
-            verdict.violations, verdict.acknowledged_by = change.violations, change.acknowledged_by
-            verdict.diff_hash, verdict.notes = change.diff_hash, change.notes
-            measure(
-                verdict,
-                workspace,
-                partial(follow, quiet=True),
-                cache or default_home() / "compare",
-                fresh,
-                alternatives,
-            )
+        change = judge_change(folder, base, staged=False, pull_request=pull_request).get("")
+        if change is None:
+            raise ReharnessError(f"The base has no harness.toml in {folder}. Name a harness's own folder.")
+        verdict.violations, verdict.acknowledged_by = change.violations, change.acknowledged_by
+        verdict.diff_hash, verdict.notes = change.diff_hash, change.notes
+        cache = cache or default_home() / "compare"
+        with open_workspace(folder, fork_point(folder, base), verdict.is_held) as workspace:
+            measure(verdict, workspace, partial(follow, quiet=True), cache, fresh, alternatives)
     except Exception as error:  # no failure of ours may pass for a verdict on the change
         verdict.problem = explanation_of(error) or f"Reharness itself failed ({type(error).__name__})."
         if not explanation_of(error):

@@ -83,7 +83,11 @@ def _from_template(folder: Path, template: str, data: Path | None, family: str |
 
 
 def _first_commands(folder: Path, name: str) -> list[str]:
-    return [f"  reharness add {shlex.quote(str(folder))}", f"  reharness doctor {name}", f"  reharness evaluate {name}"]
+    return [
+        f"  reharness add {shlex.quote(str(folder))}  # with --write-splits for a verdict on each pull request",
+        f"  reharness doctor {name}",
+        f"  reharness evaluate {name}",
+    ]
 
 
 def doctor(harness: Annotated[str | None, typer.Argument(help="Every registered one by default.")] = None) -> None:

@@ -81,7 +81,7 @@ def _issues(one: HourTally) -> list[str]:
 
 
 def _shows(issue: str, one: HourTally) -> bool:
-    return issue in _issues(one)
+    return one.issue == issue if one.failed or one.scored else issue in _issues(one)
 
 
 def _is_sampled(side: Side) -> bool:
@@ -90,28 +90,32 @@ def _is_sampled(side: Side) -> bool:
 
 
 def _rate(name: str, sides: Sequence[Side], hit: Callable[[HourTally], bool], level: float) -> Measure:
-    def sums(one: HourTally) -> Sums:
-        hits = one.traces * hit(one)
-        return Sums(one.traces, hits, hits)
+    def series(side: Side) -> Series:
+        traces, hits = Counter[int](), Counter[int]()
+        for one in side:
+            traces[one.hour] += one.traces
+            if hit(one):
+                hits[one.hour] += one.traces
+        return {hour: Sums(size, hits.get(hour, 0), hits.get(hour, 0)) for hour, size in traces.items()}
 
-    before, after = (_series(side, sums) for side in sides)
+    before, after = map(series, sides)
     return _measure(name, "share", before, after, rate_shift(before, after, level))
 
 
 def _amount(name: str, unit: str, sides: Sequence[Side], column: str, expected: float) -> Measure:
-    before, after = (_series(side, lambda one: Sums(*one.amounts[column])) for side in sides)
+    def series(side: Side) -> Series:
+        hours = defaultdict(list)
+        for one in side:
+            hours[one.hour].append(Sums._make(one.amounts[column]))
+        return {hour: total_of(parts) for hour, parts in hours.items()}
+
+    before, after = map(series, sides)
     return _measure(name, unit, before, after, mean_shift(before, after, AMOUNT_LEVEL, expected))
 
 
-def _series(side: Side, sums: Callable[[HourTally], Sums]) -> Series:
-    series: dict[int, Sums] = defaultdict(Sums)
-    for one in side:
-        series[one.hour] += sums(one)
-    return series
-
-
 def _measure(name: str, unit: str, before: Series, after: Series, shift: Shift | None) -> Measure:
-    old, new = (round(whole.mean, 6) if whole.count else None for whole in map(total_of, (before, after)))
+    wholes = (total_of(side.values()) for side in (before, after))
+    old, new = (round(whole.mean, 6) if whole.size else None for whole in wholes)
     interval = (round(shift.low, 6), round(shift.high, 6)) if shift else None
     change = shift.direction if shift else "unclear"
     return Measure(name=name, unit=unit, before=old, after=new, interval=interval, change=change)

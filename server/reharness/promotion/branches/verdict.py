@@ -66,7 +66,7 @@ class BranchVerdict(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Outcome:
-        policy = "accepted" if self.acknowledged_by else status_of(self.violations)
+        policy = status_of(self.violations) if self.is_held else "accepted"
         if policy == "rejected":
             return "rejected"
         if any(gate.status == "failed" for gate in self.gates):
@@ -74,6 +74,10 @@ class BranchVerdict(BaseModel):
         if self.problem:
             return "not_measured"
         return "needs_review" if policy == "needs_review" else "passed"
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.violations) and not self.acknowledged_by
 
     def policy_gate(self) -> Gate:
         count, status = len(self.violations), status_of(self.violations)
@@ -97,6 +101,9 @@ def measure(
     app, harness = workspace.app, workspace.harness
     verdict.harness = harness.name
     verdict.notes += workspace.notes
+    if verdict.is_held and any(service.allow for service in harness.manifest.services.values()):
+        verdict.notes.append("No case was run: until it is acknowledged, this change may not reach the real services.")
+        return
     if alternatives:
         require_alternatives(harness)
     elif workspace.revision == harness.live_revision:
@@ -148,6 +155,8 @@ def _judge(verdict: BranchVerdict, workspace: Workspace, results: Sequence[Resul
     ]
     verdict.problem = limits.evidence if limits.status == "unsure" else None
     verdict.notes += [gate.warning for gate in verdict.gates if gate.warning]
+    if not any(result.score for result in before + after):
+        verdict.notes.append("Both sides score 0 on every case, so no loss could show. Check the cases and the scorer.")
     model = harness.manifest.executor.model
     rows = {f"This change on {model}": after, f"The base on {model}": before}
     for revision, other in alternative_revisions(app, harness).items() if alternatives else ():

@@ -12,7 +12,7 @@ from reharness.app import App, default_home, local_operator
 from reharness.core.case import Case
 from reharness.core.git import git, git_bytes
 from reharness.core.harness import Harness
-from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manifest
+from reharness.core.manifest import Manifest, files_under, load_manifest
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import owners_cases
 from reharness.harnesses.registry import register
@@ -36,7 +36,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(folder: Path, commit: str) -> Iterator[Workspace]:
+def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]:
     """Take the manifest, cases, scorer and world from the base, so that a change cannot choose how it is measured."""
     with tempfile.TemporaryDirectory(prefix="reharness-") as name:
         scratch, home = Path(name).resolve(), default_home()
@@ -50,7 +50,12 @@ def open_workspace(folder: Path, commit: str) -> Iterator[Workspace]:
                 every_case = owners_cases(session, harness.name)
             tree = read_live_tree(folder, manifest, every_case)
             with app.store.write() as session:
-                about = {"parent": harness.live_revision, "author": "owner", "rationale": "The working tree."}
+                # Like an operator's baseline, a change that is not held may reach real services.
+                about = {
+                    "parent": harness.live_revision,
+                    "author": "owner" if held else "baseline",
+                    "rationale": "The working tree.",
+                }
                 revision = save_revision(session, harness.name, tree, **about).id
             cases, notes = _open_cases(harness)
             if edited := _edited(folder, base, manifest):
@@ -73,8 +78,6 @@ def _export(folder: Path, commit: str, scratch: Path) -> Path:
         git(top, "checkout-index", "--force", "-z", "--stdin", f"--prefix={root}/", input=listed, index=index)
 
     write([os.path.relpath(base, root)])
-    if not (base / MANIFEST).is_file():
-        raise ReharnessError(f"The base has no {MANIFEST} in {folder}. Run this in a harness's own folder.")
     for path in load_manifest(base).reserved():
         target = Path(os.path.normpath(base / path))
         if Path(path).is_absolute():
