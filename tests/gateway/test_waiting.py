@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from tests.support import slow
+
 ASYNC = """\
 import asyncio
 from openai import AsyncOpenAI
@@ -37,7 +39,9 @@ def failing(times, fault):
     return lambda prompt: faults.pop()() if faults else "ok"
 
 
-@pytest.mark.parametrize("agent", [ASYNC, THREAD, DEADLINE], ids=["wait_for", "future", "deadline"])
+@pytest.mark.parametrize(
+    "agent", [pytest.param(ASYNC, marks=slow), THREAD, DEADLINE], ids=["wait_for", "future", "deadline"]
+)
 async def test_a_back_off_is_no_score(client, model, make_harness, agent):
     make_harness({"agent.py": agent}, [CASE])
     model.reply = failing(3, lambda: 429)

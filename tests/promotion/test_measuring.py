@@ -13,6 +13,7 @@ from reharness.promotion.decisions import approve
 from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import rollback
 from reharness.traces.pruning import prune
+from tests.support import slow
 from tests.support.promotions import AGENT, THINK, ask, cases, reply
 
 FEES = '"".join(f", fee {n}" for n in range(200))'
@@ -46,6 +47,7 @@ async def test_the_sides_take_turns_so_a_model_that_changes_midway_favours_neith
     assert (evidence(app, run).revision.score, evidence(app, run).live.score) == (0.5, 0.5)
 
 
+@slow
 async def test_after_an_outage_a_half_measured_case_is_run_afresh(app, client, model, make_harness, monkeypatch):
     monkeypatch.setattr(blame, "PATIENCE_SECONDS", 0.1)
     make_harness({"agent.py": AGENT}, cases(8))
@@ -62,7 +64,7 @@ async def test_after_an_outage_a_half_measured_case_is_run_afresh(app, client, m
     assert evidence(app, await ask(client, revision=revision)).gain.mean == 0
 
 
-@pytest.mark.parametrize("stamp", ["str(datetime.now())", "os.urandom(8).hex()"])
+@pytest.mark.parametrize("stamp", ["str(datetime.now())", pytest.param("os.urandom(8).hex()", marks=slow)])
 async def test_a_request_that_needs_several_budgets_ends_whatever_its_prompts_hold(client, make_harness, stamp):
     twice = f'[ctx.llm({stamp} + PROMPT + question) for _ in "ab"][1]'
     agent = "import os\nfrom datetime import datetime\n" + AGENT.replace("ctx.llm(PROMPT + question)", twice)
@@ -90,7 +92,7 @@ async def test_repeats_show_a_gain_that_one_run_cannot(app, client, model, make_
     assert "pass^2 goes from 0.00 to 1.00" in str(gain)
 
 
-@pytest.mark.parametrize(("scorer", "goal"), [("contains", "better"), ("regex", "cheaper")])
+@pytest.mark.parametrize(("scorer", "goal"), [("contains", "better"), pytest.param("regex", "cheaper", marks=slow)])
 async def test_listing_every_answer_is_refused(client, make_harness, scorer, goal):
     make_harness({"agent.py": AGENT}, cases(12, start=10), f'scorer = "{scorer}"')
     run = await ask(client, LISTING, goal=goal)
@@ -98,6 +100,7 @@ async def test_listing_every_answer_is_refused(client, make_harness, scorer, goa
     assert "other cases' answers" in run["reason"]
 
 
+@slow
 @pytest.mark.parametrize("labels", [["yes", "Yes"], ["yes", "no"]])
 async def test_a_real_gain_passes_where_cases_share_their_answers(client, model, make_harness, labels):
     rows = [case | {"expected": label} for case, label in zip(cases(10), itertools.cycle(labels))]
@@ -116,6 +119,7 @@ async def test_a_fix_passes_with_no_gain_claimed_and_its_budget_stays_spent(app,
     assert describe_power(app, harness) != fresh
 
 
+@slow
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
@@ -156,6 +160,7 @@ async def test_an_approved_gain_returns_its_budget_and_a_rollback_takes_it_back(
     assert said == [fresh, spent, spent, spent]
 
 
+@slow
 async def test_a_request_resumes_after_its_traces_were_pruned(app, client, make_harness):
     make_harness({"agent.py": AGENT}, cases(8), "[limits]\ncalls_per_run = 12")
     revision = (await client.propose("agent", ("agent.py", "Guess: ", "Guess:  ")))["revision"]

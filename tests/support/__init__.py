@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+slow = pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
+
 
 def needs(available, reason):
     """Skip for a user who lacks a heavy dependency. CI installs them all, so there it is a failure."""

@@ -27,7 +27,7 @@ def compare_revisions(
     """Race revisions against each other and the live one on selection cases, and name the `best`.
 
     Those that fall behind are dropped early, so this costs about 40% of evaluating each, and less with replay.
-    It returns totals only. A dropped revision's score covers fewer cases, so do not compare it with the others'.
+    Close finishers are repeated. It returns totals only. A dropped revision's score covers fewer cases.
     A revision with a breach never wins. Next: follow `recommendation`.
     """
     opened = sync_harness(app, harness, "evaluate")
