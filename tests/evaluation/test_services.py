@@ -4,11 +4,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from typer.testing import CliRunner
 
+from reharness.cli.main import cli
 from reharness.errors import ReharnessError
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
 from tests.support.conversations import slow, traces_of
+from tests.support.http import serving
 
 SERVER = '''\
 import os
@@ -116,7 +119,7 @@ class Store(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def store(monkeypatch):
-    monkeypatch.setenv("DOCS_API_KEY", "open-sesame")
+    CliRunner().invoke(cli, ["key", "service", "docs"], input="open-sesame\n")
     monkeypatch.setattr("reharness.gateway.services.RETRY_SECONDS", (0,))
     with ThreadingHTTPServer(("127.0.0.1", 0), Store) as server:
         server.asked, server.status = [], 200
@@ -179,6 +182,19 @@ async def test_only_allowed_tools_reach_a_real_mcp_server(app, make_harness, tmp
     assert traces_of(app, await evaluate(app))[0].output == "Tell an order's status. faked open [key]"
     (tmp_path / "real.py").unlink()
     assert traces_of(app, await evaluate(app))[0].steps[-1].replayed
+
+
+@slow
+@pytest.mark.parametrize(("path", "status"), [("/mcp", "finished"), ("/mcp/", "incomplete")])
+async def test_a_real_mcp_server_on_http_is_reached_without_a_redirect(app, make_harness, path, status):
+    real = {"__name__": "real"}
+    exec(SERVER, real)
+    with serving(real["server"].streamable_http_app()) as address:
+        settings = f'[services.orders]\nmcp = "{address}{path}"\nallow = ["status"]'
+        agent = MCP_AGENT.replace("https://orders.example/mcp", address + path)
+        make_harness({"agent.py": agent}, cases(["http"], expected="open"), f'scorer = "contains"\n{settings}')
+        run = await evaluate(app)
+    assert (run.status, run.score, real["orders"]) == (status, 1 if status == "finished" else None, {"A": "open"})
 
 
 @pytest.mark.parametrize("world", [APP, pytest.param(WSGI_APP, marks=slow)], ids=["asgi", "wsgi"])

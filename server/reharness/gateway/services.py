@@ -13,6 +13,8 @@ from anyio.abc import TaskGroup, TaskStatus
 from pydantic import JsonValue
 
 from reharness.core.manifest import Service
+from reharness.core.tls import tls_context
+from reharness.core.vendors import Vendor
 from reharness.errors import RunInterrupted, sole_error
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.keys import find_key
@@ -130,9 +132,11 @@ class RealService:
         import httpx2
 
         settings, started = self._settings, False
-        headers = self._with_key(settings.headers)
+        headers, hooks = self._with_key(settings.headers), {"response": [_refuse_redirect]}
         try:
-            async with httpx2.AsyncClient(headers=headers, timeout=SECONDS_PER_CALL, follow_redirects=False) as http:
+            async with httpx2.AsyncClient(
+                headers=headers, timeout=SECONDS_PER_CALL, verify=tls_context(), event_hooks=hooks
+            ) as http:
                 if settings.mcp is None:
                     task_status.started(http)
                     await anyio.sleep_forever()
@@ -163,8 +167,8 @@ class RealService:
             method, f"{base.scheme}://{base.netloc}{target}", content=body, headers=headers
         ) as reply:
             status = reply.status_code
-            if 300 <= status < 400 or status >= 500 or status in NOT_THE_AGENTS_FAULT:
-                raise _Unavailable(f"HTTP {status}" + ", and no redirect is followed" * (status < 400))
+            if status >= 500 or status in NOT_THE_AGENTS_FAULT:
+                raise _Unavailable(f"HTTP {status}")
             answer = bytearray(f"{status} {reply.headers.get('content-type', 'text/plain')}\n".encode("latin-1"))
             async for chunk in reply.aiter_bytes():
                 answer += chunk
@@ -175,8 +179,8 @@ class RealService:
     def _with_key(self, values: dict[str, str]) -> dict[str, str]:
         if not any("{key}" in value for value in values.values()):
             return values
-        if (key := find_key(self._app.home, self._name)) is None:
-            raise RunInterrupted(f"The service `{self._name}` has no key. Run `reharness key set {self._name}`.")
+        if (key := find_key(self._app.home, Vendor(self._name), None)) is None:
+            raise RunInterrupted(f"The service `{self._name}` has no key. Run `reharness key service {self._name}`.")
         self._secret = key.secret.encode()
         return {name: value.replace("{key}", key.secret) for name, value in values.items()}
 
@@ -188,6 +192,12 @@ class RealService:
     def _save(self, answers: dict[str, Answer]) -> None:
         with self._app.store.write() as session:
             save_answers(session, answers)
+
+
+async def _refuse_redirect(response: Any) -> None:
+    """The MCP client follows some whatever it is told, and one could lead to a path that is not allowed."""
+    if 300 <= response.status_code < 400:
+        raise _Unavailable(f"HTTP {response.status_code}, and no redirect is followed")
 
 
 def _on_the_wire(model: Any) -> Any:
