@@ -85,7 +85,7 @@ SCENARIOS = [
 ]
 
 if __name__ == "__main__":
-    releases, first = (int(word) for word in [*sys.argv[1:], *["100", "0"][len(sys.argv) - 1 :]])
+    releases, first = (int(word) for word in [*sys.argv[1:], *["200", "1000"][len(sys.argv) - 1 :]])
     seeds = range(first, first + releases)
     print("| Traffic | False alarms | Peer's | Caught within 500 traces | Peer's |\n" + "|---" * 5 + "|")
     for traffic in SCENARIOS:

@@ -8,6 +8,7 @@ from reharness.harnesses.revisions.trees import violations_of
 from reharness.web.tokens import create_token
 from tests.support import fees
 from tests.support.client import REHARNESS, run_cli
+from tests.support.conversations import slow
 from tests.support.github import GitHub
 from tests.support.promotions import commit_all, git, store_revision
 
@@ -46,6 +47,7 @@ def acknowledged_by(folder, base="HEAD", staged=False, pull_request=None):
     return change.acknowledged_by
 
 
+@slow
 def test_an_approvers_credential_passes_that_one_diff(app, harness, tmp_path):
     folder = harness.folder
     token, credential = (create_token(app, "ana", harnesses=None, approver=kind) for kind in (False, True))

@@ -13,6 +13,7 @@ from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import register
 from tests.support import fees
 from tests.support.client import REHARNESS
+from tests.support.conversations import slow
 from tests.support.promotions import AGENT, cases, commit_all, git, reply
 
 ROOT = Path(__file__).parents[2]
@@ -76,6 +77,7 @@ def test_one_new_call_has_both_sides_measured_afresh(repository, model):
 
 
 @pytest.mark.parametrize(("flaky", "code"), [(False, 1), (True, 0)])
+@slow
 def test_one_broken_case_is_a_regression_only_if_it_breaks_again(repository, model, flaky, code):
     folder = repository({"agent.py": THINKING})
     (folder / "agent.py").write_text(THINKING.replace("Think", "Think hard"))
@@ -92,6 +94,7 @@ def test_one_broken_case_is_a_regression_only_if_it_breaks_again(repository, mod
     assert len(model.prompts) == 16 + 12
 
 
+@slow
 def test_a_change_cannot_bring_its_own_cases_manifest_or_scorer(repository):
     scorer = "def score(output, expected):\n    return output == expected\n"
     folder = repository({"agent.py": THINKING, "scorer.py": scorer}, CASES, 'scorer = "scorer.py:score"')
@@ -105,6 +108,7 @@ def test_a_change_cannot_bring_its_own_cases_manifest_or_scorer(repository):
     assert all(name in verdict["notes"][-1] for name in ("harness.toml", "cases.jsonl", "scorer.py"))
 
 
+@slow
 def test_the_policy_and_must_pass_cases_decide_whatever_the_score(repository):
     rows = [*cases(8, "feedback"), {"input": "vital 1", "expected": "unknown", "split": "selection", "must_pass": True}]
     folder = repository(
@@ -120,6 +124,7 @@ def test_the_policy_and_must_pass_cases_decide_whatever_the_score(repository):
         assert (code, verdict["status"]) == outcome
 
 
+@slow
 def test_what_cannot_be_measured_exits_with_2(repository, model):
     folder = repository({"agent.py": AGENT})
     assert compare(folder)[0] == 0  # nothing has changed, so nothing needs measuring
@@ -135,6 +140,7 @@ def test_what_cannot_be_measured_exits_with_2(repository, model):
     assert "crashed on both sides" in compare(folder)[1]["problem"]
 
 
+@slow
 def test_cases_without_a_split_need_the_store(repository, model, app):
     folder = repository({"agent.py": AGENT}, UNMARKED + [{"input": f"more {n}", "expected": "x"} for n in range(8)])
     (folder / "agent.py").write_text(THINKING)
@@ -146,6 +152,7 @@ def test_cases_without_a_split_need_the_store(repository, model, app):
     assert {prompt.partition(": ")[2] for prompt in model.prompts} == shown
 
 
+@slow
 def test_a_bigger_model_stands_beside_a_better_harness(repository, model):
     prices = "input_price = {0}\noutput_price = {0}\n"
     bigger = f'[[executor.alternatives]]\nmodel = "openai/bigger"\napi_base = "{model.url}"\n{prices.format(1000.0)}'
@@ -174,6 +181,7 @@ async def test_a_client_compares_with_a_bigger_model_too(client, make_harness, m
     assert best["note"].endswith("About 10 tokens a case.")
 
 
+@slow
 def test_the_action_gives_a_pull_request_its_verdict_and_a_fork_no_key(repository, model, tmp_path_factory, tmp_path):
     folder, runner = repository({"agent.py": THINKING}), tmp_path_factory.mktemp("runner")
     git(folder, "checkout", "-b", "change")

@@ -20,6 +20,7 @@ from reharness.web.review.app import review_app
 from reharness_policies.access import Caller
 from reharness_store.traces import imported_entries
 from tests.support.client import connect, run_cli
+from tests.support.conversations import slow
 from tests.support.http import serving
 from tests.support.promotions import AGENT, commit_all, git, judged
 from tests.support.review import Tab
@@ -124,6 +125,7 @@ def test_a_regression_calls_the_webhook_once_and_offers_the_rollback(app, make_h
     assert len(received) == 1
 
 
+@slow
 async def test_the_server_looks_by_itself_and_a_client_can_ask(app, make_harness, send, webhook, monkeypatch):
     url, received = webhook
     harness = make_harness({"agent.py": AGENT}, manifest_extra=f'[promotion]\nwebhook = "{url}"')

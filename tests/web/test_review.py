@@ -206,7 +206,8 @@ def test_the_chart_leaves_out_unfinished_runs_and_keeps_its_split(app, web, wait
 
 
 def test_a_diff_labels_what_its_lines_cannot_show(app, web, make_harness):
-    harness = make_harness({"agent.py": AGENT, "gone.py": "A = 1\n", "end.py": "B = 2\n", "dos.py": "C = 3\r\n"})
+    files = {"gone.py": "A = 1\n", "end.py": "B = 2\n", "dos.py": "C = 3\r\n"}
+    harness = make_harness(files | {"agent.py": AGENT + "import dos, end, gone\n"})
     changes = {"gone.py": None, "end.py": "B = 2", "dos.py": "C = 3\n", "new.py": 'D = "שלום עולם" < "مرحبا"\n'}
     request = judged(app, harness, changes)
     page = Tab(web, "ben's", request).text

@@ -1,14 +1,12 @@
-import os
 import shutil
 import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
-import pytest
-
 from reharness.web.tokens import create_token
 from tests.support import needs
+from tests.support.conversations import slow
 from tests.support.promotions import AGENT, THINK, cases, judged, reply
 from tests.support.review import chromium_page, review_link
 
@@ -92,7 +90,7 @@ def https_proxy(folder, upstream):
             nginx.terminate()
 
 
-@pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
+@slow
 async def test_a_colleague_follows_a_link_through_an_https_proxy(app, make_harness, tmp_path):
     from playwright.async_api import expect
 

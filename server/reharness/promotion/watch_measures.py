@@ -11,7 +11,7 @@ from reharness_policies.promotion.watch import Direction, Series, Shift, Sums, m
 from reharness_store.production import HourTally
 
 # Each measure's chance of ever raising a false alarm. Together they make 5%.
-FAILURE_LEVEL, ISSUES_LEVEL, AMOUNT_LEVEL = 0.03, 0.01, 0.005
+FAILURE_LEVEL, ISSUES_LEVEL, AMOUNT_LEVEL = 0.04, 0.008, 0.001
 ISSUES_TESTED, ISSUES_SHOWN = 100, 10
 NEARLY_ALL = 0.9
 FORMS = {
