@@ -13,6 +13,7 @@ from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest, Model
 from reharness.core.text import clip, text_of
 from reharness.core.trace import Trace
+from reharness.core.vendors import VENDORS
 from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.case import run_case
@@ -21,6 +22,7 @@ from reharness.evaluation.sandbox_pool import program_of
 from reharness.evaluation.stage import open_stage
 from reharness.evaluation.world import open_world
 from reharness.gateway.gateway import Gateway, open_gateway
+from reharness.gateway.shell_settings import ADDRESSES, unsaved_shell_settings
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.corpus import open_search
 from reharness.harnesses.registry import sync_harness
@@ -62,6 +64,13 @@ async def examine(app: App, names: list[str]) -> AsyncIterator[Finding]:
         yield Finding("fault", "sandbox", str(error))
     else:
         yield Finding("ok", "sandbox", "It passed its probe on this machine.")
+    if unsaved := unsaved_shell_settings(app.home):
+        yield Finding(
+            "fault" if ADDRESSES.intersection(unsaved) else "note",
+            "clients",
+            f"A desktop client's server would not use this shell's {', '.join(unsaved)}. If this shell is right, run "
+            "`reharness connect` again.",
+        )
     if not names:
         yield Finding(
             "note", "harnesses", "None is registered. Run `reharness init` on your agent, then `reharness add`."
@@ -131,7 +140,7 @@ async def _review_world(app: App, harness: Harness, program: Program, cases: lis
 
 
 def _review_baselines(harness: Harness, program: Program) -> Iterator[Finding]:
-    """Otherwise a promotion request would be the first to meet them."""
+    """Build each baseline, which a promotion request would otherwise be the first to do."""
     for baseline in harness.manifest.promotion.baselines:
         try:
             baseline_tree(baseline, program.tree, harness.manifest)
@@ -151,7 +160,7 @@ async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncI
     for role, model in (models | routes).items():
         if model is not None:
             try:
-                step = await gateway.complete(model, [{"role": "user", "content": "Say OK."}], max_tokens=16)
+                step = await gateway.complete(model, [{"role": "user", "content": "Say OK."}], quotable=True)
             except ReharnessError as error:
                 yield Finding("fault", f"{name}: {role}", f"{error}{_naming_advice(model)}")
             else:
@@ -159,7 +168,7 @@ async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncI
 
 
 def _naming_advice(model: Model) -> str:
-    if not model.api_base or model.model.startswith(("openai/", "anthropic/")):
+    if not model.api_base or model.model.partition("/")[0] in VENDORS:
         return ""
     return f'\nIf that server speaks as OpenAI does and knows the model by this name, write "openai/{model.model}".'
 

@@ -21,12 +21,14 @@ class Chat(Dialect):
         {"messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format"}
         | {"max_tokens", "max_completion_tokens", "n", "stop", "seed", "temperature", "top_p", "top_k", "min_p"}
         | {"frequency_penalty", "presence_penalty", "repetition_penalty", "logit_bias", "logprobs", "top_logprobs"}
-        | {"reasoning_effort", "thinking", "verbosity", "prediction", "web_search_options"}
+        | {"reasoning_effort", "thinking", "verbosity", "prediction", "web_search_options", "moderation"}
     )
 
     def provider_tools(self, request: Json) -> list[str]:
-        kinds = [tool["type"] for tool in request.get("tools", ()) if tool["type"] not in ("function", "custom")]
-        return kinds + (["web_search"] if "web_search_options" in request else [])
+        kinds = [tool.get("type", "function") for tool in request.get("tools", ())]  # Mistral's SDK names none
+        return [kind for kind in kinds if kind not in ("function", "custom")] + (
+            ["web_search"] if "web_search_options" in request else []
+        )
 
     def screen_content(self, request: Json, remote: bool) -> Json:
         if not request.get("messages"):
@@ -40,6 +42,7 @@ class Chat(Dialect):
         request["messages"] = [_known_message(message) for message in request["messages"]]
         if tools := request.pop("tools", None):
             # litellm reads other keys of a tool as a provider's own tools.
+            tools = [{"type": "function"} | tool for tool in tools]
             request["tools"] = [
                 picked(tool, "type", tool["type"], "cache_control") if tool["type"] in ("function", "custom") else tool
                 for tool in tools
@@ -47,7 +50,7 @@ class Chat(Dialect):
         return request
 
     def stream(self, request: Json, reply: Json) -> bytes:
-        head = {"id": "chatcmpl", "created": 0, "model": ""} | picked(reply, "id", "created", "model")
+        head = {"id": "chatcmpl", "created": 0, "model": ""} | picked(reply, *reply.keys() - {"choices", "usage"})
         head["object"] = "chat.completion.chunk"
         chunks = []
         for index, choice in enumerate(reply["choices"]):
@@ -55,7 +58,8 @@ class Chat(Dialect):
             if "tool_calls" in delta:
                 delta["tool_calls"] = [call | {"index": n} for n, call in enumerate(delta["tool_calls"])]
             first = {"index": index, "delta": delta, "finish_reason": None} | picked(choice, "logprobs")
-            last: Json = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
+            last: Json = {"index": index, "delta": {}, "finish_reason": "stop"}
+            last |= picked(choice, *choice.keys() - {"index", "message", "logprobs"})
             chunks += [head | {"choices": [first]}, head | {"choices": [last]}]
         options = request.get("stream_options")
         if isinstance(options, dict) and options.get("include_usage"):

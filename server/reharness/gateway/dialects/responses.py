@@ -29,7 +29,7 @@ class Responses(Dialect):
     fields = frozenset(
         {"input", "instructions", "previous_response_id", "tools", "tool_choice", "parallel_tool_calls", "text"}
         | {"max_output_tokens", "max_tool_calls", "temperature", "top_p", "top_logprobs", "reasoning", "include"}
-        | {"truncation", "context_management"}
+        | {"truncation", "context_management", "moderation"}
     )
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class Responses(Dialect):
             raise ValueError("the response failed")
         message = {
             "content": "".join(text_of(item["content"]) for item in output if item["type"] == "message"),
-            "tool_calls": [_call(item) for item in output if item["type"] in ("function_call", "custom_tool_call")],
+            "tool_calls": [_call(item) for item in output if item["type"].endswith("_call") and item.get("call_id")],
         }
         cut = (reply.get("incomplete_details") or {}).get("reason") == "max_output_tokens"
         return {
@@ -231,7 +231,12 @@ def _chat_part(part: Json) -> Json:
 
 
 def _call(item: Json) -> Json:
-    function = {"name": item["name"], "arguments": item.get("arguments") or item.get("input") or "{}"}
+    """Convert a call that the agent is to run. A built-in tool's, such as the shell's, goes by its type."""
+    given = (item.get(name) for name in ("arguments", "input", "action", "operation"))
+    function = {
+        "name": item.get("name") or item["type"].removesuffix("_call"),
+        "arguments": next(filter(None, given), "{}"),
+    }
     return {"id": item["call_id"], "type": "function", "function": function}
 
 

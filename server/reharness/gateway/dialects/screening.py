@@ -8,7 +8,7 @@ from reharness.sandbox.contract import CallRefused
 
 REMOTE_CONTENT = "remote_content"  # in `provider_tools`, lets a request name images and files by URL or id
 INLINE = re.compile(r"data:[^:]*")  # litellm fetches anything that has a URL somewhere in it
-USUAL_TIERS = ("auto", "default", "standard", "standard_only", "unspecified")
+USUAL_TIERS = ("auto", "default", "standard", "standard_only", "unspecified", "on_demand")
 
 RESTRICTED = frozenset(
     {"conversation", "prompt", "container", "thread", "resumption", "cached_content", "storage_routing"}  # stored there
