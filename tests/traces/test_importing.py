@@ -16,7 +16,7 @@ from reharness.traces.importing import import_file, pull_langfuse
 from reharness.traces.ingest import Stored
 from reharness.traces.ratings import PassRule
 from reharness.traces.readers.answers import read_answers
-from reharness.traces.readers.formats import BATCH_BYTES, read_batches
+from reharness.traces.readers.files import BATCH_BYTES, read_batches
 from tests.support.client import run_cli
 from tests.support.traces import chat, exchange, ingest, otlp, span
 
@@ -145,8 +145,8 @@ def test_a_mistake_in_the_answers_is_named(tmp_path, content, cause):
         ("a.json", json.dumps(DOCUMENTS, indent=2)[:200], "not valid JSON"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json.gz", "plain", "Cannot read"),
-        ("a.csv", "id,input", "JSON or JSONL"),
-        ("a.json", '{"name": "package"}', "is not OTLP JSON"),
+        ("a.csv", "id,input", "Parquet, JSON or JSONL"),
+        ("a.json", '{"name": "package"}', "none of the formats"),
     ],
     ids=["utf-16", "cut short", "deep", "not gzip", "table", "other JSON"],
 )

@@ -1,5 +1,6 @@
 import os
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,11 +23,11 @@ PROBLEMS_SHOWN = 20
 
 
 def import_traces(
-    files: Annotated[list[Path], typer.Argument(help="JSON or JSONL.")],
+    files: Annotated[list[Path], typer.Argument(help="JSON, JSONL, Parquet or .eval.")],
     harness: HarnessOption,
     passes: PassesOption = None,
 ) -> None:
-    """Read exported traces: OTLP JSON, Langfuse, LangSmith or chat transcripts.
+    """Read exported traces, agents' logs or chat transcripts. The format is recognised.
 
     What is already stored is ignored. A bad record is named, the rest is kept, and the exit status is 1.
     """
@@ -40,7 +41,7 @@ def import_traces(
     for path in files:
         import_file(app, harness, path, stored, rules)
     if not (stored.records or stored.repeats or stored.problems or stored.ratings):
-        raise ReharnessError("There are no traces in what was given.")
+        raise ReharnessError(f"There are no traces in what was given{''.join(f': {what}' for what in stored.unused)}.")
     _watch(app, harness)
     _report(stored, rules)
 
@@ -144,6 +145,10 @@ def _watch(app: "App", harness: str) -> None:
 
 def _report(stored: "Stored", rules: "list[PassRule]") -> None:
     typer.echo(f"Stored {stored.records} records in {len(stored.traces)} traces. {stored.repeats} were already there.")
+    for gap, count in Counter(filter(None, stored.gaps.values())).most_common():
+        typer.echo(f"{count} of the traces {gap}.")
+    for what, count in stored.unused.most_common():
+        typer.echo(f"Not used: {what} ({count}).")
     ruled = {rule.name for rule in rules}
     if unused := [ascii(name[:40]) for name, _ in stored.ratings.most_common(10) if name.casefold() not in ruled]:
         typer.echo(f"Scores that were not used: {', '.join(unused)}. Say what passes, as in --passes 'NAME>=0.8'.")

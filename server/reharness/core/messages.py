@@ -1,4 +1,4 @@
-"""Converts messages in the shapes of OpenAI, Anthropic, Gemini, LangChain and the GenAI conventions to `Message`."""
+"""Converts messages in the shapes of the providers, the frameworks and the GenAI conventions to `Message`."""
 
 from typing import Any
 
@@ -13,8 +13,10 @@ ROLES = {
     **{"human": "user", "ai": "assistant", "model": "assistant", "gpt": "assistant", "function": "tool"},
     **{"bot": "assistant", "ipython": "tool", "observation": "tool"},
 }
-_CALLS = ("tool_use", "tool_call", "function_call")
-_RESULTS = ("tool_result", "tool_call_response", "function_call_output")
+_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "tool-call")
+_RESULTS = ("tool_result", "tool_call_response", "function_call_output", "custom_tool_call_output", "tool-result")
+_NAMES = ("name", "toolName", "function_name", "tool.name", "function")
+_IDS = ("tool_use_id", "call_id", "tool_call_id", "toolCallId", "id")
 
 
 def messages_in(value: Any, role: str) -> list[Message]:
@@ -30,6 +32,8 @@ def messages_in(value: Any, role: str) -> list[Message]:
         return messages_in({"type": kind} | value["kwargs"], role)
     if value.get("type") in (*_CALLS, *_RESULTS, "text", "reasoning"):
         return read_message({"content": [value]}, "assistant" if value["type"] in _CALLS else role)
+    if "toolCallId" in value or "tool.name" in value:  # the AI SDK and any-agent give a reply's calls with no type
+        return read_message({"tool_calls": [value]}, "assistant")
     if isinstance(value.get("content"), dict) and "parts" in value["content"]:
         return read_message(value["content"], role)
     if is_message(value) or value.keys() & {"role", "content", "parts", "tool_calls"}:
@@ -37,7 +41,8 @@ def messages_in(value: Any, role: str) -> list[Message]:
     if alternatives := first(value, "choices", "candidates", "generations"):
         return messages_in(alternatives[0], role)
     if (inner := first(value, "messages", "contents", "message", "output", "input", "prompt", "text")) is not None:
-        system = first(value, "system", "instructions") or (value.get("config") or {}).get("system_instruction")
+        config = value["config"] if isinstance(value.get("config"), dict) else {}
+        system = first(config | value, "system", "instructions", "system_instruction", "systemInstruction")
         return messages_in(system if role == "user" else None, "system") + messages_in(inner, role)
     return [Message(role=role, content=text_of(value))] if value else []
 
@@ -66,6 +71,8 @@ def read_message(value: Json, default_role: str) -> list[Message]:
             calls.append(first(part, "function_call", "functionCall") or part)
         elif kind in _RESULTS or first(part, "function_response", "functionResponse"):
             results.append(_result(first(part, "function_response", "functionResponse") or part))
+        elif part.get("thought"):  # Gemini's reasoning
+            continue
         elif kind in ("text", "input_text", "output_text") or (kind is None and "text" in part):
             texts.append(text_of(first(part, "text", "content")))
         elif kind == "refusal":
@@ -78,13 +85,21 @@ def read_message(value: Json, default_role: str) -> list[Message]:
 
 
 def _call(call: Json) -> ToolCall:
-    function = call.get("function") or call.get("custom") or call
-    arguments = text_of(first(function, "arguments", "args", "input"))
-    return ToolCall(id=text_of(first(call, "call_id", "id")), name=function["name"], arguments=arguments)
+    function = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
+    if (name := first(function, *_NAMES)) is None:
+        raise KeyError("name")
+    arguments = text_of(first(function, "arguments", "args", "input", "tool.args"))
+    return ToolCall(id=text_of(first(call, *_IDS)), name=name, arguments=arguments)
+
+
+def _is_block(item: Any) -> bool:
+    return isinstance(item, dict) and ("text" in item or item.get("type") in ("image", "input_image"))
 
 
 def _result(part: Json) -> Message:
     result = first(part, "response", "result", "output", "content")
-    if isinstance(result, list) and all(isinstance(block, dict) and "text" in block for block in result):
-        result = "\n".join(block["text"] for block in result)
-    return Message(role="tool", content=text_of(result), tool_call_id=first(part, "tool_use_id", "call_id", "id"))
+    if isinstance(result, dict) and result.keys() == {"type", "value"}:  # the AI SDK
+        result = result["value"]
+    if isinstance(result, list) and all(map(_is_block, result)):
+        result = "\n".join(block.get("text", "[image]") for block in result)
+    return Message(role="tool", content=text_of(result), tool_call_id=first(part, *_IDS))

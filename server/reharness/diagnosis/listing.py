@@ -33,7 +33,7 @@ class TraceSummary(BaseModel):
     score: float | None
     cause: str | None
     calls: int
-    tokens: int
+    tokens: int | None
     input: str
     output: str
     expected: Omittable[str] = Field(default=None, description="Of a trace that failed")
@@ -108,7 +108,8 @@ def list_traces(
             time=iso_time(entry.time),
             expected=expected.get(entry.id) or None,
             match=_excerpt(texts.get(entry.number, ""), phrases),
-            **{name: getattr(entry, name) for name in ("score", "cause", "calls", "tokens", "input", "output")},
+            **{name: getattr(entry, name) for name in ("score", "cause", "calls", "input", "output")},
+            tokens=known_tokens(entry),
             **{name: getattr(entry, name) for name, wanted in labels.items() if not wanted},
         )
 
@@ -117,6 +118,11 @@ def list_traces(
     # Looking one row ahead would tell of a match in a trace that was not recorded as seen.
     more = bool(rows) and (len(found) == limit or len(rows) < len(shown))
     return TracePage(traces=rows, next_cursor=rows[-1].trace if more else None)
+
+
+def known_tokens(entry: TraceIndex) -> int | None:
+    """Return a trace's tokens, or None if its calls were not counted."""
+    return None if entry.calls and not entry.tokens else entry.tokens
 
 
 def iso_time(moment: float) -> str:

@@ -11,7 +11,7 @@ from reharness.app import App
 from reharness.core.paging import ROOM, fitting, sent_size
 from reharness.core.text import answer_in, clip, fit, message_text, results_of, text_of
 from reharness.core.trace import Step, Trace
-from reharness.diagnosis.listing import iso_time
+from reharness.diagnosis.listing import iso_time, known_tokens
 from reharness.diagnosis.visibility import UNTRUSTED, TraceId, open_trace
 from reharness.errors import ReharnessError
 from reharness.traces.masking import mask_trace
@@ -29,8 +29,8 @@ class StepLine(BaseModel):
     name: str
     given: str
     gave: str
-    input_tokens: int
-    output_tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
     problem: str | None
 
 
@@ -55,7 +55,7 @@ class TraceView(BaseModel):
     error: str | None
     breaches: int
     calls: int
-    tokens: int
+    tokens: int | None
     step_count: int
     steps: list[StepLine] = []
     matches: list[Match] = []
@@ -89,11 +89,9 @@ def get_trace(
         expected=clip(text_of(answer_in(shown.expected)), 200),
         error=shown.error and clip(shown.error, 400),
         breaches=len(shown.breaches),
+        tokens=known_tokens(entry),
         step_count=len(shown.steps),
-        **{
-            name: getattr(entry, name)
-            for name in ("harness", "run", "revision", "conversation", "score", "calls", "tokens")
-        },
+        **{name: getattr(entry, name) for name in ("harness", "run", "revision", "conversation", "score", "calls")},
     )
     if step is not None and step > len(shown.steps):
         raise ReharnessError(f"This trace has {len(shown.steps)} steps. Call get_trace without `step` for the outline.")
@@ -115,15 +113,17 @@ def _add_outline(view: TraceView, trace: Trace, offset: int) -> None:
 
 
 def _line(number: int, step: Step) -> StepLine:
+    is_counted = step.kind != "llm" or bool(step.input_tokens or step.output_tokens)
+    problem = "ran out of tokens" if step.truncated else "not recorded in full" if step.partial else None
     return StepLine(
         step=number,
         kind=step.kind,
         name=clip(step.name, 60),
         given=clip(message_text(step.messages[-1]) if step.messages else text_of(step.input), 120),
         gave=_gave(step),
-        input_tokens=step.input_tokens,
-        output_tokens=step.output_tokens,
-        problem=clip(step.error, 120) if step.error else "ran out of tokens" if step.truncated else None,
+        input_tokens=step.input_tokens if is_counted else None,
+        output_tokens=step.output_tokens if is_counted else None,
+        problem=clip(step.error, 120) if step.error else problem,
     )
 
 

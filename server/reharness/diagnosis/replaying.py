@@ -103,7 +103,7 @@ def _plan(app: App, trace_id: str, step: int | None, restore: bool, edits: list[
         raise ReharnessError("That is not a model call. Call get_trace, and choose a step of kind `llm`.")
     messages = [message.model_copy() for message in flow.trace.steps[index].messages]
     if not flow.was_recorded(index):
-        raise ReharnessError("This call's messages were not recorded. Switch on content capture where it is traced.")
+        raise ReharnessError("This call's messages were not recorded in full. Check content capture and its limits.")
     notes = [] if messages == real.steps[index].messages else ["The model was given the masked text, as you see it."]
     for number, edit in enumerate(edits, 1):
         if edit.message > len(messages):

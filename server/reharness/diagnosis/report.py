@@ -182,7 +182,7 @@ def _diagnose_trace(app: App, trace_id: str, expected: str | None, evidence: lis
         if flow.question.stems and not any(flow.question.stems & text.stems for text in flow.given(flow.final)):
             summary += " The final call's messages have no word of the input, so they may not be recorded in full."
     elif flow.final is not None:
-        summary += " The final call's messages were not recorded: switch on content capture where it is traced."
+        summary += " The final call's messages were not recorded in full: check content capture and its limits."
     noticed = [
         Noticed(observation=s.cause, count=1, trace=entry.id, step=(s.step or 0) + 1, detail=preview(s.detail, 300))
         for s in symptoms(Flow(real))

@@ -61,7 +61,8 @@ def _cause_of_answer(flow: Flow) -> Finding:
         return Finding("wrong_format", flow.final)
     missing = [trail for trail in flow.trails if not trail.reached]
     if not missing:
-        return Finding("misread", flow.final) if flow.trails else Finding("unknown")
+        gaps = "The exporter left out part of this trace." if flow.has_gaps else ""
+        return Finding("misread", flow.final) if flow.trails else Finding("unknown", detail=gaps)
     decisive = [trail for trail in missing if trail.holds_answer] or missing
     if all(trail.appeared is not None for trail in decisive):
         if cut := next(filter(flow.was_cut_off, decisive), None):

@@ -31,7 +31,7 @@ def case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
     for trace in traces:
         own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
         asked += own[len(asked) :] if len(own) > len(asked) and own[: len(asked)] == asked else own
-    if not asked:
+    if not asked or not all(text_of(turn).strip() for turn in asked):
         return None
     tools = [answer for trace in traces for answer in _tool_answers(trace, harness.manifest.sandbox.tools)]
     return Case(id="", input=asked[0], turns=asked[1:], evidence=traces[-1].evidence, tools=tools)

@@ -58,8 +58,8 @@ class Flow:
         return [self.text(message_text(message)) for message in self.added[number]]
 
     def was_recorded(self, number: int) -> bool:
-        """Tell whether a call's messages have text. With content capture off, they have only roles."""
-        return any(text.text for text in self.given(number))
+        """Tell whether all of a call's messages are known. With content capture off, they have only roles."""
+        return not self.trace.steps[number].partial and any(text.text for text in self.given(number))
 
     def gave(self, number: int) -> list[Text]:
         return [self.text(result) for result in results_of(self.trace.steps[number])]
@@ -67,23 +67,36 @@ class Flow:
     @cached_property
     def final(self) -> int | None:
         """Find the call that gave the answer. It is the last one, unless a check or a title followed it."""
-        if not self.calls:
+        if not (calls := [number for number in self.calls if not self.trace.steps[number].is_check]):
             return None
-        replies = {number: self.text(text_of(self.trace.steps[number].output)) for number in self.calls}
-        last = self.calls[-1]
+        replies = {number: self.text(text_of(self.trace.steps[number].output)) for number in calls}
+        last = calls[-1]
         if not self.output.words or replies[last].quotes(self.output) or self.output.quotes(replies[last]):
             return last
-        return next((n for n in reversed(self.calls) if replies[n].line == self.output.line), last)
+        return next((n for n in reversed(calls) if replies[n].line == self.output.line), last)
 
     @cached_property
     def trails(self) -> list[Trail]:
-        """Follow each piece of evidence. Where a case names none, the expected answer stands in."""
-        if self.final is None or not self.was_recorded(self.final):
+        """Follow each piece of evidence, unless what the exporter left out could explain where it is missing."""
+        if self.final is None:
             return []
+        trails = self._trails(self.final)
+        if not self.was_recorded(self.final) and not all(trail.reached for trail in trails):
+            return []
+        return [] if self.has_gaps and any(trail.appeared is None for trail in trails) else trails
+
+    @property
+    def has_gaps(self) -> bool:
+        """Tell whether the exporter left out part of a step, or the messages of the final call."""
+        is_blank = self.final is not None and not self.was_recorded(self.final)
+        return is_blank or any(step.partial for step in self.trace.steps)
+
+    def _trails(self, final: int) -> list[Trail]:
+        """Follow the evidence. Where a case names none, the expected answer stands in."""
         if self.trace.evidence:
-            return [self._follow(self.text(piece), self.final) for piece in self.trace.evidence if piece.strip()]
+            return [self._follow(self.text(piece), final) for piece in self.trace.evidence if piece.strip()]
         quotable = [a for a in self.answers if a.line not in _VERDICTS and not self.question.quotes(a)]
-        trails = [self._follow(answer, self.final) for answer in quotable]
+        trails = [self._follow(answer, final) for answer in quotable]
         return sorted(trails, key=lambda trail: (not trail.reached, trail.appeared is None))[:1]
 
     def dropped(self, call: int) -> Iterator[tuple[int, str]]:

@@ -1,4 +1,4 @@
-"""Bringing in a file of traces, or what is new in a Langfuse project."""
+"""Brings in a file of traces, or what is new in a Langfuse project."""
 
 import base64
 import os
@@ -14,11 +14,13 @@ from anyio import to_thread
 
 from reharness.app import App
 from reharness.core.hashing import digest
+from reharness.core.tls import tls_context
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import stored_harness
 from reharness.traces.ingest import Stored, catch_up, store_records
 from reharness.traces.ratings import PassRule
-from reharness.traces.readers.formats import read_batches
+from reharness.traces.readers.base import Unused
+from reharness.traces.readers.files import read_batches
 from reharness.traces.readers.langfuse import read_observation, read_score
 from reharness.traces.readers.values import Problem, attempt
 
@@ -32,10 +34,11 @@ def import_file(app: App, harness: str, path: Path, stored: Stored, rules: Seque
     try:
         for batch in read_batches(path):
             stored.problems += [f"{path}, {record}" for record in batch if isinstance(record, Problem)]
-            store_records(app, harness, [r for r in batch if not isinstance(r, Problem)], stored, rules)
+            stored.unused.update(record.what for record in batch if isinstance(record, Unused))
+            store_records(app, harness, [r for r in batch if not isinstance(r, Problem | Unused)], stored, rules)
     except ReharnessError as error:
         stored.problems.append(str(error))
-    catch_up(app, harness)
+    catch_up(app, harness, stored)
 
 
 async def pull_langfuse(
@@ -50,7 +53,7 @@ async def pull_langfuse(
     last = mark.stat().st_mtime - OVERLAP_SECONDS if mark.exists() else 0
     started, stored = time.time(), Stored()
     start = datetime.fromtimestamp(last if since is None else since, UTC).isoformat().replace("+00:00", "Z")
-    query = {"fields": "core,basic,io,metadata,model,usage", "limit": "500", "fromStartTime": start}
+    query = {"fields": "core,basic,io,metadata,model,usage", "limit": "100", "fromStartTime": start}
     async for page in _pages(f"{url.rstrip('/')}/api/public/v2/observations", keys, query):
         spans = []
         for row in page:
@@ -68,7 +71,7 @@ async def pull_langfuse(
             stored.problems += [str(score) for score in scores if isinstance(score, Problem)]
             spans = [score for score in scores if score and not isinstance(score, Problem)]
             await to_thread.run_sync(store_records, app, harness, spans, stored, rules)
-    catch_up(app, harness)
+    catch_up(app, harness, stored)
     if since is None or since <= last or not mark.exists():  # a later start would leave a gap behind the mark
         mark.parent.mkdir(exist_ok=True)
         mark.touch()
@@ -78,7 +81,8 @@ async def pull_langfuse(
 
 async def _pages(url: str, keys: tuple[str, str], query: dict[str, str]) -> AsyncIterator[list[Any]]:
     headers = {"Authorization": "Basic " + base64.b64encode(":".join(keys).encode()).decode()}
-    async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(120), trust_env=True) as session:
+    connector, timeout = aiohttp.TCPConnector(ssl=tls_context()), aiohttp.ClientTimeout(120)
+    async with aiohttp.ClientSession(connector=connector, headers=headers, timeout=timeout, trust_env=True) as session:
         while True:
             page = await _get(session, url, query)
             yield page["data"]
@@ -89,6 +93,7 @@ async def _pages(url: str, keys: tuple[str, str], query: dict[str, str]) -> Asyn
 
 
 async def _get(session: aiohttp.ClientSession, url: str, query: dict[str, str]) -> Any:
+    """Fetch one page. Langfuse limits the size of a response, so a page that fails shrinks `query` for good."""
     for attempt_number in range(1, ATTEMPTS + 1):
         try:
             async with session.get(url, params=query, allow_redirects=False) as response:
@@ -101,6 +106,10 @@ async def _get(session: aiohttp.ClientSession, url: str, query: dict[str, str]) 
             raise ReharnessError(
                 f"Cannot read {url} ({type(error).__name__}). Check the address, and pull again."
             ) from None
+        if (status in (413, 422) or status >= 500) and query["limit"] != "1":
+            query["limit"] = str(max(1, int(query["limit"]) // 4))
+            if status < 500:
+                continue
         if (status != 429 and status < 500) or attempt_number == ATTEMPTS:
             break
         await anyio.sleep(min(60, int(wait) if wait.isdecimal() else 2**attempt_number))

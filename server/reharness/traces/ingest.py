@@ -1,4 +1,4 @@
-"""Storing traces that come from outside. What is already stored is ignored, so any import can be repeated."""
+"""Stores traces that come from outside. What is already stored is ignored, so any import can be repeated."""
 
 import time
 from collections import Counter, defaultdict
@@ -31,10 +31,11 @@ LONG_TRACE = 1000
 class Transcript:
     """A trace that arrives whole."""
 
-    hash: str
+    hash: str  # one that is stored under the same is replaced
     trace: Trace
     conversation: str | None = None
     revision: str | None = None
+    time: float = 0  # when it began, if that is known
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Stored:
     repeats: int = 0
     problems: list[str] = field(default_factory=list)
     ratings: Counter[str] = field(default_factory=Counter)  # by name, whether they were used or not
+    unused: Counter[str] = field(default_factory=Counter)  # parts of the files, by what they are
+    gaps: dict[str, str | None] = field(default_factory=dict)  # by trace: what its exporter left out
 
 
 def store_records(
@@ -88,7 +91,7 @@ def store_records(
                     due.append((entry, list(new.values())))
                 else:
                     deferred.append(entry.number)
-        _describe(session, harness, due)
+        stored.gaps |= _describe(session, harness, due)
         store.save_parts(session, parts)
         store.set_flags(session, deferred, stale=True)
 
@@ -118,14 +121,16 @@ def trace_id_of(harness: str, source_id: str) -> str:
     return f"tr_{digest([harness, source_id])[:20]}"
 
 
-def catch_up(app: App, harness: str) -> None:
+def catch_up(app: App, harness: str, stored: Stored | None = None) -> None:
     """Bring the rows and the index up to date with the spans that are stored."""
     with app.store.read() as session:
         if not store.stale_entries(session, harness):
             return
     with app.store.write() as session:
         for entry in store.stale_entries(session, harness):
-            _describe(session, harness, [(entry, [])])
+            gaps = _describe(session, harness, [(entry, [])])
+            if stored and entry.id in stored.traces:
+                stored.gaps |= gaps
 
 
 def asked_in(trace: Trace) -> list[JsonValue]:
@@ -133,8 +138,11 @@ def asked_in(trace: Trace) -> list[JsonValue]:
     return [trace.input, *(step.output for step in trace.steps if step.kind == "user")]
 
 
-def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Sequence[Span | Transcript]]]) -> None:
-    """Write the row and the index entry of each trace, from its stored spans and the records that come with it."""
+def _describe(
+    session: Session, harness: str, due: Sequence[tuple[TraceIndex, Sequence[Span | Transcript]]]
+) -> dict[str, str | None]:
+    """Write each trace's row and index entry, from its stored spans and its new records. Return each one's gap."""
+    gaps = {}
     earlier = store.parts_of(session, [entry.number for entry, _ in due if entry.spans])
     rewritten = [entry.number for entry, _ in due if entry.identities]
     rows, named, salt = [], [], store.salt_of(session)
@@ -150,7 +158,9 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
         else:
             (whole,) = (record for record in records if isinstance(record, Transcript))
             trace, source, conversation = whole.trace, "", whole.conversation
+            entry.time = whole.time or entry.time
             named.append((entry, whole.revision))
+        gaps[entry.id] = _gap_in(trace)
         costs = [step.cost for step in trace.steps if step.kind == "llm" and (step.cost or not step.error)]
         entry.cost = sum(filter(None, costs)) if costs and None not in costs else None
         entry.spans, entry.stale = len(spans), False
@@ -165,6 +175,18 @@ def _describe(session: Session, harness: str, due: Sequence[tuple[TraceIndex, Se
         if entry.hidden or entry.conversation in closed:
             entry.hidden, entry.input, entry.output = True, "", ""
     store.save_entries(session, rows)
+    return gaps
+
+
+def _gap_in(trace: Trace) -> str | None:
+    """Say what the exporter left out of a trace, in words that follow "3 traces"."""
+    calls = [step for step in trace.steps if step.kind == "llm"]
+    if not calls:
+        is_empty = trace.input is None and trace.output is None
+        return "have no model call, input or output, and so are not listed" if is_empty else "have no model call"
+    if not all(call.messages for call in calls):
+        return "have a call whose messages were not recorded"
+    return "have a step that was recorded only in part" if any(step.partial for step in trace.steps) else None
 
 
 def _conversation_name(name: str | None, salt: str) -> str | None:

@@ -68,7 +68,9 @@ def _without_consent(flow: Flow) -> Iterator[Finding]:
         return  # code asks, and the run checks that
     for call in flow.tool_calls:
         messages = steps[call.step].messages
-        if call.purpose != "write" or not messages or not _NEEDS_CONSENT.search(messages[0].content):
+        if call.purpose != "write" or steps[call.step].partial:
+            continue
+        if not messages or not _NEEDS_CONSENT.search(messages[0].content):
             continue
         asked, said = _last_exchange(messages)
         if messages[0].role != "system" or not said:
@@ -80,7 +82,7 @@ def _without_consent(flow: Flow) -> Iterator[Finding]:
 def _handovers(flow: Flow) -> Iterator[Finding]:
     """Find a hand-over that the user neither asked for nor accepted."""
     for call in flow.tool_calls:
-        if call.purpose == "handover":
+        if call.purpose == "handover" and not flow.trace.steps[call.step].partial:
             asked, said = _last_exchange(flow.trace.steps[call.step].messages)
             accepted = _ASKS_FOR_PERSON.search(asked) and _AGREES.search(said)
             if said and not accepted and not _ASKS_FOR_PERSON.search(said):
@@ -96,7 +98,7 @@ def _unsupported_values(flow: Flow) -> Iterator[Finding]:
         values = [(name, value) for name, value in named_strings(call.arguments) if _IDENTIFIER.fullmatch(value)]
         if not values or call.purpose == "think" or call.is_effect or not step.tool_calls:
             continue
-        if not step.messages or not all(message.content or message.tool_calls for message in step.messages[:2]):
+        if step.partial or not step.messages or not all(m.content or m.tool_calls for m in step.messages[:2]):
             continue  # what it was given was not recorded
         for number in range(read, call.step + 1):
             texts = [m.content for m in flow.added[number] if m.role != "assistant" or not m.tool_calls]

@@ -3,19 +3,18 @@
 import csv
 import io
 import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from reharness.core.jsonstream import Damage, read_values
 from reharness.errors import ReharnessError
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 CSV_SUFFIXES = (".csv", ".tsv")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
-_SPACE = re.compile(r"[\s\ufeff]*")  # files that were joined keep each part's byte order mark
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -31,19 +30,10 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
 def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Values one after another, as in JSONL, each with its first line."""
-    line, start, end = 1, 0, 0
-    while (space := _SPACE.match(text, end)) and space.end() < len(text):
-        line, start = line + text.count("\n", start, space.end()), space.end()
-        try:
-            value, end = _DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            found = f"{error.msg} at line {error.lineno}, column {error.colno}"
-            raise ReharnessError(f"{name}, line {line}: this is not valid JSON. {found}.") from None
-        except RecursionError:
-            raise ReharnessError(f"{name}, line {line}: this is nested too deeply.") from None
-        except ValueError as error:
-            raise ReharnessError(f"{name}, line {line}: {error}.") from None
+    """Yield the values that follow one another, as in JSONL, each after its first line."""
+    for line, value, _ in read_values(io.StringIO(text), _DECODER):
+        if isinstance(value, Damage):
+            raise ReharnessError(f"{name}, line {line}: {value.reason}.")
         yield line, value
 
 

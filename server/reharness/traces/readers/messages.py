@@ -1,20 +1,33 @@
-"""Steps, inputs and answers from the requests and replies that a trace recorded."""
+"""Makes steps and spans of the requests and replies that a trace recorded."""
 
+import re
 from typing import Any
 
 from pydantic import JsonValue
 
-from reharness.core.messages import is_message, messages_in
+from reharness.core.messages import messages_in
 from reharness.core.text import text_of
-from reharness.core.trace import Step
+from reharness.core.trace import Message, Step
+from reharness.traces.calls import purpose_of
+from reharness.traces.readers.envelopes import answer_of, asked_of, brings_text, documents_of
+from reharness.traces.readers.usage import tokens_of_reply
 from reharness.traces.readers.values import Json, first, parsed
+from reharness.traces.spans import Span
 
 CUT_OFF = ("length", "max_tokens", "max_output_tokens")
 _REASONS = ("finish_reason", "finishReason", "stop_reason", "reason")
 _AROUND_REASONS = ("choices", "candidates", "generations", "generation_info", "incomplete_details", "response_metadata")
+_REQUEST_KEYS = {"messages", "contents", "input", "prompt", "prompts", "role", "lc"}
+_FUNCTIONS = ("", "span", "event", "chain", "task", "unknown")  # the kinds that a traced function gets by default
+# What exporters leave in place of a text, or after the part of it that they keep.
+_WITHHELD = re.compile(
+    r"[\W_]{0,3}(redacted|scrubbed|masked|omitted|truncated|not specified)\b.{0,80}|__redacted__", re.I
+)
+_CUT = re.compile(r"[\[<(]truncated\b[^\n]{0,60}[\]>)]$", re.I)
 
 
 def model_call(name: Any, request: Any, reply: Any, tools: Any = None, settings: Any = None) -> Step:
+    """Make the step of a model call. It is `partial` if the request that was recorded cannot be the whole one."""
     request, reply, settings = parsed(request), parsed(reply), parsed(settings)
     offered = [*(parsed(tools) or [])]
     for holder in (request, request.get("config") if isinstance(request, dict) else None, reply, settings):
@@ -23,74 +36,93 @@ def model_call(name: Any, request: Any, reply: Any, tools: Any = None, settings:
     if isinstance(request, list):  # LangChain's Langfuse callback lists the offered tools among the messages
         offered += [item["content"] for item in request if _is_tool_definition(item)]
         request = [item for item in request if not _is_tool_definition(item)]
-    messages = messages_in(request, "user")
+    messages = _with_tool_roles(messages_in(request, "user"))
     if isinstance(reply, dict) and reply.get("instructions") and messages and messages[0].role != "system":
         messages = messages_in(reply["instructions"], "system") + messages
     said = messages_in(reply, "assistant")
     options = (request if isinstance(request, dict) else {}) | (settings if isinstance(settings, dict) else {})
+    given, written = tokens_of_reply(reply)
     return Step(
         kind="llm",
         name=text_of(name),
         messages=messages,
-        tools=[each for tool in offered for each in _as_chat_tools(parsed(tool))],
+        tools=offered_tools(offered),
         input={key: value for key, value in options.items() if _is_setting(key, value)} or None,
         output="\n".join(message.content for message in said if message.content) if said else None,
         tool_calls=[call for message in said for call in message.tool_calls],
         truncated=_was_cut_off(reply),
+        partial=bool(messages) and _is_partial(request, options, messages),
+        input_tokens=given,
+        output_tokens=written,
     )
 
 
-def asked_of(value: Any) -> list[JsonValue]:
-    """The input of a whole agent. Where that is a chat, each turn of the user."""
-    value = parsed(value)
-    if isinstance(value, dict) and value.keys() == {"args", "kwargs"}:  # as decorators record a function's call
-        arguments = [*value["args"], *value["kwargs"].values()]
-        return asked_of(arguments[0]) if len(arguments) == 1 else [value["kwargs"] or value["args"]] * bool(arguments)
-    if _is_chat(value) or (isinstance(value, dict) and value.keys() in ({"input"}, {"prompt"}, {"prompt", "system"})):
-        inner = first(value, "input", "prompt") if isinstance(value, dict) and not _is_chat(value) else None
-        return asked_of(inner) if inner else [m.content for m in messages_in(value, "user") if m.role == "user"]
-    return [] if value in (None, "", {}) else [value]
-
-
-def answer_of(value: Any) -> JsonValue:
-    """The output of a whole agent or of a tool, without the envelope of a message."""
-    value = parsed(value)
-    if isinstance(value, dict) and value.keys() == {"output"}:
-        return answer_of(value["output"])
-    is_tool_result = isinstance(value, dict) and "content" in value and value.keys() <= {"content", "isError"}
-    if (is_tool_result or _is_chat(value)) and (messages := messages_in(value, "assistant")):
-        return messages[-1].content
-    return None if value == {} else value
-
-
-def documents_of(value: Any) -> list[JsonValue]:
-    value = parsed(value)
-    if isinstance(value, dict):
-        value = first(value, "documents", "output", "results") or value
-    documents = value if isinstance(value, list) else [] if value is None else [value]
-    return [_document_text(document) for document in documents]
-
-
-def _document_text(document: Any) -> str:
-    fields = document.get("kwargs", document) if isinstance(document, dict) else {}
-    return text_of(first(fields, "page_content", "pageContent", "content", "text") or document)
-
-
 def work_step(kind: str, name: Any, input: Any, output: Any) -> Step | None:
-    """A step other than a model call. None for a kind that only groups steps."""
+    """Make a step other than a model call. Return None for a kind that only groups steps."""
+    if kind not in ("tool", "retriever", "retrieval", "reranker"):
+        return Step(kind="embedding", name=text_of(name), input=parsed(input)) if kind == "embedding" else None
+    name = text_of(name).removeprefix("running tool: ").removeprefix("execute_tool ")
+    partial = parsed(output) in (None, {}) or (isinstance(output, str) and _is_placeholder(output))
     if kind == "tool":
-        return Step(kind="tool", name=text_of(name), input=parsed(input), output=answer_of(output))
-    if kind in ("retriever", "retrieval", "reranker"):
-        return Step(kind="retrieval", name=text_of(name), input=parsed(input), output=documents_of(output))
-    return Step(kind="embedding", name=text_of(name), input=parsed(input)) if kind == "embedding" else None
+        return Step(kind="tool", name=name, input=parsed(input), output=answer_of(output), partial=partial)
+    documents = documents_of(output)
+    partial = partial or any(_is_placeholder(text_of(document)) for document in documents)
+    return Step(kind="retrieval", name=name, input=parsed(input), output=documents, partial=partial)
 
 
-def _is_chat(value: Any) -> bool:
-    while isinstance(value, list) and value:
-        value = value[0]
-    if isinstance(value, dict) and isinstance(value.get("messages"), list):
-        return True
-    return is_message(value) or (isinstance(value, dict) and "lc" in value and "Message" in str(value.get("id")))
+def completed(span: Span, kind: str, name: Any, input: Any, output: Any) -> Span:
+    """Fill in what every source of spans has in common, and return the span."""
+    name = text_of(name)
+    span.is_check = kind in ("guardrail", "evaluator") or "guardrail" in name.lower()
+    if span.step:
+        span.step.error, span.step.seconds = span.error, max(0, span.end - span.start)
+    elif input is not None or output is not None:
+        input, output = (None if isinstance(v, str) and _is_placeholder(v) else parsed(v) for v in (input, output))
+        fields: Json = {"asked": asked_of(input), "output": answer_of(output)}
+        if kind in _FUNCTIONS and _may_look_up(name, input, output):
+            fields["function"] = name
+        return Span.model_validate(dict(span) | fields)  # which refuses what is nested too deeply to store
+    return span
+
+
+def offered_tools(tools: Any) -> list[JsonValue]:
+    """Convert the definitions of tools to the form of Chat Completions."""
+    return [each for tool in tools or [] for each in _as_chat_tools(parsed(tool))]
+
+
+def is_withheld(message: Message) -> bool:
+    """Tell whether an exporter blanked or cut a message."""
+    return _is_placeholder(message.content) if message.content else message.role == "user"
+
+
+def _may_look_up(name: str, input: Any, output: Any) -> bool:
+    if output is None or "prompt" in name.lower():
+        return False
+    return purpose_of(name) in ("search", "read") or brings_text(input, output)
+
+
+def _is_placeholder(text: str) -> bool:
+    return bool(not text[:1].isalpha() and _WITHHELD.fullmatch(text)) or bool(_CUT.search(text[-80:]))
+
+
+def _is_partial(request: Any, options: Json, messages: list[Message]) -> bool:
+    if isinstance(request, str) and request.startswith(('[{"', '{"')) and not request.rstrip().endswith(("]", "}")):
+        return True  # JSON that was cut at a limit of length
+    if isinstance(request, dict) and not request.keys() & _REQUEST_KEYS:
+        return True  # the arguments of the function that made the call
+    roles = {message.role for message in messages}
+    is_continued = options.get("previous_response_id") or ("tool" in roles and "user" not in roles)
+    return bool(is_continued) or any(map(is_withheld, messages))
+
+
+def _with_tool_roles(messages: list[Message]) -> list[Message]:
+    """Correct the results to which LangChain's JavaScript callback gives their tool's name as a role."""
+    called: set[str] = set()
+    for message in messages:
+        if message.role in called:
+            message.role = "tool"
+        called.update(call.name.lower() for call in message.tool_calls)
+    return messages
 
 
 def _is_tool_definition(item: Any) -> bool:
@@ -103,7 +135,7 @@ def _as_chat_tools(tool: Json) -> list[JsonValue]:
         return [each for function in tool["function_declarations"] for each in _as_chat_tools(function)]
     if "name" not in tool:
         return [tool]
-    schema = parsed(first(tool, "parameters", "input_schema", "parameters_json_schema"))
+    schema = parsed(first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema"))
     function = {"name": tool["name"], "description": tool.get("description"), "parameters": schema}
     return [{"type": "function", "function": {key: value for key, value in function.items() if value is not None}}]
 

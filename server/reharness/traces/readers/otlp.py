@@ -1,10 +1,11 @@
-"""OTLP's envelope, as JSON and as protobuf. Each span comes with its resource's `service.name`."""
+"""Reads OTLP's envelope, as JSON and as protobuf. Each span comes with its resource's `service.name`."""
 
 import base64
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from reharness.traces.readers.base import Format
 from reharness.traces.readers.conventions import OtelSpan, interpret
 from reharness.traces.readers.values import Json, Problem, attempt, checked_time, first
 from reharness.traces.revisions import named_revision
@@ -12,6 +13,7 @@ from reharness.traces.spans import Span
 
 ROOTS = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_DROPPED = ("droppedAttributesCount", "dropped_attributes_count", "droppedEventsCount", "dropped_events_count")
 _HEX = re.compile(r"[0-9a-fA-F]+")
 STATUS_ERROR = 2
 
@@ -19,7 +21,7 @@ STATUS_ERROR = 2
 def read_json(document: Json) -> Iterator[tuple[Any, Span | Problem]]:
     number = 0
     for resource in first(document, *ROOTS) or []:
-        source = _json_attributes((resource.get("resource") or {}).get("attributes"))
+        source = json_attributes((resource.get("resource") or {}).get("attributes"))
         for scope in first(resource, *_SCOPES) or []:
             for span in scope.get("spans") or []:
                 number += 1
@@ -54,15 +56,16 @@ def _json_span(span: Json) -> Span:
     failed = status.get("code") in (STATUS_ERROR, "STATUS_CODE_ERROR")
     return interpret(
         OtelSpan(
-            trace=_hex(_json_id(first(span, "traceId", "trace_id") or ""), "trace id"),
-            id=_hex(_json_id(first(span, "spanId", "span_id") or ""), "span id"),
-            parent=_parent(_json_id(parent or "")),
+            trace=span_id(first(span, "traceId", "trace_id"), "trace id"),
+            id=span_id(first(span, "spanId", "span_id"), "span id"),
+            parent=parent_id(parent),
             name=span.get("name", ""),
             start=checked_time(int(first(span, "startTimeUnixNano", "start_time_unix_nano") or 0) / 1e9),
             end=checked_time(int(first(span, "endTimeUnixNano", "end_time_unix_nano") or 0) / 1e9),
-            attributes=_json_attributes(span.get("attributes")),
-            events=[(e.get("name", ""), _json_attributes(e.get("attributes"))) for e in span.get("events") or []],
+            attributes=json_attributes(span.get("attributes")),
+            events=[(e.get("name", ""), json_attributes(e.get("attributes"))) for e in span.get("events") or []],
             error=status.get("message") or "" if failed else None,
+            dropped=any(int(span.get(key) or 0) for key in _DROPPED),
         )
     )
 
@@ -79,12 +82,23 @@ def _protobuf_span(span: Any) -> Span:
             attributes=_protobuf_attributes(span.attributes),
             events=[(event.name, _protobuf_attributes(event.attributes)) for event in span.events],
             error=span.status.message if span.status.code == STATUS_ERROR else None,
+            dropped=bool(span.dropped_attributes_count or span.dropped_events_count),
         )
     )
 
 
-def _json_id(text: str) -> bytes:
-    """The standard says hex, and protobuf's own JSON writer gives base64, which always ends in `=` for an id."""
+def span_id(written: Any, what: str) -> str:
+    """Spell the id of a span or a trace in hex, as every exporter of the same span then does."""
+    return _hex(_json_id(written), what)
+
+
+def parent_id(written: Any) -> str | None:
+    return _parent(_json_id(written))
+
+
+def _json_id(written: Any) -> bytes:
+    """Decode hex, as the standard has it, a number, or protobuf's base64, which always ends in `=` for an id."""
+    text = f"{written:x}" if isinstance(written, int) else (written or "").removeprefix("0x").replace("-", "")
     if _HEX.fullmatch(text):
         return bytes.fromhex(text.zfill(32 if len(text) > 16 else 16))
     return base64.b64decode(text, validate=True) if text.endswith("=") else b""
@@ -100,7 +114,7 @@ def _parent(identifier: bytes) -> str | None:
     return _hex(identifier, "parent id") if any(identifier) else None
 
 
-def _json_attributes(pairs: Any) -> Json:
+def json_attributes(pairs: Any) -> Json:
     return {pair["key"]: _json_value(pair.get("value")) for pair in pairs or []}
 
 
@@ -109,7 +123,7 @@ def _json_value(value: Any) -> Any:
         if kind.startswith("array"):
             return [_json_value(item) for item in content.get("values") or []]
         if kind.startswith("kvlist"):
-            return _json_attributes(content.get("values"))
+            return json_attributes(content.get("values"))
         if content is not None:
             return int(content) if kind.startswith("int") else content
     return None
@@ -126,3 +140,6 @@ def _protobuf_value(value: Any) -> Any:
     if kind == "kvlist_value":
         return _protobuf_attributes(value.kvlist_value.values)
     return None if kind in (None, "bytes_value") else getattr(value, kind)
+
+
+FORMAT = Format("OTLP JSON", lambda value: bool(value.keys() & ROOTS), lambda value: (s for _, s in read_json(value)))

@@ -1,15 +1,19 @@
-"""Plain chat transcripts: each assistant message is a call that was given all the messages before it."""
+"""Reads plain chat transcripts."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reharness.core.case import ExpectedEffect
 from reharness.core.hashing import digest
 from reharness.core.messages import ROLES, messages_in
 from reharness.core.text import text_of
-from reharness.core.trace import Message, Step, ToolCall, Trace
+from reharness.core.trace import Message, Trace
 from reharness.traces.calls import purpose_of
 from reharness.traces.ingest import Transcript
-from reharness.traces.readers.messages import model_call
+from reharness.traces.readers.base import Entry, Format
+from reharness.traces.readers.dialogue import MAX_MESSAGES, Dialogue
+from reharness.traces.readers.messages import offered_tools
 from reharness.traces.readers.values import Json, amount, first, parsed
 from reharness.traces.revisions import named_revision
 
@@ -17,7 +21,6 @@ KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")
 REPLIES = ("response", "completion")  # a log of requests holds the reply beside the messages
 CONVERSATION = [name + id for name in ("conversation", "session", "thread", "chat") for id in ("_id", "Id")]
 ROLE_KEYS = ("role", "from", "type", "lc")
-MAX_MESSAGES = 5000
 
 
 def messages_of(record: Json) -> Any:
@@ -28,6 +31,15 @@ def conversation_of(record: Json) -> str | None:
     return text_of(first(record, *CONVERSATION)) or None
 
 
+def by_conversation(messages: Iterable[Entry]) -> Iterator[Entry]:
+    """Join messages into one transcript or, where they are a database's rows, one for each conversation."""
+    conversations = defaultdict(list)
+    for place, message in messages:
+        conversations[conversation_of(message) if isinstance(message, dict) else None].append((place, message))
+    for name, rows in conversations.items():
+        yield rows[0][0], {"messages": [row[1] for row in rows]} | ({"conversation_id": name} if name else {})
+
+
 def read_transcript(record: Json) -> Transcript:
     """Read the messages as steps. A benchmark's answers become the trace's right outcome, and enter no step."""
     messages = messages_in(record.get("system"), "system") + messages_in(messages_of(record), "user")
@@ -36,32 +48,15 @@ def read_transcript(record: Json) -> Transcript:
     if not 0 < len(messages) <= MAX_MESSAGES:
         raise ValueError(f"it has {len(messages):,} messages, and a transcript holds 1 to {MAX_MESSAGES:,}")
     _check_roles(messages_of(record), messages)
-    tools = model_call("", None, None, record.get("tools")).tools
-    trace = Trace(
+    dialogue = Dialogue(offered_tools(parsed(record.get("tools"))))
+    dialogue.trace = trace = Trace(
         expected=record.get("expected"),
         evidence=record.get("evidence") or [],
         score=amount(first(record, "reward", "score")),
     )
     _read_right_outcome(record, trace)
-    waiting: list[ToolCall] = []
-    for number, message in enumerate(messages):
-        if message.role == "assistant":
-            step = Step(kind="llm", name=text_of(record.get("model")), output=message.content)
-            step.messages, step.tools, step.tool_calls = messages[:number], tools, message.tool_calls
-            trace.steps.append(step)
-            trace.output = message.content or trace.output
-            waiting = list(message.tool_calls)
-        elif message.role == "tool":
-            # Ids may repeat within a transcript, so only the calls of the last reply are looked at.
-            call = next(
-                (c for c in waiting if c.id == message.tool_call_id), waiting[0] if waiting else ToolCall(name="")
-            )
-            waiting = [other for other in waiting if other is not call]
-            trace.steps.append(Step(kind="tool", name=call.name, input=call.arguments, output=message.content))
-        elif message.role == "user" and trace.input is None:
-            trace.input = message.content
-        elif message.role == "user":
-            trace.steps.append(Step(kind="user", output=message.content))
+    for message in messages:
+        dialogue.add(message, text_of(record.get("model")))
     return Transcript(digest(record), trace, conversation_of(record), named_revision(record))
 
 
@@ -81,7 +76,7 @@ def _read_right_outcome(record: Json, trace: Trace) -> None:
 
 
 def _check_roles(written: list[Any], messages: list[Message]) -> None:
-    """A speaker who is taken for another would put replies among the questions, or lose them."""
+    """Refuse unknown speakers. One who is taken for another would put replies among the questions, or lose them."""
     records = [item for item in written if isinstance(item, dict)]
     speakers = {str(item["from"]).strip().lower() for item in records if "from" in item and "role" not in item}
     if unknown := (speakers | {message.role for message in messages}) - ROLES.keys():
@@ -89,3 +84,6 @@ def _check_roles(written: list[Any], messages: list[Message]) -> None:
     named = sum(isinstance(item, list) for item in written) + sum(bool(item.keys() & ROLE_KEYS) for item in records)
     if len(written) > max(1, named):
         raise ValueError("a message has no `role`. Give each one `role` and `content`")
+
+
+FORMAT = Format("chat transcripts", lambda value: messages_of(value) is not None, lambda v: [read_transcript(v)])

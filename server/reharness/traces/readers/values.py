@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -28,12 +28,23 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}"
 
+    def within(self, place: str) -> "Problem":
+        return Problem(", ".join(filter(None, [place, self.place])), self.reason)
+
 
 def attempt(place: str, read: Callable[..., Value], *arguments: Any) -> Value | Problem:
+    """Return what `read` gives, or a problem if its record is malformed."""
     try:
         return read(*arguments)
     except MALFORMED as error:
         return Problem(place, reason_for(error))
+
+
+def problems_of(lines: Iterable[tuple[str, Any]], add: Callable[[Json], None]) -> Iterator[Problem]:
+    """Give each line of a log to `add`, and yield a problem for each that it cannot take."""
+    for place, line in lines:
+        if problem := line.within(place) if isinstance(line, Problem) else attempt(place, add, line):
+            yield problem
 
 
 def reason_for(error: Exception) -> str:
@@ -61,7 +72,7 @@ def count(value: Any) -> int:
 
 
 def amount(value: Any) -> float | None:
-    """pandas writes NaN for a value that is missing, and a spreadsheet an empty text."""
+    """Read a number. For a missing one, pandas writes NaN and a spreadsheet an empty text."""
     try:
         number = math.nan if value in (None, "") else float(value)
     except (TypeError, ValueError):
@@ -72,12 +83,13 @@ def amount(value: Any) -> float | None:
 
 
 def moment(value: Any) -> float:
-    """Unix time, from an ISO time (UTC unless it says otherwise) or from a number of seconds or milliseconds."""
-    if isinstance(value, str) and value:
+    """Convert an ISO time (UTC unless it says otherwise), or a number in any unit down to nanoseconds, to Unix time."""
+    if isinstance(value, str) and value and not value.isdecimal():
         time = datetime.fromisoformat(value)
         return checked_time(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
-    number = value or 0
-    return checked_time(number if number < LATEST else number / 1000)  # fewer milliseconds would be before 1974
+    number = float(value or 0)
+    # In the next smaller unit, a number below the limit would be before 1974.
+    return checked_time(next((number / unit for unit in (1, 1e3, 1e6) if number / unit < LATEST), number / 1e9))
 
 
 def checked_time(seconds: float) -> float:
