@@ -3,6 +3,7 @@
 import pytest
 
 from reharness.errors import ReharnessError
+from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import approve, find_request
 from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import rollback
@@ -62,6 +63,16 @@ def test_an_approval_is_rolled_back_on_each_branch_that_it_reached(app, harness)
         git(harness.folder, "checkout", branch)
         rollback(app, "agent")
         assert agent(harness) == AGENT
+    with pytest.raises(ReharnessError, match="no approval"):
+        rollback(app, "agent")
+
+
+def test_rollbacks_come_to_an_end_though_one_approval_undid_another(app, harness):
+    for files in (BETTER, {"agent.py": AGENT}):
+        approve(app, judged(app, sync_harness(app, "agent", "read"), files).id)
+    for source in (BETTER["agent.py"], AGENT):
+        rollback(app, "agent")
+        assert agent(harness) == source
     with pytest.raises(ReharnessError, match="no approval"):
         rollback(app, "agent")
 

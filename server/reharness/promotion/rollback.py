@@ -26,10 +26,13 @@ def next_to_roll_back(app: App, harness: Harness) -> PromotionRow | None:
     with app.store.read() as session:
         approved = last_approved(session, harness.name)
         undone = rolled_back_since(session, harness.name, (approved and approved.decided) or 0)
+    restored: set[str] = set()  # by a later rollback, which may happen to bring back what an earlier one removed
     for request in undone:
         live, revised = changed_files(app, harness.name, request.live, request.revision)
-        if holds(harness.folder, revised, live):
+        if restored.isdisjoint(live) and holds(harness.folder, revised, live):
             return request
+        if holds(harness.folder, live, revised):
+            restored.update(live)
     return approved
 
 
