@@ -15,7 +15,8 @@ from reharness.harnesses.cases.loading import read_cases
 from tests.docs import test_examples
 from tests.docs.page import MANUAL, NOT_RUN, ROOT, blocks, examples_in, name_of_test
 
-PAGES = [*MANUAL, *sorted((ROOT / "docs/benchmarks").glob("*.md"))]  # a benchmark takes minutes, so none is run
+# The examples of these further pages are not run: a benchmark takes minutes.
+PAGES = [*MANUAL, *sorted((ROOT / "docs/benchmarks").glob("*.md")), ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"]
 COMMANDS = typer.main.get_command(cli)
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 
@@ -24,9 +25,9 @@ def text_of(*paths):
     return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 
-def test_the_tool_reference_is_current():
-    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
-    assert text_of(generator["PAGE"]) == generator["render"](), "run `python docs/generate.py`"
+def test_the_generated_references_are_current():
+    for page, render in runpy.run_path(str(ROOT / "docs/generate.py"))["PAGES"].items():
+        assert text_of(page) == render(), "run `python docs/generate.py`"
 
 
 def test_every_manifest_key_is_documented():
@@ -35,10 +36,6 @@ def test_every_manifest_key_is_documented():
     ]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`", text_of(ROOT / "docs/manifest.md")))))
     assert {key for section in sections for key in section.model_fields} <= words
-
-
-def test_every_command_is_documented():
-    assert set(COMMANDS.commands) <= set(re.findall(r"reharness ([\w-]+)", text_of(*MANUAL)))
 
 
 def test_every_page_is_in_the_readme_and_has_its_examples_run():
