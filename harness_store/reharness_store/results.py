@@ -58,6 +58,7 @@ class Totals:
     breaches: int
     calls: int
     replayed: int
+    tokens: int
     cost: float | None  # None if any price is unknown
     seconds: float
 
@@ -91,6 +92,7 @@ def totals_of(session: Session, run: str, revision: str | None = None) -> Totals
         total(row.breaches),
         total(row.calls),
         total(row.replayed),
+        total(row.tokens),
         case((func.count(col(row.cost)) == func.count(), total(row.cost))),
         total(row.seconds),
     ]

@@ -65,6 +65,12 @@ def runs_under(session: Session, harness: str, live_revision: str) -> list[RunRo
     return list(session.exec(select(RunRow).where(RunRow.harness == harness, then_live)))
 
 
+def ended_searches(session: Session, harness: str, live_revision: str) -> list[RunRow]:
+    """Load the runs under this live revision that have ended with a `best`, the latest first."""
+    ended = (row for row in runs_under(session, harness, live_revision) if row.status != "running")
+    return sorted((row for row in ended if row.report.get("best")), key=lambda row: -row.created)
+
+
 def last_feedback_run(session: Session, harness: str, revision: str, manifest_hash: str) -> str | None:
     query = select(RunRow.id).where(
         RunRow.harness == harness,

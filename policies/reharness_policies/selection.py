@@ -13,6 +13,9 @@ Scores = Mapping[str, Sequence[float]]
 HEAT = 4  # cases between two looks at the standings
 OPENING_LEAD = 2.4  # standard errors
 SHORTEST = 64  # with fewer cases the margin shrinks no faster, or noise would decide to save a few runs
+FEWEST_TO_WIN = 16  # cases
+EARLY_LEAD = 2.0  # standard errors, on top of what is needed at the last case
+LINES_PER_ERROR, LINES_PER_POINT = 100, 50
 
 
 def strictly_better(parent: str, scores: Scores) -> str:
@@ -30,6 +33,22 @@ def lead(ahead: Sequence[float], behind: Sequence[float]) -> tuple[float, float]
     gaps = [a - b for a, b in zip(ahead, behind, strict=True)]
     error = statistics.stdev(gaps) / math.sqrt(len(gaps)) if len(gaps) > 1 else math.inf
     return round(math.fsum(gaps) / (len(gaps) or 1), 9), error
+
+
+def lead_needed(added_lines: int, points: int) -> float:
+    """Price a change in standard errors: a person must read each added line, and accept each point for review."""
+    return min(0.5 + (added_lines + LINES_PER_POINT * points) / LINES_PER_ERROR, 2.5)
+
+
+def shows_gain(gaps: Sequence[float], cases: int, needed: float) -> bool | None:
+    """Judge the gaps on the first of `cases`. None asks for more. A gain that rests on one case is none."""
+    done = len(gaps)
+    if done < min(FEWEST_TO_WIN, cases):
+        return None
+    gap, error = lead(gaps, [0] * done)
+    if round(math.fsum(gaps) - max(gaps), 9) > 0 and gap > (needed + EARLY_LEAD * (1 - done / cases)) * error:
+        return True
+    return False if done >= cases or (2 * done >= cases and gap <= 0) else None
 
 
 class Race:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import threading
 
@@ -73,7 +74,7 @@ def revise(app, old, new):
 async def test_it_finds_the_best_shows_nothing_hidden_and_promotes_nothing(app, client, build, proposer, model):
     harness = build()
     proposer.reply = in_turn(limit(8), limit(0), limit(8), limit(3))
-    run = await client.finish("improve_harness", harness="agent")
+    run = await client.finish("improve_harness", harness="agent", candidates=4)
     assert (run["status"], run["score"], run["rounds"]) == ("finished", 1, 1)
     assert b"LIMIT = 8" in tree_of(app, harness, run["best"])["agent.py"]
     assert len(run["candidates"]) == 4  # the live one, and the twins as one
@@ -107,13 +108,73 @@ async def test_a_refused_edit_gets_its_reason_and_another_attempt(app, build, pr
     assert "no edit" in proposer.prompts[1] and "FEE" in proposer.prompts[2]
 
 
-async def test_it_stops_on_a_plateau_and_tells_the_proposer_what_was_tried(app, build, proposer):
+async def test_it_stops_on_a_plateau_and_spends_no_selection_case_on_what_fixes_nothing(app, build, proposer, model):
     harness = build()
-    proposer.reply = in_turn(limit(0))
-    run = await improve(app, rounds=9)
+    proposer.reply = lambda prompt: limit(0)
+    run = await improve(app, rounds=9, candidates=2)
     assert (run.rounds, run.best) == (3, harness.live_revision)
     assert run.recommendation.startswith("Keep what you have") and "plateau" in run.recommendation
-    assert "Try 0. (dropped: -" in proposer.prompts[1]
+    assert "Try 0. (dropped) Of 8 feedback cases, it fixed 0 and broke 2." in proposer.prompts[2]
+    assert '- broke: "feedback ticket 1" gave "unsure", expected "ok"' in proposer.prompts[2]
+    assert "selection" not in str(model.prompts)
+    assert run.candidates[1].versus == "-0.25 against live on 8 feedback cases"
+
+
+async def test_prompts_share_their_start_and_not_their_failures(app, build, proposer):
+    build(cases=[*CASES, *({**CASES[0], "id": f"more{n}", "input": f"feedback ticket {n}"} for n in range(8, 40))])
+    proposer.reply = lambda prompt: limit(0)
+    await improve(app, rounds=2, candidates=2)
+    start = os.path.commonprefix(proposer.prompts)  # noqa: RUF071
+    assert all(fact in start for fact in ("Executor: openai/", "Scorer: the whole", "100 model calls", AGENT))
+    in_full = [set(re.findall(r"ticket (\d+).*\n  1\. llm", prompt)) for prompt in proposer.prompts]
+    assert [len(shown) for shown in in_full] == [4] * 4
+    assert not in_full[0] & in_full[1] and len(set.union(*in_full)) >= 12
+    assert all("- passed:" in prompt for prompt in proposer.prompts)
+
+
+async def test_a_crash_comes_back_with_its_error_and_its_edit(app, build, proposer):
+    build()
+    slip = Edit(path="agent.py", old="ctx.llm(question)", new="ctx.llm(question).trimmed()")
+    proposer.reply = in_turn(render_reply("Trim.", [slip]))
+    await improve(app, rounds=2)
+    assert "AttributeError" in proposer.prompts[1] and slip.new in proposer.prompts[1]
+
+
+async def test_the_gain_of_one_case_is_not_kept(app, build, proposer):
+    harness = build(cases=CASES[:18])
+    proposer.reply = in_turn(limit(3))
+    run = await improve(app)
+    assert (run.best, run.candidates[1].versus) == (harness.live_revision, "+0.10 against live on 10 selection cases")
+
+
+@pytest.mark.parametrize("split", ["feedback", "selection"])
+async def test_what_breaks_a_must_pass_case_never_wins(app, build, proposer, split):
+    anchor = {"id": "anchor", "input": "anchor 7", "expected": "unsure", "split": split, "must_pass": True}
+    build(cases=[*CASES, anchor])
+    proposer.reply = in_turn(limit(8), limit(6))
+    run = await improve(app, candidates=2)
+    notes = {candidate.revision: candidate.note for candidate in run.candidates}
+    greedy = revise(app, "LIMIT = 2", "LIMIT = 8")
+    assert "Try 6" in notes[run.best] and notes[greedy].startswith("Barred by a must-pass case")
+    assert (await run_to_end(app, compare_revisions(app, "agent", [greedy, "best"]))).best == run.best
+
+
+async def test_what_costs_more_than_promotion_allows_never_wins(app, make_harness, proposer):
+    extra = f'[promotion]\nmax_cost_per_case = 0.03\n[proposer]\nmodel = "openai/p"\napi_base = "{proposer.url}"'
+    harness = make_harness({"agent.py": AGENT}, CASES, extra, executor="input_price = 0\noutput_price = 10000")
+    twice = Edit(path="agent.py", old="ctx.llm(question)", new="ctx.llm(ctx.llm(question))")
+    proposer.reply = in_turn(render_reply("Twice.", [twice, Edit(path="agent.py", old="= 2", new="= 8")]))
+    run = await improve(app, rounds=2)
+    assert run.best == harness.live_revision and "barred by the limit on a case's cost" in proposer.prompts[1]
+
+
+async def test_the_winner_is_trimmed(app, build, proposer):
+    harness = build()
+    idle = Edit(path="agent.py", old="    return reply", new="    reply = reply.strip()\n    return reply")
+    proposer.reply = in_turn(render_reply("Both.", [idle, Edit(path="agent.py", old="= 2", new="= 8")]))
+    run = await improve(app)
+    assert tree_of(app, harness, "best")["agent.py"].decode() == AGENT.replace("= 2", "= 8")
+    assert run.score == 1 and "1 added lines fewer" in run.candidates[0].note
 
 
 @pytest.mark.parametrize(("rule", "kept"), [("strictly_better", 2), ("best_candidate", 1)])
@@ -198,7 +259,7 @@ async def test_a_breach_never_wins(app, build, proposer):
     proposer.reply = in_turn(render_reply("Shorter.", edits))
     run = await improve(app)
     cheat = run.candidates[1]
-    assert (run.best, cheat.score, bool(cheat.breaches)) == (harness.live_revision, 1, True)
+    assert (run.best, bool(cheat.breaches)) == (harness.live_revision, True)
     race = await run_to_end(app, compare_revisions(app, "agent", [cheat.revision]))
     assert (race.best, race.candidates[1].cases) == (harness.live_revision, 0)
 
@@ -215,7 +276,9 @@ def test_the_command_gives_its_estimate_before_it_spends(build, proposer, model)
     assert not model.prompts and not proposer.prompts
     proposer.reply = in_turn(limit(8).replace("Try", "\x1b[2JTry"))
     done = run_cli("improve", "agent", "--yes", "--candidates", 1)
-    assert done.exit_code == 0 and "1.000 on  16 cases" in done.stdout and "\x1b" not in done.stdout
+    assert done.exit_code == 0 and "\x1b" not in done.stdout
+    assert "+0.75 against live on 16 selection cases" in done.stdout and "Proposer: 1 calls, 12 tokens." in done.stdout
+    assert "Executor: 24 calls and 24 replayed, 576 tokens in all." in done.stdout
 
 
 def test_the_single_step_table(build, proposer):
@@ -233,9 +296,9 @@ async def test_a_runner_up_is_tried_on_top_of_the_winner_for_no_proposal(app, bu
     assert (run.score, len(proposer.prompts)) == (1, 4)
 
 
-async def test_a_stated_budget_buys_a_longer_plateau(app, build):
+async def test_it_stops_when_the_proposer_has_no_change(app, build, proposer):
     build()
-    assert (await improve(app, rounds=9, max_calls=100)).rounds == 8
+    assert ((await improve(app, rounds=9, candidates=2)).rounds, len(proposer.prompts)) == (1, 2)
 
 
 async def test_a_crash_is_not_strictly_better_than_a_crash(app, build, proposer):

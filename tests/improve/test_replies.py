@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reharness.core.trace import Message, Step, Trace
+from reharness.improve.feedback import aims
 from reharness.improve.parsing import Malformed, parse_reply, render_reply
 from reharness.improve.prompt import build_prompt
-from reharness.improve.proposer import aims
-from reharness.improve.report import report_of
+from reharness.improve.report import excerpt, report_of
 from reharness_policies.edits import Edit
 
 BLOCK = "<<<<<<< SEARCH\nk = 3\n=======\nk = 5\n>>>>>>> REPLACE"
@@ -93,8 +93,15 @@ def test_feedback_is_masked_and_cannot_leave_its_data_block():
 def test_the_proposer_is_told_why_a_right_answer_failed():
     expected = {"answer": "done", "metadata": {"grid": "x" * 500}}
     trace = Trace(output="done", expected=expected, score=0, wrong_effects="The agent caused refund().")
-    (failure,) = report_of([trace]).failures
-    assert (failure.expected, failure.steps) == ("done", ["The agent caused refund()."])
+    (failure,) = report_of([trace]).examples
+    assert (failure.expected, failure.details) == ("done", ["The agent caused refund()."])
+
+
+def test_an_excerpt_keeps_the_middle_where_the_evidence_is():
+    text = f"Title: {'before ' * 200}born in Ulm in 1879 {'after ' * 200}"
+    assert excerpt(text, ["absent", "ULM"], 60).startswith("Title: ")
+    assert "born in Ulm in 1879" in excerpt(text, ["absent", "ULM"], 60)
+    assert len(excerpt(text, ["ULM"], 60)) < 120 and len(excerpt(text, [], 60)) <= 60
 
 
 def test_each_cause_gets_a_candidate_before_any_gets_two():

@@ -9,7 +9,7 @@ from reharness.cli.options import Yes, confirm, model_of
 def improve(
     harness: str,
     rounds: Annotated[int, typer.Option(min=1, max=50)] = 5,
-    candidates: Annotated[int, typer.Option(min=1, max=16, help="Revisions asked for in each round.")] = 4,
+    candidates: Annotated[int, typer.Option(min=1, max=16, help="Revisions asked for in each round.")] = 2,
     max_calls: Annotated[int | None, typer.Option(min=1, help="Of executor, proposer and judge together.")] = None,
     max_cost: Annotated[float | None, typer.Option(min=0.000001, help="USD, for the same.")] = None,
     rule: Literal["race", "strictly_better", "best_candidate"] = "race",
@@ -33,10 +33,12 @@ def improve(
         confirm("Start?", "Nothing was spent")
     run = follow(app, start())
     for row in run.candidates or []:
-        score = "    -" if row.score is None else f"{row.score:.3f}"
-        note = visible(" ".join((row.note or "").split()))
-        mark = "*" if row.revision == run.best else " "
-        typer.echo(f"{mark} {row.revision}  {score} on {row.cases:>3} cases  {note}")
+        mark, note = "*" if row.revision == run.best else " ", visible(" ".join((row.note or "").split()))
+        typer.echo(f"{mark} {row.revision[:8]}  {row.versus or '':<48}  {note}")
+    if run.score is not None and run.candidates:
+        typer.echo(f"`best` names {run.best}, which scores {run.score:.3f} on {run.candidates[0].cases} cases.")
+    for part in run.parts or []:
+        typer.echo(f"  {visible(part)}")
     show_spending(run)
     typer.echo(visible(run.recommendation or "No recommendation."))
     if run.status != "finished":

@@ -24,6 +24,9 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
     # The indent keeps the requester's words from passing for ours.
     yield Padding(_text(request.rationale, "italic"), (0, 0, 0, 4), expand=False)
     yield render_diffs(report.diffs)
+    if report.parts:
+        yield _text("What each part is worth, on feedback and selection cases", "bold")
+        yield _text("\n".join([*report.parts, ""]))
 
     yield render_gates(evidence.gates)
     if evidence.scores:

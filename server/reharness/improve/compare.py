@@ -13,8 +13,10 @@ from reharness.evaluation.alternatives import measure_alternatives
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Comparison
-from reharness.improve.advice import CLEAR_LEAD, FEWEST_CASES, recommend
-from reharness.improve.scoreboard import Scoreboard, sample_cases
+from reharness.harnesses.revisions.trees import builds_on_live
+from reharness.improve.advice import CLEAR_LEAD, recommend
+from reharness.improve.scoreboard import FEWEST_CASES, Scoreboard, sample_cases
+from reharness.improve.trimming import Trimmer
 from reharness_policies.promotion.gates import amount, mean_cost, unit_of
 from reharness_policies.promotion.repeats import movement_left
 from reharness_policies.selection import Race
@@ -26,14 +28,20 @@ Row = dict[str, Any]
 
 
 async def compare(run: RunContext[Comparison]) -> None:
-    """Race the revisions and the live one, repeat the close finishers, and recommend what to do."""
+    """Race the revisions and the live one, repeat the close finishers, trim the winner, and advise."""
     live = run.harness.live_revision
     entrants = list(dict.fromkeys([live, *run.parameters.revisions]))
-    cases = sample_cases(await run.cases("selection"), run.parameters.cases)
+    feedback, selection = await run.cases("feedback"), await run.cases("selection")
+    cases = sample_cases(selection, run.parameters.cases)
+    # With feedback cases too, so that the fix of one is not taken for a part that earns nothing.
+    trimmed_on = [*sample_cases(feedback, run.parameters.cases), *cases]
     estimate = f"At most {len(entrants) * len(cases)} case runs, or {MOST_REPEATS} times that in a close finish."
+    if trials := run.parameters.trials:
+        estimate += f" Trimming adds at most {(trials + 1) * len(trimmed_on)}."
     await run.publish(cases=len(cases), estimate=estimate)
     async with open_evaluator(run) as evaluator:
-        scoreboard = Scoreboard(run, evaluator)
+        scoreboard = Scoreboard(run, evaluator, [*feedback, *selection])
+        trimmer: Trimmer | None = None
         await scoreboard.recall_breaches(entrants)
         race = Race([name for name in entrants if not scoreboard.barred(name)], len(cases))
 
@@ -49,24 +57,22 @@ async def compare(run: RunContext[Comparison]) -> None:
             if not best or not race.scores[best] or scoreboard.barred(best) or scoreboard.only_crashed(best, cases):
                 best = None
             rows = [scoreboard.summary(name, cases, note(name, best)) for name in entrants]
+            if trimmer and (best := trimmer.smallest) not in entrants:
+                rows.append(scoreboard.summary(best, cases, trimmer.summary()))
             await run.publish(
                 best=best,
+                stage=None,
+                parts=trimmer and trimmer.worths,
                 score=scoreboard.summary(best, cases, "")["score"] if best else None,
                 candidates=_beside_alternatives(scoreboard, rows, others, cases) if others else rows,
                 recommendation=await to_thread.run_sync(recommend, scoreboard, best, cases, {}),
             )
 
         try:
-            while True:
-                await scoreboard.run_race(race, cases)
-                if (leader := race.leader) is None or leader == live:
-                    break
-                # The race may have dropped the live revision too early for advice to rest on.
-                await scoreboard.measure([live, leader], cases[: max(len(race.scores[leader]), 2 * FEWEST_CASES)])
-                if not scoreboard.barred(leader):
-                    break
-                race.record({}, barred=[leader])
-            await _repeat_finalists(scoreboard, race, cases)
+            leader = await _find_winner(scoreboard, race, cases)
+            if trials and leader and leader != live and builds_on_live(run.app, run.harness, leader):
+                trimmer = Trimmer(scoreboard, leader, trimmed_on)
+                await trimmer.trim(trials)
             others = []
             if run.parameters.alternatives:
                 await scoreboard.measure([live, race.leader or live], cases)
@@ -94,6 +100,21 @@ def _beside_alternatives(
         elif found:  # to one digit, since a revision can spell out hidden inputs in what it spends
             row["note"] += f" About {amount(float(f'{mean_cost(unit, found):.0e}'), unit)} a case."
     return rows
+
+
+async def _find_winner(scoreboard: Scoreboard, race: Race, cases: Sequence[Case]) -> str | None:
+    """Race until the leader is one that promotion would not refuse."""
+    while True:
+        await scoreboard.run_race(race, cases)
+        if (leader := race.leader) is None or leader == scoreboard.live:
+            return leader
+        # The race may have dropped the live revision too early for advice to rest on.
+        await scoreboard.measure([scoreboard.live, leader], cases[: max(len(race.scores[leader]), 2 * FEWEST_CASES)])
+        if await scoreboard.vet(leader):
+            await _repeat_finalists(scoreboard, race, cases)
+            if (leader := race.leader) is None or leader == scoreboard.live or await scoreboard.vet(leader):
+                return leader
+        race.record({}, barred=[leader])
 
 
 async def _repeat_finalists(scoreboard: Scoreboard, race: Race, cases: Sequence[Case]) -> None:

@@ -5,20 +5,20 @@ from reharness.core.harness import Harness
 from reharness.evaluation.runs.kinds import Improvement
 from reharness.gateway.prices import TokenUsage, price_of
 from reharness.improve.proposer import ATTEMPTS, editable_files, require_files
-from reharness.improve.request import SCORING_CASES
 from reharness_store.results import Totals, totals_of
 from reharness_store.runs import recent_runs
 
 RACED_SHARE = 0.45  # of the case runs of a full evaluation; see benchmarks/racing.py
-REPORT_TOKENS, REPLY_TOKENS = 6000, 1500  # guesses: a full report, and a short edit after some thought
+REPORT_TOKENS, REPLY_TOKENS = 3000, 1500  # guesses: a full report, and a short edit after some thought
 
 
-def estimate(app: App, harness: Harness, plan: Improvement, feedback: int, scoring: int) -> str:
-    """`feedback` and `scoring` are the numbers of cases in one round."""
-    limits, entrants = harness.manifest.limits, plan.candidates + (plan.rule != "best_candidate")
-    saves = plan.rule == "race" and entrants > 2 and scoring == SCORING_CASES  # a short race drops few
-    each_round = feedback + entrants * scoring * (RACED_SHARE if saves else 1)
-    runs = round(plan.rounds * each_round + (2 + len(harness.manifest.promotion.baselines)) * scoring)
+def estimate(app: App, harness: Harness, plan: Improvement, feedback: int, selection: int) -> str:
+    """Describe the spending of all the rounds. `feedback` and `selection` count the cases that one round uses."""
+    limits = harness.manifest.limits
+    scoring = feedback if plan.rule == "strictly_better" else selection
+    each_candidate = feedback + scoring * RACED_SHARE if plan.rule == "race" else scoring
+    finals = (2 + len(harness.manifest.promotion.baselines) + plan.trials * RACED_SHARE) * scoring
+    runs = round(plan.rounds * (feedback + plan.candidates * each_candidate) + finals)
     proposals = plan.rounds * plan.candidates
     if known := _measured(app, harness, plan.parent):
         price = "cost unknown" if known.cost is None else f"${runs * known.cost / known.done:,.2f}"

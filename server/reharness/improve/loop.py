@@ -3,58 +3,51 @@
 After a restart it runs again from the top. Its drafts and results are saved, so it retraces its steps for nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from anyio import to_thread
 
-from reharness.core.case import Case
 from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
 from reharness.evaluation.evaluator import open_evaluator
 from reharness.evaluation.runs.context import RunContext
-from reharness.evaluation.runs.kinds import Improvement
+from reharness.evaluation.runs.kinds import SCORING_CASES, Improvement
 from reharness.gateway.budget import BudgetLimit
-from reharness.harnesses.revisions.trees import protection_of
 from reharness.improve.advice import recommend
 from reharness.improve.estimate import estimate
-from reharness.improve.proposer import Draft, aims, brief, carry_over, draft
-from reharness.improve.report import FAILURES, report_of
-from reharness.improve.request import SCORING_CASES
+from reharness.improve.feedback import REMEMBERED, Feedback
+from reharness.improve.proposer import Draft, brief, carry_over, draft
+from reharness.improve.rules import RULES, Rule
 from reharness.improve.scoreboard import Scoreboard, gather, sample_cases
+from reharness.improve.trimming import Trimmer
 from reharness.promotion.baselines import baseline_revision
-from reharness_policies.selection import Race, best_candidate, strictly_better
 from reharness_store.revisions import recent_revisions
 
-FEEDBACK_CASES = {"race": 16, "strictly_better": 25, "best_candidate": 6}
-PLATEAU = 3  # rounds in a row that the parent wins
-FUNDED_PLATEAU = 8  # where the caller has said how much the search is worth
-REMEMBERED = 16  # earlier attempts that the proposer is told of
 LISTED = 24
+TRIMMED_ON = 32  # selection cases, at least
 
 
 async def improve(run: RunContext[Improvement]) -> None:
-    plan = run.parameters
+    plan, kind = run.parameters, RULES[run.parameters.rule]
     feedback, selection = await run.cases("feedback"), await run.cases("selection")
-    read = sample_cases(feedback, FEEDBACK_CASES[plan.rule])
-    pool = read if plan.rule == "strictly_better" else selection
-    if not feedback or not pool:
+    if not feedback or not (selection or plan.rule == "strictly_better"):
         raise ReharnessError("A split has no usable cases. The operator adds fresh ones to the case file.")
     if "earlier" not in run.state:
-        sizes = len(read), min(len(pool), SCORING_CASES)
+        sizes = min(len(feedback), kind.feedback_cases), min(len(selection), SCORING_CASES)
         await run.publish(estimate=await to_thread.run_sync(estimate, run.app, run.harness, plan, *sizes))
-        run.state["earlier"] = await to_thread.run_sync(_earlier_attempts, run)
+        run.state["earlier"] = await to_thread.run_sync(_earlier_edits, run)
         await run.checkpoint()
     if plan.estimate_only:
         return
     names = run.harness.manifest.promotion.baselines
     baselines = {name: await to_thread.run_sync(baseline_revision, run, name) for name in names}
     async with open_evaluator(run, [BudgetLimit(f"search:{run.id}", plan.max_calls, plan.max_cost)]) as evaluator:
-        search = Search(Scoreboard(run, evaluator), plan, feedback, pool, baselines)
+        search = Search(kind(Scoreboard(run, evaluator, [*feedback, *selection]), feedback, selection), plan, baselines)
         try:
             ending = await search.rounds()
-            await search.final()
+            await search.finish()
         except ReharnessError:
             await search.conclude(None)
             raise
@@ -62,169 +55,161 @@ async def improve(run: RunContext[Improvement]) -> None:
 
 
 class Search:
-    def __init__(
-        self,
-        scoreboard: Scoreboard,
-        plan: Improvement,
-        feedback: Sequence[Case],
-        pool: Sequence[Case],
-        baselines: dict[str, str],
-    ) -> None:
-        self.scoreboard, self.run, self.plan = scoreboard, scoreboard.run, plan
-        self.feedback, self.pool = feedback, pool
+    """Revises a harness in rounds under one selection rule, then trims the winner and says what to do with it."""
+
+    def __init__(self, rule: Rule, plan: Improvement, baselines: dict[str, str]) -> None:
+        self.rule, self.plan, self.baselines = rule, plan, baselines
+        self.scoreboard, self.run = rule.scoreboard, rule.scoreboard.run
+        self.feedback = Feedback(self.scoreboard, rule.feedback, self.run.state["earlier"])
         self.winners = [plan.parent]
-        self.baselines = baselines
         self.notes = {revision: f"The fixed baseline {name:.80}." for name, revision in baselines.items()}
-        self.notes |= {plan.parent: "The start.", self.run.harness.live_revision: "Live."}
-        self.tried: list[str] = list(self.run.state["earlier"])
-        self.failed: list[str] = []
-        self.race: Race | None = None
+        self.notes |= {plan.parent: "The start.", self.scoreboard.live: "Live."}
+        self.parents: dict[str, str] = {}
+        self.refusals: list[str] = []
+        self.trimmer: Trimmer | None = None
 
     @property
     def parent(self) -> str:
-        """The latest winner in which no breach has come to light since."""
+        """The latest winner that nothing has come to bar since."""
         return next((name for name in reversed(self.winners) if not self.scoreboard.barred(name)), self.plan.parent)
 
     async def rounds(self) -> str:
-        """Returns why they ended."""
-        await self.scoreboard.recall_breaches([self.plan.parent, self.run.harness.live_revision])
-        plateau = FUNDED_PLATEAU if self.plan.max_calls or self.plan.max_cost else PLATEAU
-        flat, promising = 0, list[Draft]()
+        """Make the rounds, and return why they ended."""
+        await self.scoreboard.recall_breaches([self.plan.parent, self.scoreboard.live])
+        flat, runners_up = 0, list[Draft]()
         for number in range(self.plan.rounds):
-            parent, traces = self.parent, await self._read_feedback(number)
-            while parent != self.parent:  # a feedback case showed a breach
-                parent, traces = self.parent, await self._read_feedback(number)
-            if self.plan.rule == "race" and all(trace.score == 1 for trace in traces):
-                return "No feedback case fails, so there is nothing more to learn from."
-            cases = sample_cases(self.pool, SCORING_CASES, number)
+            parent, traces = await self._read(number)
+            if ending := self.rule.ending_before(traces.values()):
+                return ending
             drafts = await self._draft(number, parent, traces, skip=flat * self.plan.candidates)
-            carried = [await carry_over(self.run, made, parent) for made in promising]
+            carried = [await carry_over(self.run, made, parent) for made in runners_up]
             fresh = self._sift(number, parent, [*drafts, *(made for made in carried if made.revision)])
-            await self.scoreboard.recall_breaches(list(fresh))
-            if fresh:
-                await self._select(parent, [name for name in fresh if not self.scoreboard.barred(name)], cases)
-            self.tried += [f"{made.note} ({self._outcome(name, parent, cases)})" for name, made in fresh.items()]
-            promising = [made for name, made in fresh.items() if self._is_runner_up(name, parent, cases)]
+            await self._select(number, parent, fresh)
+            runners_up = [made for name, made in fresh.items() if self._is_runner_up(name, parent)]
             await self.run.publish(rounds=number + 1, **self._standings())  # a cancelled run ends with these
             flat = flat + 1 if self.parent == parent else 0
-            if self.plan.rule == "race" and flat == plateau:
-                return f"It reached a plateau: {plateau} rounds in a row found nothing better."
+            if ending := self.rule.ending_after(flat, len(drafts), sum(made.revision == parent for made in drafts)):
+                return ending
         return "It used all its rounds."
 
-    async def _read_feedback(self, number: int) -> list[Trace]:
-        size = FEEDBACK_CASES[self.plan.rule]
-        if self.plan.rule != "race":
-            cases = self.pool if self.plan.rule == "strictly_better" else sample_cases(self.feedback, size, number)
-            return await self.scoreboard.traces(self.parent, cases)
-        # Only as many cases as it takes to fill a report.
-        parent, cases, traces = self.parent, sample_cases(self.feedback, len(self.feedback), number), list[Trace]()
-        while (wanted := FAILURES - sum(trace.score != 1 for trace in traces)) > 0 and len(traces) < len(cases):
-            if len(traces) >= SCORING_CASES and wanted < FAILURES:
-                break
-            traces += await self.scoreboard.traces(parent, cases[len(traces) : len(traces) + max(wanted, 4)])
-        return traces
+    async def _announce(self, number: int, work: str) -> None:
+        await self.run.publish(stage=f"Round {number + 1} of {self.plan.rounds}: {work}")
 
-    async def _draft(self, number: int, parent: str, traces: Sequence[Trace], skip: int) -> list[Draft]:
-        run, tried, model = self.run, self.tried[-REMEMBERED:], self.run.harness.manifest.proposer
+    async def _read(self, number: int) -> tuple[str, dict[str, Trace]]:
+        await self._announce(number, "running feedback cases")
+        while True:
+            parent = self.parent
+            traces = await self.rule.read(parent, number, self.feedback.shown)
+            if parent == self.parent:  # or a feedback case has barred it
+                return parent, traces
+
+    async def _draft(self, number: int, parent: str, traces: Mapping[str, Trace], skip: int) -> list[Draft]:
+        await self._announce(number, "asking the proposer")
+        run, rule, model = self.run, self.rule, self.run.harness.manifest.proposer
         assert model is not None
-
-        def prompt(cause: str, aim: str) -> list[dict[str, str]]:
-            return brief(run.app, run.harness, parent, report_of(traces, first=cause), tried, aim)
-
-        report = await to_thread.run_sync(partial(report_of, traces, failures=0))
+        tried = self.feedback.take_tried()
+        reports = await to_thread.run_sync(
+            self.feedback.reports, traces, rule.failures_shown, self.plan.candidates, skip
+        )
+        prompts = [partial(brief, run.app, run.harness, parent, r, tried, aim, rule.terms) for r, aim in reports]
         ask = partial(draft, run, self.scoreboard.evaluator.gateway, model, parent)
-        targets = enumerate(aims(report.causes, self.plan.candidates, skip))
-        return await gather([partial(ask, f"{number}.{slot}", partial(prompt, *aim)) for slot, aim in targets])
+        return await gather([partial(ask, f"{number}.{slot}", prompt) for slot, prompt in enumerate(prompts)])
 
     def _sift(self, number: int, parent: str, drafts: Sequence[Draft]) -> dict[str, Draft]:
-        """The distinct new revisions."""
+        """Return the distinct new revisions."""
         fresh: dict[str, Draft] = {}
         for made in drafts:
             if made.revision is None:
-                self.failed.append(made.note)
-                self.tried.append(f"An edit that was refused: {made.note:.200}")
+                self.refusals.append(made.note)
+                self.feedback.add_refusal(made)
             elif made.revision != parent:
                 fresh.setdefault(made.revision, made)
                 self.notes.setdefault(made.revision, f"Round {number + 1}: {made.note}")
+                self.parents.setdefault(made.revision, parent)
         return fresh
 
-    async def _select(self, parent: str, fresh: list[str], cases: Sequence[Case]) -> None:
-        scoreboard = self.scoreboard
-        entrants = [parent, *fresh] if self.plan.rule != "best_candidate" and not scoreboard.barred(parent) else fresh
-        if self.plan.rule == "race":
-            self.race = Race(entrants, len(cases))
-            await scoreboard.run_race(self.race, cases)
-            leader, self.race = self.race.leader, None
-            winner = leader if leader and not scoreboard.only_crashed(leader, cases) else parent
-        else:
-            scores = {
-                name: row
-                for name, row in (await scoreboard.measure(entrants, cases)).items()
-                if not scoreboard.barred(name) and (name == parent or not scoreboard.only_crashed(name, cases))
-            }
-            winner = (best_candidate if self.plan.rule == "best_candidate" else strictly_better)(parent, scores)
-        self.winners.append(winner)
-        if winner != parent and (await to_thread.run_sync(protection_of, self.run.app, self.run.harness)).effects:
-            # The selection cases may reach no effect at all.
-            await scoreboard.measure(
-                [winner], [case for case in self.feedback if case.guards or case.effects is not None]
-            )
+    async def _select(self, number: int, parent: str, fresh: Mapping[str, Draft]) -> None:
+        board = self.scoreboard
+        await board.recall_breaches(list(fresh))
+        if candidates := [name for name in fresh if not board.barred(name)]:
+            await self._announce(number, "measuring the candidates")
+            self.winners.append(await self.rule.select(parent, candidates, number))
+        for name, made in fresh.items():
+            gap, _, shared = board.lead(name, parent, self.rule.pool)
+            crashes = sum(result.error for result in board.results(name, self.rule.pool))
+            figure = f": {gap:+.2f} on {shared} cases" * bool(shared) + f", {crashes} crashes" * bool(crashes)
+            fate = f"{'kept' if name == self.parent else 'dropped'}{figure}"
+            obstacle = board.obstacle(name)
+            await self.feedback.add_outcome(made, name, parent, f"barred by {obstacle}" if obstacle else fate)
 
-    def _is_runner_up(self, name: str, parent: str, cases: Sequence[Case]) -> bool:
-        """It beat its parent but lost the race. It was aimed at something else, so it may add to the winner."""
-        if self.plan.rule != "race" or self.parent in (parent, name) or self.scoreboard.barred(name):
+    def _is_runner_up(self, name: str, parent: str) -> bool:
+        """Tell whether it beat its parent but lost. It was aimed at something else, so it may add to the winner."""
+        if not self.rule.builds_on_runners_up or self.parent in (parent, name) or self.scoreboard.barred(name):
             return False
-        return self.scoreboard.lead(name, parent, cases)[0] > 0
+        return self.scoreboard.lead(name, parent, self.rule.pool)[0] > 0
 
-    def _outcome(self, name: str, parent: str, cases: Sequence[Case]) -> str:
-        if self.scoreboard.barred(name):
-            return "barred: it breached a guard"
-        gap, _, shared = self.scoreboard.lead(name, parent, cases)
-        results = self.scoreboard.results(name, cases)
-        figure = f"{gap:+.2f} on {shared}" if shared else f"{sum(r.score for r in results):g} of {len(results)}"
-        return f"{'kept' if name == self.parent else 'dropped'}: {figure} cases, {sum(r.error for r in results)} errors"
+    async def finish(self) -> None:
+        """Set the winner against the live revision and the baselines, and trim it."""
+        board, pool = self.scoreboard, self.rule.pool
+        await self.run.publish(stage="Measuring the winner against the live revision")
+        winner = None
+        while winner != self.parent:  # what bars it here brings back the winner before it
+            winner = self.parent
+            await self.rule.meet_live(winner)
+            await board.vet(winner)
+        cases = sample_cases(pool, SCORING_CASES)
+        if self.baselines:
+            await board.measure(list(dict.fromkeys([winner, *self.baselines.values()])), cases)
+        if self.plan.trials and self._best() == winner and board.lead(winner, board.live, pool)[0] > 0:
+            await board.measure([winner], cases[:TRIMMED_ON])
+            self.trimmer = Trimmer(board, winner, board.shared(winner, winner, [*self.rule.feedback, *cases]))
+            await self.trimmer.trim(self.plan.trials)
 
-    async def final(self) -> None:
-        """The winner meets the live revision and the baselines, all on the same cases."""
-        met = None
-        while met != self.parent:  # a breach found here brings back the winner before it
-            met = self.parent
-            finalists = list(dict.fromkeys([met, self.run.harness.live_revision, *self.baselines.values()]))
-            if len(finalists) > 1:
-                await self.scoreboard.measure(finalists, sample_cases(self.pool, SCORING_CASES))
+    def _best(self) -> str:
+        board, live = self.scoreboard, self.scoreboard.live
+        best = self.trimmer.smallest if self.trimmer else self.parent
+        is_worse = board.barred(best) or board.lead(best, live, self.rule.pool)[0] < 0
+        return live if is_worse and not board.barred(live) else best
 
     def _standings(self) -> dict[str, Any]:
-        scoreboard, pool, live = self.scoreboard, self.pool, self.run.harness.live_revision
-        best = self.parent
-        if self.race and (leader := self.race.leader) and not scoreboard.barred(leader):  # of a race that was cut short
-            gap, error, _ = scoreboard.lead(leader, best, pool)
-            best = leader if gap > error else best
-        if not scoreboard.barred(live) and scoreboard.lead(best, live, pool)[0] < 0:
-            best = live
-        listed = list(dict.fromkeys([best, live, *self.baselines.values(), *reversed(self.notes)]))[:LISTED]
-        candidates = [scoreboard.summary(name, pool, self.notes.get(name, "")) for name in listed]
-        if scoreboard.barred(best):
+        board, best = self.scoreboard, self._best()
+        notes = self.notes | ({best: self.trimmer.summary()} if self.trimmer and best != self.parent else {})
+        listed = list(dict.fromkeys([best, board.live, *self.baselines.values(), *reversed(notes)]))[:LISTED]
+        candidates = [
+            board.summary(name, self.rule.pool, notes.get(name, "")) | {"versus": self._versus(name, best)}
+            for name in listed
+        ]
+        if board.barred(best):
             return {"best": None, "score": None, "candidates": candidates}
         return {"best": best, "score": candidates[0]["score"], "candidates": candidates}
 
+    def _versus(self, name: str, best: str) -> str | None:
+        """Compare the best and the baselines with the live revision, and any other with its parent, on shared cases."""
+        live = self.scoreboard.live
+        rival = live if name == best else self.parents.get(name, live)
+        for cases in (self.rule.pool, self.rule.feedback) if name != live else ():
+            gap, _, shared = self.scoreboard.lead(name, rival, cases)
+            if shared:
+                return f"{gap:+.2f} against {'live' if rival == live else rival[:8]} on {shared} {cases[0].split} cases"
+        return None
+
     async def conclude(self, ending: str | None) -> None:
-        """Without an `ending`, the search was cut short."""
+        """Publish the result. Without an `ending`, the search was cut short."""
         standings = self._standings()
-        ending = (
-            ending or f"It was stopped early. To go on, call again with parent `{standings['best'] or self.parent}`."
-        )
-        parts = [
-            await to_thread.run_sync(recommend, self.scoreboard, standings["best"], self.pool, self.baselines),
-            ending,
+        best = standings["best"]
+        sentences = [
+            await to_thread.run_sync(recommend, self.scoreboard, best, self.rule.pool, self.baselines),
+            ending or f"It was stopped early. To go on, call again with parent `{best or self.parent}`.",
         ]
-        if self.failed:
-            parts.append(f"{len(self.failed)} proposals gave no valid edit. The last: {self.failed[-1]:.300}")
+        if self.refusals:
+            sentences.append(f"{len(self.refusals)} proposals gave no valid edit. The last: {self.refusals[-1]:.300}")
         if len(self.notes) > LISTED:
-            parts.append(f"{len(self.notes) - LISTED} earlier candidates are not listed: see `get_harness`.")
-        await self.run.publish(**standings, recommendation=" ".join(parts))
+            sentences.append(f"{len(self.notes) - LISTED} earlier candidates are not listed: see `get_harness`.")
+        parts = self.trimmer.worths if self.trimmer and best == self.trimmer.smallest else None
+        await self.run.publish(**standings, parts=parts, stage=None, recommendation=" ".join(sentences))
 
 
-def _earlier_attempts(run: RunContext) -> list[str]:
+def _earlier_edits(run: RunContext) -> list[str]:
     with run.app.store.read() as session:
         rows = recent_revisions(session, run.harness.name, REMEMBERED // 2)
     return [f"{row.rationale:.200} (before this run)" for row in reversed(rows) if row.parent]

@@ -1,6 +1,7 @@
 """Ask a model for one revision, and pass it through the same policy as any other."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -17,42 +18,26 @@ from reharness.gateway.gateway import Gateway
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import find_revision, protection_of, readable_tree
 from reharness.improve.parsing import Malformed, ProposerReply, parse_reply
-from reharness.improve.prompt import Report, build_prompt
-from reharness.traces.findings import name_of
+from reharness.improve.prompt import Report, Tried, build_prompt
+from reharness.improve.setting import describe_setting
 from reharness_policies.edits import Edit
 
 ATTEMPTS = 3
 SOURCE_BYTES = 80_000
 
-ANGLES = (
-    "",
-    " Change which calls are made, not their wording.",
-    " Change the wording of the prompts.",
-    " Do in code what the model does badly.",
-    " Add a step that checks the answer.",
-    " Remove a step.",
-    " Change the settings, such as counts and limits.",
-    " Try another strategy altogether.",
-)
-
 Prompt = Callable[[], list[dict[str, str]]]
 
 
 class Draft(BaseModel):
+    """What came of asking the proposer for one edit."""
+
     revision: str | None  # None when every attempt failed; the parent itself for "no change"
     note: str  # the rationale, or why it failed
     edits: list[Edit] = []
 
 
-def aims(causes: Collection[str], count: int, skip: int = 0) -> list[tuple[str, str]]:
-    """A cause and an aim for each candidate. Once each cause has one, the next come at them from new angles."""
-    ordered = list(causes) or ["unknown"]
-    slots = [(ordered[slot % len(ordered)], slot // len(ordered)) for slot in range(skip, skip + count)]
-    return [(cause, f"fix {cause}: {name_of(cause).lower()}.{ANGLES[turn % len(ANGLES)]}") for cause, turn in slots]
-
-
 def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes]:
-    """Those that matter most come first: the entry point's, what earlier edits have changed, then the smallest."""
+    """Load the files in order of weight: the entry point's, what earlier edits have changed, then the smallest."""
     protection, tree = protection_of(app, harness), readable_tree(app, harness, revision)
     live, entry = protection.tree, protection.program.find(harness.manifest.entrypoint)
     first = entry.path if entry else harness.manifest.entrypoint  # or a script
@@ -61,7 +46,7 @@ def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes
 
 
 def shown_files(app: App, harness: Harness, revision: str) -> dict[str, str]:
-    """The editable text files that fit."""
+    """Load the editable text files that fit."""
     files, room = {}, SOURCE_BYTES
     for path, content in editable_files(app, harness, revision).items():
         if len(content) <= room:
@@ -78,14 +63,22 @@ def require_files(app: App, harness: Harness, revision: str) -> dict[str, str]:
 
 
 def brief(
-    app: App, harness: Harness, revision: str, report: Report, tried: Sequence[str] = (), aim: str | None = None
+    app: App,
+    harness: Harness,
+    revision: str,
+    report: Report,
+    tried: Sequence[Tried] = (),
+    aim: str | None = None,
+    terms: str = "",
 ) -> list[dict[str, str]]:
-    """The prompt for a stored revision."""
+    """Write the prompt for a stored revision. `terms` say how an edit will be judged."""
     files = require_files(app, harness, revision)
     # The revision's own lines: earlier edits have moved them.
     protection = protection_of(app, harness, revision)
     protected = {path: ", ".join(f"{span.start}-{span.end}" for span in protection.lines(path)) for path in files}
-    return build_prompt(harness.manifest.task, files, report, protected=protected, tried=tried, aim=aim)
+    uses_context = any(re.search(r"\bctx\b", source) for source in files.values())
+    setting = f"{describe_setting(harness.manifest, uses_context)}\n{terms}".strip()
+    return build_prompt(setting, files, report, protected=protected, tried=tried, aim=aim)
 
 
 async def draft(
@@ -97,13 +90,13 @@ async def draft(
     prompt: Prompt,
     attempts: int = ATTEMPTS,
 ) -> Draft:
-    """One candidate. `slot` names it within the run, so that a resumed run neither asks nor pays again."""
+    """Ask for one edit. `slot` names it within the run, so that a resumed run neither asks nor pays again."""
     key = f"{slot}:{parent}"
     return await _once(run, key, partial(_attempts, run, gateway, model, parent, key, prompt, attempts))
 
 
 async def carry_over(run: RunContext, made: Draft, parent: str) -> Draft:
-    """The same edits on another parent, where they still apply and the policy still allows them. It calls no model."""
+    """Make the same edits on another parent, if they still apply and the policy allows them. It calls no model."""
 
     def resubmit() -> Draft:
         try:
@@ -131,6 +124,10 @@ async def _attempts(
     files = await to_thread.run_sync(shown_files, run.app, run.harness, parent)
     for _ in range(attempts):
         step = await gateway.complete(model, messages, replay_key=f"proposer:{run.id}:{key}", quotable=True)
+        if not step.replayed:
+            calls, tokens = run.state.get("proposer", (0, 0))
+            run.state["proposer"] = calls + 1, tokens + step.input_tokens + step.output_tokens
+            await run.checkpoint()
         text = storable(text_of(step.output))
         try:
             return await to_thread.run_sync(_submit, run, parent, parse_reply(text, files, truncated=step.truncated))
@@ -146,7 +143,7 @@ def _submit(run: RunContext, parent: str, reply: ProposerReply) -> Draft:
     if not reply.edits:
         return Draft(revision=parent, note=reply.rationale[:300])
     proposal = propose_revision(run.app, run.harness.name, reply.rationale[:4000], reply.edits, parent=parent)
-    # A flagged revision holds copied answers.
-    if objections := proposal.violations or proposal.flags:
+    # A flagged revision holds copied answers. One that is held for review may run, and needs a wider lead.
+    if objections := proposal.violations if proposal.status == "rejected" else proposal.flags:
         raise Malformed("\n".join(f"{o.path}, line {o.line}: {o.rule}: {o.message}" for o in objections))
     return Draft(revision=proposal.revision, note=reply.rationale[:300], edits=reply.edits)

@@ -1,42 +1,85 @@
 """The execution report: feedback traces, masked and cut to what a proposer needs."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
-from reharness.core.text import answer_in, results_of
+from pydantic import JsonValue
+
+from reharness.core.text import answer_in, clip, message_text, results_of, text_of
 from reharness.core.trace import Step, Trace
-from reharness.improve.prompt import Failure, Report
-from reharness.traces.causes import cause_of, has_failed
-from reharness.traces.masking import preview
+from reharness.improve.prompt import Example, Report
+from reharness.traces.causes import explain, has_failed
+from reharness.traces.findings import Finding, name_of
+from reharness.traces.masking import mask, preview
 
-FAILURES = 8
+FAILURES = 8  # in full, as in the paper
+MORE_FAILURES, PASSES = 6, 2  # in one line each
+DOCUMENTS = 5
+LEAD_CHARACTERS = 40  # of a text, ahead of an excerpt from its middle
 
 
-def report_of(traces: Sequence[Trace], *, failures: int = FAILURES, steps: int = 6, first: str | None = None) -> Report:
-    """Failures with the cause `first` are shown before the others."""
-    failed = [(cause_of(trace), trace) for trace in traces if has_failed(trace)]
-    shown = sorted(failed, key=lambda pair: pair[0] != first)[:failures]
+def report_of(traces: Sequence[Trace], *, failures: int = FAILURES, steps: int = 8) -> Report:
+    """Count the issues, show the first `failures` failed traces with their steps, and some others without."""
+    failed = [(trace, explain(trace)) for trace in traces if has_failed(trace)]
+    examples = [_in_full(trace, finding, steps) for trace, finding in failed[:failures]]
+    examples += [example_of(finding.cause, trace) for trace, finding in failed[failures:][:MORE_FAILURES]]
+    examples += [example_of("passed", trace) for trace in [t for t in traces if not has_failed(t)][-PASSES:]]
     return Report(
         score=fmean(trace.score or 0 for trace in traces),
         cases=len(traces),
-        causes=dict(Counter(cause for cause, _ in failed).most_common()),
-        failures=[_failure(cause, trace, steps) for cause, trace in shown],
+        issues=dict(Counter(name_of(finding.issue) for _, finding in failed).most_common()),
+        examples=examples,
     )
 
 
-def _failure(cause: str, trace: Trace, steps: int) -> Failure:
-    lines = [_step(step) for step in trace.steps[max(len(trace.steps) - steps, 0) :]]
-    if steps and trace.evidence:
-        lines.append(f"needed: {preview(' | '.join(trace.evidence), 400)}")
-    if trace.wrong_effects:
+def example_of(label: str, trace: Trace, size: int = 200) -> Example:
+    """Show a trace without its steps."""
+    asked = trace.input or next((step.output for step in trace.steps if step.kind == "user"), None)
+    output = f"error: {preview(trace.error, 400)}" if trace.error else preview(trace.output, size // 2)
+    return Example(label, preview(asked, size), output, preview(" | ".join(_answers(trace)), size // 2))
+
+
+def excerpt(value: JsonValue, sought: Sequence[str], size: int) -> str:
+    """Mask and shorten a text, keeping the place where the first of `sought` that it holds stands."""
+    text = " ".join(mask(text_of(value)).split())
+    matches = (re.search(rf"(?<!\w){re.escape(phrase)}", text, re.IGNORECASE) for phrase in sought)
+    found = next(filter(None, matches), None)
+    if not found or len(text) <= size:
+        return clip(text, size)
+    start = max(0, found.start() - size // 2)
+    lead = f"{text[:LEAD_CHARACTERS]} … " if start > LEAD_CHARACTERS else text[:start]
+    return lead + text[start : start + size] + " …" * (start + size < len(text))
+
+
+def _answers(trace: Trace) -> list[str]:
+    expected = answer_in(trace.expected)
+    return [text_of(answer) for answer in (expected if isinstance(expected, list) else [expected])]
+
+
+def _in_full(trace: Trace, finding: Finding, steps: int) -> Example:
+    phrases = [*(text for text in _answers(trace) if len(text) > 3), *trace.evidence]
+    sought = [" ".join(phrase.split())[:60] for phrase in phrases if phrase.strip()]
+    blamed = len(trace.steps) - 1 if finding.step is None else finding.step
+    first = max(0, min(blamed - steps + 3, len(trace.steps) - steps))
+    shown = list(enumerate(trace.steps))[first : first + steps]
+    lines = [f"{number + 1}. {_step(step, sought, number == blamed)}" for number, step in shown]
+    if finding.detail and finding.cause != "crashed" and steps:
+        place = "" if finding.step is None else f"Step {blamed + 1}: "
+        lines.append(place + preview(finding.detail, 240))
+    if trace.wrong_effects and trace.wrong_effects != finding.detail:
         lines.append(preview(trace.wrong_effects, 400))
-    output, expected = f"error: {trace.error}" if trace.error else trace.output, answer_in(trace.expected)
-    return Failure(preview(trace.input, 800), preview(output, 300), preview(expected, 300), cause, lines)
+    return replace(example_of(finding.cause, trace, 800), details=lines)
 
 
-def _step(step: Step) -> str:
-    given = step.messages[-1].content if step.messages else step.input
-    gave = step.error or " | ".join(results_of(step))
+def _step(step: Step, sought: Sequence[str], is_blamed: bool) -> str:
+    given = message_text(step.messages[-1]) if step.messages else step.input
     name = step.kind if step.kind in ("llm", "retrieval", "python") else f"{step.kind} {preview(step.name, 80)}"
-    return f"{name}: {preview(given, 300)} -> {preview(gave, 300)}"
+    results = [step.error] if step.error else results_of(step)
+    gave = [excerpt(text, sought, 70 if step.kind == "retrieval" else 240) for text in results[:DOCUMENTS]]
+    more = f" | {len(results) - DOCUMENTS} more" * (len(results) > DOCUMENTS)
+    # The files show how a prompt is built, so only the step that went wrong needs much of it.
+    shown = excerpt(given, sought, 400) if is_blamed else preview(given, 90)
+    return f"{name}: {shown} -> {' | '.join(gave)}{more}{' (cut off)' * step.truncated}"

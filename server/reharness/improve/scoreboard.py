@@ -16,23 +16,25 @@ from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.evaluator import Evaluator
 from reharness.evaluation.runs.context import RunContext
+from reharness.harnesses.revisions.trees import protection_of
 from reharness.traces.recording import load_trace
-from reharness_policies.promotion.gates import pass_all
-from reharness_policies.selection import Race, lead
+from reharness_policies.promotion.gates import Pair, limits_gate, must_pass_gate, pass_all
+from reharness_policies.selection import HEAT, Race, lead, shows_gain
 from reharness_store.results import Result, has_breached
 
 NOTE_CHARACTERS = 130
+FEWEST_CASES = 8
 
 T = TypeVar("T")
 
 
 def sample_cases(cases: Sequence[Case], count: int, seed: int = 0) -> list[Case]:
-    """Shuffled, since case files are often sorted by topic. Runs draw alike, so that their calls are replayed."""
+    """Shuffle, since case files are often sorted by topic. Runs draw alike, so that their calls are replayed."""
     return random.Random(seed).sample(list(cases), len(cases))[:count]
 
 
 async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
-    """When one job meets the end of the budget, the others still finish what they have paid for."""
+    """Run the jobs together. When one meets the end of the budget, the others finish what they have paid for."""
     values: dict[int, T] = {}
     errors: list[ReharnessError] = []
 
@@ -52,10 +54,15 @@ async def gather(jobs: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
 
 
 class Scoreboard:
-    """The results of a search so far. A case counts once, at the mean of its runs."""
+    """The results of a search so far. A case counts once, at the mean of its runs.
 
-    def __init__(self, run: RunContext, evaluator: Evaluator) -> None:
-        self.run, self.evaluator = run, evaluator
+    `open_cases` are the feedback and selection cases, among which it finds those that promotion will check.
+    """
+
+    def __init__(self, run: RunContext, evaluator: Evaluator, open_cases: Sequence[Case] = ()) -> None:
+        self.run, self.evaluator, self.live = run, evaluator, run.harness.live_revision
+        self._must_pass = [case for case in open_cases if case.must_pass]
+        self._acting = [c for c in open_cases if c.split == "feedback" and (c.guards or c.effects is not None)]
         self._results: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
 
     async def measure(self, revisions: Sequence[str], cases: Sequence[Case]) -> dict[str, list[float]]:
@@ -80,11 +87,31 @@ class Scoreboard:
         results = self.results(revision, cases)
         return await to_thread.run_sync(lambda: [load_trace(self.run.app, result.trace) for result in results])
 
-    async def run_race(self, race: Race, cases: Sequence[Case]) -> None:
-        while heat := race.next_heat():
+    async def run_race(self, race: Race, cases: Sequence[Case], until: Callable[[], bool] = lambda: False) -> None:
+        while (heat := race.next_heat()) and not until():
             names, positions = heat
             scores = await self.measure(names, cases[positions.start : positions.stop])
             race.record(scores, barred=[name for name in names if self.barred(name)])
+
+    async def settle(self, ahead: str, behind: str, cases: Sequence[Case], needed: float) -> bool:
+        """Run both on more cases until it is known whether `ahead` leads by `needed` standard errors."""
+        while not self.barred(ahead):
+            if (is_shown := shows_gain(self.gaps(ahead, behind, cases), len(cases), needed)) is not None:
+                return is_shown
+            done = self.shared(ahead, behind, cases)
+            await self.measure([ahead, behind], [case for case in cases if case not in done][:HEAT])
+        return False
+
+    async def vet(self, revision: str) -> bool:
+        """Run the cases on which promotion could refuse a revision, and tell whether nothing bars it."""
+        if revision != self.live and not self.barred(revision):
+            await self.measure([revision, self.live], self._must_pass)
+            if (await to_thread.run_sync(protection_of, self.run.app, self.run.harness)).effects:
+                await self.measure([revision], self._acting)  # the selection cases may reach no effect at all
+        return not self.barred(revision)
+
+    def is_vetted(self, revision: str) -> bool:
+        return len(self.shared(revision, self.live, self._must_pass)) == len(self._must_pass)
 
     async def recall_breaches(self, revisions: Sequence[str]) -> None:
         """Look once at what earlier runs found. A resumed run must meet its own breaches in their first order."""
@@ -99,8 +126,31 @@ class Scoreboard:
         await self.run.checkpoint()
 
     def barred(self, revision: str) -> bool:
-        earlier: bool = self.run.state.get("breached", {}).get(revision, False)
-        return earlier or self._breaches(revision) > 0
+        return self.obstacle(revision) is not None
+
+    def obstacle(self, revision: str) -> str | None:
+        """Name what promotion would refuse a revision for, by its own gates and the results so far."""
+        if self.run.state.get("breached", {}).get(revision) or self._breaches(revision):
+            return "a breach"
+        if revision == self.live:
+            return None
+        cases = self.shared(revision, self.live, self._must_pass)
+        runs = zip(cases, self._runs(self.live, cases), self._runs(revision, cases), strict=True)
+        pairs = [Pair(case.id, *pair) for case, *both in runs for pair in zip(*both, strict=False)]
+        if must_pass_gate(pairs).status == "failed":
+            return "a must-pass case that it breaks"
+        limits = self.run.harness.manifest.promotion
+        caps = limits.max_cost_per_case, limits.max_seconds_per_case
+        if caps != (None, None) and len(self._results[revision]) >= FEWEST_CASES:
+            alone = [Pair(key, runs[0], runs[0]) for key, runs in self._results[revision].items()]
+            if limits_gate(alone, *caps).status == "failed":
+                return "the limit on a case's cost or time"
+        return None
+
+    def shared(self, one: str, other: str, cases: Sequence[Case]) -> list[Case]:
+        """Return the cases that both have run."""
+        keys = self._results[one].keys() & self._results[other].keys()
+        return [case for case in cases if case.key() in keys]
 
     def only_crashed(self, revision: str, cases: Sequence[Case]) -> bool:
         return {result.error for result in self.results(revision, cases)} == {True}
@@ -118,9 +168,12 @@ class Scoreboard:
         shared = [(runs, theirs[runs[0].case]) for runs in self._runs(ahead, cases) if runs[0].case in theirs]
         return [[a.score - b.score for a, b in zip(*both, strict=False)] for both in shared]
 
+    def gaps(self, ahead: str, behind: str, cases: Sequence[Case]) -> list[float]:
+        return [fmean(runs) for runs in self.differences(ahead, behind, cases)]
+
     def lead(self, ahead: str, behind: str, cases: Sequence[Case]) -> tuple[float, float, int]:
         """Return the gap, its standard error, and the number of those cases that both have run."""
-        gaps = [fmean(runs) for runs in self.differences(ahead, behind, cases)]
+        gaps = self.gaps(ahead, behind, cases)
         return *lead(gaps, [0] * len(gaps)), len(gaps)
 
     def summary(self, revision: str, cases: Sequence[Case], note: str) -> dict[str, Any]:
@@ -128,13 +181,15 @@ class Scoreboard:
         scores, repeats = [[run.score for run in runs] for runs in results], min(map(len, results), default=0)
         if repeats > 1:
             note = f"{note} pass^{repeats} is {pass_all(scores, repeats):.2f}.".strip()
+        if obstacle := self.obstacle(revision):
+            note = f"Barred by {obstacle}. {note}"
         return {
             "revision": revision,
             "score": round(fmean(map(fmean, scores)), 4) if results else None,
             "cases": len(results),
             "errors": sum(run.error for runs in results for run in runs),
             "breaches": self._breaches(revision),
-            "note": fit(("Barred by a breach. " if self.barred(revision) else "") + note, NOTE_CHARACTERS),
+            "note": fit(note, NOTE_CHARACTERS),
         }
 
     def _runs(self, revision: str, cases: Sequence[Case]) -> list[list[Result]]:

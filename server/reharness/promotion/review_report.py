@@ -17,6 +17,7 @@ from reharness.promotion.decisions import Obstacle, despite_faults, find_request
 from reharness.promotion.rollback import next_to_roll_back
 from reharness_store.decisions import history_of
 from reharness_store.promotions import PromotionRow
+from reharness_store.runs import ended_searches
 
 CONTEXT_LINES = 5
 
@@ -67,6 +68,7 @@ class ReviewReport:
     warnings: list[str]
     diffs: list[FileDiff]
     points: list[Point]
+    parts: list[str]  # what each part of the diff was worth on open cases, where the revision was trimmed
 
 
 def review_report(app: App, name: str | None) -> ReviewReport:
@@ -97,6 +99,7 @@ def review_report(app: App, name: str | None) -> ReviewReport:
         warnings=warnings,
         diffs=diffs_between(app, harness, request.live, request.revision),
         points=points_of(app, harness, request.revision, request.live),
+        parts=_parts(app, request),
     )
 
 
@@ -113,6 +116,12 @@ def diffs_between(app: App, harness: Harness, live: str, revision: str) -> list[
 
 def when(moment: float) -> str:
     return time.strftime("%d %b %Y, %H:%M UTC", time.gmtime(moment))
+
+
+def _parts(app: App, request: PromotionRow) -> list[str]:
+    with app.store.read() as session:
+        reports = [row.report for row in ended_searches(session, request.harness, request.live)]
+    return next((r["parts"] for r in reports if r["best"] == request.revision and r.get("parts")), [])
 
 
 def _history(app: App, request: PromotionRow) -> list[Event]:

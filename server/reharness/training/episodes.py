@@ -8,7 +8,8 @@ from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.trace import Trace
 from reharness.harnesses.registry import sync_harness
-from reharness.improve.proposer import aims, brief
+from reharness.improve.feedback import aims, issues_in
+from reharness.improve.proposer import brief
 from reharness.improve.report import report_of
 from reharness.traces.recording import load_trace
 from reharness.training.history import History
@@ -33,7 +34,6 @@ def draw_episode(app: App, harness: str, *, multistep: bool = False, cases: int 
 
 
 def prompt_for(app: App, harness: Harness, parent: str, traces: Sequence[Trace], seed: int) -> list[dict[str, str]]:
-    report = report_of(traces)
     # The improvement loop names an aim and the single-step table does not, so the proposer meets both.
-    _, aim = aims(report.causes, 1)[0]
-    return brief(app, harness, parent, report, aim=aim if seed % 2 else None)
+    _, aim = aims(issues_in(traces), 1)[0]
+    return brief(app, harness, parent, report_of(traces), aim=aim if seed % 2 else None)

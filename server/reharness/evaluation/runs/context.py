@@ -23,6 +23,7 @@ class RunState(TypedDict, total=False):
     cases: dict[str, list[str]]  # each split's case keys
     breached: dict[str, bool]  # whether each revision breached in an earlier run
     drafts: dict[str, dict[str, Any]]  # the proposer's replies
+    proposer: tuple[int, int]  # the calls and tokens paid for
     earlier: list[str]  # what earlier searches tried
     row: dict[str, float]  # the single-step table's result
     announced: bool

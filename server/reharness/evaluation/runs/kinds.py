@@ -10,6 +10,8 @@ from reharness.core.manifest import Model
 SelectionRule = Literal["race", "strictly_better", "best_candidate"]
 OpenSplit = Literal["feedback", "selection"]
 
+SCORING_CASES = 64
+
 
 class Parameters(BaseModel):
     """What a run was asked to do. It is stored, so a new field needs a default."""
@@ -38,9 +40,10 @@ class Comparison(Parameters):
     cases: int
     split: Literal["selection"] = "selection"
     alternatives: bool = False
+    trials: int = 0  # of the winner without one of its parts, at most
 
     def hidden_looks(self, live: str) -> int:
-        return len(set(self.revisions) - {live})
+        return len(set(self.revisions) - {live}) + self.trials
 
 
 class BranchComparison(Parameters):
@@ -60,9 +63,10 @@ class Improvement(Parameters):
     max_calls: int | None
     max_cost: float | None
     estimate_only: bool
+    trials: int = 0
 
     def hidden_looks(self, live: str) -> int:
-        return int(self.parent != live and not self.estimate_only)
+        return 0 if self.parent == live or self.estimate_only else 1 + self.trials
 
 
 class SingleStep(Parameters):

@@ -14,6 +14,7 @@ class Candidate(BaseModel):
     errors: int = 0
     breaches: int = 0
     note: str | None = None
+    versus: str | None = None
 
 
 class RunUsage(BaseModel):
@@ -23,6 +24,7 @@ class RunUsage(BaseModel):
     calls_without_replay: int
     cost_without_replay: float | None
     seconds_per_case: float | None = Field(description="As it would be without replay.")
+    by_role: list[str] | None = None
 
     def summary(self) -> str:
         cost = "cost unknown" if self.cost_paid is None else f"${self.cost_paid:.4f}"
@@ -54,6 +56,8 @@ class RunView(BaseModel):
     usage: RunUsage | None = None
     best: str | None = None
     candidates: list[Candidate] | None = None
+    parts: list[str] | None = Field(default=None, description="What each part of `best` is worth.")
+    stage: str | None = None
     rounds: int | None = None
     estimate: str | None = None
     recommendation: str | None = None

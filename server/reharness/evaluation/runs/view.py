@@ -21,7 +21,7 @@ def view_run(app: App, run: str) -> RunView:
         with app.store.read() as session:
             totals = totals_of(session, run, fields["revision"] if row.kind == "evaluation" else None)
         fields |= {"done": totals.done, "errors": totals.errors, "breaches": totals.breaches}
-        fields["usage"] = _usage(app, run, totals)
+        fields["usage"] = _usage(app, row, totals)
         fields |= row.report
     if is_secret := not app.caller.operator and looks_of(row) > 0:
         fields = blurred(row, fields)
@@ -31,8 +31,8 @@ def view_run(app: App, run: str) -> RunView:
     return RunView(run=row.id, harness=row.harness, kind=row.kind, status=row.status, **fields)
 
 
-def _usage(app: App, run: str, totals: Totals) -> RunUsage:
-    paid = spent(app, run_scope(run))
+def _usage(app: App, row: RunRow, totals: Totals) -> RunUsage:
+    paid = spent(app, run_scope(row.id))
     return RunUsage(
         calls_paid=paid.calls,
         cost_paid=paid.cost,
@@ -40,7 +40,19 @@ def _usage(app: App, run: str, totals: Totals) -> RunUsage:
         calls_without_replay=totals.calls,
         cost_without_replay=totals.cost and round(totals.cost, 9),
         seconds_per_case=round(totals.seconds / totals.done, 3) if totals.done else None,
+        by_role=_by_role(paid.calls, totals, *row.state["proposer"]) if "proposer" in row.state else None,
     )
+
+
+def _by_role(paid: int, totals: Totals, proposer_calls: int, proposer_tokens: int) -> list[str]:
+    executor_calls = totals.calls - totals.replayed
+    lines = [
+        f"Proposer: {proposer_calls:,} calls, {proposer_tokens:,} tokens.",
+        f"Executor: {executor_calls:,} calls and {totals.replayed:,} replayed, {totals.tokens:,} tokens in all.",
+    ]
+    if (others := paid - proposer_calls - executor_calls) > 0:
+        lines.append(f"Judge, simulated user, checks and unfinished cases: {others:,} calls.")
+    return lines
 
 
 def _next_step(row: RunRow, fields: dict[str, Any], is_secret: bool) -> str | None:

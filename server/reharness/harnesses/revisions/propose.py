@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.core.arguments import HarnessName, Rationale
+from reharness.core.harness import Harness
 from reharness.core.paging import ROOM, fitting
 from reharness.core.text import fit
 from reharness.core.visible import visible
@@ -17,7 +18,7 @@ from reharness.harnesses.revisions.folder import unkeepable
 from reharness.harnesses.revisions.reviewer import review, reviewer_points
 from reharness.harnesses.revisions.trees import find_revision, protection_of, require_live_base, tree_of, with_withheld
 from reharness_policies.edits import Edit, Rejected, apply_edits, apply_patch, copied_answers, judge
-from reharness_policies.rules import Status, Violation, status_of
+from reharness_policies.rules import Status, Tree, Violation, status_of
 from reharness_store import audit
 from reharness_store.revisions import save_revision
 
@@ -52,36 +53,35 @@ def propose_revision(
     base = find_revision(app, opened, parent).id
     require_live_base(app, opened, base)
     base_tree, reserved = tree_of(app, opened, base), opened.manifest.reserved()
-    live, feedback = tree_of(app, opened, None), load_cases(app, opened, "feedback")
     try:
         tree = apply_patch(base_tree, patch, reserved) if patch else apply_edits(base_tree, edits, reserved)
     except Rejected as rejection:
-        violations = rejection.violations
-    else:
-        # Against the live revision, not the parent, so that a chain of small edits gains nothing.
-        violations = judge(protection_of(app, opened), tree)
-        if status_of(violations) != "rejected":
-            violations = [*violations, *unkeepable(opened, live, tree)]
+        return _reject(app, opened, rationale, base, rejection.violations)
+    return propose_tree(app, opened, rationale, tree, base)
+
+
+def propose_tree(app: App, harness: Harness, rationale: str, tree: Tree, base: str) -> Proposal:
+    """Judge an edited tree, and store it unless it is rejected."""
+    live, feedback = tree_of(app, harness, None), load_cases(app, harness, "feedback")
+    # Against the live revision, not the parent, so that a chain of small edits gains nothing.
+    violations = judge(protection_of(app, harness), tree)
+    if status_of(violations) != "rejected":
+        violations = [*violations, *unkeepable(harness, live, tree)]
     if status_of(violations) == "rejected":
-        shown = _shortened(violations)
-        with app.store.write() as session:
-            details = {"parent": base, "rationale": rationale, "violations": [asdict(v) for v in shown]}
-            audit.record(session, app.caller.name, "proposal_rejected", harness, **details)
-        advice = f"Nothing was stored. Fix each violation and call `propose_revision` again.{_unshown(violations)}"
-        return Proposal(status="rejected", violations=shown, next=advice)
+        return _reject(app, harness, rationale, base, violations)
 
     flags = _shortened(copied_answers(live, tree, [(case.input, case.expected) for case in feedback]))
-    failure = review(app, opened, tree)
-    violations += reviewer_points(app, opened, tree)
-    tree = with_withheld(app, opened, tree)
+    failure = review(app, harness, tree)
+    violations += reviewer_points(app, harness, tree)
+    tree = with_withheld(app, harness, tree)
     with app.store.write() as session:
         origin = {"parent": base, "rationale": rationale}
-        row = save_revision(session, harness, tree, author=app.caller.name, **origin)
+        row = save_revision(session, harness.name, tree, author=app.caller.name, **origin)
         # The same tree may have been stored before, under another parent.
-        row.proposed_on, row.flags = opened.live_revision, [asdict(flag) for flag in flags] or row.flags
+        row.proposed_on, row.flags = harness.live_revision, [asdict(flag) for flag in flags] or row.flags
         row.held = bool(violations)
         action = "proposal_held" if row.held else "proposal_accepted"
-        audit.record(session, app.caller.name, action, harness, revision=row.id, **origin)
+        audit.record(session, app.caller.name, action, harness.name, revision=row.id, **origin)
     advice = f"Call `run_evaluation` with revision `{row.id}`."
     if violations:
         advice = (
@@ -93,6 +93,15 @@ def propose_revision(
     return Proposal(
         status=status_of(violations), revision=row.id, violations=_shortened(violations), flags=flags, next=advice
     )
+
+
+def _reject(app: App, harness: Harness, rationale: str, base: str, violations: list[Violation]) -> Proposal:
+    shown = _shortened(violations)
+    with app.store.write() as session:
+        details = {"parent": base, "rationale": rationale, "violations": [asdict(v) for v in shown]}
+        audit.record(session, app.caller.name, "proposal_rejected", harness.name, **details)
+    advice = f"Nothing was stored. Fix each violation and call `propose_revision` again.{_unshown(violations)}"
+    return Proposal(status="rejected", violations=shown, next=advice)
 
 
 def _shortened(violations: list[Violation]) -> list[Violation]:

@@ -16,12 +16,15 @@ from reharness_policies.edits import Protection, analyse, judge
 from reharness_policies.rules import Tree, Violation
 from reharness_store.database import Store
 from reharness_store.revisions import RevisionRow, ancestry, load_tree, revisions_starting
+from reharness_store.runs import ended_searches
 
 SHORT_ID = re.compile(r"[0-9a-f]{8,}")
 
 
 def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionRow:
-    """Find a revision by its id, by the start of it that pages and commands show, or as `live`."""
+    """Find a revision by its id, by the start of it that pages and commands show, or as `live` or `best`."""
+    if revision == "best":
+        revision = _latest_best(app, harness)
     start = revision if revision and revision != "live" else harness.live_revision
     with app.store.read() as session:
         rows = revisions_starting(session, harness.name, start) if SHORT_ID.fullmatch(start) else []
@@ -29,6 +32,13 @@ def find_revision(app: App, harness: Harness, revision: str | None) -> RevisionR
         fault = "several revisions that start with" if rows else "no revision"
         raise ReharnessError(f"`{harness.name}` has {fault} {revision!r:.80}. Call `get_harness` for its history.")
     return rows[0]
+
+
+def _latest_best(app: App, harness: Harness) -> str:
+    with app.store.read() as session:
+        if searches := ended_searches(session, harness.name, harness.live_revision):
+            return str(searches[0].report["best"])
+    raise ReharnessError("No search or comparison has named a `best` since the live revision last changed.")
 
 
 def builds_on_live(app: App, harness: Harness, revision: str) -> bool:
