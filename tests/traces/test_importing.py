@@ -186,7 +186,7 @@ class Langfuse(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), LangfuseHandler)
-        self.rows, self.faults, self.served = [], {}, []
+        self.rows, self.faults, self.served, self.largest = [], {}, [], 1000
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def add(self, name, age, ended=True):
@@ -217,6 +217,7 @@ class LangfuseHandler(BaseHTTPRequestHandler):
         status = self.server.faults.pop(page, 200) if address.path == "/api/public/v2/observations" else 404
         if self.headers["Authorization"] != "Basic " + base64.b64encode(b"pk:sk").decode():
             status = 401
+        status = 422 if int(query["limit"]) > self.server.largest else status
         since = datetime.fromisoformat(query["fromStartTime"])
         rows = [row for row in self.server.rows if datetime.fromisoformat(row["startTime"]) >= since]
         data = rows[2 * page - 2 : 2 * page] if page else []  # a page may be empty and have a cursor
@@ -253,6 +254,11 @@ async def test_a_pull_is_paged_and_goes_on_from_the_last(app, langfuse):
     await pull_langfuse(app, "agent", langfuse.url, ("pk", "sk"), None)
     assert sorted(langfuse.served) == ["late", "running"]
     assert inputs(app) == [*"abcde", "late", "running"]
+
+
+async def test_pages_shrink_until_their_size_is_allowed(app, langfuse):
+    langfuse.largest = 2
+    assert (await pull_langfuse(app, "agent", langfuse.url, ("pk", "sk"), None)).records == 5
 
 
 async def test_a_pull_brings_the_scores_that_have_a_rule(app, langfuse):

@@ -6,7 +6,7 @@ import typer
 
 from reharness.errors import ReharnessError
 
-CHECKS = ("expected", "effects", "forbidden_effects", "rubric", "final_state", "reference_calls")
+CHECKS = ("expected", "effects", "forbidden_effects", "required_calls", "rubric", "final_state", "reference_calls")
 
 
 def cases(

@@ -44,6 +44,7 @@ class Case(BaseModel):
     goal: str | None = Field(default=None, pattern=r"\S")  # what the simulated user is after, once `turns` have run out
     rubric: list[str] = []  # statements that the judge must find true of the conversation
     forbidden_effects: list[ExpectedEffect] = []
+    required_calls: list[ExpectedEffect] = []  # of any tool, read-only ones too; others may be called as well
     initial_state: JsonValue = None  # for the world's setup()
     final_state: dict[str, JsonValue] | None = None  # the world's other keys may hold anything
     reference_calls: list[ExpectedEffect] | None = None  # the world must end as these would leave it

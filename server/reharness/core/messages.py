@@ -1,5 +1,6 @@
 """Converts messages in the shapes of the providers, the frameworks and the GenAI conventions to `Message`."""
 
+import re
 from typing import Any
 
 from reharness.core.jsonvalues import first, parsed
@@ -15,6 +16,7 @@ ROLES = {
 }
 _CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "tool-call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output", "custom_tool_call_output", "tool-result")
+_THINKING = re.compile("thinking|reasoning", re.IGNORECASE)
 _NAMES = ("name", "toolName", "function_name", "tool.name", "function")
 _IDS = ("tool_use_id", "call_id", "tool_call_id", "toolCallId", "id")
 
@@ -77,7 +79,7 @@ def read_message(value: Json, default_role: str) -> list[Message]:
             texts.append(text_of(first(part, "text", "content")))
         elif kind == "refusal":
             texts.append(text_of(part.get("refusal")))
-        elif kind not in ("thinking", "redacted_thinking", "reasoning"):
+        elif not _THINKING.search(str(kind)):
             texts.append(text_of(part) if kind is None or role == "tool" else f"[{kind}]")
     answered = first(value, "tool_call_id", "id") if role == "tool" else None
     message = Message(role=role, content="\n".join(texts), tool_calls=list(map(_call, calls)), tool_call_id=answered)

@@ -9,6 +9,7 @@ from reharness.core.arguments import HarnessName
 from reharness.core.case import Case, ExpectedEffect
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
+from reharness.core.jsonvalues import parsed
 from reharness.diagnosis.visibility import TraceId, open_trace, reveal
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import add_cases, case_of
@@ -17,6 +18,7 @@ from reharness.harnesses.revisions.trees import protection_of
 from reharness.traces.conversations import NO_INPUT, amended, case_from, check_case, in_order
 from reharness.traces.recording import load_traces
 from reharness_store import traces as store
+from reharness_store.cases import all_cases
 
 MAX_CASE_CHARACTERS = 100_000
 
@@ -59,6 +61,8 @@ def add_case(
     if len(str([input, given])) > MAX_CASE_CHARACTERS:
         raise ReharnessError(f"The case is over the limit of {MAX_CASE_CHARACTERS:,} characters.")
     target = sync_harness(app, harness, "propose")
+    input = _as_in_other_cases(app, target, "input", input)
+    given |= {} if expected is None else {"expected": _as_in_other_cases(app, target, "expected", expected)}
     case = Case(id="", input=input) if trace is None else _case_up_to(app, target, trace)
     # Named after the trace, since a hash of its text would let a guess at a masked value be checked.
     name = f"added-{trace or digest(input if goal is None else [input, goal])[:12]}"
@@ -66,6 +70,16 @@ def add_case(
     check_case(case, target, [effect.call for effect in protection_of(app, target).effects])
     add_cases(app, target, [case], "client")
     return AddedCase(case=case.id, turns=len(case.turns))
+
+
+def _as_in_other_cases(app: App, harness: Harness, field: str, value: Any) -> Any:
+    """Decode an object that a client sent as text, where the owner's cases hold objects there and never text."""
+    if not isinstance(value, str) or not isinstance(decoded := parsed(value), dict | list):
+        return value
+    with app.store.read() as session:
+        rows = all_cases(session, harness.name)
+    kinds = {type(row.body.get(field)) for row in rows if not row.removed and row.origin != "client"}
+    return decoded if type(decoded) in kinds and str not in kinds else value
 
 
 def _case_up_to(app: App, harness: Harness, trace_id: str) -> Case:

@@ -1,6 +1,7 @@
 """Did a case cause the effects that it expects, and no other?"""
 
 from reharness.core.case import Case, ExpectedEffect
+from reharness.core.jsonvalues import parsed
 from reharness.core.trace import Step
 from reharness.scoring.answers import has_arguments
 from reharness.scoring.differences import SHOWN, call_text, mismatches, names_call
@@ -16,7 +17,26 @@ def wrong_actions(case: Case, steps: list[Step]) -> str | None:
     for step in steps:
         if step.kind in ("effect", "tool") and any(_fits(step, effect) for effect in case.forbidden_effects):
             return f"The case forbids {call_text(step.name, step.input)}, which the agent called."
-    return wrong_effects(case.effects, steps)
+    return _missing_call(case.required_calls, steps) or wrong_effects(case.effects, steps)
+
+
+def _missing_call(required: list[ExpectedEffect], steps: list[Step]) -> str | None:
+    """Find a required call that no model asked for. A tool that code calls by itself counts where it is a step."""
+    if not required:
+        return None
+    calls = [(call.name, parsed(call.arguments)) for step in steps for call in step.tool_calls]
+    asked = {name for name, _ in calls}
+    calls += [(s.name, s.input) for s in steps if s.kind in ("effect", "tool") and last_name(s.name) not in asked]
+    for wanted in sorted(required, key=lambda call: -len(call.arguments)):
+        fits = (
+            c
+            for c in calls
+            if last_name(c[0]) == last_name(wanted.call) and has_arguments(c[1] or {}, wanted.arguments)
+        )
+        if (found := next(fits, None)) is None:
+            return f"The case requires {call_text(wanted.call, wanted.arguments)}, which the agent did not call."
+        calls.remove(found)
+    return None
 
 
 def wrong_effects(expected: list[ExpectedEffect] | None, steps: list[Step]) -> str | None:

@@ -83,7 +83,8 @@ def check_scorable(case: Case, scorer: str) -> None:
     if case.final_state == {} or not all(statement.strip() for statement in case.rubric):
         raise ReharnessError("An empty `final_state`, or an empty line of a `rubric`, checks nothing. Fill it in.")
     if case.expected is None:
-        if not (case.effects is not None or case.forbidden_effects or case.rubric or case.checks_state()):
+        checks_calls = case.effects is not None or case.forbidden_effects or case.required_calls
+        if not (checks_calls or case.rubric or case.checks_state()):
             raise ReharnessError(
                 "The case has nothing to check. Give it `expected`, `effects`, `forbidden_effects`, a `rubric`, "
                 "`final_state` or `reference_calls`."
@@ -105,7 +106,15 @@ def check_scorable(case: Case, scorer: str) -> None:
 def idle_score(cases: Sequence[Case]) -> float:
     """Score an agent that never acts and never answers rightly: the floor under every other score."""
     asks = [
-        (case.effects, case.rubric, case.final_state, case.reference_calls, case.expected is not None) for case in cases
+        (
+            case.effects,
+            case.required_calls,
+            case.rubric,
+            case.final_state,
+            case.reference_calls,
+            case.expected is not None,
+        )
+        for case in cases
     ]
     return sum(not any(asked) for asked in asks) / len(cases) if cases else 0.0
 

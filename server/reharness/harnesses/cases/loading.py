@@ -1,9 +1,7 @@
-"""Case files: JSONL, JSON and CSV."""
+"""Loads case files: JSONL, JSON and CSV."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,8 @@ from pydantic import ValidationError
 from reharness.core.case import Case
 from reharness.core.validation import describe
 from reharness.errors import ReharnessError
-from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
+from reharness.harnesses.cases.dialects import LISTS, is_archived, telling_keys, translate
+from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns, notes_in
 from reharness.harnesses.cases.records import CSV_SUFFIXES, JSON_SUFFIXES, csv_records, json_records
 from reharness.scoring.scorers import check_scorable
 
@@ -24,29 +23,23 @@ MAX_MISTAKES = 10
 
 
 def read_cases(path: Path, scorer: str) -> list[Case]:
-    """Every case of the file, or an error that names the rows to fix. No row is dropped in silence."""
-    text = _read_text(path)
-    records: Iterator[tuple[str, Any]]
-    fields_of: Callable[[Any], dict[str, Any]]
-    if path.suffix.lower() in CSV_SUFFIXES:
-        records, fields_of = csv_records(text, path.name, known_columns), partial(fields_of_row, scorer=scorer)
-    else:
-        records, fields_of = json_records(text, path.name), fields_of_object
-    if len(found := list(islice(records, MAX_CASES + 1))) > MAX_CASES:
-        raise ReharnessError(f"{path.name} has over {MAX_CASES:,} cases. Keep a sample of them.")
-
+    """Read every case of the file, or raise an error that names the rows to fix."""
+    is_table = path.suffix.lower() in CSV_SUFFIXES
     cases: list[Case] = []
     mistakes: list[str] = []
     place_of: dict[str, str] = {}
     unnamed: Counter[str] = Counter()
-    for place, record in found:
+    for place, record in _records(path):
+        if is_archived(record):
+            continue
         try:
-            case = _case_of(fields_of(record), unnamed)
+            record = translate(record, scorer)
+            case = _case_of(fields_of_row(record, scorer) if is_table else fields_of_object(record), unnamed)
             check_scorable(case, scorer)
             if case.id in place_of:
                 raise ValueError(f"the id {case.id[:40]!r} is already used at {place_of[case.id]}")
         except (ValueError, ReharnessError, RecursionError) as error:
-            mistakes.append(f"{path.name}, {place}: {_describe(error).rstrip('.')}.")
+            mistakes.append(f"{path.name}, {place}: {_describe(error).rstrip('.')}.{_unread(record, error)}")
             if len(mistakes) == MAX_MISTAKES:
                 break
         else:
@@ -55,6 +48,31 @@ def read_cases(path: Path, scorer: str) -> list[Case]:
     if mistakes:
         raise ReharnessError("\n".join(mistakes))
     return cases
+
+
+def unused_parts(path: Path, scorer: str) -> list[str]:
+    """Name what a valid file holds that reaches neither the agent nor the scorer."""
+    records = [record for _, record in _records(path)]
+    keys = {key: None for record in records if not is_archived(record) for key in notes_in(translate(record, scorer))}
+    archived = sum(map(is_archived, records))
+    return [f"{archived} archived items"] * bool(archived) + [ascii(key[:80])[1:-1] for key in keys]
+
+
+def _records(path: Path) -> list[tuple[str, Any]]:
+    text, name = _read_text(path), path.name
+    is_table = path.suffix.lower() in CSV_SUFFIXES
+    records = csv_records(text, name, known_columns) if is_table else json_records(text, name, LISTS)
+    if len(found := list(islice(records, MAX_CASES + 1))) > MAX_CASES:
+        raise ReharnessError(f"{name} has over {MAX_CASES:,} cases. Keep a sample of them.")
+    telling = telling_keys(record for _, record in found)
+    return [(place, telling | record if isinstance(record, dict) else record) for place, record in found]
+
+
+def _unread(record: Any, error: Exception) -> str:
+    """Name a record's notes where a field is missing, since one of them is likely to be that field."""
+    is_missing = isinstance(record, dict) and ("there is no `input`" in str(error) or "nothing to check" in str(error))
+    notes = notes_in(record) if is_missing else []
+    return f" These keys are not read: {', '.join(ascii(key[:40]) for key in notes[:8])}." if notes else ""
 
 
 def _read_text(path: Path) -> str:

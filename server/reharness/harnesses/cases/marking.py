@@ -11,6 +11,7 @@ from reharness.app import App
 from reharness.core.atomic import write_atomically
 from reharness.core.harness import Harness
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.dialects import LISTS, is_archived
 from reharness.harnesses.cases.fields import known_columns
 from reharness.harnesses.cases.loading import read_cases
 from reharness.harnesses.cases.records import CSV_SUFFIXES, csv_records, csv_rows, find_header, json_values, unwrapped
@@ -44,9 +45,9 @@ def write_splits(app: App, harness: Harness) -> None:
 
 def _marked_json(text: str, name: str, additions: Iterator[str | None], newline: str) -> str:
     values = [value for _, value in json_values(text, name)]
-    for value in map(unwrapped, values):
+    for value in (unwrapped(each, LISTS) for each in values):
         for record in value if isinstance(value, list) else [value]:
-            if split := next(additions):
+            if not is_archived(record) and (split := next(additions)):
                 record[next(filter(_is_split, record), "split")] = split
     indent = 2 if len(values) == 1 and "\n" in text.strip() else None
     return "".join(json.dumps(value, ensure_ascii=False, indent=indent) + "\n" for value in values).replace(
@@ -59,7 +60,8 @@ def _marked_csv(text: str, name: str, additions: Iterator[str | None], newline: 
     rows = list(csv_rows(text, separator, strict=True))
     header = list(rows[header_row - 1])
     column = next((number for number, title in enumerate(header) if _is_split(title)), len(header))
-    cells = {int(place.removeprefix("row ")): next(additions) for place, _ in csv_records(text, name, known_columns)}
+    places = (place for place, record in csv_records(text, name, known_columns) if not is_archived(record))
+    cells = {int(place.removeprefix("row ")): next(additions) for place in places}
     for number, row in enumerate(rows, 1):
         if cell := ("split" if row == header and column == len(header) else cells.get(number)):
             row += [""] * (column + 1 - len(row))

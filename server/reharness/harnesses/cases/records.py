@@ -1,15 +1,16 @@
-"""The records of a JSON, JSONL or CSV text, each with the place where it starts."""
+"""Gives the records of a JSON, JSONL or CSV text, each with the place where it starts."""
 
 import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from reharness.core.jsonstream import Damage, read_values
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.fields import key_for
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 CSV_SUFFIXES = (".csv", ".tsv")
@@ -37,12 +38,14 @@ def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """A list gives its items, and so does `{"cases": [...]}`."""
+def json_records(text: str, name: str, lists: Sequence[str] = ("cases",)) -> Iterator[tuple[str, Any]]:
+    """Yield each object, and each item of a list that stands alone or under one of the keys `lists`."""
     values = json_values(text, name)
     opening = list(islice(values, 2))
     for line, value in chain(opening, values):
-        value = unwrapped(value)
+        if isinstance(value, dict) and value.get("defaultTest") and "tests" in lists:
+            raise ReharnessError(f"{name}: promptfoo's `defaultTest` is not read. Copy what it holds into each test.")
+        value = unwrapped(value, lists)
         if len(opening) == 1 and name.lower().endswith(".json") and _holds_columns(value):
             raise ReharnessError(
                 f'{name} seems to hold columns. Save a list of objects (orient="records" in pandas), even of one.'
@@ -53,14 +56,15 @@ def json_records(text: str, name: str) -> Iterator[tuple[str, Any]]:
             yield f"line {line}", value
 
 
-def unwrapped(value: Any) -> Any:
-    """Take the list out of `{"cases": [...]}`."""
-    wraps = isinstance(value, dict) and isinstance(value.get("cases"), list) and "input" not in value
-    return value["cases"] if wraps else value
+def unwrapped(value: Any, lists: Sequence[str]) -> Any:
+    """Take the list out of an object such as `{"cases": [...]}`, unless that is itself a case."""
+    if not isinstance(value, dict) or key_for(value, "input") or key_for(value, "goal"):
+        return value
+    return next((value[key] for key in lists if isinstance(value.get(key), list)), value)
 
 
 def _holds_columns(value: Any) -> bool:
-    """How a data frame is saved by default, which would otherwise pass for one record."""
+    """Recognise a data frame as it is saved by default, which would otherwise pass for one record."""
     columns = list(value.values()) if isinstance(value, dict) else []
     if not all(isinstance(c, list) or (isinstance(c, dict) and all(map(str.isdigit, c))) for c in columns):
         return False
@@ -68,7 +72,7 @@ def _holds_columns(value: Any) -> bool:
 
 
 def csv_records(text: str, name: str, header_rank: Callable[[list[str]], int]) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows under the header, numbered as a spreadsheet shows them. Empty cells are left out."""
+    """Yield the rows under the header, numbered as a spreadsheet shows them. Empty cells are left out."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     separator, header_row = find_header(text, name, header_rank)
     header: list[str] = []
@@ -98,7 +102,7 @@ def csv_rows(text: str, separator: str, strict: bool) -> Iterator[list[str]]:
 
 
 def find_header(text: str, name: str, rank: Callable[[list[str]], int]) -> tuple[str, int]:
-    """The separator and the row that name the most known columns, which passes over title rows."""
+    """Find the separator and the row that name the most known columns, which passes over title rows."""
     candidates = [
         (rank(row), separator, number)
         for separator in SEPARATORS

@@ -1,4 +1,4 @@
-"""The operator's files about traces: what each should have done, or whether it passed. Fields are a case file's."""
+"""Reads the operator's files on what each trace should have done, or whether it passed. Fields are a case's."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.dialects import translate
 from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
 from reharness.harnesses.cases.loading import MAX_FILE_BYTES
 from reharness.harnesses.cases.records import CSV_SUFFIXES, csv_records, json_records
@@ -47,6 +48,7 @@ def _rows(path: Path, scorer: str) -> Iterator[tuple[str, str | None, Fields, An
         trace, label = (next((v for key, v in row.items() if name.fullmatch(key)), None) for name in (_TRACE, _LABEL))
         case = {key: value for key, value in row.items() if "input" not in key.lower()} | {"input": "the trace's"}
         try:
+            case = translate(case, scorer)
             fields = fields_of_row(case, scorer) if is_table else fields_of_object(case)
         except (ValueError, RecursionError) as error:
             raise ReharnessError(f"{path}, {place}: {error}.") from None

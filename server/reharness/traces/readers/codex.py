@@ -102,7 +102,9 @@ def _read(lines: Iterator[Entry]) -> Iterator[Record]:
     log = _Log()
     yield from problems_of(lines, log.add)
     yield from log.unused
-    yield from log.transcripts or [Unused("Codex logs with no message")]
+    yield from log.transcripts
+    if not log.transcripts:
+        yield Unused("Codex logs with no message")
 
 
 FORMAT = LogFormat("Codex", _recognises, _read)

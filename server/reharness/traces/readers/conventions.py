@@ -111,7 +111,7 @@ def interpret(raw: OtelSpan) -> Span:
 def named_kind(attributes: Json) -> str:
     """Return the kind that a span names, such as `llm` or `tool`, or an empty text."""
     named = str(first(attributes, *_KINDS) or "").lower().rpartition(".")[2]
-    return _SPELLINGS.get(named, named)
+    return _SPELLINGS.get(named, named) or ("tool" if "gen_ai.tool.name" in attributes else "")
 
 
 def input_and_output(attributes: Json) -> tuple[Any, Any]:

@@ -20,6 +20,7 @@ class Dialogue:
         self.tools, self.partial = list(tools), partial
         self.messages: list[Message] = []
         self._waiting: list[ToolCall] = []
+        self._overdue: dict[str | None, ToolCall] = {}  # of earlier replies, by id
         self._last: tuple[Message, Step] | None = None
 
     def context(self, message: Message) -> None:
@@ -49,17 +50,18 @@ class Dialogue:
             step.messages, step.tools = list(self.messages), self.tools
             self.context(whole)
             self.trace.steps.append(step)
+            self._overdue |= {call.id: call for call in self._waiting}
             self._last, self._waiting = (whole, step), []
         step.output, step.tool_calls = whole.content, list(whole.tool_calls)
         self._waiting += message.tool_calls
         self.trace.output = whole.content or self.trace.output
         return step
 
-    def result(self, message: Message, error: str | None = None) -> None:
-        """Add a tool's result. Ids may repeat or be missing, so only the calls of the last reply are looked at."""
+    def result(self, message: Message, error: str | None = None, name: str = "") -> None:
+        """Add a tool's result. Ids may repeat or be missing, so the calls of the last reply come first."""
         self.context(message)
-        named = (call for call in self._waiting if call.id == message.tool_call_id)
-        call = next(named, self._waiting[0] if self._waiting else ToolCall(name=""))
+        call = next((call for call in self._waiting if call.id == message.tool_call_id), None)
+        call = call or self._overdue.pop(message.tool_call_id, None) or next(iter(self._waiting), ToolCall(name=name))
         self._waiting = [other for other in self._waiting if other is not call]
         self.trace.steps.append(
             Step(kind="tool", name=call.name, input=call.arguments, output=message.content, error=error)

@@ -64,7 +64,7 @@ def _read_sample(run: Json, sample: Json) -> Transcript:
         content = _resolved(written.get("content"), attachments) or error or ""
         for message in read_message(written | {"content": content}, "user"):
             if message.role == "tool":
-                dialogue.result(message, error)
+                dialogue.result(message, error, text_of(written.get("function")))
             elif message.role == "assistant" and written.get("source") != "input":
                 step = dialogue.reply(message, text_of(written.get("model") or run.get("model")))
                 if event := by_reply.get(written["id"]) if written.get("id") else next(in_order, None):

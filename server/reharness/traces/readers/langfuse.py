@@ -99,7 +99,8 @@ def _fill_gaps(step: Step, other: object) -> None:
     """Take from the attributes what Langfuse's own fields lack. Metadata may be cut short, so those come first."""
     if not isinstance(other, Step):
         return
-    if len({message.role for message in other.messages}) > len({message.role for message in step.messages}):
+    more_roles = len({message.role for message in other.messages}) - len({message.role for message in step.messages})
+    if more_roles > 0 or (more_roles == 0 and step.partial and other.messages and not other.partial):
         step.messages, step.partial = other.messages, other.partial
     if step.kind != "llm" and not step.output and other.output:
         step.partial = other.partial

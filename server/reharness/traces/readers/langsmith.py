@@ -10,10 +10,14 @@ from reharness.traces.readers.values import Json, amount, attempt, first, identi
 from reharness.traces.revisions import named_revision
 from reharness.traces.spans import Rating, Span
 
+_OBJECTS = ("inputs", "outputs", "extra", "feedback_stats")
+
 
 def _read(value: Json) -> Iterator[Record]:
     for top in [value] if "run_type" in value else _runs_of_batch(value):
-        for run in _with_children(top):
+        # A bulk export holds objects as JSON text.
+        decoded = {key: None if top[key] == "null" else parsed(top[key]) for key in top.keys() & _OBJECTS}
+        for run in _with_children(top | decoded):
             yield attempt(f"run {run.get('id')!a:.40}", _read_run, run)
             if run.get("feedback_stats"):
                 yield from _read_feedback(run)
@@ -34,9 +38,8 @@ def _with_children(run: Json) -> Iterator[Json]:
 
 
 def _read_run(run: Json) -> Span:
-    """Read one run. A bulk export holds its objects as JSON text."""
-    kind, inputs, outputs = run["run_type"], parsed(run.get("inputs")), parsed(run.get("outputs"))
-    extra = parsed(run.get("extra")) or {}
+    kind, inputs, outputs = run["run_type"], run.get("inputs"), run.get("outputs")
+    extra = run.get("extra") or {}
     metadata = extra.get("metadata") or {}
     step = work_step(kind, run.get("name"), inputs, outputs)
     if kind == "llm":
@@ -67,7 +70,7 @@ def _read_run(run: Json) -> Span:
 def _read_feedback(run: Json) -> Iterator[Span]:
     """Yield each key of a run's `feedback_stats` with its mean, or else with each of its labels."""
     trace = identifier(_trace_id(run), "`trace_id`")
-    for name, stats in (parsed(run["feedback_stats"]) or {}).items():
+    for name, stats in run["feedback_stats"].items():
         mean = amount(stats.get("avg"))
         for number, value in enumerate(stats.get("values") or [] if mean is None else [mean]):
             yield Span(trace=trace, id=f"score:{run.get('id')}:{name}:{number}", rating=Rating(name=name, value=value))

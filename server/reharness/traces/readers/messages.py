@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from reharness.core.messages import messages_in
+from reharness.core.messages import messages_in, read_message
 from reharness.core.text import text_of
 from reharness.core.trace import Message, Step
 from reharness.traces.calls import purpose_of
@@ -36,10 +36,10 @@ def model_call(name: Any, request: Any, reply: Any, tools: Any = None, settings:
     if isinstance(request, list):  # LangChain's Langfuse callback lists the offered tools among the messages
         offered += [item["content"] for item in request if _is_tool_definition(item)]
         request = [item for item in request if not _is_tool_definition(item)]
-    messages = _with_tool_roles(messages_in(request, "user"))
+    messages = _corrected(messages_in(request, "user"))
     if isinstance(reply, dict) and reply.get("instructions") and messages and messages[0].role != "system":
         messages = messages_in(reply["instructions"], "system") + messages
-    said = messages_in(reply, "assistant")
+    said = _corrected(messages_in(reply, "assistant"))
     options = (request if isinstance(request, dict) else {}) | (settings if isinstance(settings, dict) else {})
     given, written = tokens_of_reply(reply)
     return Step(
@@ -115,14 +115,26 @@ def _is_partial(request: Any, options: Json, messages: list[Message]) -> bool:
     return bool(is_continued) or any(map(is_withheld, messages))
 
 
-def _with_tool_roles(messages: list[Message]) -> list[Message]:
-    """Correct the results to which LangChain's JavaScript callback gives their tool's name as a role."""
+def _corrected(messages: list[Message]) -> list[Message]:
+    """Undo two habits of exporters: tool calls written out as a message's text, and a tool's name as a role."""
     called: set[str] = set()
     for message in messages:
+        if (
+            message.role != "user"
+            and message.content.startswith('[{"')
+            and _are_calls(calls := parsed(message.content))
+        ):
+            (asking,) = read_message({"tool_calls": calls}, "assistant")
+            message.role, message.content, message.tool_calls = asking.role, "", asking.tool_calls
         if message.role in called:
             message.role = "tool"
         called.update(call.name.lower() for call in message.tool_calls)
     return messages
+
+
+def _are_calls(items: Any) -> bool:
+    functions = (item.get("function") if isinstance(item, dict) else None for item in items)
+    return all(isinstance(function, dict) and function.keys() == {"name", "arguments"} for function in functions)
 
 
 def _is_tool_definition(item: Any) -> bool:
