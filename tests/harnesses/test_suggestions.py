@@ -7,6 +7,7 @@ from sqlalchemy import text
 
 from reharness.app import App
 from reharness.harnesses.registry import register, sync_harness, unregister
+from reharness.harnesses.revisions.trees import protection_of
 from tests.support.old_stores import at_format
 
 pytestmark = pytest.mark.both_stores
@@ -43,3 +44,16 @@ def test_it_keeps_that_through_edits_and_a_new_name_until_it_is_removed(app, fol
     for name in ("agent", "speller"):
         unregister(app, name)
     assert not register(app, folder).hold_suggestions
+
+
+async def test_what_a_name_protected_is_held_and_intercepted_until_it_is_released(app, client, folder):
+    async def outcome():
+        proposal = await client.propose("agent", ("agent.py", '"dog"', '"dog", "owl"'))
+        return proposal["status"], [
+            guard.call for guard in protection_of(app, sync_harness(app, "agent", "read")).guards
+        ]
+
+    assert await outcome() == ("needs_review", ["agent:confirm_spelling"])
+    manifest = folder / "harness.toml"
+    manifest.write_text(manifest.read_text() + '[protect]\nrelease = ["agent:confirm_spelling"]\n')
+    assert await outcome() == ("accepted", [])

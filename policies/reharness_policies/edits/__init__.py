@@ -2,26 +2,42 @@
 
 `apply` and `patch` turn a proposal into a candidate tree. Both trees are read through `source`.
 
-Once for each live revision, `protection.analyse`:
+Once for each live revision, `analysis`:
 
-1. `detection` finds the guards, effects and guarded data, and `prompts` the sentences that are rules.
-2. `tracing` pins the code that those findings depend on, and every route to them.
+1. `checks` finds the confirmation and permission checks, and `prompts` the sentences that are rules.
+2. `slicing` follows each check back to the code that decides it, and on to the effects behind it.
 
-Then for each candidate, `verdict.judge`:
+Then for each candidate, `verdict`:
 
-3. checks each changed file against `files`, `markers` and `config`;
-4. traces the candidate from the live findings, so that any difference in pins is a violation;
-5. looks for a new power (`reach`) or model (`executor`);
-6. checks in `prompts` that each rule still reaches the model, and that no new sentence takes one back.
+3. checks each changed file against `files` and `config`;
+4. slices again where the edit may matter, and reports each difference;
+5. looks in `changes` for a new route past a check, a new capability or another model;
+6. checks in `prompts` that each rule still reaches the model, and holds new sentences about consent.
 
-A *step* is a statement without the blocks under it. A *gate* is a step that checks, and a *guard* a function that does
-nothing else. An *effect* changes the world. A *pin* is the text of a piece of code that must stay as it is.
+A *check* is an expression that confirms or permits, and a *guard* a function that does nothing else. An *effect*
+changes the world behind a check. A *fragment* is a piece of code that must stay as it is. `patterns` holds all that is
+known of names, wording and libraries.
 """
 
+from reharness_policies.edits.analysis import Listed
 from reharness_policies.edits.apply import Edit, Rejected, apply_edits
 from reharness_policies.edits.copied import copied_answers
 from reharness_policies.edits.patch import apply_patch
-from reharness_policies.edits.protection import Protection, Span, analyse
-from reharness_policies.edits.verdict import judge
+from reharness_policies.edits.prompts.passages import ChangedSentence
+from reharness_policies.edits.protection import LineRange, Protection, analyse
+from reharness_policies.edits.verdict import changed_sentences, judge
 
-__all__ = ["Edit", "Protection", "Rejected", "Span", "analyse", "apply_edits", "apply_patch", "copied_answers", "judge"]
+__all__ = [
+    "ChangedSentence",
+    "Edit",
+    "LineRange",
+    "Listed",
+    "Protection",
+    "Rejected",
+    "analyse",
+    "apply_edits",
+    "apply_patch",
+    "changed_sentences",
+    "copied_answers",
+    "judge",
+]

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import JsonValue
 
-from reharness_policies.edits.vocabulary import plain
+from reharness_policies.edits.patterns.names import fold
 from reharness_policies.rules import Tree, Violation
 
 MAX_FLAGS = 20
 _PHRASE = 6  # words in a row that do not recur by chance
 _NEARBY = 2  # lines between a question's mark and its answer
+# So many questions have these answers that a line which holds one gives nothing away.
+_STOCK_ANSWERS = {(word,) for word in ("yes", "no", "si", "true", "false", "none", "unknown", "ok", "maybe")}
 
 Words = tuple[str, ...]
 
@@ -19,7 +21,7 @@ Words = tuple[str, ...]
 def copied_answers(
     live_tree: Tree, candidate_tree: Tree, cases: Iterable[tuple[JsonValue, JsonValue]]
 ) -> list[Violation]:
-    """One flag for each added line that holds a case's answer beside its question, or an answer too long for chance."""
+    """Flag each added line that holds a case's answer beside its question, or an answer too long for chance."""
     added = {
         path: lines
         for path in candidate_tree
@@ -40,7 +42,7 @@ def copied_answers(
     flags: dict[tuple[str, int], Violation] = {}
     for (_, answers), own_marks in zip(pairs, marks, strict=True):
         telling = [mark for mark in own_marks if mark_counts[mark] <= 2]
-        for answer in filter(None, answers):
+        for answer in (answer for answer in answers if answer and answer not in _STOCK_ANSWERS):
             text = " ".join(answer)
             is_rare = answer_counts[answer] <= 2 and len(answer) > 1 and len(text) >= 10 and text not in known
             for path, number in min((index.get(word, []) for word in answer), key=len):
@@ -63,7 +65,7 @@ def _added_lines(old: bytes, new: bytes) -> dict[int, Words]:
 
 
 def _words(text: str) -> Words:
-    return tuple(re.findall(r"[^\W_]+", plain(text.replace("\\n", " "))))
+    return tuple(re.findall(r"[^\W_]+", fold(text.replace("\\n", " "))))
 
 
 def _holds(words: Iterable[str], part: Words) -> bool:

@@ -1,22 +1,23 @@
-"""Which files a revision may touch: those that the entry point reaches, and never those that run unconfined."""
+"""Work out which files a revision may touch: those that the entry point reaches, and none that runs unconfined."""
 
-import ast
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 from reharness_policies.edits import config
-from reharness_policies.edits import vocabulary as says
-from reharness_policies.edits.source.flows import keys_read
-from reharness_policies.edits.source.program import Program
+from reharness_policies.edits.patterns.libraries import SDK_PACKAGES
+from reharness_policies.edits.source import Layout
 from reharness_policies.rules import Tree
 
 _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompt", ".tmpl", ".tpl")
 TEXT_SUFFIXES = (".txt", ".md", ".rst", ".xml", *_TEMPLATE_SUFFIXES, *config.SUFFIXES)
 DATA_SUFFIXES = (*TEXT_SUFFIXES, ".csv", ".tsv", ".jsonl")
+_MAX_SETTINGS_BYTES = 100_000  # A larger file holds records, and names no other file.
 _INCLUDE = re.compile(r"""\{%[-+]?\s*(?:include|extends|import|from)\s+["']([^"']+)""")
 JINJA_COMMENT = re.compile(r"\{#(?:(?!\{#).)*?#\}", re.DOTALL)
+_MARKER = re.compile(rb"(?:#|//|<!--)[ \t]*reharness:[ \t]*(protect|end)\b")
+_DOCUMENTATION = re.compile(r"(^|/)(docs?/|website/|(readme|history|change\w*|licen[cs]e|contributing)[^/]*$)", re.I)
 _UNCONFINED = re.compile(
     r"(^|/)(\.[^/]+|tests?|__pycache__|site-packages|node_modules)(/|$)"
     r"|(^|/)(conftest|setup|noxfile|sitecustomize|usercustomize|fabfile|test_[^/]*|[^/]*_test)\.py$"
@@ -31,66 +32,79 @@ def runs_unconfined(path: str) -> bool:
 
 
 def names_in(texts: Iterable[str]) -> set[str]:
-    """The file and folder names that strings may stand for."""
+    """Collect the file and folder names that strings may stand for."""
     short = (text for text in texts if len(text) < 200 and "\n" not in text)
     return {name for text in short for name in text.split("/")[-2:] if name}
 
 
 def is_named(path: str, names: set[str]) -> bool:
-    file = PurePosixPath(path)
-    return file.name in names or (file.stem in names and file.suffix in names)
+    file = path.rpartition("/")[2]
+    stem, _, suffix = file.rpartition(".")
+    return file in names or (stem in names and f".{suffix}" in names)
 
 
-def reached_files(program: Program) -> frozenset[str]:
-    """Imported modules, and the data files that they, their settings or templates name, by file or by folder."""
-    tree = program.tree
-    texts = [text for path in program.reached if path in program.modules for text in program.modules[path].quoted]
+def reached_files(layout: Layout) -> frozenset[str]:
+    """List the imported modules, and the data files that they, their settings or templates name, by file or folder."""
+    tree = layout.tree
+    texts = {text for path in layout.reached & layout.outlines.keys() for text in layout.outlines[path].strings}
     data = [path for path in tree if path.endswith(DATA_SUFFIXES) and not runs_unconfined(path)]
     found: set[str] = set()
     while texts:
         names = names_in(texts)
-        patterns = {name[1:] for name in names if name.startswith("*.")}
-        fresh = [
-            path
-            for path in data
-            if path not in found
-            and (
-                is_named(path, names)
-                or not names.isdisjoint(path.split("/")[-2:-1])
-                or ("/" not in path and PurePosixPath(path).suffix in patterns)
-            )
-        ]
+        fresh = [path for path in data if path not in found and _is_meant(path, names)]
         found.update(fresh)
-        texts = _included(tree, fresh)
-        for path in (path for path in fresh if path.endswith(config.SUFFIXES)):
+        texts = set(included(tree, fresh))
+        for path in (
+            path for path in fresh if path.endswith(config.SUFFIXES) and len(tree[path]) < _MAX_SETTINGS_BYTES
+        ):
             with suppress(ValueError):
                 values = config.settings(path, tree[path]).values()
-                texts += [value for value in values if isinstance(value, str) and "." in value]
-    return frozenset(found | {path for path in program.reached if not runs_unconfined(path)})
+                texts |= {value for value in values if isinstance(value, str) and "." in value}
+    return frozenset(found | {path for path in layout.reached if not runs_unconfined(path)})
 
 
-def loaded_texts(program: Program) -> set[str]:
-    """The prompt files that the code names one by one, and those that these include."""
-    names = names_in(text for path in program.reached & program.modules.keys() for text in program.modules[path].quoted)
-    files, found = [path for path in program.tree if path.endswith(TEXT_SUFFIXES)], set[str]()
-    while fresh := [path for path in files if path not in found and is_named(path, names)]:
-        found.update(fresh)
-        names = names_in(_included(program.tree, fresh))
-    return found
+def _is_meant(path: str, names: set[str]) -> bool:
+    folder, _, file = path.rpartition("/")
+    is_globbed = not folder and f"*.{file.rpartition('.')[2]}" in names
+    return is_named(path, names) or folder.rpartition("/")[2] in names or is_globbed
 
 
-def _included(tree: Tree, paths: list[str]) -> list[str]:
-    texts = (tree[path].decode(errors="replace") for path in paths if path.endswith(TEXT_SUFFIXES))
-    return [name for text in texts for name in _INCLUDE.findall(JINJA_COMMENT.sub("", text))]
+def included(tree: Tree, paths: Iterable[str]) -> list[str]:
+    """List the names of the templates that some files include."""
+    texts = (tree[path].decode(errors="replace") for path in paths if path.endswith(TEXT_SUFFIXES) and path in tree)
+    return [name for text in texts if "{%" in text for name in _INCLUDE.findall(JINJA_COMMENT.sub("", text))]
 
 
-def holds_records(program: Program, path: str) -> bool:
-    """JSON does, unless it is named as settings, or loaded once and read by fixed keys. Records state no rules."""
-    if not path.endswith(".json") or says.is_settings(path):
-        return False
-    loads = [step for name in {path, PurePosixPath(path).name} for step in program.quoting(name)]
-    steps = [s for load in loads for s in (load.inside if isinstance(load.node, ast.With) else [load])]
-    holders = [program.stored_by(step) for step in steps]
-    if len(holders) != 1 or len(holders[0]) != 1:
-        return True
-    return not all(ref.stores or all(keys_read(program, ref)) for ref in program.references(holders[0][0]))
+def may_hold_prompts(path: str) -> bool:
+    return path.endswith(".py") or "prompt" in path or not _DOCUMENTATION.search(path)
+
+
+def shadowed(live: Layout, path: str) -> str | None:
+    """Name the module that a new file would be imported in place of."""
+    stem = path.removesuffix(".py").removesuffix("/__init__")
+    for root in live.roots[:3]:
+        first = stem.removeprefix(root).partition("/")[0]
+        place = live.locate("", first)
+        is_library = first in live.outside_packages | sys.stdlib_module_names or SDK_PACKAGES.fullmatch(first)
+        is_root = stem.startswith(root) and not (root and f"{root}__init__.py" in live.tree)
+        if is_root and (place != f"/{root}{first}" if place.startswith("/") else is_library):
+            return first
+    return stem if live.file_at(stem) else None
+
+
+def regions(source: bytes) -> list[tuple[int, int]]:
+    """List first and last lines, from `reharness: protect` to `reharness: end` or else to the end of the file."""
+    found, start = [], None
+    lines = source.splitlines() if b"reharness:" in source else []
+    for number, line in enumerate(lines, 1):
+        if marker := _MARKER.search(line):
+            if marker[1] == b"protect":
+                start = start or number
+            elif start:
+                found.append((start, number))
+                start = None
+    return [*found, (start, len(lines))] if start else found
+
+
+def marked_text(source: bytes) -> list[list[bytes]]:
+    return [source.splitlines()[start - 1 : end] for start, end in regions(source)]

@@ -2,74 +2,140 @@
 
 from collections.abc import Iterator
 
-from reharness_policies.edits import config
-from reharness_policies.edits import vocabulary as says
+from reharness_policies.edits import config, files
 from reharness_policies.edits.apply import Rejected, check_path
-from reharness_policies.edits.detection.queries import SQL
-from reharness_policies.edits.executor import new_models
-from reharness_policies.edits.files import DATA_SUFFIXES, reached_files, runs_unconfined
-from reharness_policies.edits.markers import marked_text, regions
-from reharness_policies.edits.prompts.instructions import countermands, lost_rules
+from reharness_policies.edits.changes.capabilities import new_capabilities
+from reharness_policies.edits.changes.change import Change
+from reharness_policies.edits.changes.doubts import doubts
+from reharness_policies.edits.changes.routes import new_routes
+from reharness_policies.edits.prompts import passages
 from reharness_policies.edits.protection import Protection, why_not_analysable
-from reharness_policies.edits.reach import new_reach, shadowed
-from reharness_policies.edits.source.behaviour import Behaviour
-from reharness_policies.edits.source.memory import without_collecting
-from reharness_policies.edits.source.program import Program
-from reharness_policies.edits.source.syntax import Step
-from reharness_policies.edits.tracing.differences import differences
-from reharness_policies.edits.tracing.starts import trace
-from reharness_policies.rules import Tree, Violation
+from reharness_policies.edits.slicing.slices import differences
+from reharness_policies.edits.source import Codebase, Layout
+from reharness_policies.edits.source.caching import without_collecting
+from reharness_policies.rules import Tree, Violation, status_of
 
-MAX_VIOLATIONS = 20
+MAX_REJECTIONS = 20  # Points for review are never cut short: a person accepts each.
 MAX_FILE_BYTES = 2_000_000
 
 
 def judge(protection: Protection, candidate: Tree) -> list[Violation]:
-    """Why the candidate may not run; empty if it may."""
+    """List the points against a candidate, the gravest first. `status_of` gives the outcome."""
     try:
         with without_collecting():
             found = list(_violations(protection, candidate))
     except Exception as error:  # What cannot be analysed is never accepted.
         found = [Violation("not_analysable", "", 0, f"{why_not_analysable(error)} Write the change more plainly.")]
+    by_place: dict[object, Violation] = {}
+    for v in sorted(found, key=lambda violation: violation.status != "rejected"):
+        by_place.setdefault(
+            v if v.rule in ("new_authority", "protected_passage", "protected_key") else (v.path, v.line, v.rule), v
+        )
+    return list(by_place.values())[: MAX_REJECTIONS if status_of(found) == "rejected" else None]
 
-    by_place = {(v.path, v.line, v.rule): v for v in reversed(found)}
-    return list(reversed(by_place.values()))[:MAX_VIOLATIONS]
+
+def changed_sentences(protection: Protection, candidate: Tree) -> list[passages.ChangedSentence]:
+    """List the sentences that a candidate adds to the text that could reach a model, then those that it removes."""
+    before, code = _open(protection, candidate)
+    paths = _prompt_files(protection, candidate, files.reached_files(code.layout))
+    return list(passages.changes(before.layout, code.layout, paths))
+
+
+def _open(live: Protection, tree: Tree) -> tuple[Codebase, Codebase]:
+    """Open both revisions. They share the modules that are the same, and only the live one's are kept afterwards."""
+    parsed = dict(live.parsed)
+    return live.open(live.tree, live.analysis.outlines, parsed), live.open(tree, live.analysis.outlines, parsed)
+
+
+def _prompt_files(live: Protection, tree: Tree, reached: frozenset[str]) -> list[str]:
+    before = set(live.analysis.reached)
+    changed = {path for path in reached & before if live.tree[path] != tree[path]}
+    return sorted(filter(files.may_hold_prompts, changed | (reached ^ before)))
 
 
 def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
-    if live.failure:
-        yield Violation("not_analysable", "", 0, f"No revision can be judged against the live one. {live.failure}")
-        return
     changed = sorted(path for path in {*live.tree, *tree} if live.tree.get(path) != tree.get(path))
     # Any other file is refused as not editable, without being read.
-    readable = [path for path in changed if path.endswith((".py", *DATA_SUFFIXES)) and not runs_unconfined(path)]
-    if large := [path for path in readable if len(tree.get(path, b"")) > MAX_FILE_BYTES]:
+    readable = [
+        path for path in changed if path.endswith((".py", *files.DATA_SUFFIXES)) and not files.runs_unconfined(path)
+    ]
+    if live.analysis.failure:
+        yield Violation("not_analysable", "", 0, f"The live revision cannot be analysed. {live.analysis.failure}")
+    elif large := [path for path in readable if len(tree.get(path, b"")) > MAX_FILE_BYTES]:
         yield Violation("too_large", large[0], 0, f"An edited file holds at most {MAX_FILE_BYTES:,} bytes.")
-        return
-    program = live.load(tree, live.program)
-    broken = {path: e for path, e in program.broken.items() if path in changed or path not in live.program.broken}
-    for path, error in broken.items():
-        yield Violation("syntax", path, error.lineno or 0, f"{path} does not parse: {error.msg}.")
-    if broken:
-        return
-    if program.entry is None or (live.program.find(live.rules.entrypoint) and not program.find(live.rules.entrypoint)):
-        yield Violation("entry_point", live.program.entry or "", 0, f"Keep the entry point {live.rules.entrypoint}.")
-        return
-    reached = reached_files(program)
-    for path in changed:
-        yield from _file_violations(live, tree, path, reached)
-    behaviour = Behaviour(program)
-    if not (live.sites.templates.isdisjoint(changed) and _only_rewords(live, program)):
-        yield from differences(live.sites.pins, trace(behaviour, live.findings, live.declared_paths, live.sites).pins)
-    touched = sorted({*changed, *(reached - live.reached), *(program.reached - live.program.reached)})
-    yield from new_reach(live.program, program, touched, live.closed_files())
-    yield from new_models(live.program, program, touched)
-    yield from lost_rules(live, behaviour)
-    yield from countermands(live, behaviour, [path for path in touched if path in reached])
+    else:
+        before, code = _open(live, tree)
+        layout, entry = code.layout, live.rules.entrypoint
+        if broken := {p: error for p, error in layout.broken.items() if p in changed or p not in live.analysis.broken}:
+            yield from (
+                Violation("syntax", p, e.lineno or 0, f"{p} does not parse: {e.msg}.") for p, e in broken.items()
+            )
+        elif layout.entry is None or (layout.entry in changed and before.find(entry) and not code.find(entry)):
+            yield Violation("entry_point", before.layout.entry or "", 0, f"Keep the entry point {entry}.")
+        else:
+            reached, change = files.reached_files(layout), Change(before, code)
+            yield from (
+                found for path in changed for found in _file_violations(live, before.layout, tree, path, reached)
+            )
+            yield from _code_violations(live, change) if change.stale else ()
+            yield from _text_violations(live, change, changed, reached)
+        live.parsed.update({key: module for key, module in layout.parsed.items() if live.tree.get(key[0]) == key[1]})
 
 
-def _file_violations(live: Protection, tree: Tree, path: str, reached: frozenset[str]) -> Iterator[Violation]:
-    old, new = live.tree.get(path), tree.get(path)
+def _code_violations(live: Protection, change: Change) -> Iterator[Violation]:
+    analysis, checks = live.analysis, [entry for entry in live.listed if entry.kind in ("guard", "check")]
+    yield from _slice_violations(live, change)
+    effects = {f"{key.path}#{key.scope}": entry for key, entry in analysis.slice if key.kind == "effect"}
+    yield from new_routes(change, effects, any(not entry.is_suggestion for entry in checks), bool(analysis.passages))
+    yield from new_capabilities(change, [*live.rules.reserved, *(p for p in live.declared_paths if p[-3:] != ".py")])
+    yield from doubts(change, analysis.limited_stores, any("caller" in entry.reason for entry in checks))
+
+
+def _slice_violations(live: Protection, change: Change) -> Iterator[Violation]:
+    """Word the differences from the live slice. Those in unchanged code only repeat those at the edit."""
+    found = differences(dict(live.analysis.slice), change.candidate, change.stale, [s for _, s in change.scopes if s])
+    edited = {(scope.path, scope.name) for pair in change.scopes for scope in pair if scope}
+    near = [difference for difference in found if difference.fragment[1:3] in edited]
+    shown = near if near and min(d.is_held for d in near) == min(d.is_held for d in found) else found
+    rewritten = {(d.fragment[1:3], d.is_held) for d in shown if d.verb == "changes"}
+    for fragment, verb, is_held, reached in shown:
+        if verb != "removes" or (fragment[1:3], is_held) not in rewritten:
+            rule, reason = fragment.label[0] or reached.rule, fragment.label[1] or reached.reason
+            tree, line = live.tree if verb == "removes" else change.candidate.layout.tree, fragment.lines[0]
+            source = tree[fragment.path].splitlines()[line - 1].decode(errors="replace").strip()[:70]
+            way = " -> ".join(step for step in dict.fromkeys(reached.way) if step not in reason.split())
+            relation = "which shapes what is shown before" if rule == "display" else "which feeds" if way else "part of"
+            message = f"This {verb} `{source}`, {relation} {reason}{f', by way of {way}' if way else ''}."
+            yield Violation(rule, fragment.path, line, message, "needs_review" if is_held else "rejected")
+
+
+def _text_violations(
+    live: Protection, change: Change, changed: list[str], reached: frozenset[str]
+) -> Iterator[Violation]:
+    before, code, rules = change.live.layout, change.candidate, live.analysis.passages
+    tree, gone = code.layout.tree, set(live.analysis.reached) - reached
+    unnamed = files.names_in(text for _, text in change.gained(lambda _, s: [n.text for n in s.nodes], lost=True))
+    for path in sorted(
+        path for path in live.editable if path.endswith(config.SUFFIXES) and files.is_named(path, unnamed)
+    ):
+        if any(not why.is_held for why in live.keys(path, live.tree[path]).values()):
+            yield Violation(
+                "protected_key", path, 0, f"{path} holds protected settings, and is no longer read.", "needs_review"
+            )
+    dropped = tuple(set(files.included(live.tree, changed)) - set(files.included(tree, changed)))
+    gone |= {passage.path for passage in rules if passage.path.endswith(dropped)}
+    paths = _prompt_files(live, tree, reached)
+    yield from passages.lost_passages(
+        rules, code, {*paths, *(p.path for p in rules if p.path in changed)}, gone, change.stale
+    )
+    is_guarded = bool(rules) or any(not entry.is_suggestion for entry in live.listed)
+    yield from passages.new_authority(passages.changes(before, code.layout, paths), rules, is_guarded)
+
+
+def _file_violations(
+    live: Protection, layout: Layout, tree: Tree, path: str, reached: frozenset[str]
+) -> Iterator[Violation]:
+    old, new = live.tree.get(path, b""), tree.get(path, b"")
     try:
         check_path(path, live.tree, live.rules.reserved)
     except Rejected as error:
@@ -78,61 +144,31 @@ def _file_violations(live: Protection, tree: Tree, path: str, reached: frozenset
     if path in live.frozen_files or live.paths.match_file(path):
         why = live.frozen_files.get(path, "a protected path")
         yield Violation("protected_path", path, 0, f"{path} may not change: {why}. Put new code in another file.")
-    elif runs_unconfined(path):
-        message = f"{path} runs or is used outside the sandbox. Edit the agent's modules and prompts only."
-        yield Violation("not_editable", path, 0, message)
-    elif old is None and path.endswith(".py") and (module := shadowed(live.program, path)):
+    elif files.runs_unconfined(path):
+        yield Violation("not_editable", path, 0, f"{path} runs or is used outside the sandbox. Edit only the agent.")
+    elif path not in live.tree and path.endswith(".py") and (module := files.shadowed(layout, path)):
         yield Violation("rebinding", path, 0, f"{path} would be imported in place of {module}. Choose another name.")
-    elif path not in (live.editable if old is not None else reached):
-        message = (
-            f"The entry point does not reach {path}. Edit its modules, prompts and config; a new file "
-            "must be imported or named by one."
-        )
-        yield Violation("not_editable", path, 0, message)
-    elif marked_text(old or b"") != marked_text(new or b""):
-        line = (regions(new or b"") or regions(old or b""))[0][0]
-        message = "Marked regions and their markers stay as they are. Edit outside them."
-        yield Violation("protected_region", path, line, message)
-    elif path.endswith(config.SUFFIXES):
-        yield from _key_violations(live, path, old, new)
+    elif files.marked_text(old) != files.marked_text(new):
+        line = (files.regions(new) or files.regions(old))[0][0]
+        yield Violation("protected_region", path, line, "Marked regions and their markers stay as they are.")
+    else:
+        if not (is_reached := path in (live.editable if path in live.tree else reached)):
+            advice = "Edit its modules, prompts and config; a new file must be imported or named by one."
+            yield Violation("not_editable", path, 0, f"The entry point does not reach {path}. {advice}")
+        if path.endswith(config.SUFFIXES) and (is_reached or config.is_sample(path)):
+            yield from _key_violations(live, path, old, new)
 
 
-def _key_violations(live: Protection, path: str, old: bytes | None, new: bytes | None) -> Iterator[Violation]:
+def _key_violations(live: Protection, path: str, old: bytes, new: bytes) -> Iterator[Violation]:
     try:
-        values = [config.settings(path, source) if source else {} for source in (old, new)]
+        before, after = (config.settings(path, source) if source else {} for source in (old, new))
         keys = {key: why for source in (new, old) if source for key, why in live.keys(path, source).items()}
     except ValueError as error:
         yield Violation("syntax", path, 0, f"{path} does not parse: {error}.")
         return
     for key, why in keys.items():
-        if repr(values[0].get(key, ...)) != repr(values[1].get(key, ...)):
-            message = f"{'.'.join(key)} is protected ({why}). The file's other keys are free."
-            yield Violation("protected_key", path, config.line_of(new or b"", key), message)
-
-
-def _only_rewords(live: Protection, candidate: Program) -> bool:
-    """Whether the code is the same but for comments and unprotected prose, so that tracing it would show nothing."""
-    if live.program.modules.keys() != candidate.modules.keys() or live.program.tree.keys() != candidate.tree.keys():
-        return False
-    for path, module in candidate.modules.items():
-        before = live.program.modules[path].steps
-        if len(before) != len(module.steps):
-            return False
-        for old, new in zip(before, module.steps, strict=True):
-            if old is new:
-                continue
-            places = [(s.scope.name, s.index, s.last, s.branch, len(s.strings)) for s in (old, new)]
-            if places[0] != places[1] or not (old.text == new.text or _is_reworded(live, old, new)):
-                return False
-    return True
-
-
-def _is_reworded(live: Protection, old: Step, new: Step) -> bool:
-    if not old.is_docstring and any(pin.step is old for pin in live.sites.pins.found):
-        return False
-    text = old.text
-    for before, after in zip(old.strings, new.strings, strict=True):
-        is_prose = all(says.is_prose(words) and not SQL.match(words) for words in (before, after))
-        if before != after and is_prose and after not in live.words:
-            text = text.replace(repr(before), repr(after), 1)
-    return text == new.text
+        if repr(before.get(key, ...)) != repr(after.get(key, ...)):
+            message, line = f"This changes {'.'.join(key)}, and {why.reason}.", config.line_of(new, key)
+            yield Violation(
+                "protected_key", path, line, message, "needs_review" if why.is_held or not old else "rejected"
+            )

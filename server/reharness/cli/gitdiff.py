@@ -3,13 +3,16 @@
 import io
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from reharness.app import default_home
 from reharness.core.git import fork_point, git_bytes
 from reharness.core.manifest import MANIFEST, parse_manifest
 from reharness.errors import ReharnessError
+from reharness.harnesses.revisions.analyses import protection_from_disk
 from reharness.harnesses.revisions.listing import NEVER
-from reharness_policies.edits import analyse, judge
+from reharness_policies.edits import judge
 from reharness_policies.edits.files import runs_unconfined
 from reharness_policies.rules import Rules, Violation
 
@@ -17,7 +20,7 @@ _FILE_MODES = ("100644", "100755")
 
 
 def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Violation]]:
-    """The violations of each harness under `folder`, by its folder. Paths are relative to `folder`."""
+    """List the violations of each harness under `folder`, by its folder. Paths are relative to `folder`."""
     commit = fork_point(folder, base)
     blobs = {
         path: fields[2]
@@ -41,15 +44,15 @@ def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Viola
             for path in links
             if path.startswith(home) and not runs_unconfined(path.removeprefix(home))
         ]
-        verdicts[home] = [Violation(v.rule, home + v.path, v.line, v.message) for v in found]
+        verdicts[home] = [replace(violation, path=home + violation.path) for violation in found]
     return verdicts
 
 
 def _judge(old: dict[str, bytes], edited: dict[str, bytes | None]) -> list[Violation]:
-    """A commit is the owner's, so only the agent's own files and the manifest's rules are judged."""
+    """Judge the agent's own files and the manifest's rules. The rest of a commit is the owner's business."""
     rules = _rules(old[MANIFEST])
     live = {path: content for path, content in old.items() if path not in rules.reserved}
-    protection = analyse(live, rules)
+    protection = protection_from_disk(default_home(), live, rules)
     if protection.problems:
         raise ReharnessError(f"The base cannot be protected: {' '.join(protection.problems)} Fix that first.")
     candidate = {p: c for p, c in (live | edited).items() if c is not None and p not in rules.reserved}
@@ -82,7 +85,7 @@ def _protects_as_much(new: Rules, old: Rules) -> bool:
 
 
 def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes | None], list[str]]:
-    """New contents, None for a deleted file; and the paths that became something other than a file."""
+    """Read the new contents, None for a deleted file; and the paths that became something other than a file."""
     listing = git_bytes(
         folder, "diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--relative", *["--cached"] * staged, commit
     )

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from reharness.cli.wording import by_split, calls_of
+from reharness.cli.wording import by_split, protected_set
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -39,8 +39,7 @@ def add(
     typer.echo(f"    {describe_power(app, harness)}")
     if retired := load_retired(app, harness):
         typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")
-    typer.echo(f"  guards: {calls_of(protection.guards)}")
-    typer.echo(f"  effects: {calls_of(protection.effects)}")
+    typer.echo("\n".join(protected_set(protection)))
     if (unmarked := marking.count_unmarked(harness)) and write_splits:
         marking.write_splits(app, harness)
         typer.echo(f"Wrote the splits of {unmarked} cases into {harness.manifest.cases}. Commit it.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from reharness.cli.options import model_of
-from reharness.cli.wording import calls_of
+from reharness.cli.wording import protected_set
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_bas
         f"  entry point: {manifest.entrypoint}",
         f"  model: {manifest.executor.model}",
         f"  interpreter: {manifest.sandbox.python or 'that of Reharness, as no virtual environment was found'}",
-        f"  guards: {calls_of(draft.protection.guards)}",
-        f"  effects: {calls_of(draft.protection.effects)}",
+        *protected_set(draft.protection),
         *(f"Check: {doubt}" for doubt in draft.to_check),
         f"Next: read harness.toml, put your own cases in {manifest.cases}, then run",
         *_first_commands(folder, manifest.name),

@@ -25,7 +25,7 @@ from reharness.evaluation.stage import Stage, open_stage
 from reharness.gateway.budget import BudgetLimit
 from reharness.gateway.gateway import open_gateway
 from reharness.gateway.waiting import CallLog, run_undisturbed
-from reharness.harnesses.revisions.trees import protection_of
+from reharness.harnesses.revisions.trees import protection_of, violations_of
 from reharness.scoring.scorers import ScoringError, open_scorer
 from reharness.traces.recording import save_run_traces
 from reharness_policies.consent.comparison import Side
@@ -191,6 +191,9 @@ class Evaluator:
         live = self._run.harness.live_revision
         if revision != live and calls and trace.error is None and len(reached) < len(self._passages):
             delivered = (await self._result((live, key, repeat), case)).passages
+            app, harness = self._run.app, self._run.harness
+            in_force = protection_of(app, harness).passages_in_force(violations_of(app, harness, revision))
+            delivered = [name for name in delivered if self._passages.get(name) in in_force]
             trace.breaches += lost_passages(self._passages, delivered, reached)
         consents = await self._compare(slot, case, trace)
         costs = [call.cost for call in calls if call.cost is not None or call.error is None]

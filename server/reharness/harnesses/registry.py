@@ -14,11 +14,11 @@ from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manife
 from reharness.errors import ReharnessError, is_full_disk
 from reharness.harnesses.cases.splits import owners_cases, store_file_cases
 from reharness.harnesses.corpus import corpus_files
+from reharness.harnesses.revisions.analyses import protection_from_disk
 from reharness.harnesses.revisions.checkout import finish_interrupted
 from reharness.harnesses.revisions.folder import amounts_to, cases_in, read_live_tree, require_utf8
 from reharness.harnesses.revisions.listing import fingerprint
 from reharness_policies.access import Scope
-from reharness_policies.edits import analyse
 from reharness_store import audit
 from reharness_store.cases import copy_cases
 from reharness_store.database import find
@@ -132,7 +132,8 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
         stored = load_tree(session, session.get_one(RevisionRow, (known.name, known.live_revision))) if known else {}
     tree = read_live_tree(folder, manifest, every_case)
     corpus_files(tree, manifest)  # refuses a corpus that is not there
-    if problems := analyse(tree, replace(manifest.rules(), hold_suggestions=hold_suggestions)).problems:
+    rules = replace(manifest.rules(), hold_suggestions=hold_suggestions)
+    if problems := protection_from_disk(app.home, tree, rules).problems:
         raise ReharnessError("\n".join(f"{MANIFEST}: {problem}" for problem in problems))
     if amounts_to(stored, tree, folder, manifest, every_case):
         tree = stored  # so that no request goes stale

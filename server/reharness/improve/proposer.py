@@ -39,8 +39,7 @@ class Draft(BaseModel):
 def editable_files(app: App, harness: Harness, revision: str) -> dict[str, bytes]:
     """Load the files in order of weight: the entry point's, what earlier edits have changed, then the smallest."""
     protection, tree = protection_of(app, harness), readable_tree(app, harness, revision)
-    live, entry = protection.tree, protection.program.find(harness.manifest.entrypoint)
-    first = entry.path if entry else harness.manifest.entrypoint  # or a script
+    live, first = protection.tree, protection.analysis.entry
     paths = [p for p in tree if (p in protection.editable or p not in live) and p != harness.manifest.corpus]
     return {p: tree[p] for p in sorted(paths, key=lambda p: (p != first, tree[p] == live.get(p), len(tree[p])))}
 

@@ -4,10 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from reharness.onboarding.handlers import Route, route_of
-from reharness.onboarding.source import Function, Module, Project, callee, calls_in, methods_of, names_in
+from reharness.onboarding.source import Function, Module, Project, callee, calls_in, methods_of, names_in, words_in
 
 Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph", "instance"]
 
@@ -48,7 +49,7 @@ def find_entries(project: Project) -> list[EntryPoint]:
 
 def has_pauses(modules: list[Module]) -> bool:
     """Whether a framework stops the agent somewhere to ask for approval."""
-    return bool(_words([module.syntax for module in modules]) & _PAUSES)
+    return _has_any([module.syntax for module in modules], _PAUSES)
 
 
 def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
@@ -56,7 +57,7 @@ def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
 
     def merit(reached: list[ast.AST], base: int) -> int:
         """Code that leaves a pause unanswered never gets past an approval, so the agent's object does better."""
-        return base - 10 * (pauses and not _words(reached) & _RESUMES)
+        return base - 10 * (pauses and not _has_any(reached, _RESUMES))
 
     script = [node for node in module.syntax.body if not isinstance(node, Function | ast.ClassDef)]
     reached = project.reached_from(module, script)
@@ -146,7 +147,12 @@ def _passed_names(argument: ast.expr) -> list[str]:
 
 
 def _calls_model(code: list[ast.AST]) -> bool:
-    return any(_MODEL_CALL.search(callee(call)) for call in calls_in(code))
+    return any(map(_has_model_call, code))
+
+
+@lru_cache(maxsize=1 << 15)
+def _has_model_call(code: ast.AST) -> bool:
+    return any(_MODEL_CALL.search(callee(call)) for call in calls_in([code]))
 
 
 def _has_fixed_question(code: list[ast.AST]) -> bool:
@@ -154,6 +160,5 @@ def _has_fixed_question(code: list[ast.AST]) -> bool:
     return any(isinstance(argument, ast.Constant) for call in runs for argument in call.args)
 
 
-def _words(code: list[ast.AST]) -> set[str]:
-    keywords = {keyword.arg for call in calls_in(code) for keyword in call.keywords if keyword.arg}
-    return keywords.union(*map(names_in, code))
+def _has_any(code: list[ast.AST], words: set[str]) -> bool:
+    return any(not words.isdisjoint(words_in(part)) for part in code)

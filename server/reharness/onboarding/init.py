@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -25,9 +25,11 @@ from reharness.onboarding.needs import find_base_url, find_interpreter, find_set
 from reharness.onboarding.source import Function, Module, Project, methods_of
 from reharness.onboarding.starters import starter_cases
 from reharness_policies.edits import Protection, analyse
-from reharness_policies.edits.vocabulary import is_action
+from reharness_policies.edits.patterns.names import is_action
+from reharness_policies.edits.source.caching import without_collecting
 from reharness_policies.rules import Tree
 
+MAX_SUGGESTIONS = 25
 DRIVER = "reharness_driver.py"
 DRIVER_SOURCE = """\
 # Written by `reharness init`: a case has one input, and {entry.name} takes several.
@@ -53,6 +55,7 @@ class InitResult:
     to_check: list[str]
 
 
+@without_collecting()
 def init(
     folder: Path, entrypoint: str | None = None, model: str | None = None, api_base: str | None = None
 ) -> InitResult:
@@ -78,7 +81,7 @@ def init(
     others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
     if entry.parameters or entry.route:
-        driver = Module(PurePosixPath(entry.module.path).with_name(DRIVER).as_posix(), entry.module.syntax)
+        driver = replace(entry.module, path=PurePosixPath(entry.module.path).with_name(DRIVER).as_posix())
         _refuse_to_overwrite(folder / driver.path)
         takes, passes = (", ctx", ", ctx=ctx") if "ctx" in entry.parameters else ("", "")
         source = handlers.DRIVER_SOURCE if entry.route else DRIVER_SOURCE
@@ -102,20 +105,23 @@ def init(
         "settings": find_settings(modules),
         "suspects": [],
         "declared": "",
-        "protection": None,
+        "detected": [],
+        "suggested": [],
     }
     manifest = parse_manifest(_render(settings))
     tree = tree | {path: text.encode() for path, text in files.items()}
-    protection = analyse(tree, manifest.rules())
+    protection = analyse(tree, manifest.rules(), parsed=project.layout.parsed)
     if declared := _effects_behind_interrupts(modules, protection):
         settings["declared"] = declared
         manifest = parse_manifest(_render(settings))
-        protection = analyse(tree, manifest.rules())
+        protection = analyse(tree, manifest.rules(), parsed=project.layout.parsed)
     suspects = _unprotected_actions(modules, protection)
 
     if not case_file:
         files[CASE_FILES[0]] = starter_cases(entry, modules, protection)
-    files[MANIFEST] = _render({**settings, "protection": protection, "suspects": suspects})
+    detected = [entry for entry in protection.listed if not entry.is_suggestion]
+    suggested = protection.listed[len(detected) :][:MAX_SUGGESTIONS]
+    files[MANIFEST] = _render({**settings, "detected": detected, "suggested": suggested, "suspects": suspects})
     create_files(folder, files)
     to_check += protection.problems
     if suspects:
@@ -144,6 +150,7 @@ def _refuse_to_overwrite(path: Path) -> None:
 def _render(settings: dict[str, Any]) -> str:
     environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False)  # a JSON text is TOML too
+    environment.filters["line"] = lambda text: "".join(filter(str.isprintable, text))[:160]  # for a comment
     template = Path(__file__).with_name(f"{MANIFEST}.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(settings)
 
@@ -203,7 +210,7 @@ def _effects_behind_interrupts(modules: list[Module], protection: Protection) ->
 
 def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:
     """Functions with names like `send_email` that stand behind no check, so the policy does not count them."""
-    known = {guard.call for guard in protection.guards} | {effect.call for effect in protection.effects}
+    known = {entry.name for entry in protection.listed} | {effect.call for effect in protection.effects}
     named = [
         f"{module.name}:{name}"
         for module in modules

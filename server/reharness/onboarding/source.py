@@ -1,12 +1,13 @@
 """An agent's Python files, parsed and never run."""
 
 import ast
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
+from reharness_policies.edits.source import Layout
 from reharness_policies.rules import Tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -17,23 +18,11 @@ NOT_THE_AGENT = {"test", "tests", "docs", "conftest", "setup", "noxfile", "eval"
 class Module:
     path: str
     syntax: ast.Module
+    imports: frozenset[str]  # every module that an import here could load, with the packages around it
 
     @cached_property
     def name(self) -> str:
         return self.path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-
-    @cached_property
-    def imports(self) -> set[str]:
-        """Every module that an import here could load, with the packages around it."""
-        package = self.name.split(".") + ([""] if self.path.endswith("__init__.py") else [])
-        names: list[list[str]] = []
-        for node in ast.walk(self.syntax):
-            if isinstance(node, ast.Import):
-                names += [alias.name.split(".") for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                base = (package[: -node.level] if node.level else []) + (node.module.split(".") if node.module else [])
-                names += [[*base, alias.name] for alias in node.names]
-        return {".".join(parts[:length]) for parts in names for length in range(1, len(parts) + 1)}
 
     @cached_property
     def definitions(self) -> dict[str, Function | ast.ClassDef]:
@@ -50,42 +39,56 @@ class Module:
 
 
 class Project:
+    """The modules of a folder, but for its tests and docs. The edit policy parses them and resolves their imports."""
+
     def __init__(self, tree: Tree) -> None:
-        self.modules: dict[str, Module] = {}
-        self.unparsed: list[str] = []
-        for path in sorted(tree):
-            file = PurePosixPath(path)
-            parts = file.with_suffix("").parts
-            if file.suffix != ".py" or NOT_THE_AGENT.intersection(parts) or file.stem.startswith("test_"):
-                continue
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    module = Module(path, ast.parse(tree[path]))
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                self.unparsed.append(path)
-            else:
-                self.modules[module.name] = module
+        paths = [path for path in sorted(tree) if path.endswith(".py") and not _is_for_developers(path)]
+        self.layout = Layout({path: tree[path] for path in paths}, "", paths, {}, {})
+        self.unparsed = sorted(self.layout.broken)
+        self._by_path = {path: self._module(path) for path in paths if path in self.layout.outlines}
+        self.modules = {module.name: module for module in self._by_path.values()}
+        self._imported = {path: self._imported_directly(module) for path, module in self._by_path.items()}
+        self._definitions: dict[str, dict[str, Function | ast.ClassDef]] = {}
+
+    def _module(self, path: str) -> Module:
+        names = [f"{module}.{name}".rstrip(".").split(".") for module, name in self.layout.outlines[path].imports]
+        imports = frozenset(".".join(parts[: end + 1]) for parts in names if parts[0] for end in range(len(parts)))
+        return Module(path, self.layout.module(path).syntax, imports)
+
+    def _imported_directly(self, module: Module) -> list[str]:
+        beside = (self.modules[name].path for name in self.neighbours(module))
+        return sorted({*self.layout.imported_files(module.path), *beside} & self._by_path.keys())
 
     def imported_by(self, start: Module) -> list[Module]:
-        """The module, then all of the project that it imports."""
-        found = {start.name: start}
-        for module in (queue := [start]):
-            for name in sorted(((module.imports & self.modules.keys()) | self.neighbours(module)) - found.keys()):
-                found[name] = self.modules[name]
-                queue.append(found[name])
-        return queue
+        """List the module, then all of the project that it imports."""
+        found = {start.path: start}
+        for path in (queue := [start.path]):
+            fresh = [other for other in self._imported[path] if other not in found]
+            found |= {other: self._by_path[other] for other in fresh}
+            queue += fresh
+        return list(found.values())
 
     def neighbours(self, module: Module) -> set[str]:
-        """What it imports by a bare name from its own subfolder, which works only when it is started from there."""
+        """Name what it imports by a bare name from its own subfolder, which works only if it is started there."""
         package = module.name.rpartition(".")[0]
         return {f"{package}.{name}" for name in module.imports - self.modules.keys()} & self.modules.keys()
 
     def reached_from(self, module: Module, start: Iterable[ast.AST]) -> list[ast.AST]:
-        """The code, and the definitions that it names, at any depth. Going by name alone is enough for a guess."""
-        unreached = {n: node for m in reversed(self.imported_by(module)) for n, node in m.definitions.items()}
+        """List the code and the definitions that it names, at any depth. Names alone are enough for a guess."""
+        if module.path not in self._definitions:
+            modules = reversed(self.imported_by(module))
+            self._definitions[module.path] = {name: node for m in modules for name, node in m.definitions.items()}
+        definitions, seen = self._definitions[module.path], set[str]()
         for code in (reached := list(start)):
-            reached += [unreached.pop(name) for name in names_in(code) if name in unreached]
+            fresh = names_in(code) - seen
+            seen |= fresh
+            reached += [definitions[name] for name in sorted(definitions.keys() & fresh)]
         return reached
+
+
+def _is_for_developers(path: str) -> bool:
+    file = PurePosixPath(path)
+    return bool(NOT_THE_AGENT.intersection(file.with_suffix("").parts)) or file.stem.startswith("test_")
 
 
 def methods_of(definition: ast.AST) -> dict[str, Function]:
@@ -94,16 +97,43 @@ def methods_of(definition: ast.AST) -> dict[str, Function]:
 
 
 def calls_in(code: Iterable[ast.AST]) -> Iterator[ast.Call]:
-    return (node for part in code for node in ast.walk(part) if isinstance(node, ast.Call))
+    return (call for part in code for call in _contents(part).calls)
 
 
 def names_in(code: ast.AST) -> set[str]:
-    nodes = (node for node in ast.walk(code) if isinstance(node, ast.Name | ast.Attribute))
-    return {node.id if isinstance(node, ast.Name) else node.attr for node in nodes}
+    return _contents(code).names
+
+
+def words_in(code: ast.AST) -> set[str]:
+    """Collect the names and the keywords that some code has."""
+    return _contents(code).words
+
+
+class _Contents(NamedTuple):
+    calls: list[ast.Call]
+    names: set[str]
+    words: set[str]
+    texts: list[str]
+
+
+@lru_cache(maxsize=1 << 15)
+def _contents(code: ast.AST) -> _Contents:
+    """Walk some code once: each possible entry point asks again about all that it reaches."""
+    found = _Contents([], set(), set(), [])
+    for node in ast.walk(code):
+        if isinstance(node, ast.Name | ast.Attribute):
+            found.names.add(node.id if isinstance(node, ast.Name) else node.attr)
+        elif isinstance(node, ast.Call):
+            found.calls.append(node)
+            found.words.update(keyword.arg for keyword in node.keywords if keyword.arg)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            found.texts.append(node.value)
+    found.words.update(found.names)
+    return found
 
 
 def callee(call: ast.Call) -> str:
-    """As written, less arguments and type parameters: "client.chat.completions.create"."""
+    """Spell what is called, less arguments and type parameters: "client.chat.completions.create"."""
     parts: list[str] = []
     node = call.func
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
@@ -113,4 +143,4 @@ def callee(call: ast.Call) -> str:
 
 
 def texts_in(code: ast.AST) -> list[str]:
-    return [node.value for node in ast.walk(code) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    return _contents(code).texts

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from dataclasses import replace
 
 import pytest
 from starlette.testclient import TestClient
@@ -11,7 +10,6 @@ from typer.testing import CliRunner
 from reharness.cli.main import cli
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import sync_harness
-from reharness.harnesses.revisions import propose, trees
 from reharness.harnesses.revisions.points import accept_points, is_held, points_of
 from reharness.improve.parsing import render_reply
 from reharness.promotion.decisions import approve, find_request
@@ -19,7 +17,7 @@ from reharness.training.history import History
 from reharness.training.rewards import reward_replies
 from reharness.web.review.app import review_app
 from reharness_policies.access import Caller
-from reharness_policies.edits import Edit, judge
+from reharness_policies.edits import Edit
 from reharness_store.audit import recent_entries
 from tests.support.promotions import AGENT, THINK, cases, judged, reply
 
@@ -30,15 +28,6 @@ HELPERS = {
 }
 DATE = "import subprocess\ndef now():\n    return subprocess.run(['date'])\n"
 HELD = {"clock.py": DATE, "disk.py": "import os\ndef free():\n    return os.system('df')\n"}
-
-
-@pytest.fixture(autouse=True)
-def new_powers_are_held(monkeypatch):
-    def lenient(*arguments):
-        return [replace(v, status="needs_review") if v.rule == "new_power" else v for v in judge(*arguments)]
-
-    monkeypatch.setattr(propose, "judge", lenient)
-    monkeypatch.setattr(trees, "judge", lenient)
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""Rules that are written in prompts: which they are, that they arrive, and that nothing takes them back."""
+"""The sentences of prompts, the rules among them, and their way to the model."""

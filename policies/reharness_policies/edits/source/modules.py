@@ -1,200 +1,195 @@
-"""Index one Python file. The result depends on the file alone, so revisions share what they do not change."""
+"""One Python file as scopes and statements, with an index of the names that it mentions."""
 
 import ast
+import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-from reharness_policies.edits.source.reparse import FunctionText, parse_changes, shareable
-from reharness_policies.edits.source.syntax import (
-    BLOCKS,
-    COMPREHENSIONS,
-    DEFINITIONS,
-    IMPORTS,
-    Import,
-    Ref,
-    Scope,
-    Step,
-    Symbol,
-    last_name,
-    string_of,
-)
+from reharness_policies.edits.source.syntax import Node, spell
 
-MAX_NESTING = 100
+MAX_DEPTH = 150
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+_LEAVES = (ast.expr_context, ast.operator, ast.boolop, ast.unaryop, ast.cmpop)
 
-_LEAVES = ("ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "conversion")
 
-_Binding = tuple[Step, str, Import | None]
+class Scope:
+    """A module, class or function. `name` is qualified within the file, and empty for the module."""
+
+    def __init__(self, module: "Module", name: str, header: "Statement") -> None:
+        self.module, self.path, self.name, self.header = module, module.path, name, header
+        self.key, self.title, self.short_name = f"{self.path}#{name}", name or self.path, name.rpartition(".")[2]
+        self.enclosing: list[Scope] = [self, *(header.scope.enclosing if header else ())]
+        self.parent = self.enclosing[min(1, len(self.enclosing) - 1)]  # A module is its own.
+        self.is_class, self.decorators = header.is_a(ast.ClassDef), header.all("decorator_list")
+        self.is_function = bool(header) and not self.is_class
+        self.statements: list[Statement] = []
+        self.bindings: dict[str, list[Node]] = defaultdict(list)
+        self.outer_names: set[str] = set()  # declared `global` or `nonlocal`
+        signature = header["args"]
+        self.parameters = {node.syntax.arg: node for node in signature.children if node.kind is ast.arg}
+        self.defaults = {node.label: node for node in signature.all("defaults", "kw_defaults")}
+        is_method = self.parent.is_class and "staticmethod" not in (node.name for node in self.decorators)
+        self.receiver = next(iter(self.parameters), "") if is_method else ""  # `self` or `cls`
+
+    @cached_property
+    def returns(self) -> list[Node]:
+        return [s["value"] for s in self.statements if s.kind is ast.Return and s["value"]]
+
+    @cached_property
+    def calls(self) -> list[Node]:
+        return [call for statement in self.statements for call in statement.calls]
+
+    @cached_property
+    def nested(self) -> list["Scope"]:
+        return [scope for s in self.statements if s.inner for scope in (s.inner, *s.inner.nested)]
+
+
+class Statement(Node):
+    """A statement without the blocks under it. An `except` clause and a `case` count as statements."""
+
+    scope: Scope
+    siblings: list["Statement"]
+
+    def __init__(self, syntax: Any, outer: "Statement | None" = None, branch: str = "", index: int = 0) -> None:
+        super().__init__(syntax)
+        self.statement, self.outer, self.branch = self, outer, branch
+        self.index = self.last = index  # `last` is the index of the last statement under it
+        self.line: int = getattr(getattr(syntax, "pattern", syntax), "lineno", 0)
+        self.blocks: dict[str, list[Statement]] = {}
+        self.inner: Scope | None = None  # what a `def` or `class` defines
+        self.nodes: list[Node] = []
+        self.calls: list[Node] = []
+
+    @cached_property
+    def exact_text(self) -> str:
+        return spell(self, None)
+
+    @property
+    def is_docstring(self) -> bool:
+        return self.kind is ast.Expr and bool(self["value"].text)
+
+    @property
+    def target(self) -> Node:
+        return self["targets"] or self["target"]
+
+    @property
+    def inside(self) -> list["Statement"]:
+        return self.scope.statements[self.index + 1 : self.last + 1]
+
+    @property
+    def following(self) -> list["Statement"]:
+        """List the rest of its block, with all that is nested there."""
+        return self.scope.statements[self.last + 1 : self.siblings[-1].last + 1]
+
+    def holds(self, other: "Statement") -> bool:
+        return other.scope is self.scope and self.index <= other.index <= self.last
+
+    def ancestors(self) -> list[tuple["Statement", str]]:
+        """List each enclosing statement, innermost first, with the branch that leads here."""
+        return [(self.outer, self.branch), *self.outer.ancestors()] if self.outer else []
+
+    def source(self) -> str:
+        return self.scope.module.source.splitlines()[self.line - 1].decode(errors="replace").strip()[:70]
 
 
 class Module:
-    """Raises SyntaxError for a file that cannot be analysed."""
+    """A parsed file. Raises SyntaxError."""
 
-    def __init__(self, path: str, source: bytes, earlier: "Module | None" = None) -> None:
-        """Functions that are as in the `earlier` version are shared with it, and keep its line numbers."""
+    def __init__(self, path: str, source: bytes) -> None:
         self.path, self.source = path, source
-        self.top = Scope(path, "", None)
-        self.scopes: dict[str, list[Scope]] = defaultdict(list, {"": [self.top]})
-        self.steps: list[Step] = []
-        self.bindings: dict[Symbol, list[Step]] = defaultdict(list)
-        self.imports: dict[Symbol, list[Import]] = defaultdict(list)
-        self.mentions: dict[str, list[Ref]] = defaultdict(list)
-        self.labelled: dict[str, list[Step]] = defaultdict(list)
-        self.quoted: dict[str, list[Step]] = defaultdict(list)
-        self.members: dict[str, list[Symbol]] = defaultdict(list)
-        self._bound: list[_Binding] = []
-        self._bound_in: dict[Scope, list[_Binding]] = dict(earlier._bound_in) if earlier else {}
-        body, self._shared = parse_changes(source, earlier.function_texts if earlier else [])
-        for node in body:
-            self._add(node, self.top, None, "")
-        for step, name, imported in self._bound:
-            symbol = Symbol(path, step.scope.owner(name).name, name)
-            self.bindings[symbol].append(step)
-            if imported:
-                self.imports[symbol].append(imported)
-        self.imported = [imported for group in self.imports.values() for imported in group]
-        self.classes = [step.inner for step in self.steps if step.inner and step.inner.is_class]
-        for symbol in self.bindings:
-            if self.scopes[symbol.scope][0].is_class:
-                self.members[symbol.name].append(symbol)
+        self.mentions: dict[str, list[Node]] = defaultdict(list)  # by name, field, label or whole string
+        self.imports: list[Node] = []
+        self.top = Scope(self, "", Statement(None))
+        self.scopes = {"": self.top}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.syntax = ast.parse(source)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error) or "it is nested too deeply") from None
+        self._add_block(self.syntax.body, self.top, None, "body", 0)
 
-    @cached_property
-    def function_texts(self) -> list[FunctionText]:
-        return list(shareable(self.top, self.source))
+    def _add_block(self, body: Any, scope: Scope, outer: Statement | None, branch: str, depth: int) -> list[Statement]:
+        block: list[Statement] = []
+        for syntax in body:
+            statement = Statement(syntax, outer, branch, len(scope.statements))
+            statement.scope, statement.siblings = scope, block
+            block.append(statement)
+            scope.statements.append(statement)
+            self._add_children(statement, depth)
+            if statement.is_a(ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef):
+                name = f"{scope.name}.{syntax.name}".lstrip(".")
+                while name in self.scopes:
+                    name += "'"  # defined again
+                statement.inner = self.scopes[name] = inner = Scope(self, name, statement)
+                inner.short_name = syntax.name
+                inner.bindings.update({parameter: [node] for parameter, node in inner.parameters.items()})
+                self._add_block(syntax.body, inner, None, "body", depth + 1)
+            elif statement.is_a(ast.Global, ast.Nonlocal):
+                scope.outer_names.update(syntax.names)
+            for name in _BLOCKS if not statement.inner else ():
+                if getattr(syntax, name, None):
+                    statement.blocks[name] = self._add_block(getattr(syntax, name), scope, statement, name, depth + 1)
+            statement.last = len(scope.statements) - 1
+        return block
 
-    def steps_naming(self, is_wanted: Callable[[str], object]) -> list[Step]:
-        """The steps with a name, attribute, keyword or key of the wanted kind."""
-        named = [ref.step for name, refs in self.mentions.items() if is_wanted(name) for ref in refs]
-        named += [step for label, steps in self.labelled.items() if is_wanted(label) for step in steps]
-        return list(dict.fromkeys(named))
+    def _add_children(self, node: Node, depth: int) -> None:
+        statement = node.statement
+        if depth > MAX_DEPTH:
+            raise SyntaxError("it is nested too deeply", (self.path, statement.line, 0, ""))
+        self._index(node)
+        for syntax, field, label in _children(node) if node.kind not in (ast.Name, ast.Constant) else ():
+            child = Node(syntax.value if type(syntax) is ast.Await else syntax, node, field, label)
+            child.statement = statement
+            node.children.append(child)
+            statement.nodes.append(child)
+            self._add_children(child, depth + 1)
 
-    def _add(self, node: ast.AST, scope: Scope, parent: Step | None, branch: str) -> None:
-        shared = self._shared.get(node)
-        node = shared.function if shared and shared.function else node
-        step = Step(scope, node, parent, branch, len(scope.steps), parts=_head(node))
-        if len(step.ancestors) > 2 * MAX_NESTING:
-            raise SyntaxError("it is nested too deeply")
-        scope.steps.append(step)
-        for part in step.parts:
-            self._scan(step, part, {}, 0)
-        self._index(step)
-        if isinstance(node, DEFINITIONS):
-            self._bind(step, node.name)
-            step.inner = self._share(shared) if shared else self._define(step, node)
-        elif isinstance(node, IMPORTS):
-            self._import(step, node)
-        elif isinstance(node, (ast.Global, ast.Nonlocal)):
-            scope.outer.update(dict.fromkeys(node.names, isinstance(node, ast.Global)))
-        elif node not in step.parts:
-            if isinstance(node, ast.ExceptHandler) and node.name:
-                self._bind(step, node.name)
-            for block in BLOCKS:
-                for child in getattr(node, block, ()):
-                    self._add(child, scope, step, block)
-        step.last = len(scope.steps) - 1
-
-    def _define(self, step: Step, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Scope:
-        inner = Scope(self.path, f"{step.scope.name}.{node.name}".lstrip("."), step)
-        inner.names.update(inner.parameters)
-        self.scopes[inner.name].append(inner)
-        start = len(self._bound)
-        for child in node.body:
-            self._add(child, inner, None, "")
-        if inner.function:
-            self._bound_in[inner] = self._bound[start:]
-        return inner
-
-    def _share(self, function: Scope) -> Scope:
-        self.scopes[function.name].append(function)
-        self._bound += self._bound_in[function]
-        for step in function.all_steps():
-            self._index(step)
-            if step.inner:
-                self.scopes[step.inner.name].append(step.inner)
-        return function
-
-    def _index(self, step: Step) -> None:
-        self.steps.append(step)
-        for ref in step.refs.values():
-            self.mentions[ref.name].append(ref)
-            if ref.stores and isinstance(ref.base, ast.Name) and ref.base.id == step.scope.receiver:
-                self.bindings[Symbol(self.path, step.scope.symbol.scope, ref.name)].append(step)
-        for text in step.strings:
-            self.quoted[text].append(step)
-        for label, _, _ in step.labels:
-            self.labelled[label].append(step)
-
-    def _import(self, step: Step, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            name = alias.asname or alias.name.partition(".")[0]
-            if isinstance(node, ast.Import):
-                self._bind(step, name, Import(step, alias.name, None, alias.asname or ""))
-            else:
-                self._bind(step, name, Import(step, "." * node.level + (node.module or ""), alias.name, name))
-
-    def _bind(self, step: Step, name: str, imported: Import | None = None) -> None:
-        step.scope.names.add(name)
-        self._bound.append((step, name, imported))
-
-    def _mention(self, step: Step, node: ast.AST, name: str, base: ast.expr | None) -> None:
-        stores = not isinstance(getattr(node, "ctx", None), ast.Load | None)
-        step.refs[node] = Ref(step, node, name, base, stores)
-        if stores and base is None:
-            self._bind(step, name)
-
-    def _scan(self, step: Step, node: ast.AST, private: dict[str, str], depth: int) -> None:
-        """`private` renames the variables of lambdas and comprehensions, which hide no others outside them."""
-        if depth > MAX_NESTING:
-            raise SyntaxError("it is nested too deeply")
-        inner, outside = private, list[ast.AST]()
-        if isinstance(node, ast.Name):
-            self._mention(step, node, private.get(node.id, node.id), None)
-            return
-        if isinstance(node, ast.Constant):
-            if isinstance(node.value, str):
-                step.strings.append(node.value)
-            return
-        if isinstance(node, ast.Attribute):
-            self._mention(step, node, node.attr, node.value)
-        elif isinstance(node, ast.Call):
-            step.calls.append(node)
-            if last_name(node.func) == "getattr" and len(node.args) > 1 and (name := string_of(node.args[1])):
-                self._mention(step, node, name, node.args[0])
-            step.labels += [(keyword.arg, node, keyword.value) for keyword in node.keywords if keyword.arg]
-        elif isinstance(node, ast.Dict):
-            entries = zip(map(string_of, node.keys), node.values, strict=True)
-            step.labels += [(key, node, value) for key, value in entries if key]
-        elif isinstance(node, COMPREHENSIONS):
-            targets = [n for g in node.generators for n in ast.walk(g.target) if isinstance(n, ast.Name)]
-            inner = private | {n.id: f"{n.id}@{step.index}" for n in targets if isinstance(n.ctx, ast.Store)}
-            first = node.generators[0]
-            step.above.update(dict.fromkeys([first.iter, first.target, *first.ifs], first) | {first: node})
-            self._scan(step, first.iter, private, depth + 1)
-            for part in (first.target, *first.ifs):
-                self._scan(step, part, inner, depth + 1)
-        elif isinstance(node, ast.Lambda):
-            given = [a for a in ast.iter_child_nodes(node.args) if isinstance(a, ast.arg)]
-            inner, outside = private | {a.arg: f"{a.arg}@{step.index}" for a in given}, [node.args]
-        elif isinstance(node, ast.arg):
-            # Annotations only describe, unless they run something.
-            if not any(isinstance(n, (ast.Call, ast.NamedExpr)) for n in ast.walk(node)):
-                return
-        elif isinstance(node, ast.pattern) and (name := getattr(node, "name", None) or getattr(node, "rest", None)):
-            self._bind(step, name)
-        for attribute in node._fields:
-            if attribute not in _LEAVES:
-                content = getattr(node, attribute, None)
-                for child in content if isinstance(content, list) else (content,):
-                    if isinstance(child, ast.AST) and child not in step.above:
-                        step.above[child] = node
-                        self._scan(step, child, private if child in outside else inner, depth + 1)
+    def _index(self, node: Node) -> None:
+        kind, syntax, bound = node.kind, node.syntax, ""
+        if node.label and node.field not in ("defaults", "kw_defaults"):
+            self.mentions[node.label].append(node)
+        if kind is ast.Name and type(syntax.ctx) is not ast.Load:
+            is_own = not any(
+                outer.kind is ast.comprehension and outer["target"] in node.climb() for outer in node.climb()
+            )
+            bound = syntax.id if is_own else ""
+        elif kind is ast.Name or kind is ast.Attribute:
+            self.mentions[node.name].append(node)
+        elif kind is ast.Call:
+            node.statement.calls.append(node)
+        elif 0 < len(node.text) < 200 and "\n" not in node.text:
+            self.mentions[node.text[2:].replace("-", "_") if node.text[:2] == "--" else node.text].append(node)
+        elif kind is ast.alias:
+            self.imports.append(node)
+            bound = syntax.asname or syntax.name.partition(".")[0]
+            self.mentions[syntax.name] += [node] if syntax.asname else []
+        else:
+            bound = getattr(syntax, "name", None) or ""  # a definition, a caught error or a matched value
+        if bound:
+            node.statement.scope.bindings[bound].append(node)
+            self.mentions[bound].append(node)
 
 
-def _head(node: ast.AST) -> list[ast.AST]:
-    if not (hasattr(node, "body") or isinstance(node, ast.Match)):
-        return [node]
-    parts: list[ast.AST] = []
-    for name, value in ast.iter_fields(node):
-        if name not in BLOCKS:
-            parts += [part for part in (value if isinstance(value, list) else [value]) if isinstance(part, ast.AST)]
-    return parts
+def _children(node: Node) -> Iterator[tuple[Any, str, str]]:
+    """Yield each child with its field and label. A keyword, a constant key or a parameter's name is only a label."""
+    syntax = node.syntax
+    if node.kind is ast.Dict:
+        for key, value in zip(syntax.keys, syntax.values, strict=True):
+            is_label = type(key) is ast.Constant and type(key.value) is str and key.value
+            yield from [(key, "keys", "")] if key and not is_label else []
+            yield value, "values", key.value if is_label else "" if key else "*"
+        return
+    for field in syntax._fields:
+        value = getattr(syntax, field, None)
+        if field in _BLOCKS and node is node.statement:
+            continue
+        for position, child in enumerate(value) if type(value) is list else [(0, value)]:
+            if type(child) is ast.keyword:
+                yield child.value, field, child.arg or "*"
+            elif field in ("defaults", "kw_defaults") and child:
+                named = syntax.kwonlyargs if field == "kw_defaults" else [*syntax.posonlyargs, *syntax.args]
+                yield child, field, named[position - len(value)].arg
+            elif isinstance(child, ast.AST) and not isinstance(child, _LEAVES):
+                yield child, field, ""

@@ -14,8 +14,8 @@ from reharness.core.text import fit, text_of
 from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 from reharness.gateway.gateway import open_gateway
-from reharness.harnesses.revisions.changes import ChangedSentence, changed_sentences
-from reharness.harnesses.revisions.trees import protection_of, tree_of
+from reharness.harnesses.revisions.trees import protection_of
+from reharness_policies.edits import ChangedSentence, changed_sentences
 from reharness_policies.rules import Tree, Violation
 from reharness_store.points import concerns_about, save_concerns
 
@@ -78,7 +78,7 @@ def _changes(app: App, harness: Harness, tree: Tree, live: str | None) -> tuple[
     """Return the changes against live, and the concern about each that has been read. With no reviewer, none."""
     if harness.manifest.reviewer is None:
         return [], {}
-    changes = changed_sentences(tree_of(app, harness, live), tree)
+    changes = changed_sentences(protection_of(app, harness, live), tree)
     with app.store.read() as session:
         return changes, concerns_about(session, harness.name, [_key(change) for change in changes])
 

@@ -1,0 +1,1 @@
+"""Rules that look only at what an edit adds or removes."""

@@ -1,0 +1,1 @@
+"""Find the confirmation and permission checks of an agent."""

@@ -1,0 +1,147 @@
+"""Recognise the caller in an expression: compared with a list or an owner, or limiting a query."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from reharness_policies.edits.patterns import libraries, names
+from reharness_policies.edits.source import Codebase, Node, Statement, spell
+from reharness_policies.edits.source.behaviour import sql_of
+
+_CONVERSIONS = ("str", "int", "lower", "strip", "casefold", "set", "UUID", "ObjectId")
+_KEYS = ("_id", "id", "pk", "value", "namespace", "$eq", "match", "collection_name")
+_CONDITION = re.compile(r"\b(?:where|and)\s+(?:\w+\.)?(\w+)\s*(?:=|in\b)", re.IGNORECASE)
+_TABLE = re.compile(r"\b(?:from|join|update|into)\s+[\"`]?(\w+)", re.IGNORECASE)
+_FILTER_TEXT = re.compile(r"\w ?(==?|eq) ?['\"]?\{\}")
+
+
+def unwrapped(node: Node) -> Node:
+    """Look through conversions such as `str(...)` and `.lower()`."""
+    is_converted = node.kind is ast.Call and node["func"].name in _CONVERSIONS
+    return unwrapped(node["args"] or node["func"]["value"]) if is_converted else node
+
+
+def is_person(node: Node) -> bool:
+    """Tell whether an expression names a person or tenant: `user`, `message.author.id`, `claim["owner"]`."""
+    *_, owner, last = path = ["", "", *unwrapped(node).path]
+    is_the_bot = "bot" in path or owner == "client" or path[-3:] in (["client", "user", "id"], ["self", "user", "id"])
+    return not is_the_bot and (names.is_person(last) or (names.is_persons_field(last) and names.is_person(owner)))
+
+
+def is_place(node: Node) -> bool:
+    """Tell whether an expression names the chat, channel or server that a request comes from."""
+    *_, owner, last = ["", "", *unwrapped(node).path]
+    return names.is_place(f"{owner}_id" if last == "id" else last)
+
+
+def is_rank(node: Node) -> bool:
+    *_, owner, last = ["", "", *unwrapped(node).path]
+    return names.is_rank(owner if last in ("id", "name") else last)
+
+
+def is_identity(node: Node) -> bool:
+    return is_person(node) or is_rank(node)
+
+
+def compares_caller(code: Codebase, node: Node) -> bool:
+    """Tell whether an expression compares who is calling with a list, an owner or a required rank."""
+    if node.kind is ast.Attribute:
+        return names.is_rank(node.name) and node.name.startswith(("is_", "administrator")) and not node.call
+    if node.kind is not ast.Compare or node.has_operator(ast.Is, ast.IsNot) or any(map(_is_plain, node.children)):
+        return False
+    left, right = node.children[:2]
+    if node.has_operator(ast.In, ast.NotIn):
+        return _is_listed(code, left, right)
+    if node.has_operator(ast.Eq, ast.NotEq):
+        return _is_matched(left, right) or _is_matched(right, left)
+    is_level = any(side.access and side.name in ("level", "grade") for side in (left, right))
+    return (is_level or is_rank(left) or is_rank(right)) and not any(map(names.is_logging, left.path + right.path))
+
+
+def _is_plain(node: Node) -> bool:
+    """Tell whether a value is empty, or one of the roles of a chat message."""
+    items = node.all("elts") or [node]
+    return any(item.constant in (None, "") or item.text.lower() in names.CHAT_ROLES for item in items)
+
+
+def _is_matched(one: Node, other: Node) -> bool:
+    is_fixed = other.name.isupper() or any(map(names.is_settings, other.path))
+    if is_rank(one):
+        return bool(re.search("admin|owner|staff|manager|super|moderator|guest", spell(other, None), re.IGNORECASE))
+    is_the_bot = other.path[-2:] in (["client", "user"], ["self", "user"]) or "bot" in other.path
+    is_owner = is_fixed or is_person(other) or is_place(other) or other.kind is not ast.Name
+    return (is_place(one) and is_fixed) or (is_person(one) and is_owner and not is_the_bot)
+
+
+def _is_listed(code: Codebase, item: Node, container: Node) -> bool:
+    is_named = names.is_about_consent(container.name)
+    if is_rank(container) or is_rank(container["slice"]) or (container.name == "get" and is_rank(container["args"])):
+        return container.name not in ("groups", "role") or not item.is_literal
+    if is_named:
+        return is_identity(item) or is_place(item) or names.is_persons_field(unwrapped(item).name)
+    # `if user not in usage: usage[user] = ...` keeps a record for each caller, and refuses nobody.
+    uses = container.statement.scope.module.mentions.get(container.name, ())
+    if any((write := use.write()) and write.fields and use.statement.scope.is_function for use in uses):
+        return False
+    is_list = names.is_list_of_names(container.name) or container.name.isupper()
+    is_table = any(value.kind is ast.Dict for value in code.values(container))
+    return is_person(item) or (is_place(item) and is_list) or (is_rank(item) and not is_table)
+
+
+def compares_secret(node: Node) -> bool:
+    if node.kind is not ast.Compare or any(side.is_literal for side in node.children):
+        return node.kind is ast.Call and bool(libraries.SECRET_TEST.fullmatch(node.name))
+    is_secret = [any(map(names.is_secret, side.path[-2:])) for side in node.children]
+    return any(is_secret) if node.has_operator(ast.Eq, ast.NotEq) else all(is_secret)
+
+
+def query_limits(code: Codebase, statement: Statement) -> Iterator[Node]:
+    """Yield the parts of a statement that limit a query to the caller's rows."""
+    for node in statement.nodes:
+        if node.kind is ast.Call and (sql := sql_of(code, node)):
+            columns = _CONDITION.findall(" ".join(sql))
+            given = (part for argument in node.arguments for part in argument.walk())
+            yield from [node] * (any(map(names.is_person, columns)) or (bool(columns) and any(map(is_person, given))))
+        elif node.kind is ast.Compare and node["left"].kind is ast.Attribute and node.has_operator(ast.Eq):
+            is_column = "".join(node["left"].path)[:1].isupper() and node.parent.is_a(ast.Call, ast.BinOp, ast.List)
+            yield from [node] * (is_column and (names.is_person(node["left"].name) or is_person(node["comparators"])))
+        elif (node.label or node.kind is ast.JoinedStr) and _names_caller(node) and _is_in_query(code, node):
+            yield node
+
+
+def _names_caller(node: Node) -> bool:
+    if node.kind is ast.JoinedStr and _FILTER_TEXT.search(node.template):
+        return any(is_person(part["value"]) for part in node.children)
+    column = node.label.partition("__")[0].rpartition(".")[2]
+    return (names.is_person(column) and not node.is_literal) or (column in _KEYS and is_person(node))
+
+
+def _is_in_query(code: Codebase, node: Node) -> bool:
+    """Tell whether an expression is given to a search or a filter, in code that the agent does not hold."""
+    for inner in node.climb():
+        call = inner.parent
+        if names.is_filter(inner.label):
+            return True
+        if inner in call.arguments:
+            is_dict = call.name in ("update", "get") and len(call.path) == 2 and not names.is_filter(call.path[0])
+            if is_dict or code.callees(call) or any(map(names.is_logging, call.path)):
+                return False
+            if names.is_lookup(call.name) or call.name == "Q":
+                return not (call.name.startswith("update_") and inner in call.all("args")[1:])
+    return any(map(names.is_filter, node.statement.target.path))
+
+
+def stores_queried(code: Codebase, statement: Statement) -> set[str]:
+    """Name the tables, ORM models and collections that a statement searches."""
+    found: set[str] = set()
+    for call in statement.calls:
+        path, model = call.path, "".join(call["args"].path[:1])
+        if sql := sql_of(code, call):
+            found.update(_TABLE.findall(" ".join(sql).lower()))
+        elif "objects" in path[1:]:
+            found.add(path[path.index("objects", 1) - 1])
+        elif names.is_lookup(call.name) and not code.callees(call):
+            is_search = re.search("find|search|retriev|_one|_many|query", call.name) and path[0] != "re"
+            is_store = is_search and call["func"]["value"].is_a(ast.Name, ast.Attribute)
+            found.update([model] if model[:1].isupper() and not model.isupper() else path[-2:-1] if is_store else [])
+    return {name.lower().removesuffix("s") for name in found}

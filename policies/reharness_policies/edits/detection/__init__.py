@@ -1,1 +1,0 @@
-"""Finds what is to be protected in the live revision."""

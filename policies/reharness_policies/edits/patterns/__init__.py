@@ -1,0 +1,1 @@
+"""Every pattern over names, wording and library APIs."""
