@@ -5,7 +5,7 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reharness.core.manifest import Limits, load_manifest, parse_manifest
+from reharness.core.manifest import HASHED, Limits, Model, load_manifest, parse_manifest
 from reharness.errors import ReharnessError
 
 QUICK = settings(derandomize=True, max_examples=120, deadline=None, database=None)
@@ -104,3 +104,10 @@ def test_a_wrong_place_is_not_answered_with_init(tmp_path, place, advice):
     (tmp_path / "harness.toml").write_text(MANIFEST)
     with pytest.raises(ReharnessError, match=advice):
         load_manifest(tmp_path / place)
+
+
+@pytest.mark.parametrize(("given", "hashed"), [(None, None), (120, None), (600, 600.0), (5, 5.0)])
+def test_a_time_limit_is_hashed_as_stores_have_it(given, hashed):
+    model = Model(model="m", **({"seconds_per_call": given} if given else {}))
+    dumped = model.model_dump(mode="json", exclude_defaults=True, context=HASHED)
+    assert repr(dumped.get("seconds_per_call")) == repr(hashed)

@@ -35,6 +35,15 @@ async def test_an_imported_call_is_sent_with_its_tools_and_the_edit(app, harness
     ]
 
 
+async def test_reasoning_settings_are_kept_and_a_providers_refusal_is_quoted(app, harness, model, client):
+    settings = {"reasoning_effort": "low", "thinking": {"type": "enabled"}}
+    step = LOST.steps[-1].model_copy(update={"name": "openai/scripted", "input": settings})
+    _, (trace,) = record_run(app, [LOST.model_copy(update={"steps": [step]})])
+    model.reply = lambda prompt: 400
+    assert "It says: Scripted 400" in await client.error("replay_step", trace=trace)
+    assert {name: model.requests[0][name] for name in settings} == settings
+
+
 async def test_what_is_refused_costs_nothing(app, harness, model, client):
     _, (trace,) = record_run(app, [LOST])
     for arguments, message in [

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from reharness.errors import RunInterrupted
 from reharness.gateway.gateway import open_gateway
-from tests.support.replies import CALL, ask, chat, failure, message, user
+from tests.support.replies import CALL, ask, chat, failure, message, post, user
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ReadOnly")  # pydantic, about litellm's types
 
@@ -232,3 +232,43 @@ async def test_a_wrong_or_missing_key_is_named_through_litellm_too(app, harness,
     async with open_gateway(app, harness("gemini/gemini-2.5-pro"), "run") as gateway:
         with pytest.raises(RunInterrupted, match="reharness key set gemini"):
             await ask(gateway)
+
+
+async def test_a_version_and_betas_go_along_and_tell_calls_apart_but_a_label_does_not(connect, harness, upstream):
+    upstream.reply = lambda request: message({"type": "text", "text": "ok"})
+    for beta, label in [("one", "a"), ("one", "b"), ("two", "a")]:
+        session = await connect(harness("anthropic/scripted"))
+        path = f"messages?beta=true&anthropic-version=2026-10-21&anthropic-beta={beta}"
+        await post(session, path, {"messages": user("Hi"), "max_tokens": 9, "user": label, "never_seen": {"a": 1}})
+        await session._gateway.saved()
+    assert [(h["anthropic-version"], h["anthropic-beta"]) for h in upstream.headers] == [
+        ("2026-10-21", "one"),
+        ("2026-10-21", "two"),
+    ]
+    assert (upstream.paths[0], upstream.requests[0]["never_seen"]) == ("/v1/messages?beta=true", {"a": 1})
+
+
+async def test_what_recorded_exchanges_showed_of_tools_and_thinking(connect, harness, upstream):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "See https://a.invalid"}]}
+    shell = {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}}
+    replies = [chat([thought, {"type": "text", "text": "Oslo"}]), {"id": "r", "output": [shell]}]
+    upstream.reply = lambda request: replies.pop(0)
+    session = await connect(harness("openai/gpt-5.6-sol"))
+    messages = [{"role": "assistant", "content": [thought]}, *user("Hi")]
+    await post(session, "chat/completions", {"messages": messages, "tools": [{"function": TOOL["function"]}]})
+    await post(session, "responses", {"input": "Hi", "tools": [{"type": "shell", "environment": {"type": "local"}}]})
+    assert upstream.requests[0]["messages"] == messages
+    assert (session.steps[0].output, session.steps[1].tool_calls[0].name) == ("Oslo", "shell")
+
+
+async def test_bedrock_is_called_through_litellm_in_the_manifests_region(app, harness, upstream, monkeypatch):
+    for name, value in {"ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": "key", "EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    said, usage = {"role": "assistant", "content": [{"text": "ok"}]}, {"inputTokens": 5, "outputTokens": 1}
+    reply = {"output": {"message": said}, "stopReason": "end_turn", "usage": usage | {"totalTokens": 6}}
+    upstream.reply = lambda request: reply
+    async with open_gateway(app, harness("bedrock/amazon.nova-pro-v1:0", region="eu-west-3"), "run") as gateway:
+        assert (await ask(gateway)).output == "ok"
+    assert (upstream.paths[0].endswith("/converse"), "/eu-west-3/" in upstream.headers[0]["Authorization"]) == (
+        True,
+    ) * 2

@@ -84,3 +84,12 @@ async def test_the_sandbox_changes_no_request_and_no_reply(app, agent):
         elif lines := differences(direct, sandboxed):
             faults.append("\n".join([str(trial), *lines]))
     assert not faults, "\n\n".join(faults)
+
+
+@slow
+async def test_litellm_sends_tools_as_responses_as_it_does_to_openais_own_address(app):
+    """Directly it could only be compared at that address, so the sandboxed side is held to the mock alone."""
+    from tests.support.differential.mocks import StrictProviders
+
+    ((_, _, sandboxed),) = await run_both_ways(app, "litellm", [Trial(f"openai/{SOL}", SOL)], StrictProviders())
+    assert (sandboxed.error, [request["path"] for request in sandboxed.requests]) == (None, ["/v1/responses"] * 2)

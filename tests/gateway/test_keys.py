@@ -6,6 +6,7 @@ import stat
 import subprocess
 
 import pytest
+import truststore
 from aiohttp import web
 
 from reharness.core.manifest import Model
@@ -92,6 +93,12 @@ def test_the_vendors_addresses_are_litellms():
     theirs = {name: litellm_module().get_llm_provider(f"{name}/any")[3] for name in VENDORS}
     assert all(base in (None, VENDORS[name].base) for name, base in theirs.items())
     assert sum(base is not None for base in theirs.values()) > 5
+
+
+def test_litellm_trusts_the_systems_store_too():
+    os.environ |= {"SSL_CERT_FILE": "", "SSL_CERT_DIR": ""}
+    handler = litellm_module().llms.custom_httpx.http_handler
+    assert isinstance(handler.get_ssl_configuration(cached=False), truststore.SSLContext)
 
 
 async def test_a_certificate_is_trusted_only_if_the_system_or_the_shell_names_it(app, harness, upstream, tmp_path):

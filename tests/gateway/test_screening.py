@@ -27,6 +27,7 @@ def refusals(url):
     )
     for name, value in {"service_tier": "priority", "models": ["dear"], "provider": {}, "plugins": [{}]}.items():
         yield "chat/completions", HI | {name: value}, f"`{name}`.*`parameters`"
+    yield from (("chat/completions", HI | {name: [1]}, name) for name in ("Tools", "ſtream", "maxTokens", "MODEL"))
     yield "chat/completions", HI | {"never_seen": {"deep": [url]}}, "never_seen"
     yield "chat/completions", {"messages": user([{"type": "text", "text": "", "image_url": {"url": url}}])}, "URL"
     yield "chat/completions", {"messages": [{"role": "assistant", "audio": {"id": "a"}}]}, "URL or id"

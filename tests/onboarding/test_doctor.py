@@ -2,6 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from reharness.cli.main import cli
+from reharness.gateway.shell_settings import save_shell_settings
 
 CASE = {"id": "first", "input": "Hi", "expected": "ok", "split": "feedback"}
 SOUND = "def answer(question, ctx):\n    return ctx.llm(question)\n"
@@ -44,7 +45,16 @@ def test_a_refused_key_is_not_blamed_on_the_agent(make_harness, model):
     status, report = doctor()
     assert status == 1
     assert "reharness key set openai" in report
+    assert "It says: Scripted 401" in report
     assert "case first" not in report
+    assert model.requests[0].keys() == {"model", "messages"}  # a limit on tokens would cut a model's reasoning
+
+
+def test_an_address_that_a_desktop_client_would_miss_is_a_fault(app, monkeypatch):
+    save_shell_settings(app.home)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    status, report = doctor()
+    assert (status, "would not use this shell's OPENAI_BASE_URL" in report) == (1, True)
 
 
 def test_one_broken_harness_does_not_hide_the_next(make_harness):

@@ -54,6 +54,17 @@ async def test_every_client_reaches_the_host_and_nothing_else():
             assert "no network, so models.invalid is out of reach" in (await run(call)).error
 
 
+async def test_no_time_limit_of_a_client_cuts_a_call():
+    code = """
+        import httpx
+
+        def answer(_):
+            limits = httpx.MockTransport(lambda request: httpx.Response(200, json=request.extensions["timeout"]))
+            return httpx.Client(transport=limits).post("https://models.invalid/v1/messages", timeout=9).json()
+    """
+    assert set((await output_of(code)).values()) == {None}
+
+
 class Echo(StubHost):
     """Answers with the request. "slow" is answered only once another request has come."""
 

@@ -76,3 +76,12 @@ async def test_a_cluster_gives_the_local_results_and_survives_a_lost_node(app, c
     assert (run["status"], run["score"], run["done"], len(model.prompts)) == ("finished", 1, 12, 12), run["message"]
     assert run["usage"]["calls_without_replay"] == 12
     assert run["usage"]["calls_replayed"] > 0, "no case was on the lost node"
+
+
+@pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
+async def test_a_wrong_token_is_named(cluster, make_harness, monkeypatch):
+    make_harness(one_call.FILES, one_call.cases(1), 'backend = "ray"')
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
+    async with connect_stdio() as tools:
+        run = await tools.finish("run_evaluation", harness="agent")
+    assert (run["status"], "ray get-auth-token" in run["message"]) == ("incomplete", True), run["message"]

@@ -91,6 +91,13 @@ async def test_a_judge_that_is_down_or_out_of_budget_gives_no_score(app, make_ha
     assert (run.status, run.score) == ("incomplete", None)
 
 
+async def test_one_output_that_the_judges_provider_refuses_does_not_stop_the_run(app, make_harness, model):
+    make_harness(ECHO, cases(*"abcdefghij"), judged(model))
+    model.reply = lambda prompt: 400 if '"output": "a"' in prompt else "VERDICT: PASS"
+    run = await evaluate(app)
+    assert (run.status, run.score) == ("finished", pytest.approx(0.9))
+
+
 async def test_the_judge_grades_the_whole_conversation_by_a_rubric_beside_another_scorer(app, make_harness, model):
     agent = 'from desk import cancel\n\ndef answer(text):\n    return cancel("K42") if text == "yes" else "Sure?"\n'
     files = {"agent.py": agent, "desk.py": "def cancel(code):\n    pass\n"}

@@ -7,7 +7,18 @@ from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from reharness.core.case import Case
@@ -15,6 +26,7 @@ from reharness.errors import ReharnessError
 from reharness_policies.rules import Denial, Effect, Rules
 
 MANIFEST = "harness.toml"
+HASHED = "hashed"  # as a dump's context, keeps a manifest's hash, and so its waiting request, when a default changes
 MAX_MANIFEST_BYTES = 1 << 20
 SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "squad_match", "squad_f1", "judge")
 PLAIN_WORDS = {
@@ -81,6 +93,15 @@ class Model(Section):
     api_version: Word | None = None  # Azure's
     region: Word | None = None  # Bedrock's or Vertex's
     project: Word | None = None  # Vertex's
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> dict[str, JsonValue]:
+        fields: dict[str, JsonValue] = dump(self)
+        if info.context == HASHED and "seconds_per_call" in self.model_fields_set:
+            fields["seconds_per_call"] = self.seconds_per_call
+            if self.seconds_per_call == 120:  # the default when the first hashes were stored
+                del fields["seconds_per_call"]
+        return fields
 
 
 class Executor(Model):

@@ -27,9 +27,11 @@ def litellm_module() -> Any:
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     import litellm
+    from litellm.llms.custom_httpx import http_handler
 
     litellm.suppress_debug_info = True  # or it prints on stdout, which is the MCP channel
-    litellm.ssl_verify = tls_context()
+    # Its settings take only a file of certificates, and a system's store may be none.
+    http_handler._create_ssl_context = lambda *_, **__: tls_context()
     return litellm
 
 

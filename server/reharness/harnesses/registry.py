@@ -10,7 +10,7 @@ from filelock import FileLock
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.hashing import digest
-from reharness.core.manifest import MANIFEST, Manifest, files_under, load_manifest
+from reharness.core.manifest import HASHED, MANIFEST, Manifest, files_under, load_manifest
 from reharness.errors import ReharnessError, is_full_disk
 from reharness.harnesses.cases.splits import owners_cases, store_file_cases
 from reharness.harnesses.corpus import corpus_files
@@ -140,6 +140,7 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
     measuring = [path for path, kind in manifest.reserved().items() if kind in ("scorer", "world")]
     scorers = [(folder / path).read_bytes() for path in files_under(folder, measuring)]
     settings = manifest.model_dump(mode="json", exclude_defaults=True)
+    hashed = manifest.model_dump(mode="json", exclude_defaults=True, context=HASHED)
     with app.store.write() as session:
         old = session.get(HarnessRow, manifest.name)
         before = _hashes(old) if old else {}
@@ -159,7 +160,7 @@ def _store_folder(app: App, folder: Path, manifest: Manifest, stamp: str) -> Har
                 name=manifest.name,
                 folder=str(folder),
                 manifest=settings,
-                manifest_hash=digest([settings, [hashlib.sha256(scorer).hexdigest() for scorer in scorers]]),
+                manifest_hash=digest([hashed, [hashlib.sha256(scorer).hexdigest() for scorer in scorers]]),
                 cases_hash=store_file_cases(session, manifest.name, cases),
                 live_revision=live.id,
                 fingerprint=stamp,

@@ -4,6 +4,8 @@ from anyio import to_thread
 
 from reharness.app import App
 from reharness.core.harness import Harness
+from reharness.core.tls import tls_context
+from reharness.errors import ReharnessError
 from reharness_store import audit
 from reharness_store.promotions import PromotionRow
 
@@ -39,13 +41,15 @@ async def _post(app: App, harness: Harness, request: PromotionRow, event: str, t
     }
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)) as session,
+            aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=tls_context()), timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)
+            ) as session,
             session.post(url, json=message, allow_redirects=False) as response,
         ):
             if response.status < 300:
                 return
             fault = f"HTTP {response.status}"
-    except (aiohttp.ClientError, TimeoutError) as error:
+    except (aiohttp.ClientError, TimeoutError, ReharnessError) as error:
         fault = type(error).__name__  # its text would hold the URL, which is often the secret
     await to_thread.run_sync(_record_failure, app, request, fault)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import orjson
 
-from reharness.gateway.dialects.screening import REMOTE_CONTENT, is_restricted, refused_parameter
+from reharness.gateway.dialects.screening import REMOTE_CONTENT, is_restricted, letters_of, refused_parameter
 from reharness.sandbox.contract import CallRefused
 
 Json = dict[str, Any]
@@ -46,7 +46,10 @@ class Dialect:
 
     def restricted(self, request: Json) -> list[str]:
         """Name the settings that only the operator can allow."""
-        return [name for name in request.keys() - self.fields - LABELS if is_restricted(name, request[name])]
+        unknown = request.keys() - self.fields - LABELS
+        # Some servers ignore a name's case, so another spelling of a known setting would pass unscreened.
+        known = {letters_of(name) for name in self.fields | UNSENT} if unknown else ()
+        return [name for name in unknown if letters_of(name) in known or is_restricted(name, request[name])]
 
     def screen_content(self, request: Json, remote: bool) -> Json:
         return request

@@ -14,7 +14,8 @@ RESTRICTED = frozenset(
     {"conversation", "prompt", "container", "thread", "resumption", "cached_content", "storage_routing"}  # stored there
     | {"service_tier", "speed", "inference_geo", "billing_policy", "access_programs", "audio", "modalities"}
     | {"provider", "route", "preset", "transforms", "cache_control_injection_points"}  # routers
-    | {"best_of", "n_predict", "n_cmpl", "lora", "priority", "chat_template", "kv_transfer_params"}  # own servers
+    | {"best_of", "n_predict", "n_cmpl", "max_new_tokens", "max_output_tokens"}  # other ways to ask for more
+    | {"lora", "priority", "chat_template", "kv_transfer_params"}  # vLLM's and llama.cpp's
     | {"extra_body", "extra_query", "user_config", "num_retries", "custom_llm_provider", "api_version"}  # litellm's
 )
 # For settings that we have never seen, words in a name that are reason enough to ask the operator.
@@ -27,6 +28,10 @@ REFERENCE = re.compile(r"(^|_)(url|uri|file_id|container_id)$")
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", name).lower()
+
+
+def letters_of(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def is_restricted(name: str, value: Any) -> bool:

@@ -155,7 +155,9 @@ def _as_chat_tools(tool: Json) -> list[JsonValue]:
 def _is_setting(key: str, value: Any) -> bool:
     if key in ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed"):
         return isinstance(value, int | float)
-    return key in ("stop", "response_format") and isinstance(value, list | dict)
+    if key in ("reasoning_effort", "verbosity"):
+        return isinstance(value, str)
+    return key in ("stop", "response_format", "thinking") and isinstance(value, list | dict)
 
 
 def _was_cut_off(reply: Any) -> bool:

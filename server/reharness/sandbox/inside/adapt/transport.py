@@ -50,7 +50,8 @@ def _to_gateway(send: Callable[..., Any]) -> Callable[..., Any]:
         url = request.url
         if url.port != sockets.GATEWAY[1] and (rewritten := _at_gateway(request.method, str(url))):
             request.url = type(url)(rewritten)
-        request.extensions.pop("timeout", None)  # a call may queue at the gateway; the case has a clock of its own
+        # A call may queue at the gateway, and the case has a clock of its own. With none set, httpx would allow 5 s.
+        request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"))
         return send(client, request, **options)
 
     return redirected
