@@ -265,6 +265,13 @@ def test_calls_that_come_as_items_are_one_reply():
     ]
 
 
+@pytest.mark.parametrize("columns", [{"type": "text", "sessionId": "s"}, {"type": "text", "trace_id": "t"}, {"span_id": "1"}])
+def test_other_columns_do_not_make_a_transcript_another_format(columns):
+    rows = [message | columns for message in (OPENAI[1], REPLY)]
+    logged = {"messages": rows, "timestamp": AT, "span_id": "1", "sessionId": "s", "type": "chat"}
+    assert [record.trace.output for record in records_of(rows) + records_of(logged)] == ["It snows"] * 2
+
+
 def test_the_command_says_what_it_could_not_use(app, harness, tmp_path):
     cut = otlp(span(1, chat("a", "b"), droppedAttributesCount=1), span(1, {}, trace="1"))
     (tmp_path / "a.json").write_text(json.dumps([cut, INSPECT | {"samples": []}]))

@@ -47,11 +47,11 @@ class _Log:
 
 
 def _recognises(line: Json) -> bool:
-    if not isinstance(kind := line.get("type"), str) or line.keys() & {"traceId", "trace_id"}:
+    if not isinstance(kind := line.get("type"), str) or line.keys() & {"traceId", "trace_id", "role"}:
         return False
     if kind in ("user", "assistant") and isinstance(line.get("message"), dict):
         return "role" in line["message"]
-    return bool(line.keys() & _OWN_KEYS) or ("sessionId" in line and ("uuid" in line or kind.lower() not in ROLES))
+    return bool(line.keys() & _OWN_KEYS) or ("sessionId" in line and kind.lower() not in ROLES and "messages" not in line)
 
 
 def _read(lines: Iterator[Entry]) -> Iterator[Record]:

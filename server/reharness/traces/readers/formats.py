@@ -58,7 +58,11 @@ def read_value(value: Any, place: str) -> Iterator[Record]:
 
 
 def _format_of(value: Any) -> Format | LogFormat | None:
-    return next((each for each in FORMATS if each.recognises(value)), None) if isinstance(value, dict) else None
+    """Find an object's format. A database's row of a message may have any other columns, so only a log claims one."""
+    if not isinstance(value, dict):
+        return None
+    formats = [each for each in FORMATS if isinstance(each, LogFormat)] if is_message(value) else FORMATS
+    return next((each for each in formats if each.recognises(value)), None)
 
 
 def _read(found: Format | None, value: Any) -> Iterator[Record]:

@@ -9,6 +9,7 @@ from reharness.traces.readers import conventions
 from reharness.traces.readers.base import Format, Record, Unused
 from reharness.traces.readers.envelopes import answer_of, asked_of
 from reharness.traces.readers.messages import completed, model_call, work_step
+from reharness.traces.readers.transcripts import messages_of
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, amount, attempt, first, identifier, moment, parsed
 from reharness.traces.revisions import named_revision
@@ -16,8 +17,8 @@ from reharness.traces.spans import Rating, Span
 
 
 def _recognises(value: Json) -> bool:
-    is_trace = "observations" in value or (value.keys() >= {"id", "timestamp", "input"} and "messages" not in value)
-    return is_trace or _is_observation(value) or _is_score(value)
+    is_trace = "observations" in value or value.keys() >= {"id", "timestamp", "input"}
+    return (is_trace and messages_of(value) is None) or _is_observation(value) or _is_score(value)
 
 
 def _read(value: Json) -> Iterator[Record]:

@@ -19,8 +19,8 @@ _ENDS = ("end_time", "endTime", "end_time_unix_nano", "endTimeUnixNano", "end_ti
 def _recognises(value: Json) -> bool:
     if isinstance(context := value.get("context"), dict) and "span_id" in context:
         return True
-    is_from_node = value.keys() >= {"traceId", "id", "attributes"} and "type" not in value
-    return is_from_node or bool(value.keys() & _IDS and value.keys() & _STARTS and "role" not in value)
+    is_from_node = value.keys() >= {"traceId", "id"} and "type" not in value
+    return (is_from_node or bool(value.keys() & _IDS)) and any(key.startswith("attributes") for key in value)
 
 
 def _read(span: Json) -> Iterator[Record]:
