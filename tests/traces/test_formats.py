@@ -265,7 +265,9 @@ def test_calls_that_come_as_items_are_one_reply():
     ]
 
 
-@pytest.mark.parametrize("columns", [{"type": "text", "sessionId": "s"}, {"type": "text", "trace_id": "t"}, {"span_id": "1"}])
+@pytest.mark.parametrize(
+    "columns", [{"type": "text", "sessionId": "s"}, {"type": "text", "trace_id": "t"}, {"span_id": "1"}]
+)
 def test_other_columns_do_not_make_a_transcript_another_format(columns):
     rows = [message | columns for message in (OPENAI[1], REPLY)]
     logged = {"messages": rows, "timestamp": AT, "span_id": "1", "sessionId": "s", "type": "chat"}

@@ -32,6 +32,6 @@ def parsed(value: Any) -> Any:
 def first(record: dict[str, Any], *names: str) -> Any:
     """Return the first of these fields that is not null."""
     for name in names:
-        if (value := record.get(name)) is not None:
-            return value
+        if name in record and record[name] is not None:
+            return record[name]
     return None

@@ -4,7 +4,8 @@ Every trace is masked as it is indexed, so each pattern runs only if a cheap tes
 """
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from functools import cache
 from typing import TypeVar, cast
 
 from pydantic import JsonValue
@@ -150,8 +151,17 @@ def mask_trace(trace: Trace) -> Trace:
     return unpack(packed)
 
 
-def _has_any(text: str, telltales: Iterable[str]) -> bool:
-    return any(map(text.__contains__, telltales))
+def _has_any(text: str, telltales: tuple[str, ...]) -> bool:
+    return any(sign in text and any(map(text.__contains__, group)) for sign, group in _by_sign(telltales).items())
+
+
+@cache
+def _by_sign(telltales: tuple[str, ...]) -> dict[str, list[str]]:
+    """Group texts by their last character that is no small letter. One character is found many times faster."""
+    groups = defaultdict(list)
+    for telltale in telltales:
+        groups[next((sign for sign in reversed(telltale) if not sign.islower() and sign != " "), "")].append(telltale)
+    return groups
 
 
 def _mask_phone(found: re.Match[str]) -> str:

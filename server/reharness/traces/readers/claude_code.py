@@ -51,7 +51,9 @@ def _recognises(line: Json) -> bool:
         return False
     if kind in ("user", "assistant") and isinstance(line.get("message"), dict):
         return "role" in line["message"]
-    return bool(line.keys() & _OWN_KEYS) or ("sessionId" in line and kind.lower() not in ROLES and "messages" not in line)
+    return bool(line.keys() & _OWN_KEYS) or (
+        "sessionId" in line and kind.lower() not in ROLES and "messages" not in line
+    )
 
 
 def _read(lines: Iterator[Entry]) -> Iterator[Record]:
