@@ -253,6 +253,11 @@ def test_a_sub_agent_and_a_compaction_start_traces_of_their_own():
     ]
 
 
+def test_content_of_an_unknown_type_is_counted():
+    *_, unused = records_of([*CLAUDE, claude("user", "Hi") | {"type": "note"}])
+    assert unused.what == "Claude Code lines of the type 'note'"
+
+
 def test_calls_that_come_as_items_are_one_reply():
     calls = [{"type": "function_call", "call_id": name, "name": name} for name in "ab"]
     results = [{"type": "function_call_output", "call_id": name, "output": name * 2} for name in "ba"]

@@ -19,6 +19,7 @@ def add(
     from reharness.app import App
     from reharness.evaluation.power import describe_power
     from reharness.harnesses.cases import marking
+    from reharness.harnesses.cases.loading import unused_parts
     from reharness.harnesses.cases.splits import load_retired
     from reharness.harnesses.registry import register
     from reharness.harnesses.revisions.listing import list_files
@@ -27,6 +28,7 @@ def add(
 
     app = App.open()
     harness = register(app, folder)
+    manifest = harness.manifest
     with app.store.read() as session:
         cases = count_cases(session, harness.name)
     protection, tree = protection_of(app, harness), tree_of(app, harness, None)
@@ -37,6 +39,8 @@ def add(
         typer.echo(f"  left out, as unread or as holding hidden questions: {', '.join(sorted(unread[:10]))}{more}")
     typer.echo(f"  cases: {by_split(cases)}")
     typer.echo(f"    {describe_power(app, harness)}")
+    if manifest.cases and (unused := unused_parts(harness.folder / manifest.cases, manifest.scorer)):
+        typer.echo(f"    not used from {manifest.cases}: {'; '.join(unused[:12])}{'; and more' * (len(unused) > 12)}")
     if retired := load_retired(app, harness):
         typer.echo(f"  retired: {len(retired)} hidden cases whose questions clients could see, here or elsewhere")
     typer.echo("\n".join(protected_set(protection)))

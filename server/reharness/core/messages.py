@@ -32,7 +32,7 @@ def messages_in(value: Any, role: str) -> list[Message]:
     if "lc" in value and "kwargs" in value:
         kind = value["id"][-1].removesuffix("Chunk").removesuffix("Message").lower()
         return messages_in({"type": kind} | value["kwargs"], role)
-    if value.get("type") in (*_CALLS, *_RESULTS, "text", "reasoning"):
+    if value.get("type") in (*_CALLS, *_RESULTS, "text", "reasoning") and not is_message(value):
         return read_message({"content": [value]}, "assistant" if value["type"] in _CALLS else role)
     if "toolCallId" in value or "tool.name" in value:  # the AI SDK and any-agent give a reply's calls with no type
         return read_message({"tool_calls": [value]}, "assistant")

@@ -6,13 +6,16 @@ from contextlib import suppress
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+from reharness.cli.main import cli
 from reharness.core.case import Case
 from reharness.core.trace import Step, ToolCall
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.loading import read_cases, unused_parts
 from reharness.scoring.answers import matches_pattern
 from reharness.scoring.effects import wrong_actions
+from tests.support.traces import ECHO
 
 
 @pytest.fixture(scope="module")
@@ -230,3 +233,11 @@ def test_a_part_of_any_type_is_read_or_refused(save, content, number, value):
     holder[key] = value
     with suppress(ReharnessError):
         assert len(read_cases(save(content), "exact_match")) <= 2
+
+
+def test_add_names_the_notes_and_writes_splits_past_an_archived_item(write_harness):
+    rows = [{"input": "Old?", "status": "ARCHIVED"}, {"input": "When?", "expectedOutput": "At 7.", "source": "FAQ"}]
+    folder = write_harness(ECHO, rows)
+    said = CliRunner().invoke(cli, ["add", str(folder), "--write-splits"]).output
+    assert "1 archived items; source" in said
+    assert ["split" in line for line in (folder / "cases.jsonl").read_text().splitlines()] == [False, True]

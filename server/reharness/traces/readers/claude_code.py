@@ -13,6 +13,7 @@ from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, moment, problems_of
 
 _OWN_KEYS = {"parentUuid", "leafUuid", "isSnapshotUpdate", "isSidechain"}
+_CONTENT_KEYS = {"message", "attachment", "input", "output"}  # a line with none is bookkeeping
 
 
 @dataclass
@@ -30,6 +31,7 @@ class _Thread:
 class _Log:
     def __init__(self) -> None:
         self.threads: list[_Thread] = []
+        self.unused: list[Unused] = []
         self._open: dict[tuple[str, str], _Thread] = {}
 
     def add(self, line: Json) -> None:
@@ -44,6 +46,8 @@ class _Log:
                 self._open[session, agent] = thread
                 self.threads.append(thread)
             (_add_user if line["type"] == "user" else _add_reply)(self._open[session, agent], line)
+        elif line.keys() & _CONTENT_KEYS:
+            self.unused.append(Unused(f"Claude Code lines of the type {line['type']!a:.40}"))
 
 
 def _recognises(line: Json) -> bool:
@@ -61,6 +65,7 @@ def _read(lines: Iterator[Entry]) -> Iterator[Record]:
     yield from problems_of(lines, log.add)
     for thread in log.threads:
         yield Transcript(thread.name, thread.dialogue.trace, thread.conversation, time=thread.time)
+    yield from log.unused
     if not log.threads:
         yield Unused("Claude Code logs with no message")
 
