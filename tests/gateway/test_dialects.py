@@ -31,7 +31,7 @@ class Fee(BaseModel):
 
 @pytest.fixture
 async def connect(app, serve):
-    """A case's door, with `url`, `openai` and `anthropic` clients that lead to it."""
+    """Open a case's session, with `url`, `openai` and `anthropic` clients that lead to it."""
     async with AsyncExitStack() as stack:
 
         async def connect(harness):

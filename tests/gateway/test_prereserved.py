@@ -38,7 +38,7 @@ async def keep_four_under_way(app, gateway):
     async with asyncio.timeout(10):
         while calls(app) < 1 + 4 + 4:
             await asyncio.sleep(0.01)
-    await ask(gateway, "Shows that the model is slow")  # the store shows the spares a moment before the ledger has them
+    await ask(gateway, "Shows that the model is slow")  # the store shows them a moment before the manager has them
     return tasks
 
 
@@ -57,13 +57,13 @@ async def test_a_call_and_its_replay_wait_for_no_writer(app, harness, upstream, 
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_no_call_leaves_unreserved_and_a_cap_stays_exact(app, harness, upstream, seed):
-    draw, unreserved, most_spare = random.Random(seed), [], 0
+    draw, unreserved, most_ahead = random.Random(seed), [], 0
     cap = HEADROOM + draw.randrange(150, 250)
 
     async def reply(request):
-        nonlocal most_spare
+        nonlocal most_ahead
         ahead = calls(app) - len(upstream.requests)
-        most_spare = max(most_spare, ahead)
+        most_ahead = max(most_ahead, ahead)
         unreserved.extend([request] * (ahead < 0))
         await asyncio.sleep(INSTANT_ANSWER * draw.uniform(1, 2))
         return chat()
@@ -77,10 +77,10 @@ async def test_no_call_leaves_unreserved_and_a_cap_stays_exact(app, harness, ups
     async with open_gateway(app, harness(limits={"calls_per_run": cap}), "run") as gateway:
         await asyncio.gather(*(converse(gateway, case) for case in range(draw.randrange(40, 64))))
     assert calls(app) == len(upstream.requests) == cap
-    assert most_spare and not unreserved
+    assert most_ahead and not unreserved
 
 
-async def test_a_cancelled_run_pays_for_its_calls_under_way_and_no_spare(app, harness, hanging, monkeypatch):
+async def test_a_cancelled_run_pays_for_its_calls_under_way_and_none_reserved_ahead(app, harness, hanging, monkeypatch):
     monkeypatch.setattr(gateway_module, "GRACE_SECONDS", 0)
     with pytest.raises(asyncio.CancelledError):
         async with open_gateway(app, harness(), "run") as gateway:
@@ -90,7 +90,7 @@ async def test_a_cancelled_run_pays_for_its_calls_under_way_and_no_spare(app, ha
     assert calls(app) == 5
 
 
-async def test_a_spare_is_not_carried_into_a_new_day(app, harness, hanging, monkeypatch):
+async def test_a_call_reserved_ahead_is_not_carried_into_a_new_day(app, harness, hanging, monkeypatch):
     monkeypatch.setattr(gateway_module, "today", lambda: "Monday")
     async with open_gateway(app, harness(), "run") as gateway:
         tasks = await keep_four_under_way(app, gateway)

@@ -122,7 +122,7 @@ def _plan(app: App, trace_id: str, step: int | None, restore: bool, edits: list[
 
 
 def _lost_text(flow: Flow, index: int) -> str:
-    """The case's evidence that was fetched and lost, or where there is none, all the text that was dropped."""
+    """Return the case's evidence that was fetched and lost, or where there is none, all the dropped text."""
     lost = [t for t in flow.trails if t.last_held is not None and t.last_held < index and not t.reached]
     texts = [trail.text if flow.trace.evidence else flow.source_of(trail) for trail in lost]
     if restored := "\n".join(texts or [text for _, text in flow.dropped(index)]):

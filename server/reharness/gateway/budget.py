@@ -73,14 +73,14 @@ def daily_limits(app: App, harness: Harness, day: str) -> list[BudgetLimit]:
 
 
 def spent(app: App, scope: str) -> Spent:
-    """Calls under way count at what was reserved for them. The cost is None if any call's is unknown."""
+    """Total a scope, with calls under way at what was reserved. The cost is None if any call's is unknown."""
     with app.store.read() as session:
         total = read_totals(session, [scope])[scope]
     return Spent(total.calls, None if total.unpriced else total.nanodollars / NANO)
 
 
 def left_today(app: App, harness: Harness) -> Spent:
-    """What this caller may still spend on this harness. The cost is None where money has no cap."""
+    """Return what this caller may still spend on this harness. The cost is None where money has no cap."""
     budget_limits = daily_limits(app, harness, today())
     with app.store.read() as session:
         totals = read_totals(session, [budget_limit.scope for budget_limit in budget_limits])

@@ -24,6 +24,8 @@ _starting = threading.Lock()
 
 
 class _NoBudget(BudgetManager):
+    """Admits every call, and records none."""
+
     def __init__(self) -> None:
         pass
 
@@ -38,9 +40,10 @@ class _NoBudget(BudgetManager):
 
 
 def ask(folder: Path, executor: Executor, request: dict[str, Any]) -> str:
+    """Make one call from any thread, and return its text."""
     with _starting:
         portal = _portal_of(os.getpid())  # a forked worker does not inherit the thread
-    return portal.call(_ask, folder, executor, request)
+    return str(portal.call(_ask, folder, executor, request))
 
 
 @cache

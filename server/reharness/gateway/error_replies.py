@@ -25,6 +25,7 @@ TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.I)  # Ope
 
 
 def classify(reply: HttpReply, sent: str, key: Key | None, key_command: str) -> Unusable | Unavailable | Rejected:
+    """Turn an error reply into a fault of the account or manifest, a passing one, or one of the request `sent`."""
     status, text = reply.status, reply.body[: 1 << 20].decode(errors="replace")
     if key:
         text = text.replace(key.secret, "[key]")

@@ -28,7 +28,7 @@ class TokenUsage:
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars a token. Some models charge more for the whole call once its input passes `threshold`."""
+    """Prices a call from dollars a token. Some models charge more for all of it once input passes `threshold`."""
 
     rates: dict[str, float]
     threshold: float = float("inf")

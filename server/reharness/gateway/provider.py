@@ -60,6 +60,10 @@ class Provider:
         return find_key(self._home, self.endpoint.vendor, self.endpoint.base)
 
     @property
+    def _secret(self) -> str | None:
+        return self._key.secret if self._key else None
+
+    @property
     def _key_command(self) -> str:
         elsewhere = self.endpoint.base and not self.endpoint.is_at_vendor
         return f"`reharness key set {self.endpoint.vendor.name}{' --api-base URL' if elsewhere else ''}`"
@@ -72,7 +76,7 @@ class Provider:
         start = time.monotonic()
         with anyio.move_on_after(self.model.seconds_per_call):
             if version is None:
-                reply = await translate(self.model, self.endpoint, self._key and self._key.secret, dialect, request)
+                reply = await translate(self.model, self.endpoint, self._secret, dialect, request)
             else:
                 reply = await self._forward(dialect, request, version)
             if reply.status == 200:
@@ -90,7 +94,7 @@ class Provider:
         self._client = self._client or HttpClient(endpoint.base)
         in_doubt = path in endpoint.presumed
         body = orjson.dumps(dialect.for_upstream(request, endpoint.name, endpoint.is_openais and endpoint.reasons))
-        headers = endpoint.headers(self._key.secret if self._key else None, path, version)
+        headers = endpoint.headers(self._secret, path, version)
         reply = await self._client.post(endpoint.url(path, version), body, headers)
         if in_doubt and reply.status in (404, 405, 501):
             endpoint.spoken.discard(path)

@@ -88,6 +88,7 @@ class RetryingCall:
         return ReservationRequest(self._key, model, budget_limits, self._bound(1), self._bound(self._ceiling))
 
     def _bound(self, tokens: int) -> int:
+        """Return the most that the call can cost with this much output, in nanodollars."""
         assert self._price
         given, each = self._price.max_cost(self._call.size)
         return round((given + each * tokens * self._call.dialect.answers(self._call.request)) * NANO)

@@ -198,7 +198,7 @@ async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: 
 
 
 def _faults_in(subject: str, trace: Trace, has_world: bool) -> Iterator[Finding]:
-    """A framework hands a tool's exception to the model and goes on, so the steps are read as well."""
+    """List what went wrong in a case, its steps included: a framework hands a tool's exception to the model."""
     if trace.timed_out:
         yield Finding("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
     elif trace.error is not None:

@@ -53,7 +53,7 @@ def provider_environment(executor: Executor, tree: Tree) -> dict[str, str]:
     names = {model.model.partition("/")[0] for model in (executor, *executor.routes.values())}
     code = b"\n".join(content for path, content in tree.items() if path.endswith(".py"))
     names |= {vendor for vendor, sign in SDK_SIGNS.items() if sign.search(code)}
-    environment = {}
+    environment: dict[str, str] = {}
     for vendor in (VENDORS[name] for name in sorted(names & VENDORS.keys() - {"openai", "anthropic"})):
         environment |= dict.fromkeys(vendor.key_variables, NO_KEY)
         if vendor.base is None or vendor.api == "ollama":

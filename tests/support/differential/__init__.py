@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from reharness.sandbox.launch import open_sandbox
 from reharness.sandbox.settings import ENVIRONMENT, provider_environment
 
 HERE, KEY = Path(__file__).parent, "provider-key"
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # litellm makes some up for Ollama's calls
 HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 # What may differ, with the key, other headers and null against absent. docs/models.md gives the reasons.
 UNSENT = ("stream", "stream_options", "store", "metadata", "encoding_format", "background")
@@ -88,10 +90,10 @@ def without(value, names):
 def differences(direct, sandboxed, volatile=()):
     """Return the lines in which two sides differ. `volatile` are fields that a real server fills anew each time."""
     texts = (
-        json.dumps(without(vars(side), {"encrypted_content", *volatile}), indent=1, sort_keys=True).splitlines()
+        UUID.sub("", json.dumps(without(vars(side), {"encrypted_content", *volatile}), indent=1, sort_keys=True))
         for side in (direct, sandboxed)
     )
-    return list(unified_diff(*texts, "direct", "sandboxed", lineterm="", n=2))
+    return list(unified_diff(*map(str.splitlines, texts), "direct", "sandboxed", lineterm="", n=2))
 
 
 def pinned_to(url):

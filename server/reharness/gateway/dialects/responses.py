@@ -24,6 +24,8 @@ EMPTY_ITEMS: dict[str, Json] = {"message": {"content": []}, "function_call": {"a
 
 
 class Responses(Dialect):
+    """Serves one case, whose conversations it keeps in the provider's place."""
+
     path = "responses"
     limit_fields = ("max_output_tokens",)
     fields = frozenset(

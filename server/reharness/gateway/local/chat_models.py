@@ -30,7 +30,7 @@ def has_bfloat16() -> bool:
 
 
 def load_model(name: str, *, trainable: bool = False) -> tuple[Any, Any]:
-    """The model, with its adapter if `name` is an adapter's folder, and its tokenizer."""
+    """Load the model, with its adapter if `name` is an adapter's folder, and its tokenizer."""
     require_extra()
     import torch
     from peft import PeftConfig, PeftModel
@@ -56,7 +56,7 @@ def load_model(name: str, *, trainable: bool = False) -> tuple[Any, Any]:
 
 
 def resolved(name: str) -> str:
-    """A folder by its full path, so that an adapter finds its base model from anywhere."""
+    """Name a folder by its full path, so that an adapter finds its base model from anywhere."""
     folder = Path(name).expanduser()
     return str(folder.resolve()) if folder.is_dir() else name
 

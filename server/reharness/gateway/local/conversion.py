@@ -19,7 +19,7 @@ Weight = Callable[[str], Any]
 
 
 def converted(folder: Path, config: dict[str, Any]) -> Path:
-    """The converted model. It is made once, and appears whole or not at all."""
+    """Return the converted model's folder. It is made once, and appears whole or not at all."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "reharness"
     target = cache / f"t5-{FORMAT}-{fingerprint(folder)}"
     partial = target.with_suffix(".partial")

@@ -26,6 +26,6 @@ class Engine(Protocol):
     batch_tokens: int  # prompts share a batch up to this many tokens, padding included
 
     def encode(self, messages: list[dict[str, str]]) -> list[int]:
-        """The prompt's tokens, from messages of `role` and `content`. Raises CallRefused if it is too long."""
+        """Tokenise messages of `role` and `content`. Raise CallRefused if the prompt is too long."""
 
     def generate(self, prompts: list[list[int]], sampling: Sampling) -> list[Generation]: ...

@@ -23,7 +23,7 @@ def fingerprint(folder: Path) -> str:
 
 
 def ensure_downloaded(name: str) -> Path:
-    """The folder of `local/NAME`. A first download draws its progress on stderr; after it, no network is needed."""
+    """Find the folder of `local/NAME`. A first download shows progress on stderr; later, no network is needed."""
     name = name.removeprefix("local/")
     if not all(map(find_spec, EXTRA)):
         raise RunInterrupted(

@@ -105,7 +105,7 @@ async def open_cluster_sandbox(program: Program) -> AsyncIterator[ClusterSandbox
 
 
 def _start_actors(program: Program) -> list[Any]:
-    """One for each node that offers CPUs."""
+    """Start an actor on each node that offers CPUs."""
     if not find_spec("ray"):
         raise ReharnessError('`backend = "ray"` needs the extra `ray`. Install reharness with it on every node.')
     # Under `uv run`, Ray would send the working directory, case files and all, to every node.

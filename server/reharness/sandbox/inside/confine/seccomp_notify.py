@@ -60,7 +60,7 @@ class SyscallListener:
         return PROCEED if members < self._processes + (caller == self._warm_pid) else errno.EAGAIN
 
     def _restart_after_handler(self, ticket: int, caller: int, action: int) -> None:
-        """A fork that waits here can be interrupted by SIGCHLD, which shells do not expect: have it restarted."""
+        """Have a waiting fork restarted when SIGCHLD interrupts it, which shells do not expect."""
         with contextlib.suppress(OSError, OverflowError, ValueError), open(f"/proc/{caller}/mem", "r+b", 0) as memory:
             fcntl.ioctl(self.fd, STILL_WAITING, struct.pack("=Q", ticket))
             flags = int.from_bytes(os.pread(memory.fileno(), 4, action + 8), "little")
