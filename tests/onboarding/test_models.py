@@ -2,6 +2,7 @@ import pytest
 
 from reharness.gateway.prices import model_info
 from reharness.onboarding import models
+from reharness.onboarding.entries import find_entries
 from reharness.onboarding.source import Project
 
 
@@ -44,3 +45,17 @@ def test_the_default_is_the_sdks_own_and_never_a_retired_model(monkeypatch):
     monkeypatch.setattr(models, "DEFAULT_MODEL", "openai/gpt-4o-mini")
     assert models.default_model([]) != "openai/gpt-4o-mini"
     assert all(map(model_info, (models.default_model([]), *models.DEFAULTS_BY_IMPORT.values())))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "client.models.generate_content(contents=question)",
+        "client.chats.create(model=M).send_message(question)",
+        "ollama.Client(host=H).chat(messages=question)",
+        "chat(model=M, messages=question)",
+    ],
+)
+def test_a_call_of_gemini_or_ollama_marks_the_agent(call):
+    (entry,) = find_entries(Project({"a.py": f"def forecast(question):\n    return {call}".encode()}))
+    assert str(entry) == "a:forecast"

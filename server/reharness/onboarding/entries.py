@@ -15,6 +15,8 @@ Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph"
 _MODEL_CALL = re.compile(
     r"(completions|responses|messages)\.(create|parse|stream)$|(^|\.)a?completion$|\.llm$"
     r"|Runner\.run\w*$|\.run_(sync|stream)$|(?i:agent)\w*\.(run|iter)$|\.a?(invoke|stream)$"
+    r"|\.generate_content(_stream)?$|(?i:chat)\w*(\.create)?\.send_message(_stream)?$|\.chat\.complete$"
+    r"|^chat$|(?i:ollama|client)\w*\.(chat|generate)$"
 )
 _ENTRY_NAME = re.compile(r"answer|respond|reply|chat|ask|handle|run|solve|agent|main|process|query")
 _GRAPH = re.compile(r"(?<!^re)(?<!^regex)\.compile$|(^|\.)create_(react_|deep_)?agent$")

@@ -217,8 +217,8 @@ class StrictProviders:
         tools = gemini.GenerateContentConfig.model_validate(rest).tools  # these classes forbid unknown fields
         require((gemini.GenerationConfig.model_validate(config).temperature or 0) <= 2, "Invalid value: temperature.")
         contents = [gemini.Content.model_validate_json(json.dumps(content)) for content in request["contents"]]
-        if contents[-1].parts[0].function_response:
-            signed = any(part.thought_signature for part in contents[-2].parts if part.function_call)
+        if not tools or contents[-1].parts[0].function_response:
+            signed = all(p.thought_signature for content in contents for p in content.parts if p.function_call)
             require(signed, "Missing required parameter: a function call's thought_signature.")
             parts = [{"text": piece} for piece in (PIECES if "stream" in path else [TEXT])]
         else:
