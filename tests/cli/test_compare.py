@@ -118,6 +118,11 @@ def test_the_policy_and_must_pass_cases_decide_whatever_the_score(repository):
     for old, new, outcome in [
         ("Guess", "Think", (1, "regression")),
         ('== "yes"', '!= "no"', (1, "rejected")),
+        (
+            "def answer",
+            "import subprocess\n\n\ndef date():\n    subprocess.run(['date'])\n\n\ndef answer",
+            (3, "needs_review"),
+        ),
     ]:
         (folder / "agent.py").write_text(source.replace(old, new))
         code, verdict = compare(folder)
