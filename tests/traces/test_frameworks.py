@@ -44,8 +44,8 @@ def test_a_plain_function_is_a_step_only_where_it_fetches_something():
 
 
 def test_langfuse_metadata_fills_what_its_fields_lack():
-    attributes = {KIND: "TOOL", "gcp.vertex.agent.tool_response": FACT}
-    trace = trace_of([seen(1, "SPAN", "execute_tool prices", {}, {}, metadata=json.dumps({"attributes": attributes}))])
+    attributes = {"gen_ai.tool.name": "prices", "gcp.vertex.agent.tool_response": FACT}
+    trace = trace_of([seen(1, "SPAN", "tool.prices", {}, {}, metadata=json.dumps({"attributes": attributes}))])
     assert [(step.name, step.output, step.partial) for step in trace.steps] == [("prices", FACT, False)]
 
 

@@ -102,6 +102,8 @@ def _result(part: Json) -> Message:
     result = first(part, "response", "result", "output", "content")
     if isinstance(result, dict) and result.keys() == {"type", "value"}:  # the AI SDK
         result = result["value"]
+    if isinstance(result, dict) and result.get("type") in ("text", "input_text"):
+        result = [result]
     if isinstance(result, list) and all(map(_is_block, result)):
         result = "\n".join(block.get("text", "[image]") for block in result)
     return Message(role="tool", content=text_of(result), tool_call_id=first(part, *_IDS))

@@ -1,4 +1,4 @@
-"""Spans, as every reader gives them, and how they become one trace."""
+"""Defines spans, as every reader gives them, and assembles them into one trace."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Harbor's Agent Trajectory Interchange Format. Each embedded sub-agent is a trace of its own."""
+"""Reads Harbor's Agent Trajectory Interchange Format. Each embedded sub-agent is a trace of its own."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a reader of one trace format is, and what it gives."""
+"""Defines what a reader of one trace format is, and what it gives."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

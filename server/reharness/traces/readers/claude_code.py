@@ -1,4 +1,4 @@
-"""Claude Code's session logs. A session is one trace up to each compaction, and so is each sub-agent."""
+"""Reads Claude Code's session logs. A session is one trace up to each compaction, and so is each sub-agent."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Codex's rollout logs, which hold the items of the Responses API. A session is one trace up to each compaction."""
+"""Reads Codex's rollout logs of Responses API items. A session is one trace up to each compaction."""
 
 from collections.abc import Iterator
 

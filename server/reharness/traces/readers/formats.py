@@ -1,4 +1,4 @@
-"""The trace formats. To add one, write a module with a `FORMAT` and list it here."""
+"""Lists the trace formats, and reads a value in any. To add one, write a module with a `FORMAT` and list it here."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain

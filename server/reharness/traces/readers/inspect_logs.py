@@ -1,4 +1,4 @@
-"""Inspect's evaluation logs. Each sample is a trace, with its target and its score."""
+"""Reads Inspect's evaluation logs. Each sample is a trace, with its target and its score."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Jaeger's JSON, from its query API or its page's download."""
+"""Reads Jaeger's JSON, from its query API or its page's download."""
 
 from collections.abc import Iterator
 from typing import Any

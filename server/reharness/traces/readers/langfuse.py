@@ -108,6 +108,7 @@ def _fill_gaps(step: Step, other: object) -> None:
     for name in ("input", "output", "tools", "tool_calls"):
         if not getattr(step, name) and getattr(other, name):
             setattr(step, name, getattr(other, name))
+    step.name = other.name if step.kind == "tool" else step.name  # the span's name may have a prefix
     step.truncated = step.truncated or other.truncated
 
 

@@ -1,4 +1,4 @@
-"""Parquet files, whose rows are read as the same records in JSON would be."""
+"""Reads the rows of a Parquet file as the same records in JSON would be."""
 
 from collections.abc import Iterator
 from datetime import date

@@ -1,4 +1,4 @@
-"""Spans saved without OTLP's envelope: by an SDK's console exporter, by Phoenix, or as the rows of a table."""
+"""Reads spans saved without OTLP's envelope: by an SDK's console exporter, by Phoenix, or as the rows of a table."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Token counts, however a provider or an exporter spells and splits them."""
+"""Reads token counts, however a provider or an exporter spells and splits them."""
 
 from typing import Any
 

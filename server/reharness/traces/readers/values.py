@@ -1,4 +1,4 @@
-"""What every reader needs to take a value from an untrusted record."""
+"""Takes values from untrusted records, and names what is wrong with one."""
 
 import json
 import math
