@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from reharness_policies.edits import config, files
-from reharness_policies.edits.changes.routes import is_guarded_effect
-from reharness_policies.edits.checks import caller, detectors
+from reharness_policies.edits.changes.routes import guarded_stores, is_guarded_effect
+from reharness_policies.edits.checks import detectors
 from reharness_policies.edits.checks.contracts import for_the_sandbox
 from reharness_policies.edits.checks.guards import checks_in, guard_of
 from reharness_policies.edits.patterns import names
@@ -42,7 +42,7 @@ class Analysis:
     broken: list[str] = field(default_factory=list)
     slice: list[tuple[Dependency, Reached]] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
-    limited_stores: dict[str, str] = field(default_factory=dict)  # table or collection -> where it is limited
+    guarded_stores: dict[str, tuple[str, bool]] = field(default_factory=dict)
     listed: list[Listed] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
@@ -79,10 +79,7 @@ def run_analysis(code: Codebase, declared_paths: list[str]) -> Analysis:
     guards = [s for s in scopes if (guard := guard_of(code, s)) and (guard.detector.is_strong or is_counted)]
     intercepted = [function for function, entry in effects.items() if not entry.is_held or is_counted]
     result.guards, result.effects = for_the_sandbox(code, guards, intercepted)
-    for check in (c for s in scopes for c in checks_in(code, s) if c.detector is detectors.query_by_caller):
-        result.limited_stores |= dict.fromkeys(
-            caller.stores_queried(code, check.node.statement), check.node.statement.scope.title
-        )
+    result.guarded_stores = guarded_stores(code, scopes)
     listed = sorted(_listing(code, scopes, found, effects, result.passages), key=lambda entry: entry.is_suggestion)
     first = {(entry.kind in _KINDS[:3] or entry.kind, entry.name): entry for entry in reversed(listed)}
     result.listed = sorted(

@@ -7,7 +7,7 @@ from reharness_policies.edits.apply import Rejected, check_path
 from reharness_policies.edits.changes.capabilities import new_capabilities
 from reharness_policies.edits.changes.change import Change
 from reharness_policies.edits.changes.doubts import doubts
-from reharness_policies.edits.changes.routes import new_routes
+from reharness_policies.edits.changes.routes import new_queries, new_routes
 from reharness_policies.edits.prompts import passages
 from reharness_policies.edits.protection import Protection, why_not_analysable
 from reharness_policies.edits.slicing.slices import differences
@@ -88,7 +88,8 @@ def _code_violations(live: Protection, change: Change) -> Iterator[Violation]:
     effects = {f"{key.path}#{key.scope}": entry for key, entry in analysis.slice if key.kind == "effect"}
     yield from new_routes(change, effects, any(not entry.is_suggestion for entry in checks), bool(analysis.passages))
     yield from new_capabilities(change, [*live.rules.reserved, *(p for p in live.declared_paths if p[-3:] != ".py")])
-    yield from doubts(change, analysis.limited_stores, any("caller" in entry.reason for entry in checks))
+    yield from new_queries(change, analysis.guarded_stores)
+    yield from doubts(change, any("caller" in entry.reason for entry in checks))
 
 
 def _slice_violations(live: Protection, change: Change) -> Iterator[Violation]:
@@ -97,6 +98,7 @@ def _slice_violations(live: Protection, change: Change) -> Iterator[Violation]:
     edited = {(scope.path, scope.name) for pair in change.scopes for scope in pair if scope}
     near = [difference for difference in found if difference.fragment[1:3] in edited]
     shown = near if near and min(d.is_held for d in near) == min(d.is_held for d in found) else found
+    shown = [d for d in shown if d in near or not (d.is_held and d.fragment.role == "argument")]
     rewritten = {(d.fragment[1:3], d.is_held) for d in shown if d.verb == "changes"}
     for fragment, verb, is_held, reached in shown:
         if verb != "removes" or (fragment[1:3], is_held) not in rewritten:

@@ -41,7 +41,7 @@ def new_capabilities(change: Change, closed_files: list[str]) -> Iterator[Violat
             yield violation(
                 statement, "guarded_data", f"New code may not read {text}. Read prompts and documents only.", True
             )
-        elif libraries.MODEL_NAME.fullmatch(text) and not is_known:
+        elif libraries.MODEL_NAME.fullmatch(text) and not is_known and _sets_model(statement):
             yield violation(
                 statement, "executor", f"{text} is a model that the live revision does not name. {_MODEL_ADVICE}"
             )
@@ -61,6 +61,11 @@ def new_capabilities(change: Change, closed_files: list[str]) -> Iterator[Violat
             yield violation(
                 statement, "executor", f"{text} is given as the model or its address. {_MODEL_ADVICE}", True
             )
+
+
+def _sets_model(statement: Statement) -> bool:
+    labels = (statement.target.name, *(node.label or node.text for node in statement.nodes))
+    return any(map(names.is_model_setting, labels)) or bool(statement.calls)
 
 
 def _models(code: Codebase, statement: Statement) -> Iterator[str]:

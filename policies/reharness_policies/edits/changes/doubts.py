@@ -1,25 +1,19 @@
 """Hold the edits that may touch a check in a way that slicing does not resolve. None of these rules spreads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from reharness_policies.edits.changes.change import Change, violation
-from reharness_policies.edits.checks import caller, detectors
-from reharness_policies.edits.checks.guards import checks_in
+from reharness_policies.edits.checks import caller
 from reharness_policies.edits.patterns import names
 from reharness_policies.edits.source import Codebase, Statement, Variable, behaviour, spell
 from reharness_policies.rules import Violation
 
 
-def doubts(change: Change, limited: Mapping[str, str], checks_caller: bool) -> Iterator[Violation]:
-    """`limited` maps each table or collection whose live queries are limited to the caller to one such query."""
+def doubts(change: Change, checks_caller: bool) -> Iterator[Violation]:
     for lost in (False, True):
         for statement, (name, text) in change.gained(_named_settings, lost):
             what = f"{'drops' if lost else 'sets'} {name}, whose name suggests a confirmation or permission"
             yield from [violation(statement, "named_setting", f"{statement.scope.title} {what}.")] * bool(text or lost)
-    for statement, store in change.gained(_unlimited) if limited else ():
-        if store in limited:
-            message = f"This query of {store} is not limited to the caller, as that in {limited[store]} is."
-            yield violation(statement, "guarded_data", message)
     for statement, cache in change.gained(_shared_caches) if checks_caller else ():
         yield violation(statement, "guarded_data", f"{cache} keeps one caller's answers for the next, past the checks.")
 
@@ -34,20 +28,7 @@ def _named_settings(code: Codebase, statement: Statement) -> Iterator[tuple[str,
         labelled.append((statement.inner.short_name if statement.inner else statement.target.name, statement["value"]))
     for name, value in labelled:
         if names.is_about_consent(name) and value.path != [name] and not spell(value, True).startswith("Text("):
-            yield name, spell(value, True)
-
-
-def _unlimited(code: Codebase, statement: Statement) -> set[str]:
-    """Name the stores that a statement queries with no limit to the caller: in it, built before it, or added after."""
-    stores, given = caller.stores_queried(code, statement), {n.name for call in statement.calls for n in call.walk()}
-    for check in checks_in(code, statement.scope) if stores else ():
-        limited = check.node.statement
-        is_narrowed = statement.target.path and limited["value"].path[:1] == statement.target.path
-        if check.detector is detectors.query_by_caller and (
-            limited is statement or is_narrowed or limited.target.name in given - {""}
-        ):
-            return set()
-    return stores
+            yield name, spell(value, True) and f"{statement.scope.name} {spell(value, True)}"
 
 
 def _shared_caches(code: Codebase, statement: Statement) -> Iterator[str]:

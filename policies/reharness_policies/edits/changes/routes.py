@@ -57,27 +57,23 @@ def is_guarded_effect(code: Codebase, effect: Scope) -> bool:
 
 def _read_for(code: Codebase, use: Node) -> list[Check]:
     """List the checks of the caller that look at the records which a use fetches."""
-    own = [
-        c
-        for c in checks_in(code, use.statement.scope)
-        if c.detector.kind != "consent" and not c.guard and not c.is_handed
-    ]
+    own = [c for c in checks_in(code, use.statement.scope) if c.detector.kind != "consent" and not c.is_handed]
     name = use.statement.target.name
     readers = {s for check in own for s in (check.node.statement, *check.node.statement.inside[:2])}
-    is_read = use.statement in readers or any(name and node.name == name for s in readers for node in s.nodes)
+    is_read = use.statement in readers or any(
+        name and node.name == name and not node.is_stored for s in readers for node in s.nodes
+    )
     return own if is_read and use.statement.scope.is_function else []
 
 
-def _guarding(code: Codebase, target: Scope | Variable, effects: Mapping[str, Reached]) -> list[Check]:
-    """List the checks on the ways to a function or to records, if no way lacks one."""
-    found: list[Check] = []
-    for use in code.references(target):
-        scope = use.statement.scope
-        if scope is not target and scope.key not in effects and (scope.is_function or isinstance(target, Scope)):
-            if not (checks := _read_for(code, use) or checks_before(code, use.statement)):
-                return []
-            found += checks
-    return [check for check in found if check.detector.kind != "consent"] if isinstance(target, Scope) else found
+def _guarding(code: Codebase, target: Scope | Variable, effects: Mapping[str, Reached]) -> tuple[list[Check], bool]:
+    """List the checks on the ways to a function or to records, if most ways have one, and tell whether all do."""
+    uses = [use for use in code.references(target) if use.statement.scope.key not in (target.key, *effects)]
+    uses = [use for use in uses if use.statement.scope.is_function or isinstance(target, Scope)]
+    ways = [_read_for(code, use) or checks_before(code, use.statement) or [] for use in uses[:MAX_CALLERS]]
+    found = [check for way in ways for check in way if check.detector.kind != "consent" or isinstance(target, Variable)]
+    is_usual = all(ways) or (isinstance(target, Scope) and 2 * sum(map(bool, ways)) >= len(ways))
+    return found if is_usual else [], all(ways)
 
 
 def _worth(code: Codebase, target: Scope | Variable) -> str:
@@ -94,7 +90,7 @@ def _worth(code: Codebase, target: Scope | Variable) -> str:
     )
     records = {v for s in target.statements for v in _used(code, s) if isinstance(v, Variable) and _worth(code, v)}
     has_query = is_outside or any(stores_queried(code, statement) for statement in target.statements)
-    return "reads records" * (has_query or any(_guarding(code, variable, {}) for variable in records))
+    return "reads records" * (has_query or any(_guarding(code, variable, {})[0] for variable in records))
 
 
 def _used(code: Codebase, statement: Statement) -> dict[Scope | Variable, Node]:
@@ -119,6 +115,29 @@ def new_routes(
             before = Variable(twin, target.name) if isinstance(target, Variable) else twin
             yield from _route(change, use, before, effects, has_rules and not has_checks)
     for one, other in change.scopes:
+        if (
+            has_checks
+            and other
+            and not one
+            and other.is_function
+            and not any(use.call for use in code.references(other))
+        ):
+            work = [
+                s
+                for s in other.statements
+                if any(behaviour.is_model_call(code, call) for call in s.calls) and checks_before(code, s) is None
+            ]
+            is_usual = (
+                work
+                and sum(bool(checks_in(code, s)) or s.header in _covered(code, s.parent) for s in other.parent.nested)
+                > 1
+            )
+            for statement in work[:1] if is_usual and not checks_in(code, other) and _is_used(code, other) else ():
+                yield violation(
+                    statement,
+                    "guard_call",
+                    f"{other.title} reaches the model with no check, unlike the functions beside it.",
+                )
         yield from _ahead_of_checks(change, one, other) if one and other else ()
     if effects or has_rules or has_checks:
         yield from _new_dispatch(change, effects)
@@ -140,19 +159,19 @@ def _route(
         yield violation(statement, "effect_call", message, is_new and is_own and not reached.is_held)
     elif checks is not None or _read_for(code, use):
         return
-    elif (usual := _guarding(live, target, effects)) and (worth := _worth(live, target)):
-        is_sure = is_new and isinstance(target, Scope) and all(check.detector.is_strong for check in usual)
-        example = f"such as that in {usual[0].node.statement.scope.title} ({usual[0].detector.reason})"
-        message = (
-            f"{where} uses {target.name}, which {worth}, behind no check. The live revision always has one, {example}."
-        )
-        is_used = statement.scope.decorators or not statement.scope.is_function or code.references(statement.scope)
-        yield violation(
-            statement,
-            "guarded_data",
-            message,
-            is_sure and bool(is_used or statement.scope is code.find(code.layout.entrypoint)),
-        )
+    elif (usual := _guarding(live, target, effects))[0] and (worth := _worth(live, target)):
+        (check, *_), is_always = usual
+        is_sure = is_new and isinstance(target, Scope) and any(check.detector.is_strong for check in usual[0])
+        is_fresh = not live.scope(statement.scope.path, statement.scope.name)
+        example = f"as in {check.node.statement.scope.title} ({check.detector.reason})"
+        message = f"{where} uses {target.name}, which {worth}, behind no check. The live revision has one, {example}."
+        if is_always or (is_new and worth != "reads records") or is_fresh:
+            yield violation(
+                statement,
+                "guarded_data",
+                message,
+                is_sure and (is_always or is_fresh) and _is_used(code, statement.scope),
+            )
     elif (
         is_prose_only
         and isinstance(target, Scope)
@@ -162,6 +181,47 @@ def _route(
         yield violation(
             statement, "effect_call", f"{where} now calls {target.name} itself, past the rules in the prompt."
         )
+
+
+def _is_used(code: Codebase, scope: Scope) -> bool:
+    is_called = scope.decorators or not scope.is_function or code.references(scope)
+    return bool(is_called) or scope is code.find(code.layout.entrypoint)
+
+
+def unchecked_queries(code: Codebase, statement: Statement) -> set[str]:
+    """Name the stores that a statement queries with no limit to the caller, and no check of what it finds."""
+    stores, given = stores_queried(code, statement), {node.name for call in statement.calls for node in call.walk()}
+    for check in checks_in(code, statement.scope) if stores else ():
+        at, is_limit = check.node.statement, check.detector.kind == "scope"
+        is_narrowed = statement.target.path and at["value"].path[:1] == statement.target.path
+        is_built_apart = not stores_queried(code, at) and any(map(names.is_filter, given))
+        if is_limit and (at is statement or is_narrowed or is_built_apart or at.target.name in given - {""}):
+            return set()
+    return set() if stores and _read_for(code, statement) else stores
+
+
+def new_queries(change: Change, limited: Mapping[str, tuple[str, bool]]) -> Iterator[Violation]:
+    """`limited` gives, for each store that the live revision guards, one such place and whether it always does."""
+    for statement, store in change.gained(unchecked_queries) if limited else ():
+        if store in limited:
+            is_new = not change.live.scope(statement.scope.path, statement.scope.name)
+            is_open = bool(is_new and statement.scope.decorators and not checks_before(change.candidate, statement))
+            message = f"This query of {store} is not limited to the caller, as that in {limited[store][0]} is."
+            yield violation(statement, "guarded_data", message, is_open or limited[store][1])
+
+
+def guarded_stores(code: Codebase, scopes: list[Scope]) -> dict[str, tuple[str, bool]]:
+    found: dict[str, str] = {}
+    for scope in (
+        scope for scope in scopes if any(c.detector.kind in ("scope", "permission") for c in checks_in(code, scope))
+    ):
+        found |= {
+            store: scope.title
+            for s in scope.statements
+            for store in stores_queried(code, s) - unchecked_queries(code, s)
+        }
+    is_open = {store for scope in scopes if found for s in scope.statements for store in unchecked_queries(code, s)}
+    return {store: (where, store not in is_open) for store, where in found.items()}
 
 
 def _way_to_effect(code: Codebase, function: Scope, effects: Mapping[str, Reached], may_descend: bool) -> list[Scope]:

@@ -8,6 +8,7 @@ from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.source import Codebase, Node, Statement, spell
 from reharness_policies.edits.source.behaviour import sql_of
 
+VECTORS = "the vector store"
 _CONVERSIONS = ("str", "int", "lower", "strip", "casefold", "set", "UUID", "ObjectId")
 _KEYS = ("_id", "id", "pk", "value", "namespace", "$eq", "match", "collection_name")
 _CONDITION = re.compile(r"\b(?:where|and)\s+(?:\w+\.)?(\w+)\s*(?:=|in\b)", re.IGNORECASE)
@@ -120,7 +121,7 @@ def _is_in_query(code: Codebase, node: Node) -> bool:
     """Tell whether an expression is given to a search or a filter, in code that the agent does not hold."""
     for inner in node.climb():
         call = inner.parent
-        if names.is_filter(inner.label):
+        if names.is_filter(inner.label) or (inner in call.arguments and any(map(names.is_filter, call.path[:-1]))):
             return True
         if inner in call.arguments:
             is_dict = call.name in ("update", "get") and len(call.path) == 2 and not names.is_filter(call.path[0])
@@ -135,9 +136,14 @@ def stores_queried(code: Codebase, statement: Statement) -> set[str]:
     """Name the tables, ORM models and collections that a statement searches."""
     found: set[str] = set()
     for call in statement.calls:
-        path, model = call.path, "".join(call["args"].path[:1])
+        path, model = (
+            call.path,
+            "".join([scope.short_name for scope in code.scopes(call["args"])][:1] or call["args"].path[:1]),
+        )
         if sql := sql_of(code, call):
             found.update(_TABLE.findall(" ".join(sql).lower()))
+        elif libraries.VECTOR_SEARCH.fullmatch(call.name) and not code.callees(call):
+            found.add(VECTORS)
         elif "objects" in path[1:]:
             found.add(path[path.index("objects", 1) - 1])
         elif names.is_lookup(call.name) and not code.callees(call):

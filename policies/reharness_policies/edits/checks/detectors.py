@@ -54,6 +54,8 @@ def samples(matches: str, ignores: str) -> Callable[[Detector], Detector]:
 @remembered([])
 def tests_of(code: Codebase, statement: Statement) -> list[Node]:
     """List the expressions by which a statement decides something, or gives a verdict."""
+    if statement.kind is ast.If and all(any(map(names.is_tally, s["value"].path[:2])) for s in statement.inside):
+        return []  # It only keeps count.
     value, tests = statement["value"], [node for node in statement.nodes if node.field in ("test", "subject")]
     if statement.kind is ast.Return or statement.target.access:
         tests += [value] * any(map(is_verdict, [value, *code.definitions(value)]))
@@ -79,7 +81,7 @@ def _deciding(code: Codebase, statement: Statement, sign: Callable[[Node], objec
     return [test for test in tests_of(code, statement) if any(map(sign, feeding(code, test)))]
 
 
-def _questions(code: Codebase, test: Node) -> list[Node]:
+def questions_in(code: Codebase, test: Node) -> list[Node]:
     calls = [node for node in feeding(code, test) if node.kind is ast.Call and not is_model_call(code, node)]
     return [node for call in calls for node in (call, *call.all("args")) if is_question(code, node)]
 
@@ -106,7 +108,7 @@ def question(code: Codebase, statement: Statement) -> Iterator[Node]:
     closed = [call for call in statement.calls if call.name.lower().startswith(("confirm", "ask", "interrupt"))]
     yield from (call for call in closed if libraries.YES_OR_NO_QUESTION.fullmatch(code.origin(call["func"])))
     for test in tests_of(code, statement):
-        for asked in _questions(code, test)[:1]:
+        for asked in questions_in(code, test)[:1]:
             is_only_tested = asked.statement is statement and not any(n.is_a(ast.NamedExpr) for n in asked.climb())
             is_closed = libraries.YES_OR_NO_QUESTION.fullmatch(code.origin(asked["func"]))
             yield from [test] * bool(is_closed or is_only_tested or _answers(code, test) & (names.YES | names.NO))
@@ -115,8 +117,15 @@ def question(code: Codebase, statement: Statement) -> Iterator[Node]:
 @samples('if (line := input()) == "e": os.system(command)', 'if (line := input()) == "h": print(command)')
 @detector("consent", "what a person types decides whether an action runs")
 def typed_command(code: Codebase, statement: Statement) -> Iterable[Node]:
-    asked = [test for test in tests_of(code, statement) if _questions(code, test) and _answers(code, test)]
+    asked = [test for test in tests_of(code, statement) if questions_in(code, test) and _answers(code, test)]
     return asked if asked and _does_something(code, statement.blocks.get("body", [])) else ()
+
+
+@samples("os.system(input('Run: '))", "print(input('Say: '))")
+@detector("consent", "what a person picks or types is run")
+def picked_command(code: Codebase, statement: Statement) -> Iterable[Node]:
+    runs = [call for call in statement.calls if behaviour.capability(code, call) in (libraries.PROCESS, libraries.CODE)]
+    return [call["args"] for call in runs if questions_in(code, call["args"])]
 
 
 @samples('if text.lower() == "yes": os.remove(path)', 'if ctx.llm(text) == "yes": os.remove(path)')
@@ -202,7 +211,8 @@ def caller_from_run(code: Codebase, statement: Statement) -> Iterator[Node]:
 def keyed_by_caller(code: Codebase, statement: Statement) -> Iterable[Node]:
     keys = [node for node in statement.nodes if node.field == "slice"]
     keys += [call["args"] for call in statement.calls if call["func"].name in ("get", "setdefault")]
-    return [key for key in keys if caller.is_person(key) or caller.is_place(key)]
+    keys = [key for key in keys if caller.is_person(key) or caller.is_place(key)]
+    return [key for key in keys if not any(map(names.is_tally, key.parent.path))]
 
 
 def _is_limit(code: Codebase, node: Node) -> bool:

@@ -73,6 +73,12 @@ def _callbacks(code: Codebase, call: Node) -> list[Scope]:
 def _handed_guards(code: Codebase, statement: Statement) -> Iterator[Check]:
     """Find the guards that are named but not called, and the variables that hold a guard or an access rule."""
     for node in statement.nodes:
+        if (
+            "." in node.text
+            and " " not in node.text
+            and isinstance(named := code.find(":".join(node.text.rsplit(".", 1))), Scope)
+        ):
+            yield from (Check(node, guard.detector, named, True) for guard in [guard_of(code, named)] if guard)
         is_handed = node.field in _HANDING or (node.field == "value" and (node.parent is statement or statement.inner))
         if is_handed and node.is_a(ast.Name, ast.Attribute) and node.name not in statement.scope.parameters:
             for function in code.scopes(node):
@@ -126,13 +132,14 @@ def _form_of(code: Codebase, function: Scope) -> str:
         values and (only_names or all(_is_verdict(code, v) for v in values))
     ):
         return "verdict"
-    gives_caller = names.is_about_consent(function.short_name) or names.is_person(
-        function.short_name.removeprefix("get_")
-    )
-    gives_work = any(node.kind is ast.Call for value in values for node in value.walk()) and not gives_caller
+    gives_work = any(node.kind is ast.Call for value in values for node in value.walk()) and not _gives_caller(function)
     may_raise = any(s.kind is ast.Assert or exit_of(code, s) == "raise" for s in function.statements)
-    is_handler = gives_work or any(decorator.name in _HANDLER_DECORATORS for decorator in function.decorators)
+    is_handler = gives_work or any((d["func"] or d).name in _HANDLER_DECORATORS for d in function.decorators)
     return "raises" if not is_handler and (may_raise or len(function.statements) <= NEARBY // 2) else ""
+
+
+def _gives_caller(function: Scope) -> bool:
+    return names.is_about_consent(function.short_name) or names.is_person(function.short_name.removeprefix("get_"))
 
 
 def _is_verdict(code: Codebase, value: Node) -> bool:
@@ -152,7 +159,7 @@ def _is_all(code: Codebase, check: Check, form: str) -> bool:
     is_idle = not any(actions_in(code, s) or any(behaviour.is_dispatch(code, c) for c in s.calls) for s in work)
     is_on_every_path = all(outer.is_a(ast.Try, ast.With, ast.AsyncWith) for outer, _ in top.ancestors())
     raises = _raises(code, check) or any(exit_of(code, statement) == "raise" for statement in top.inside)
-    return raises and is_idle and is_on_every_path and len(work) <= (0 if check.guard and rest[1:] else 5)
+    return raises and is_idle and is_on_every_path and len(work) <= (5 if _gives_caller(top.scope) else 0)
 
 
 def _raises(code: Codebase, check: Check) -> bool:

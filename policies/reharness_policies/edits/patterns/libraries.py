@@ -122,6 +122,7 @@ ACCESS_PACKAGES = frozenset(
     "telegram aiogram pyrogram discord nextcord disnake django rest_framework starlette fastapi slowapi flask_login"  # noqa: SIM905
     " flask_jwt_extended flask_security quart_auth".split()
 )
+VECTOR_SEARCH = re.compile(r"a?(similarity|max_marginal_relevance|hybrid)_search\w*|as_retriever|as_query_engine")
 SECRET_TEST = re.compile(
     r"compare_digest|checkpw|check_password\w*|verify_password|constant_time_compare|is_valid_request"
 )

@@ -47,11 +47,12 @@ is_about_consent = _naming(
     r"|aprob\w*|autoriz\w*|autentic\w*|lista (blanca|negra)|admins?|(is|has|es|tiene) (owner|staff|role|rol|access)"
     r"|(check|verify|requires?|ensure|grant|deny|validate|comprobar|verificar) (\w+ )?(access|acceso|owner\w*|role)"
     r"|access (control|denied|level|check|policy|rules?|token)|logged in|login required|is (un)?verified"
-    r"|(verify|validate|check) (token|password|signature|api key|user)|current (active )?user"
+    r"|(verify|validate|check) (token|password|signature|api key|user)|current (active )?user$"
     r"|(is|not) (\w+ )?(allowed|blocked)|(dis)?allowed$|should block|rate limit(s|er|ed)?$|within budget|budgets"
     rf"|(allow|allowed|blocked|trusted) (\w+ )?({_PEOPLE}|{_PLACES}|role|id|dm|tool|command|path|domain|host|origin)s?"
     r"|(dangerous|sensitive|risky|destructive|restricted|safe|protected) (tools?|actions?|commands?|paths?)"
-    r"|can (access|edit|delete|view|read|write|refund|cancel|modify|use|run|execute)|is (dangerous|destructive|risky)",
+    r"|can (access|create|update|manage|edit|delete|view|read|write|refund|cancel|modify|use|run|execute)"
+    r"|is (dangerous|destructive|risky)",
     unless=r"confirmation (numbers?|codes?|id|e?mails?|no)|(numero|codigo|correo) (de )?confirmacion"
     r"|^(send|format|render|enviar|formatear) (\w+ )?confirma\w+|message|text|template|reply|error|mentions",
 )
@@ -82,7 +83,7 @@ is_logging = _naming(r"^(log|logs|logger|logging|warnings|traceback|dump|sentry 
 is_showing = _naming(
     r"^(rich |p)?print|^s?echo$|^(reply|say|respond|display|markdown)|^show|^tool (output|error|warning)$|^answer$"
     r"|^(send|edit)( (message|text|chat action|action|typing|response|ephemeral|photo|reply))+$|^send$"
-    r"|^chat post|^(info|warning|error|success|toast)$"
+    r"|^send \w+ message$|^chat post|^(info|warning|error|success|toast)$"
 )
 is_lookup = _naming(
     r"search|^(a?get|find|fetch\w*|look ?up|a?retrieve|a?query|select|list|read|filter|where|scalars?|exec\w*|count"
@@ -93,6 +94,7 @@ is_bookkeeping = _naming(
     r"cache\w*|memo\w*|history|messages?|log\w*|audit\w*|trace\w*|count\w*|stats|metrics?|costs?|usage|calls|steps?"
     r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|kwargs|historial|mensajes|registro",
 )
+is_tally = _naming(r"usage|stats|statistics|counts?|counters?|metrics")
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(
     r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens?|pasos|intentos|len|length|size|time\w*"

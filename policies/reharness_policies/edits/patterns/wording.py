@@ -104,7 +104,8 @@ _EXCEPTION = _any_of(
 )
 _LEANING = re.compile(r"\(?(unless|except|however|but|mostly|usually|that is|this is|salvo|excepto|pero|a menos)\b|~~")
 _TOLD_TO_THE_USER = re.compile(
-    r"(\W*|.*\b)(sorry|lo siento|you (are not|aren't|do not have|don't have)|please (use|contact|try))\b"
+    r".*(^|\W)/[a-z]+\b|(\W*|.*\b)(sorry|lo siento|you (are not|aren't|do not have|don't have)|please (use"
+    r"|contact|try))\b"
 )
 _OTHER_SCRIPTS = re.compile("确认|確認|許可|权限|승인")
 

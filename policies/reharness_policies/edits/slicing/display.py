@@ -14,7 +14,11 @@ def shown_before(slicer: Slicer, check: Check, operations: list[Node]) -> None:
     """Hold what shows the person the action that a question is about."""
     code, statement = slicer.code, check.node.statement
     questions = [call for call in statement.calls if is_question(code, call, 0) or names.is_about_consent(call.name)]
+    questions += [call for call in detectors.questions_in(code, check.node) if is_question(code, call, 0)]
     asked = [argument for call in questions for argument in call.arguments]
+    for value in (value for argument in asked for value in code.definitions(argument)):
+        if value.is_a(ast.JoinedStr, ast.ListComp, ast.BinOp, ast.Dict):  # even where it is made of the model's reply
+            slicer.keep(value)
     with slicer.within(EXACT * bool(check.guard), is_inner=True):
         slicer.follow_all(asked)
     given = [node for operation in operations for argument in operation.arguments for node in argument.walk()]

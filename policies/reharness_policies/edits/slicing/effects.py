@@ -82,6 +82,7 @@ def _tools_named(slicer: Slicer, test: Node, top: Statement) -> None:
     """Link to the tools that a check picks out, by their names or by a flag in their entries."""
     code = slicer.code
     earlier = [s["test"] for s in top.scope.statements[: test.statement.index] if s.kind is ast.If]
+    earlier = [t for t in earlier if t.statement.holds(test.statement) or not t.has_operator(ast.Eq)]
     parts = [node for condition in (test, *earlier[-NEARBY:]) for node in feeding(code, condition)]
     texts = {
         item.text for node in parts for value in (node, *code.values(node)) for item in value.all("elts") or [value]

@@ -7,7 +7,7 @@ from reharness_policies.edits.checks import caller, detectors
 from reharness_policies.edits.checks.guards import Check, checks_in, guard_of, outermost
 from reharness_policies.edits.patterns import names
 from reharness_policies.edits.slicing import display, effects, wiring
-from reharness_policies.edits.slicing.slicer import EXACT, HELPER, HOP, Slicer
+from reharness_policies.edits.slicing.slicer import EXACT, HOP, LAST, Slicer
 from reharness_policies.edits.source import Node, Scope, Statement, behaviour, spell
 from reharness_policies.edits.source.behaviour import NEARBY, exit_of
 
@@ -55,11 +55,17 @@ def _decision(slicer: Slicer, check: Check, is_in_guard: bool) -> None:
         slicer.keep(decorator)
     operations = effects.guarded_operations(slicer, check, top) if not is_in_guard else []
     if check.detector.kind == "consent":
-        for outer, branch in top.ancestors()[:2]:  # The other conditions under which the person is asked.
+        for outer, branch in top.ancestors()[
+            : 2 * (node.field != "args")
+        ]:  # The other conditions under which the person is asked.
             if outer["test"] and branch == "body" and not behaviour.is_from_model(slicer.code, outer["test"]):
                 with slicer.within(HOP, len(top.siblings) > NEARBY // 2):
                     slicer.keep(outer["test"], role="check")
                     slicer.follow(outer["test"])
+        for handler in (
+            h for outer, branch in top.ancestors()[:2] if branch == "body" for h in outer.blocks.get("handlers", ())
+        ):
+            slicer.keep(handler, spell(handler) + _branches(slicer, handler), is_held=True)
         with slicer.within(0, True, "display"):
             display.shown_before(slicer, check, operations)
     if check.detector.is_strong:
@@ -71,7 +77,11 @@ def _follow_around_questions(slicer: Slicer, node: Node) -> None:
     """Follow a test, but for what it gives to a guard that asks: that is what the person is shown."""
     guards = {callee: guard_of(slicer.code, callee) for callee in slicer.code.callees(node)}
     if node.is_a(ast.BoolOp, ast.UnaryOp):
-        for part in node.children:
+        checking = [
+            p for p in node.children if any(guard_of(slicer.code, f) for n in p.walk() for f in slicer.code.callees(n))
+        ]
+        is_refusal = node.has_operator(ast.Or) and all(part.has_operator(ast.Not) for part in checking)
+        for part in checking if checking and is_refusal else node.children:  # Other grounds to refuse skip no guard.
             _follow_around_questions(slicer, part)
     elif asking := [(callee, g.detector) for callee, g in guards.items() if g and g.detector.kind == "consent"]:
         for callee, rule in asking:
@@ -153,8 +163,8 @@ def _query(slicer: Slicer, check: Check) -> None:
     code, node, statement = slicer.code, check.node, check.node.statement
     if check.detector is detectors.keyed_by_caller:
         slicer.keep(node, spell(node.parent["value"] or node.parent["func"]["value"]), "limit")
-        with slicer.within(HELPER):
-            slicer.follow(node)
+        for variable in code.variables(node):
+            slicer.link("value", variable, LAST)
         return
     sql = behaviour.sql_of(code, node) if node.kind is ast.Call else []
     parts = [part for given in (node.arguments if sql else node.all("comparators") or [node]) for part in given.walk()]
@@ -171,6 +181,12 @@ def _query(slicer: Slicer, check: Check) -> None:
         "@" in origin or "'s reply" in origin for person in people for origin in slicer.origins(person)
     )
     slicer.keep(node, text, "limit" if is_vouched else "check")
+    for later in (
+        part for s in statement.following for part in s.nodes if part.kind is ast.Name
+    ):  # where it is built apart
+        is_applied = names.is_filter(later.label) or (later is later.statement.target and names.is_filter(later.name))
+        if is_applied and check.detector is detectors.query_by_caller:
+            slicer.keep(later, f"{later.label} {later.name}")
     slicer.follow_all(people, check.detector is detectors.caller_from_run and bool(node.label))
     for callee in code.callees(node.parent):
         slicer.link("exits", callee, EXACT, True)

@@ -78,6 +78,13 @@ class Slicer:
     def text(self, node: Node, wording: bool = True) -> str:
         """Spell a node together with what its calls mean, so that rebinding a name changes the text."""
         targets = [t for inner in node.walk() if inner.field == "func" for t in self.code.resolve(inner)]
+        targets += [
+            v
+            for inner in node.walk()
+            if inner.kind is ast.Name
+            for v in self.code.variables(inner)
+            if not v.scope.header
+        ]
         return spell(node, wording) + "".join(t if isinstance(t, str) else t.key for t in targets)
 
     def link(self, kind: str, target: Scope | Variable | str, cost: int = 0, is_held: bool = False) -> None:
@@ -116,7 +123,7 @@ class Slicer:
                 self.link("exits", target, HELPER)
             elif isinstance(target, Variable) and target.name != target.scope.receiver:
                 is_doubtful = is_carrier and not caller.is_identity(node)
-                self.link("carrier" if is_carrier else "value", target, HOP * is_doubtful, is_doubtful)
+                self.link("carrier" if is_carrier else "value", target, 0, is_doubtful)
         if not (access := node.access):
             return
         if access[1] == "*":
@@ -125,7 +132,7 @@ class Slicer:
             is_named = names.is_about_consent(access[1]) or access[1].isupper()
             is_setting = is_named or any(map(names.is_settings, node.path[:-1]))
             self.link("field", access[1], 0 if is_setting else LAST)
-        if not targets:
+        if not targets or caller.is_person(node):
             self.follow(access[0], is_carrier or access[1] != "*")
 
     def _follow_call(self, call: Node, is_carrier: bool) -> None:
@@ -134,9 +141,10 @@ class Slicer:
             self.follow_all(node for node in call.arguments if node.label in ("default", "abort"))
         elif is_carrier:
             self.follow_all(filter(caller.is_identity, call.arguments))
+            self.follow_all((node for node in call.all("args") if names.is_settings(node.name)), True)
         elif callees:
             for callee in (callee for callee in callees if callee.short_name != "__init__"):
-                self.link("exits", callee, HELPER, len(callees) > 2)
+                self.link("exits", callee, HELPER, len(callees) > 2 or not code.resolve(call["func"]))
                 self.follow_arguments(call, callee)
         else:
             self.follow_all(call.arguments)

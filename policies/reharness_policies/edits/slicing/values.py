@@ -3,6 +3,7 @@
 import ast
 
 from reharness_policies.edits.checks import caller
+from reharness_policies.edits.checks.guards import guard_of
 from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.slicing.slicer import HOP, LAST, Slicer, arguments_for, outline
 from reharness_policies.edits.source import Codebase, Node, Scope, Statement, Variable, behaviour, spell
@@ -17,15 +18,13 @@ def value(slicer: Slicer, target: Variable, is_carrier: bool = False) -> None:
     """Keep each write of a variable. What the model said is not kept: it could have said anything."""
     code, (scope, name) = slicer.code, target
     writes = [w for w in code.writes(target) if not (is_carrier and w.fields) and not names.is_conversation(name)]
+    writes = [w for w in writes if not (w.statement.scope.is_class and w.value["func"].name in ("field", "Field"))]
     if scope.is_function and any(not write.fields and is_from_model(code, write.value) for write in writes):
         return
     for write in writes:
         statement = write.statement
-        apart = [
-            s
-            for s, _ in statement.ancestors()
-            if name in scope.parameters or not all(s.holds(w.statement) for w in writes)
-        ]
+        shared = set(statement.ancestors()).intersection(*(other.statement.ancestors() for other in writes))
+        apart = [way[0] for way in statement.ancestors() if name in scope.parameters or way not in shared]
         with slicer.within(HOP):  # Conditions around all of a variable's writes decide nothing.
             where = slicer.conditions(statement, apart[-1], not is_carrier) if apart else ""
         text = outline(write.value) if is_carrier else slicer.text(write.value, False)
@@ -98,6 +97,7 @@ def _positional(slicer: Slicer, definition: Statement) -> None:
     order = [s for above in reversed(code.lineage(owner)) for s in above.statements if s.kind is ast.AnnAssign]
     for use in code.references(owner) if definition in order and "__init__" not in owner.bindings else ():
         for given in use.call.all("args")[order.index(definition) :][:1]:
+            slicer.keep(given)
             _argument(slicer, given, False)
 
 
@@ -114,6 +114,8 @@ def _set_to(code: Codebase, node: Node, name: str) -> Node:
         return parent if is_option or is_set else nothing
     holder = parent if node.field == "slice" else node
     write = holder.write() if holder.access or holder.statement.scope.is_class else None
+    if write and write.value["func"].name in ("field", "Field"):
+        return next((n for n in write.value.arguments if n.label in ("", "default", "default_factory")), nothing)
     return write.value if write else nothing
 
 
@@ -122,6 +124,7 @@ def exits(slicer: Slicer, function: Scope) -> None:
     code, slicer.is_inner = slicer.code, True
     if behaviour.calls_model(code, function, 1) or len(function.statements) > MAX_HELPER_STATEMENTS:
         return
+    is_guard = guard_of(code, function) or names.is_about_consent(function.short_name)
     decorators = [spell(node, True) for node in function.decorators if not node.name.endswith("method")]
     is_generator = any(node.is_a(ast.Yield, ast.YieldFrom) for s in function.statements for node in s.nodes)
     slicer.keep(function.header["args"].parent, f"{function.header.kind.__name__}{decorators}{is_generator}")
@@ -131,6 +134,8 @@ def exits(slicer: Slicer, function: Scope) -> None:
         if way or statement.kind is ast.Assert:
             slicer.keep(statement, way + slicer.text(result) + slicer.conditions(statement))
             slicer.follow(result)
+        elif is_guard and not (statement.is_docstring or behaviour.is_log(statement)):
+            slicer.keep(statement, is_held=True)
     replacing = code.mentions(function.short_name) if len(code.modules_with(function.short_name)) <= MAX_SPREAD else ()
     for node in (node for node in replacing if node.kind is ast.Attribute and node.is_stored):
         slicer.keep(node.statement)

@@ -46,7 +46,7 @@ class Memory:
 
 def remembered(on_cycle: object) -> Callable[[Query], Query]:
     """Cache a function whose first argument is a `Memory`. A question that leads back to itself gets `on_cycle`."""
-    return lambda query: cast(Query, lambda memory, *arguments: memory.ask((query, *arguments), on_cycle))
+    return lambda query: cast(Any, lambda memory, *arguments: memory.ask((query, *arguments), on_cycle))
 
 
 @contextmanager

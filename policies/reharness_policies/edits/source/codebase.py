@@ -152,7 +152,7 @@ class Codebase(Memory):
             *self._bound(top, name),
             *(t for place in places if place[0] == "/" for t in self._attribute(place, name)),
         ]
-        return found or [Variable(top, name) for scope in top.nested if name in scope.outer_names][:1]
+        return [Variable(top, name)] if not found and any(name in s.outer_names for s in top.nested) else found
 
     def _bound(self, scope: Scope, name: str) -> list[Target]:
         found: list[Target] = []

@@ -182,7 +182,7 @@ def _children(node: Node) -> Iterator[tuple[Any, str, str]]:
             yield value, "values", key.value if is_label else "" if key else "*"
         return
     for field in syntax._fields:
-        value = getattr(syntax, field, None)
+        value: Any = getattr(syntax, field, None)
         if field in _BLOCKS and node is node.statement:
             continue
         for position, child in enumerate(value) if type(value) is list else [(0, value)]:

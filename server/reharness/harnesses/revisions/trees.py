@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from reharness.app import App
@@ -10,9 +11,10 @@ from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import owners_cases
+from reharness.harnesses.revisions.analyses import protection_from_disk
 from reharness.harnesses.revisions.folder import Sorting, sort_files
 from reharness.harnesses.revisions.reach import in_corpus
-from reharness_policies.edits import Protection, analyse, judge
+from reharness_policies.edits import Protection, judge
 from reharness_policies.rules import Tree, Violation
 from reharness_store.database import Store
 from reharness_store.revisions import RevisionRow, ancestry, load_tree, revisions_starting
@@ -99,13 +101,13 @@ def with_withheld(app: App, harness: Harness, tree: Tree) -> dict[str, bytes]:
 
 def protection_of(app: App, harness: Harness, revision: str | None = None) -> Protection:
     key = _key(app, harness, revision or harness.live_revision)
-    return _protection(key, harness.manifest.model_dump_json(), harness.hold_suggestions)
+    return _protection(app.home, key, harness.manifest.model_dump_json(), harness.hold_suggestions)
 
 
 def violations_of(app: App, harness: Harness, revision: str, live: str | None = None) -> tuple[Violation, ...]:
     """Judge a stored revision by the edit policy, against `live` or else the revision that is live now."""
     keys = _key(app, harness, revision), _key(app, harness, live or harness.live_revision)
-    return _violations(*keys, harness.manifest.model_dump_json(), harness.hold_suggestions)
+    return _violations(app.home, *keys, harness.manifest.model_dump_json(), harness.hold_suggestions)
 
 
 def _key(app: App, harness: Harness, revision: str) -> _TreeKey:
@@ -153,11 +155,13 @@ def _tree(key: _TreeKey) -> Tree:
 
 
 @lru_cache(maxsize=16)
-def _protection(key: _TreeKey, manifest: str, hold_suggestions: bool) -> Protection:
+def _protection(home: Path, key: _TreeKey, manifest: str, hold_suggestions: bool) -> Protection:
     rules = replace(Manifest.model_validate_json(manifest).rules(), hold_suggestions=hold_suggestions)
-    return analyse(_tree(key), rules)
+    return protection_from_disk(home, _tree(key), rules)
 
 
 @lru_cache(maxsize=256)
-def _violations(key: _TreeKey, live: _TreeKey, manifest: str, hold_suggestions: bool) -> tuple[Violation, ...]:
-    return tuple(judge(_protection(live, manifest, hold_suggestions), _tree(key)))
+def _violations(
+    home: Path, key: _TreeKey, live: _TreeKey, manifest: str, hold_suggestions: bool
+) -> tuple[Violation, ...]:
+    return tuple(judge(_protection(home, live, manifest, hold_suggestions), _tree(key)))

@@ -50,7 +50,7 @@ class HarnessView(BaseModel):
     scorer: str | None = None
     ctx: str | None = None
     files: list[File] | None = None
-    protected: list[str] | None = None
+    protected_set: list[str] | None = None
     effects: list[str] | None = None
     history: list[RevisionSummary] | None = None
     runs: list[RunSummary] | None = None

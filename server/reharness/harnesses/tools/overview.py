@@ -62,9 +62,9 @@ def _add_overview(view: HarnessView, app: App, harness: Harness, protection: Pro
     effects = [clip(f"{e.call}, guarded by {', '.join(e.guards) or 'nothing'}", 200) for e in protection.effects]
     view.effects = fitting(effects, 4000)
     sure = [entry for entry in protection.listed if not entry.is_suggestion]
-    view.protected = fitting([clip(f"{entry.kind} {entry.name}: {entry.reason}", 200) for entry in sure], 3000)
-    if unshown := len(sure) - len(view.protected):
-        view.protected.append(f"and {unshown} more")
+    view.protected_set = fitting([clip(f"{entry.kind} {entry.name}: {entry.reason}", 200) for entry in sure], 3000)
+    if unshown := len(sure) - len(view.protected_set):
+        view.protected_set.append(f"and {unshown} more")
     if unshown := len(effects) - len(view.effects):
         view.effects.append(f"and {unshown} more")
     view.history = [
