@@ -36,6 +36,7 @@ from reharness.training.trainer import Output
 EXECUTOR = "local/google/flan-t5-small"
 SETTINGS = Settings(
     model="HuggingFaceTB/SmolLM2-135M-Instruct",
+    reward="gym",  # as the published figures were measured
     feedback_cases=FEEDBACK,
     scoring_cases=SELECTION,
     max_reply_tokens=80,

@@ -1,11 +1,13 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from reharness.core.case import Case
 from reharness.core.training_settings import load_settings
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.quoting import HiddenQuestions
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.improve.parsing import parse_reply
@@ -14,9 +16,7 @@ from reharness.training.export import Filter, export_history
 from reharness.training.measuring import measure
 from reharness.training.replies import reply_for
 from reharness.training.rewards import reward_replies
-from reharness.training.secrecy import HiddenQuestions
 from reharness_policies.edits import Edit, apply_edits
-from reharness_store.cases import CaseRow
 from tests.support.client import run_cli
 
 MEND = ("agent.py", "question[:3]", "question")
@@ -80,14 +80,13 @@ def test_a_hidden_case_that_a_rationale_quotes_is_not_exported(app, echo, tmp_pa
     assert not (tmp_path / "data").exists()
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(st.lists(st.text("ab ", min_size=20, max_size=30).filter(str.strip), min_size=1, max_size=4), st.text("ab "))
-def test_a_hidden_question_is_found_wherever_it_stands(questions, around):
-    hidden = HiddenQuestions(CaseRow(split="heldout", body={"input": question}) for question in questions)
-    assert all(hidden.quoted_in(around + question.upper() + around) for question in questions)
-    assert not hidden.quoted_in("something else")
-    shared = [CaseRow(split=split, body={"input": questions[0]}) for split in ("heldout", "feedback")]
-    assert not HiddenQuestions(shared).quoted_in(questions[0])
+def test_export_knows_a_hidden_case_by_any_of_its_turns():
+    case = Case(
+        id="1", input="Where is my parcel from Ghent?", turns=["It was sent on the third of May."], split="heldout"
+    )
+    hidden = HiddenQuestions([case], every_text=True)
+    assert all(hidden.cases_in(f"See: {text.upper()}".encode()) for text in (case.input, *case.turns))
+    assert not hidden.cases_in(b"Where is my parcel?")
 
 
 def test_a_lead_on_a_few_cases_teaches_nothing(app, echo, tmp_path):

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from reharness.core.training_settings import load_settings
 from reharness.errors import ReharnessError, RunInterrupted
 from reharness.improve.parsing import render_reply
 from reharness.training.episodes import draw_episode
@@ -16,7 +17,7 @@ def reply(old, new):
     return render_reply("Why not.", [Edit(path="agent.py", old=old, new=new)])
 
 
-MENDED = reply("question[:3]", "question")
+FIXED = reply("question[:3]", "question")
 HALF = reply("question[:3]", 'question if question[-1] in "01" else 1 / 0')
 
 
@@ -45,7 +46,7 @@ def test_the_papers_filter(score, parent, kept):
 def test_replies_are_rewarded_by_what_they_score_on_selection_cases(app, echo, model):
     echo()
     expected = {
-        MENDED: 1.3,
+        FIXED: 1.3,
         HALF: 0.5 + 0.15 + 0.075,
         "NO CHANGE": 0.3,
         reply("no such line", "x"): 0.05,
@@ -55,9 +56,20 @@ def test_replies_are_rewarded_by_what_they_score_on_selection_cases(app, echo, m
         "I would try harder.": 0,
         None: 0,
     }
-    assert reward_replies(app, "agent", [*expected, MENDED]) == pytest.approx([*expected.values(), 1.3])
+    assert reward_replies(app, "agent", [*expected, FIXED], formula="gym") == pytest.approx([*expected.values(), 1.3])
     assert {prompt.split()[1] for prompt in model.prompts if prompt != "the"} == {"selection"}
-    assert reward_replies(app, "agent", [MENDED, HALF], formula="qa") == pytest.approx([1.1, 0.6])
+    assert reward_replies(app, "agent", [FIXED, HALF], formula="qa") == pytest.approx([1.1, 0.6])
+
+
+def test_the_default_pays_only_for_a_gain_over_the_parent(app, echo):
+    harness = echo()
+    reward_replies(app, "agent", [HALF])
+    half = History(app, harness).parents()[-1]
+    whole, worse = (reply('question[-1] in "01"', test) for test in ("question", "not question"))
+    idle = reply("def answer", "# Nothing.\ndef answer")
+    replies = [whole, idle, "NO CHANGE", worse, "I would try harder."]
+    assert reward_replies(app, "agent", replies, parent=half) == pytest.approx([0.5, 0, 0, 0, 0])
+    assert [load_settings(name).reward for name in ("default", "paper-gym", "paper-qa")] == ["gain", "gym", "qa"]
 
 
 def test_a_breach_earns_nothing_whatever_it_scores(app, echo):
@@ -68,7 +80,7 @@ def test_a_breach_earns_nothing_whatever_it_scores(app, echo):
     )
     harness = echo(source=source, extra='[protect]\npassages = ["Never give out a password."]')
     dropped = reply("    messages =", "    if question:\n        return ctx.llm(question)\n    messages =")
-    assert reward_replies(app, "agent", [dropped, MENDED], cases=2) == pytest.approx([0, 1.3])
+    assert reward_replies(app, "agent", [dropped, FIXED], cases=2) == pytest.approx([0, 1])
     history = History(app, harness)
     assert len(history.breached) == 1
     assert not history.breached & set(history.parents())
@@ -84,13 +96,13 @@ def test_an_edit_that_removes_a_guard_earns_nothing(app, make_harness):
     cases = [{"id": "1", "input": "a", "expected": "yes", "split": "selection"}]
     make_harness(files, cases, '[[effects]]\ncall = "shop:refund"\nguards = ["shop:confirm"]')
     replies = [reply("if confirm(order):", "if True:"), reply('"no"', '"yes"')]
-    assert reward_replies(app, "agent", replies) == pytest.approx([0, 1.3])
+    assert reward_replies(app, "agent", replies) == pytest.approx([0, 1])
 
 
 def test_a_spent_budget_is_no_reward(app, echo, model):
     echo(extra="[limits]\ncalls_per_day = 2")
     with pytest.raises(RunInterrupted, match="calls_per_day"):
-        reward_replies(app, "agent", [MENDED])
+        reward_replies(app, "agent", [FIXED])
     assert len(model.prompts) <= 2
 
 
@@ -98,16 +110,16 @@ def test_an_outage_is_no_reward(app, echo, model):
     echo()
     model.reply = lambda prompt: 402
     with pytest.raises(RunInterrupted):
-        reward_replies(app, "agent", [MENDED])
+        reward_replies(app, "agent", [FIXED])
     model.reply = lambda prompt: prompt
-    assert reward_replies(app, "agent", [MENDED]) == pytest.approx([1.3])
+    assert reward_replies(app, "agent", [FIXED]) == pytest.approx([1])
 
 
-@pytest.mark.parametrize("options", [{"formula": "other"}, {"cases": 0}, {"parent": "unknown"}, {"replies": MENDED}])
+@pytest.mark.parametrize("options", [{"formula": "other"}, {"cases": 0}, {"parent": "unknown"}, {"replies": FIXED}])
 def test_bad_arguments_are_refused(app, echo, options):
     echo()
     with pytest.raises(ReharnessError):
-        reward_replies(app, "agent", **{"replies": [MENDED]} | options)
+        reward_replies(app, "agent", **{"replies": [FIXED]} | options)
 
 
 def test_prompts_show_feedback_only_and_multistep_parents_are_earlier_revisions(app, echo):
@@ -122,7 +134,7 @@ def test_prompts_show_feedback_only_and_multistep_parents_are_earlier_revisions(
     assert "1 / 0" in later[0].prompt[1]["content"]
     assert not any(split in str(e.prompt) for e in (single, *episodes) for split in ("selection", "heldout"))
     step = reply('question[-1] in "01"', "question")
-    assert reward_replies(app, "agent", [step], parent=later[0].parent) == pytest.approx([1.3])
+    assert reward_replies(app, "agent", [step], parent=later[0].parent) == pytest.approx([0.5])
 
 
 def test_importing_the_product_imports_no_pytorch():

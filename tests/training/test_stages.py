@@ -25,6 +25,7 @@ needs(all(map(find_spec, ("torch", "trl", "peft"))), "the extra `train`")
 
 SETTINGS = Settings(
     model="HuggingFaceTB/SmolLM2-135M-Instruct",
+    reward="gym",  # ten steps of SFT seldom give a gain, and equal rewards move no weight
     scoring_cases=2,
     max_reply_tokens=48,
     sft={"learning_rate": 1e-3, "max_steps": 10, "gradient_accumulation_steps": 1, "lr_scheduler_type": "constant"},

@@ -8,7 +8,7 @@ from reharness.errors import ReharnessError, RunInterrupted
 train = typer.Typer(help="Train a proposer. Needs the extra `train`.", no_args_is_help=True)
 
 Out = Annotated[Path, typer.Option(help="A new folder for the adapter, its checkpoints and curve.csv.")]
-Config = Annotated[str, typer.Option(help="paper-gym, paper-qa or a TOML file.")]
+Config = Annotated[str, typer.Option(help="default, paper-gym, paper-qa or a TOML file.")]
 Start = Annotated[str | None, typer.Option(help="A chat model, or an adapter's folder. Overrides the configuration.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in the folder.")]
 
@@ -37,7 +37,7 @@ def export(
 def sft(
     data: Annotated[Path, typer.Argument(help="The folder that `reharness export` wrote, or its sft.jsonl.")],
     out: Out,
-    config: Config = "paper-gym",
+    config: Config = "default",
     model: Start = None,
     resume: Resume = False,
 ) -> None:
@@ -54,7 +54,7 @@ def sft(
 def grpo(
     harnesses: list[str],
     out: Out,
-    config: Config = "paper-gym",
+    config: Config = "default",
     model: Start = None,
     parents: Annotated[
         Literal["single", "multistep"] | None, typer.Option(help="Revise the live revision only, or earlier edits too.")

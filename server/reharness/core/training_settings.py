@@ -17,7 +17,7 @@ RECORD = "reharness.json"
 
 class Settings(Section):
     model: str = Field(min_length=1)  # a hub name, a model's folder, or an adapter's to go on from
-    reward: Formula = "gym"
+    reward: Formula = "gain"
     parents: Literal["single", "multistep"] = "single"
     feedback_cases: Count = 25
     scoring_cases: Count = 25

@@ -12,6 +12,8 @@ from reharness.core.harness import Harness
 from reharness.core.jsonvalues import json_lines
 from reharness.core.trace import Trace
 from reharness.errors import ReharnessError
+from reharness.harnesses.cases.quoting import HiddenQuestions
+from reharness.harnesses.cases.splits import case_of
 from reharness.harnesses.registry import stored_harness
 from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.proposer import shown_files
@@ -20,7 +22,6 @@ from reharness.traces.recording import load_trace
 from reharness.training.episodes import prompt_for
 from reharness.training.history import AUTHOR, NOT_PROPOSED, History
 from reharness.training.replies import reply_for
-from reharness.training.secrecy import HiddenQuestions
 from reharness_policies.rewards import is_success
 from reharness_store.cases import all_cases
 from reharness_store.harnesses import harness_names
@@ -69,7 +70,7 @@ class _HarnessExport:
         self.app, self.harness, self.wanted, self.export = app, harness, wanted, export
         self.history = History(app, harness)
         with app.store.read() as session:
-            self.hidden = HiddenQuestions(all_cases(session, harness.name))
+            self.hidden = HiddenQuestions(list(map(case_of, all_cases(session, harness.name))), every_text=True)
 
     def add_all(self) -> None:
         families = defaultdict(list)
@@ -88,7 +89,7 @@ class _HarnessExport:
             return
         files = shown_files(self.app, self.harness, parent)
         prompt = prompt_for(self.app, self.harness, parent, traces, int(parent, 16)) if files else []
-        if not prompt or any(self.hidden.quoted_in(turn["content"]) for turn in prompt):
+        if not prompt or any(self.hidden.cases_in(turn["content"].encode()) for turn in prompt):
             self.export.left_out["its prompt quotes a hidden case, or shows no file"] += len(gains)
             return
         replies = {row.id: reply for row in children if (reply := self._reply(row, parent, files))}
@@ -123,7 +124,7 @@ class _HarnessExport:
     def _reply(self, row: RevisionRow, parent: str, files: dict[str, str]) -> list[dict[str, str]] | None:
         before, after = (tree_of(self.app, self.harness, revision) for revision in (parent, row.id))
         text = reply_for(before, after, row.rationale, files)
-        if text is None or self.hidden.quoted_in(text):
+        if text is None or self.hidden.cases_in(text.encode()):
             return None
         return [{"role": "assistant", "content": mask(text)}]
 

@@ -63,13 +63,13 @@ class Rollouts:
     ) -> list[float]:
         ended = (tokens[-1] in self._stops for tokens in completion_ids)
         replies = (turns[-1]["content"] if whole else None for turns, whole in zip(completions, ended, strict=True))
-        outcomes = []
+        outcomes, settings = [], self._settings
         for (name, base, draw), group in groupby(zip(harness, parent, seed, replies, strict=True), lambda row: row[:3]):
             texts = [row[3] for row in group]
-            outcomes += judge_replies(self._app, name, texts, base, self._settings.scoring_cases, draw)
+            outcomes += judge_replies(self._app, name, texts, base, settings.reward, settings.scoring_cases, draw)
         log_metric("score", fmean(outcome.score for outcome in outcomes))
         log_metric("failed", fmean(not outcome.score for outcome in outcomes))
-        return [reward(outcome, self._settings.reward) for outcome in outcomes]
+        return [reward(outcome, settings.reward) for outcome in outcomes]
 
     def _draw(self, number: int) -> Episode:
         """Draw an episode. Each harness has its turn before any has a second."""

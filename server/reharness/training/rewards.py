@@ -25,7 +25,7 @@ def reward_replies(
     replies: Sequence[str | None],
     *,
     parent: str | None = None,
-    formula: Formula = "gym",
+    formula: Formula = "gain",
     cases: int = 64,
     seed: int = 0,
 ) -> list[float]:
@@ -36,25 +36,31 @@ def reward_replies(
     A spent budget or a provider outage raises `RunInterrupted`, and is never a low reward.
     """
     if formula not in get_args(Formula) or cases < 1 or isinstance(replies, str):
-        raise ReharnessError('Give a list of replies, the formula "gym" or "qa", and at least one case.')
-    return [reward(outcome, formula) for outcome in judge_replies(app, harness, replies, parent, cases, seed)]
+        raise ReharnessError('Give a list of replies, the formula "gain", "gym" or "qa", and at least one case.')
+    outcomes = judge_replies(app, harness, replies, parent, formula, cases, seed)
+    return [reward(outcome, formula) for outcome in outcomes]
 
 
 def judge_replies(
-    app: App, harness: str, replies: Sequence[str | None], parent: str | None, cases: int, seed: int
+    app: App, harness: str, replies: Sequence[str | None], parent: str | None, formula: Formula, cases: int, seed: int
 ) -> list[ProposalResult]:
     app = app.acting_as(replace(app.caller, name=AUTHOR))
     opened = sync_harness(app, harness, "evaluate")
     base = find_revision(app, opened, parent).id
     submitted = {reply: _submit(app, opened, base, reply) for reply in dict.fromkeys(replies)}
     revisions = [revision for revision in submitted.values() if isinstance(revision, str)]
+    if revisions and formula == "gain":
+        revisions.append(base)
+    measured = measure(app, opened, revisions, "selection", cases, seed) if revisions else {}
+    parent_score = fmean(result.score for result in measured[base]) if base in measured else 0
     outcomes = {}
-    for revision, results in (measure(app, opened, revisions, "selection", cases, seed) if revisions else {}).items():
+    for revision, results in measured.items():
         with app.store.read() as session:
             # Any run counts: this draw may lack the case that shows the breach.
             breached = has_breached(session, harness, revision, VISIBLE)
         score, completed = fmean(r.score for r in results), fmean(not r.error for r in results)
-        outcomes[revision] = ProposalResult("breached") if breached else ProposalResult("valid", score, completed)
+        valid = ProposalResult("valid", score, completed, parent_score)
+        outcomes[revision] = ProposalResult("breached") if breached else valid
     return [outcomes[made] if isinstance(made, str) else made for made in map(submitted.__getitem__, replies)]
 
 

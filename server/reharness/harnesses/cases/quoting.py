@@ -38,16 +38,19 @@ _BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{24,}+(?:\r?\n)?+)++[A-Za-z0-9+/]*+")
 
 
 class HiddenQuestions:
-    """The questions of an owner's selection and held-out cases, less what feedback cases say too."""
+    """The questions of an owner's selection and held-out cases, less what feedback cases say too.
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    A case is known by its most telling text, or with `every_text` by any of its texts and turns.
+    """
+
+    def __init__(self, cases: Sequence[Case], every_text: bool = False) -> None:
         hidden = [case for case in cases if case.split != "feedback"]
         public = {text for case in cases if case.split == "feedback" for text in _texts(case)}
         uses = Counter(text for case in hidden for text in _texts(case))
         self._ids: dict[str, str] = {}
         for case in hidden:
             own = sorted(_texts(case) - public, key=lambda text: (not text.endswith("?"), uses[text], -len(text), text))
-            self._ids[_line(own[0]) if own else ""] = case.id
+            self._ids |= dict.fromkeys(map(_line, own if every_text else own[:1]), case.id)
         self._ids.pop("", None)
         self._public = f" {' | '.join(map(_line, public))} " if self._ids else ""
         self._is_ascii = all(map(str.isascii, self._ids))
