@@ -6,6 +6,7 @@ from rich.console import Console
 from reharness.cli.terminal_report import render
 from reharness.errors import ReharnessError
 from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.revisions.points import points_of
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import find_revision, tree_of
 from reharness.improve.request import compare_revisions
@@ -70,6 +71,19 @@ async def test_a_part_that_only_a_must_pass_case_needs_stays(app, make_harness):
         app, harness, GAIN, ("    number =", "    if 'anchor' in question:\n        question = '0'\n    number =")
     )
     assert "anchor" in source and "must-pass" in run.parts[1]
+
+
+async def test_a_tightened_rule_stays_though_it_earns_nothing(app, make_harness):
+    shop = "def allowed(number):\n    return True\n\n\ndef pay(number):\n    pass\n"
+    source = "from shop import allowed, pay\n" + AGENT.replace(
+        "    floor", "    if allowed(number):\n        pay(number)\n    floor"
+    )
+    effect = '[[effects]]\ncall = "shop:pay"\nguards = ["shop:allowed"]\n[denials."shop:allowed"]\nreturns = false'
+    harness = make_harness({"agent.py": source, "shop.py": shop}, CASES, effect)
+    refusal = ("    if allowed", "    if number > 999:\n        return 'Too much.'\n    if allowed")
+    run, source = await trimmed(app, harness, GAIN, refusal, ('"unsure"', '"unsure".strip()'))
+    assert "Too much." in source and "strip" not in source
+    assert points_of(app, harness, run.best) and "points for review" in run.recommendation
 
 
 async def test_trials_count_in_the_limit_on_hidden_cases(app, client, make_harness):
