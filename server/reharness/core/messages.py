@@ -14,6 +14,7 @@ ROLES = {
     **{"human": "user", "ai": "assistant", "model": "assistant", "gpt": "assistant", "function": "tool"},
     **{"bot": "assistant", "ipython": "tool", "observation": "tool"},
 }
+_PLAIN_ROLES = ("system", "user", "assistant")
 _CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "tool-call")
 _RESULTS = ("tool_result", "tool_call_response", "function_call_output", "custom_tool_call_output", "tool-result")
 _THINKING = re.compile("thinking|reasoning", re.IGNORECASE)
@@ -59,6 +60,8 @@ def is_message(value: Any) -> bool:
 
 def read_message(value: Json, default_role: str) -> list[Message]:
     """Convert one message. The results of tools that it carries become messages of their own, ahead of it."""
+    if len(value) == 2 and type(text := value.get("content")) is str and value.get("role") in _PLAIN_ROLES:
+        return [Message(role=value["role"], content=text)]  # most are like this, and each model call reads them all
     named = str(first(value, "role", "from", "type") or default_role).strip().lower()
     role = ROLES.get(named, named if value.get("role") else default_role)
     calls = value.get("tool_calls") or (value.get("additional_kwargs") or {}).get("tool_calls") or []
