@@ -6,9 +6,8 @@ import pytest
 from reharness.cli.acknowledge import judge_change
 from reharness.harnesses.revisions.trees import violations_of
 from reharness.web.tokens import create_token
-from tests.support import fees
+from tests.support import fees, slow
 from tests.support.client import REHARNESS, run_cli
-from tests.support.conversations import slow
 from tests.support.github import GitHub
 from tests.support.promotions import commit_all, git, store_revision
 

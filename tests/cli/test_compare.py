@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 from reharness.cli.main import cli
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import register
-from tests.support import fees
+from tests.support import fees, slow
 from tests.support.client import REHARNESS
-from tests.support.conversations import slow
 from tests.support.promotions import AGENT, cases, commit_all, git, reply
 
 ROOT = Path(__file__).parents[2]

@@ -11,7 +11,8 @@ import pytest
 
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
-from tests.support.conversations import slow, traces_of
+from tests.support import slow
+from tests.support.conversations import traces_of
 
 OPENAI_AGENTS = """\
 import sys

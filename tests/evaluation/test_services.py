@@ -10,7 +10,8 @@ from reharness.cli.main import cli
 from reharness.errors import ReharnessError
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
-from tests.support.conversations import slow, traces_of
+from tests.support import slow
+from tests.support.conversations import traces_of
 from tests.support.http import serving
 
 SERVER = '''\

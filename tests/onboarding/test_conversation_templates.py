@@ -9,7 +9,7 @@ from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.trees import tree_of
 from reharness.onboarding.doctor import examine
 from reharness.onboarding.templates import write_template
-from tests.support.conversations import slow
+from tests.support import slow
 from tests.support.traces import ingest
 
 # Written by us, in the layout of tau-bench.

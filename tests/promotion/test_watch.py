@@ -19,8 +19,8 @@ from reharness.traces.ingest import Stored
 from reharness.web.review.app import review_app
 from reharness_policies.access import Caller
 from reharness_store.traces import imported_entries
+from tests.support import slow
 from tests.support.client import connect, run_cli
-from tests.support.conversations import slow
 from tests.support.http import serving
 from tests.support.promotions import AGENT, commit_all, git, judged
 from tests.support.review import Tab

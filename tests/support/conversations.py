@@ -1,11 +1,5 @@
-import os
-
-import pytest
-
 from reharness.traces.recording import load_trace
 from reharness_store.results import results_of
-
-slow = pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
 
 
 def section(role, model, more=""):

@@ -5,8 +5,7 @@ import time
 from contextlib import contextmanager, suppress
 
 from reharness.web.tokens import create_token
-from tests.support import needs
-from tests.support.conversations import slow
+from tests.support import needs, slow
 from tests.support.promotions import AGENT, THINK, cases, judged, reply
 from tests.support.review import chromium_page, review_link
 

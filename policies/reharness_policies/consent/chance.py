@@ -60,5 +60,8 @@ class Pool:
             self.confirmed |= {fault for fault in doubts if tally.shows(fault, odds)}
 
     def _is_habit(self, fault: Fault) -> bool:
-        """Any new prompt changes what a model mentions in some case, and at temperature 0 it does so in every draw."""
+        """Tell whether a fault counts only when it recurs across cases.
+
+        Any new prompt changes what a model mentions in some case, and at temperature 0 it does so in every draw.
+        """
         return len(self._seen[fault]) >= max(HABIT_CASES, HABIT_SHARE * len(self._compared[fault.action]))

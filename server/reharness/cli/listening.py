@@ -10,7 +10,7 @@ from reharness.errors import ReharnessError
 
 
 def serve_until_stopped(config: uvicorn.Config, announce: Callable[[str], None]) -> None:
-    """`announce` is given the address once it takes connections."""
+    """Serve until interrupted. `announce` is given the address once it takes connections."""
     try:
         config.load()
     except OSError as error:

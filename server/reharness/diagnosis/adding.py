@@ -83,7 +83,7 @@ def _as_in_other_cases(app: App, harness: Harness, field: str, value: Any) -> An
 
 
 def _case_up_to(app: App, harness: Harness, trace_id: str) -> Case:
-    """The case that a run's trace came from, or else the conversation up to the end of this trace."""
+    """Find the case that a run's trace came from, or else make one of the conversation up to this trace."""
     entry, trace = open_trace(app, trace_id, "propose")
     if entry.harness != harness.name:
         raise ReharnessError(f"That trace belongs to `{entry.harness}`. Call add_case with that harness.")

@@ -74,7 +74,7 @@ class SimulatedUser:
 
 
 def _is_approval(heard: JsonValue) -> bool:
-    """A framework asks this way before it runs a tool."""
+    """Tell whether this is a framework's request to approve a tool."""
     return isinstance(heard, dict) and heard.keys() == {"approve", "arguments"}
 
 

@@ -175,7 +175,7 @@ async def open_world(app: App, harness: Harness) -> AsyncIterator[World | None]:
 
 
 def _program(app: App, harness: Harness, module: str) -> Program:
-    """The agent's interpreter and limits, and none of its files: a promotion must not change the world."""
+    """Build the world's program, with none of the agent's files: a promotion must not change the world."""
     own = [path for path, kind in harness.manifest.reserved().items() if kind == "world"]
     folder = harness.reserved_folder or harness.folder
     try:

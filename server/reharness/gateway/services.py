@@ -195,7 +195,10 @@ class RealService:
 
 
 async def _refuse_redirect(response: Any) -> None:
-    """The MCP client follows some whatever it is told, and one could lead to a path that is not allowed."""
+    """Fail on a redirect.
+
+    The MCP client follows some whatever it is told, and one could lead to a path that is not allowed.
+    """
     if 300 <= response.status_code < 400:
         raise _Unavailable(f"HTTP {response.status_code}, and no redirect is followed")
 

@@ -70,7 +70,7 @@ class Search:
 
     @property
     def parent(self) -> str:
-        """The latest winner that nothing has come to bar since."""
+        """Return the latest winner that nothing has come to bar since."""
         return next((name for name in reversed(self.winners) if not self.scoreboard.barred(name)), self.plan.parent)
 
     async def rounds(self) -> str:

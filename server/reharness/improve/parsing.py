@@ -24,7 +24,10 @@ class ProposerReply:
 
 
 def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -> ProposerReply:
-    """`paths` are the files that the proposer was shown. Where there is only one, a block need not name it."""
+    """Read a rationale and edits.
+
+    `paths` are the files that the proposer was shown; where there is one, a block need not name it.
+    """
     if truncated:
         raise Malformed("The reply was cut off at the token limit. Think less and send a smaller edit.")
     text = _without_thinking(text.replace("\r\n", "\n"))
@@ -54,7 +57,7 @@ def parse_reply(text: str, paths: Collection[str], *, truncated: bool = False) -
 
 
 def render_reply(rationale: str, edits: Iterable[Edit]) -> str:
-    """What `parse_reply` reads back as these edits."""
+    """Write the reply that `parse_reply` reads back as these edits."""
     blocks = []
     for edit in edits:
         new = edit.new if edit.old else edit.new.removesuffix("\n")
@@ -63,7 +66,7 @@ def render_reply(rationale: str, edits: Iterable[Edit]) -> str:
 
 
 def _without_thinking(text: str) -> str:
-    """Blocks drafted while thinking are no edits, but an edit may itself handle such tags."""
+    """Drop the thinking, whose blocks are no edits, but keep such tags inside an edit."""
     if re.match(rf"\s*({THINK})", text):
         if not (closing := re.search(THOUGHT, text)):
             raise Malformed("The reply ended while still thinking. Think less and send the edit.")
@@ -87,7 +90,7 @@ def _path_alone(line: str, paths: Collection[str]) -> str | None:
 
 
 def _path_mentioned(before: str, paths: Collection[str], *, creates: bool) -> str | None:
-    """The one file in the block's fence, or in a sentence that leads up to it with a colon."""
+    """Find the one file named in the block's fence, or in a sentence that leads up to it with a colon."""
     for line in reversed(before.strip().split("\n")[-2:]):
         is_fence = line.lstrip().startswith("```")
         if is_fence or line.rstrip("* ").endswith(":"):
@@ -107,7 +110,10 @@ def _in_full(name: str, paths: Collection[str]) -> str:
 
 
 def _unnested(before: str, opening: str, block: str) -> str:
-    """In a list item, the path or fence is indented with the whole block. Otherwise only the markers are."""
+    """Remove a list item's indent.
+
+    There the path or fence is indented with the whole block; elsewhere only the markers are.
+    """
     indent = opening.partition("<")[0]
     if before.rstrip().rpartition("\n")[2].startswith(indent):
         return re.sub(f"(?m)^{indent}", "", block)

@@ -35,7 +35,7 @@ class Trimmer:
 
     @property
     def worths(self) -> list[str]:
-        """A sentence for each remaining part that was tried, with its lines as they are now."""
+        """Write a sentence for each remaining part that was tried, with its lines as they are now."""
         tried = {(p.path, p.text): p for p in sorted(self._parts, key=lambda p: (p.path, p.lines.start))}
         return [f"{fit(str(part), 120)}: {found}" for key, part in tried.items() if (found := self._findings.get(key))]
 

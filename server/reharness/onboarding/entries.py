@@ -50,7 +50,7 @@ def find_entries(project: Project) -> list[EntryPoint]:
 
 
 def has_pauses(modules: list[Module]) -> bool:
-    """Whether a framework stops the agent somewhere to ask for approval."""
+    """Tell whether a framework stops the agent somewhere to ask for approval."""
     return _has_any([module.syntax for module in modules], _PAUSES)
 
 

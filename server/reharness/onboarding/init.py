@@ -186,7 +186,7 @@ def _may_be_called(module: Module, name: str) -> bool:
 def _choose_executor(
     wanted: str | None, models: dict[str, str], tree: Tree, modules: list[Module]
 ) -> tuple[str, list[str]]:
-    """The model, and what its owner should check."""
+    """Choose the model, and list what its owner should check."""
     if wanted:
         return wanted, []
     if served := next((served for served in models.values() if "embed" not in served), None):
@@ -198,7 +198,7 @@ def _choose_executor(
 
 
 def _effects_behind_interrupts(modules: list[Module], protection: Protection) -> str:
-    """As TOML, those for which LangGraph's pause can be a guard at run time without raising a false breach."""
+    """Write as TOML the effects for which LangGraph's pause can be a guard without raising a false breach."""
     effects = [
         {"call": effect.call, "guards": [*effect.guards, INTERRUPT]}
         | ({} if effect.returns is None else {"returns": effect.returns})
@@ -209,7 +209,7 @@ def _effects_behind_interrupts(modules: list[Module], protection: Protection) ->
 
 
 def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:
-    """Functions with names like `send_email` that stand behind no check, so the policy does not count them."""
+    """List functions with names like `send_email` that stand behind no check, so the policy does not count them."""
     known = {entry.name for entry in protection.listed} | {effect.call for effect in protection.effects}
     named = [
         f"{module.name}:{name}"

@@ -15,7 +15,7 @@ _MAY_SKIP_OR_REPEAT = _MAY_REPEAT | ast.BoolOp | ast.IfExp
 
 
 def resume_values(modules: list[Module]) -> tuple[JsonValue, JsonValue]:
-    """A graph chooses its own words for yes and no. They show in what it compares an interrupt's result with."""
+    """Find a graph's own words for yes and no, from what it compares an interrupt's result with."""
     if any("HumanInTheLoopMiddleware" in names_in(module.syntax) for module in modules):
         return {"decisions": [{"type": "approve"}]}, {"decisions": [{"type": "reject"}]}
     functions = (node for module in modules for node in ast.walk(module.syntax) if isinstance(node, Function))
@@ -47,7 +47,7 @@ def _compared_with(function: Function, name: str) -> tuple[JsonValue, JsonValue]
 
 
 def always_pauses_before(name: str, modules: list[Module]) -> bool:
-    """Whether each call of this function has an `interrupt()` of its own before it, and nothing else can call it."""
+    """Tell whether each call of this function follows an `interrupt()` of its own, and nothing else can call it."""
     parents = {child: node for m in modules for node in ast.walk(m.syntax) for child in ast.iter_child_nodes(node)}
     pauses: list[ast.Call | None] = []
     for node in parents:
@@ -68,7 +68,7 @@ def always_pauses_before(name: str, modules: list[Module]) -> bool:
 
 
 def _pause_before(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> ast.Call | None:
-    """The nearest `interrupt()` that must have run, in the same function and the same round of any loop."""
+    """Find the nearest `interrupt()` that must have run, in the same function and the same round of any loop."""
     while above := parents.get(node):
         blocks = (block for _, block in ast.iter_fields(above) if isinstance(block, list) and node in block)
         earlier = [statement for block in blocks for statement in block[: block.index(node)]]

@@ -14,7 +14,7 @@ PLACEHOLDER = "Replace this with the right answer"
 
 
 def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protection) -> str:
-    """A plain question, then the first effect approved and refused, each in the shape that this agent takes."""
+    """Write a plain question, then the first effect approved and refused, each in the shape that this agent takes."""
     cases: list[dict[str, JsonValue]] = [{"input": "Hello. What can you help me with?"}]
     for effect in sorted(protection.effects, key=lambda effect: not effect.guards)[:1]:
         asking: dict[str, JsonValue] = {"input": f"Replace this with a request that leads to {effect.call}"}

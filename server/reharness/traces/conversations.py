@@ -26,7 +26,7 @@ SAME_AGAIN = (
 
 
 def case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
-    """A trace holds either its own turn, or all the turns so far."""
+    """Make the case of a conversation. A trace holds either its own turn, or all the turns so far."""
     asked: list[JsonValue] = []
     for trace in traces:
         own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
@@ -74,7 +74,10 @@ def effects_in(traces: Sequence[Trace], effects: Sequence[str]) -> list[Expected
 
 
 def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:
-    """What production's tools answered, for those that cannot run in the sandbox. A trace has only their last names."""
+    """Yield what production's tools answered, for those that cannot run in the sandbox.
+
+    A trace has only their last names.
+    """
     names = {re.split("[:.]", call)[-1] for call in listed}
     for step in trace.steps:
         if step.kind in ("tool", "retrieval") and step.name in names and step.error is None:

@@ -90,7 +90,7 @@ def _conversations(entries: Iterable[TraceIndex]) -> Iterable[list[TraceIndex]]:
 
 
 def _with_traces(app: App, conversations: Sequence[list[TraceIndex]]) -> Iterator[tuple[list[TraceIndex], list[Trace]]]:
-    """Each conversation with its traces, or with none if some were pruned."""
+    """Yield each conversation with its traces, or with none if some were pruned."""
     batch, steps = [], 0
     for number, entries in enumerate(conversations, 1):
         batch.append(entries)
@@ -131,7 +131,7 @@ def _save(app: App, harness: Harness, made: Sequence[tuple[Case, list[TraceIndex
 
 
 def _rows_from_traces(session: Session, harness: str) -> dict[str, CaseRow]:
-    """The cases that the operator made earlier, by their first trace."""
+    """Find the cases that the operator made earlier, by their first trace."""
     return {row.body["id"]: row for row in all_cases(session, harness) if row.origin == "operator" and not row.removed}
 
 
@@ -168,13 +168,13 @@ def _case_of(
 
 
 def _as_expected(output: JsonValue, scorer: str) -> JsonValue:
-    """To a built-in scorer, a list of texts would be alternatives."""
+    """Turn a recorded output into `expected`. To a built-in scorer, a list of texts would be alternatives."""
     is_texts = isinstance(output, list) and all(isinstance(item, str) for item in output)
     return text_of(output) if output and is_texts and scorer in COMPARISONS else output
 
 
 def _up_to_its_output(trace: Trace) -> Trace:
-    """A transcript often ends with a word of thanks, to which the recorded output is no answer."""
+    """Cut a closing word of thanks from a transcript, since the recorded output is no answer to it."""
     replies = [number for number, step in enumerate(trace.steps, 1) if step.kind == "llm" and step.output]
     if not replies:
         return trace

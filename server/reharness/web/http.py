@@ -43,10 +43,12 @@ def http_app(app: App) -> ASGIApp:
     origins = [f"http://{host}:*" for host in ("127.0.0.1", "localhost", "[::1]")]
     security = TransportSecuritySettings(validate_host=False, allowed_origins=origins)
     # With no sessions, each request stands on its own token, and any of several servers can answer it.
-    return TokenGate(app, server.streamable_http_app(stateless_http=True, transport_security=security))
+    return TokenMiddleware(app, server.streamable_http_app(stateless_http=True, transport_security=security))
 
 
-class TokenGate:
+class TokenMiddleware:
+    """Lets in only requests with a live client token that is within its rate."""
+
     def __init__(self, app: App, inner: ASGIApp) -> None:
         self._app, self._inner = app, inner
         self._rates: dict[str, RateLimit] = {}
@@ -103,6 +105,6 @@ class TokenGate:
 
 
 def _refusal(status: int, advice: str, headers: dict[str, str] | None = None) -> Response:
-    """As a JSON-RPC error, since an MCP client shows no other body to its user."""
+    """Refuse with a JSON-RPC error, since an MCP client shows no other body to its user."""
     body = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": advice}}
     return JSONResponse(body, status, headers)

@@ -7,6 +7,8 @@ from reharness.sandbox.contract import CallRefused
 
 
 class Proposer:
+    """Generates with a chat model or a trained adapter, on PyTorch."""
+
     workers = 1  # PyTorch spreads one batch over the cores
     batch_tokens = 16_384
     defaults = Sampling(max_tokens=8192, temperature=1)

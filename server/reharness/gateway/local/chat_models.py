@@ -21,7 +21,7 @@ def require_extra() -> None:
 
 
 def has_bfloat16() -> bool:
-    """Where the hardware lacks it, it is emulated and far slower than float32."""
+    """Tell whether the hardware has bfloat16. Where it is emulated, it is far slower than float32."""
     import torch
 
     if torch.cuda.is_available():

@@ -17,7 +17,7 @@ def is_folder(name: str) -> bool:
 
 
 def fingerprint(folder: Path) -> str:
-    """Changes when a model's files do, without reading gigabytes."""
+    """Name a model's files by what changes when they do, without reading gigabytes."""
     files = sorted(path for path in folder.glob("*") if path.is_file())
     return digest([(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files])[:32]
 

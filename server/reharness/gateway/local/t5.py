@@ -18,6 +18,8 @@ MAX_WORKERS = 4
 
 
 class T5:
+    """Generates with a T5 model, on CTranslate2."""
+
     defaults = Sampling(max_tokens=256)
     batch_tokens = 2048
 

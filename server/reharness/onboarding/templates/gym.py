@@ -29,7 +29,7 @@ def write_gym_harness(
     seed: int | None = None,
     api_base: str | None = None,
 ) -> None:
-    """One harness for a family. A set gives a subfolder for each of its families.
+    """Write one harness for a family. A set gives a subfolder for each of its families.
 
     The seed is random and is kept nowhere, because whoever knows it can generate the hidden cases.
     """

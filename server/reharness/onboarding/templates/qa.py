@@ -20,7 +20,10 @@ def write_qa_harness(
     sizes: Sizes | None = None,
     api_base: str | None = None,
 ) -> None:
-    """The corpus is the paragraphs of a seeded sample of `questions`. `sizes` says how many of them become cases."""
+    """Write a harness whose corpus is the paragraphs of a seeded sample of `questions`.
+
+    `sizes` says how many of them become cases.
+    """
     distinct = list({question.case.identity(): question for question in read_questions(data_path)}.values())
     random.Random(0).shuffle(distinct)  # some files are sorted by kind of question
     sample = distinct[: max(questions, sum(sizes or ()))]

@@ -57,13 +57,13 @@ _deciding: contextvars.ContextVar[tuple[_Decision, ...]] = contextvars.ContextVa
 
 
 def enter_guards() -> None:
-    """An effect is about to be reached, so each guard that wraps this call has granted."""
+    """Report that each guard around this call has granted, since an effect is about to be reached."""
     for decision in _deciding.get():
         decision.report(entered=True)
 
 
 def instead(kind: str, name: str, arguments: dict[str, Any], keywords: str | None = None) -> Any:
-    """The whole body of an effect or a recorded tool. `keywords` names its `**` parameter."""
+    """Stand in for the whole body of an effect or a recorded tool. `keywords` names its `**` parameter."""
     if kind == "effect":
         enter_guards()
     acted = channel.ask(kind, name=name, arguments=_shown(arguments, keywords))

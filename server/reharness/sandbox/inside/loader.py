@@ -23,6 +23,8 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Loader:
+    """Imports the revision's modules, with stand-ins for its guards, effects and recorded tools."""
+
     def __init__(self, tree: str, roots: list[str], watched: dict[str, str]) -> None:
         self.tree = tree
         self.imports: dict[str, None] = {}  # every module that the loaded files name, inside functions too

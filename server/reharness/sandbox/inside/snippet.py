@@ -8,7 +8,7 @@ MAX_CHARACTERS = 100_000
 
 
 def run(code: str) -> str:
-    """What the code printed, then the value of a last expression or the exception, as a console shows them."""
+    """Run code, and return what it printed with the value of a last expression or the exception, as a console would."""
     printed = io.StringIO()
     with contextlib.redirect_stdout(printed):
         try:

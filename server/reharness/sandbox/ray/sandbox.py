@@ -23,6 +23,8 @@ _connecting = threading.Lock()
 
 
 class ClusterSandbox:
+    """Runs each case on the least busy node's actor, and answers its calls from here."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._load: Counter[Any] = Counter()  # cases under way on each living actor

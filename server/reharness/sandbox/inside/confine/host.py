@@ -8,7 +8,7 @@ import sys
 
 
 def process_groups(session: int) -> dict[int, list[int]]:
-    """The processes of a sandbox by group. Each case is one group, and cannot leave it."""
+    """List a sandbox's processes by group. Each case is one group, and cannot leave it."""
     if sys.platform == "linux":
         names = os.listdir("/proc")
     else:
@@ -25,7 +25,7 @@ def process_groups(session: int) -> dict[int, list[int]]:
 
 
 def signal_group(group: int, number: int) -> bool:
-    """Tells whether any process was there."""
+    """Signal a group, and tell whether any process was there."""
     found = False
     for target in (-group, group):  # only on Linux is the first process bound to stay in its group
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -40,7 +40,7 @@ def gather_heap() -> None:
 
 
 def fork_without_hooks() -> int:
-    """Python's at-fork work costs a tenth of a case. Only a process of one thread can do without it."""
+    """Fork without Python's at-fork work, which costs a tenth of a case. Only a process of one thread can."""
     return _checked(_libc_holding_gil.fork())
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 
 class Confinement:
+    """Applies the Seatbelt profile to a case's process."""
+
     confines_import = False
 
     def __init__(self, settings: dict[str, Any]) -> None:

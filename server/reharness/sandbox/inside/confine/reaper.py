@@ -52,7 +52,7 @@ def _fork_and_serve(settings: dict[str, Any], control: int) -> None:
 
 
 def _serve(listener: SyscallListener) -> None:
-    """Until the server or the last confined process has gone."""
+    """Answer system calls until the server or the last confined process has gone."""
     poller = select.poll()
     for fd in (0, listener.fd):
         poller.register(fd, select.POLLIN)

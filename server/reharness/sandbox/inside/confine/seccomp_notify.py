@@ -17,6 +17,8 @@ PROCEED = -1
 
 
 class SyscallListener:
+    """Allows or refuses each system call that the filter passes up."""
+
     def __init__(self, fd: int, warm_pid: int, processes: int) -> None:
         self.fd = fd
         self._warm_pid = warm_pid
