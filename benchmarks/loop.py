@@ -5,8 +5,8 @@ python benchmarks/loop.py reharness WORK RELAY_FOLDER
 python benchmarks/loop.py gepa WORK RELAY_FOLDER PYTHON_WITH_GEPA
 python benchmarks/loop.py report WORK
 
-Both sides get the same cases, facts about the task, sandbox, scorer, replay of calls and budget. Each keeps its
-replies in WORK/SIDE.jsonl, and with that file it runs again with no proposer.
+Both sides get the same cases, facts about the task, sandbox, scorer, replay of calls, budget and patience. Each
+keeps its replies in WORK/SIDE.jsonl, and with that file it runs again with no proposer.
 """
 
 import difflib
@@ -17,7 +17,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -44,6 +44,7 @@ from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.proposer import shown_files
 from reharness.improve.request import improve_harness
+from reharness.improve.rules import PATIENCE
 from reharness.improve.setting import describe_setting
 from reharness.onboarding.templates.qa import write_qa_harness
 from reharness.traces.recording import load_trace
@@ -51,7 +52,7 @@ from reharness_policies.selection import lead
 from reharness_store.revisions import save_revision
 
 SIZES = (60, 64, 200)
-MOST_CALLS, MOST_PROPOSALS, PATIENCE = 1500, 20, 6
+MOST_CALLS, MOST_PROPOSALS = 1500, 20
 STEP_CHARACTERS = 1000
 
 Files = dict[str, str]
@@ -139,7 +140,9 @@ async def serve_peer(run: RunContext[Peer]) -> None:
 
     async def answer(request: dict[str, Any]) -> Any:
         if "best" in request:
-            return side.mark(run.id, request["best"]) >= MOST_CALLS or side.relay.calls >= MOST_PROPOSALS
+            paid = side.mark(run.id, request["best"])
+            found_at = next(point["proposer"] for point in side.curve if point["files"] == request["best"])
+            return paid >= MOST_CALLS or side.relay.calls >= min(MOST_PROPOSALS, found_at + PATIENCE)
         if "propose" in request:
             messages = [{"role": "user", "content": request["propose"]}]
             return (await evaluator.gateway.complete(manifest.proposer, messages)).output
@@ -173,14 +176,10 @@ class HeldOut(Parameters):
 
 
 def turning_points(curve: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each new best, the point at which `PATIENCE` proposals in a row had found none, and the end."""
-    best, has_stalled = curve[0], False
-    for point in curve[:-1]:
-        if point["files"] != best["files"]:
-            yield "a new best", (best := point)
-        elif point["proposer"] - best["proposer"] >= PATIENCE and not has_stalled:
-            has_stalled = True
-            yield f"{PATIENCE} proposals without one", point
+    """Yield each new best, and the end."""
+    for before, point in pairwise(curve[:-1]):
+        if point["files"] != before["files"]:
+            yield "a new best", point
     yield "the end", curve[-1]
 
 

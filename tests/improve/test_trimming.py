@@ -5,6 +5,7 @@ from rich.console import Console
 
 from reharness.cli.terminal_report import render
 from reharness.errors import ReharnessError
+from reharness.evaluation.runs.view import view_run
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.harnesses.revisions.points import points_of
 from reharness.harnesses.revisions.propose import propose_revision
@@ -49,13 +50,15 @@ async def test_idle_parts_go_for_no_call_and_the_approver_sees_the_worth_of_the_
         "compare_revisions", harness="agent", revisions=[revise(app, GAIN, IDLE, MORE)], trim=True
     )
     assert tree_of(app, harness, "best")["agent.py"].decode() == AGENT.replace(*GAIN).replace(*MORE)
-    assert [part.partition(": without it, ")[0] for part in run["parts"]] == ["agent.py, line 1", "agent.py, line 8"]
+    parts = view_run(app, run["run"]).parts
+    assert not run.get("parts")  # a revision could spell a hidden case in its costs
+    assert [part.partition(": without it, ")[0] for part in parts] == ["agent.py, line 1", "agent.py, line 8"]
     assert run["score"] == 1 and len(model.prompts) == 2 * 20
 
     await client.finish("request_promotion", harness="agent", revision="best", rationale="Smaller.")
     console = Console(record=True, width=200)
     console.print(render(review_report(app, None)))
-    assert run["parts"][1] in console.export_text()
+    assert parts[1] in console.export_text()
 
 
 async def test_a_part_that_saves_calls_stays(app, make_harness):

@@ -1,10 +1,11 @@
 import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.racing import run_race, simulate
-from reharness_policies.selection import Race, best_candidate, lead, strictly_better
+from reharness_policies.selection import Race, best_candidate, lead, lead_needed, shows_gain, strictly_better
 
 
 def raced(scores, breaches=None):
@@ -65,3 +66,19 @@ def test_the_race_picks_as_well_as_the_full_protocol_for_under_45_percent():
         lost += (truth[best_candidate("", scores)] - truth[race.leader]) / 600
     assert runs <= 0.45 * 512
     assert lost <= 0.005
+
+
+@pytest.mark.parametrize(
+    ("gaps", "lines", "shown"),
+    [
+        ([1] * 15, 0, None),  # too few cases
+        ([1] * 8 + [0] * 8, 0, True),
+        ([1] + [0] * 63, 0, False),  # one case
+        ([1] * 6 + [-1] * 3 + [0] * 55, 10, True),
+        ([1] * 6 + [-1] * 3 + [0] * 55, 300, False),
+        ([1, -1] * 15, 0, None),
+        ([1, -1] * 16, 0, False),  # level at half the cases
+    ],
+)
+def test_a_longer_change_needs_a_wider_lead(gaps, lines, shown):
+    assert shows_gain(gaps, 64, lead_needed(lines, points=0)) is shown

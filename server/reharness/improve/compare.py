@@ -57,8 +57,9 @@ async def compare(run: RunContext[Comparison]) -> None:
             if not best or not race.scores[best] or scoreboard.barred(best) or scoreboard.only_crashed(best, cases):
                 best = None
             rows = [scoreboard.summary(name, cases, note(name, best)) for name in entrants]
-            if trimmer and (best := trimmer.smallest) not in entrants:
-                rows.append(scoreboard.summary(best, cases, trimmer.summary()))
+            best = trimmer.smallest if trimmer else best
+            if trimmer and best not in entrants:
+                rows.append(scoreboard.summary(trimmer.smallest, cases, trimmer.summary()))
             await run.publish(
                 best=best,
                 stage=None,

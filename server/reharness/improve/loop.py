@@ -21,7 +21,7 @@ from reharness.improve.feedback import REMEMBERED, Feedback
 from reharness.improve.proposer import Draft, brief, carry_over, draft
 from reharness.improve.rules import RULES, Rule
 from reharness.improve.scoreboard import Scoreboard, gather, sample_cases
-from reharness.improve.trimming import Trimmer
+from reharness.improve.trimming import TRIAL, Trimmer
 from reharness.promotion.baselines import baseline_revision
 from reharness_store.revisions import recent_revisions
 
@@ -211,5 +211,6 @@ class Search:
 
 def _earlier_edits(run: RunContext) -> list[str]:
     with run.app.store.read() as session:
-        rows = recent_revisions(session, run.harness.name, REMEMBERED // 2)
-    return [f"{row.rationale:.200} (before this run)" for row in reversed(rows) if row.parent]
+        rows = recent_revisions(session, run.harness.name, LISTED)
+    edits = [row for row in rows if row.parent and not row.rationale.startswith(TRIAL)][: REMEMBERED // 2]
+    return [f"{row.rationale:.200} (before this run)" for row in reversed(edits)]

@@ -14,6 +14,7 @@ from reharness.improve.parts import Part, parts_of
 from reharness.improve.scoreboard import Scoreboard
 from reharness_policies.promotion.gates import amount, mean_cost, unit_of
 
+TRIAL = "A trial of "  # the start of its rationale
 HEAT = 8
 CLEAR_LOSS = 3  # cases, net. A part that is worth this much needs no more runs.
 CLEAR_SAVING = 0.1  # of a case's cost
@@ -66,7 +67,7 @@ class Trimmer:
 
     def _store_without(self, part: Part) -> str | None:
         """Propose the rest. Return None if it is rejected, or if it would gain or lose a point for review."""
-        rationale = f"A trial of {self.smallest[:8]} without {part}."
+        rationale = f"{TRIAL}{self.smallest[:8]} without {part}."
         trial = propose_tree(self._app, self._harness, rationale, part.rest, self.smallest).revision
         return trial if trial and self._points(trial) == self._points(self._original) else None
 

@@ -20,6 +20,7 @@ from reharness_store.runs import RunRow, runs_under
 FIRST_STEP_SECONDS = 4
 COUNT_STEPS = 4
 KNOWN_AT_THE_START = ("revision", "split", "cases", "total", "estimate")
+TOO_EXACT = ("done", "usage", "errors", "breaches", "parts")
 
 
 def looks_of(row: RunRow) -> int:
@@ -62,7 +63,7 @@ def blurred(row: RunRow, fields: dict[str, Any]) -> dict[str, Any]:
     """Reduce a run's figures to those that a client gets. One case can then move each by one step at most."""
     if row.status == "running":
         return {key: fields[key] for key in KNOWN_AT_THE_START if key in fields}
-    shown = {key: value for key, value in fields.items() if key not in ("done", "usage", "errors", "breaches")}
+    shown = {key: value for key, value in fields.items() if key not in TOO_EXACT}
     if row.kind == "evaluation" and row.status == "finished":
         return shown | _coarse(fields, row.parameters["repeats"])
     if shown.get("candidates"):
