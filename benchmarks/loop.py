@@ -142,7 +142,8 @@ async def serve_peer(run: RunContext[Peer]) -> None:
         if "best" in request:
             paid = side.mark(run.id, request["best"])
             found_at = next(point["proposer"] for point in side.curve if point["files"] == request["best"])
-            return paid >= MOST_CALLS or side.relay.calls >= min(MOST_PROPOSALS, found_at + PATIENCE)
+            most = side.relay.recorded or MOST_PROPOSALS
+            return paid >= MOST_CALLS or side.relay.calls >= min(most, found_at + PATIENCE)
         if "propose" in request:
             messages = [{"role": "user", "content": request["propose"]}]
             return (await evaluator.gateway.complete(manifest.proposer, messages)).output
