@@ -3,13 +3,15 @@
 python benchmarks/support_loop.py openai/granite http://127.0.0.1:11434/v1 [THE_USER_MODELS_ADDRESS]
 """
 
+import json
 import sys
+from pathlib import Path
 
 import anyio
 import tomlkit
 from rig import call, cli, finish, scratch_home, serve
 
-MAX_CALLS = 600
+MAX_CALLS = 1500
 # Model-written, from the diagnosis of the feedback cases: the back end refuses an id as customers write it.
 EDITS = [
     ("agent.py", "import json\n", "import json\nimport re\n"),
@@ -23,14 +25,34 @@ EDITS = [
 ]
 
 
-async def main(model: str, url: str, users_url: str | None = None) -> None:
+def write_shop(folder: Path, model: str, url: str, users_url: str | None = None) -> None:
+    cli("init", folder, "--template", "support", "--model", model, "--api-base", url)
+    manifest = tomlkit.parse((folder / "harness.toml").read_text())
+    for role, address in (("executor", url), ("user", users_url or url)):
+        manifest[role].update(api_base=address, concurrency=1, seconds_per_call=600)
+    manifest["limits"] = {"cases_at_once": 1, "calls_per_day": MAX_CALLS}  # one at a time suits a prompt cache
+    (folder / "harness.toml").write_text(tomlkit.dumps(manifest))
+
+
+async def heldout_scores(*models: str) -> None:
+    """Score both sides on every second held-out case, in a store of their own. A refused request runs none."""
     with scratch_home() as root:
-        cli("init", root / "shop", "--template", "support", "--model", model, "--api-base", url)
-        manifest = tomlkit.parse((root / "shop/harness.toml").read_text())
-        for role, address in (("executor", url), ("user", users_url or url)):
-            manifest[role].update(api_base=address, concurrency=1, seconds_per_call=600)
-        manifest["limits"] = {"cases_at_once": 1, "calls_per_day": MAX_CALLS}  # one at a time suits a prompt cache
-        (root / "shop/harness.toml").write_text(tomlkit.dumps(manifest))
+        write_shop(folder := root / "shop", *models)
+        cases = [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+        cases = [case | {"split": "feedback"} for case in cases if case["split"] == "heldout"][::2]
+        (folder / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+        for side, edits in (("Live", []), ("Revision", EDITS)):
+            for path, old, new in edits:
+                (folder / path).write_text((folder / path).read_text().replace(old, new))
+            cli("add", folder)
+            async with serve() as client:
+                run = await finish(client, "run_evaluation", harness="shop")
+            print(f"{side}: {run['score']:.3f} on {len(cases)} held-out cases.", flush=True)
+
+
+async def main(*models: str) -> None:
+    with scratch_home() as root:
+        write_shop(root / "shop", *models)
         cli("add", root / "shop")
         async with serve() as client:
             run = await finish(client, "run_evaluation", harness="shop")
@@ -46,6 +68,8 @@ async def main(model: str, url: str, users_url: str | None = None) -> None:
             request = await finish(client, "request_promotion", **named, revision=proposal["revision"])
             print(f"Verdict: {request['verdict']}. {request['reason']}")
         print(cli("show", request["run"]))  # only an approver sees held-out figures
+    if request["verdict"] == "refused":
+        await heldout_scores(*models)
 
 
 if __name__ == "__main__":
