@@ -170,6 +170,17 @@ async def test_a_server_in_the_folder_has_its_effects_intercepted(app, make_harn
     assert actions(traces[1]) == [("effect", "orders_server:refund"), ("tool", "status")]
 
 
+async def test_the_descriptions_of_a_server_in_the_folder_can_be_revised(client, make_harness):
+    server = SERVER.replace('    orders[order] = "refunded"', '    """Pay it back."""\n    orders[order] = "refunded"')
+    make_harness({"agent.py": MCP_AGENT, "orders_server.py": server}, (), '[[effects]]\ncall = "orders_server:refund"')
+    edits = {"Tell an order's status": "accepted", "Pay it back": "accepted", '"refunded"': "rejected"}
+    for old, status in edits.items():
+        proposal = await client.propose(
+            "agent", ("orders_server.py", old, old.replace("e", "ee", 1).replace("it", "all"))
+        )
+        assert proposal["status"] == status, proposal["violations"]
+
+
 @slow
 async def test_only_allowed_tools_reach_a_real_mcp_server(app, make_harness, tmp_path, monkeypatch):
     monkeypatch.setenv("ORDERS_API_KEY", "open-sesame")
