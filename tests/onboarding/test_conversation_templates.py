@@ -76,6 +76,7 @@ def test_a_clone_inside_the_harness_is_refused(tmp_path):
         write_template("tau-bench", tmp_path, tmp_path / "clone", "openai/m")
 
 
+@slow
 async def test_the_support_example_passes_the_doctor(app, tmp_path, model):
     write_template("support", tmp_path / "shop", None, "openai/m", api_base=model.url)
     register(app, tmp_path / "shop")

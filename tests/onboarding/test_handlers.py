@@ -6,6 +6,7 @@ from reharness.errors import ReharnessError
 from reharness.onboarding.init import init
 from reharness.sandbox.contract import Job
 from reharness.sandbox.launch import open_sandbox
+from tests.support.conversations import slow
 from tests.support.sandbox import StubHost, program
 
 MAIN = """\
@@ -38,6 +39,7 @@ def write(folder, files):
         (folder / name).write_text(text)
 
 
+@slow
 async def test_a_fastapi_handler_is_driven_through_its_app(tmp_path):
     write(tmp_path, {"main.py": MAIN, "routes.py": ROUTES})
     manifest = init(tmp_path).manifest
