@@ -6,7 +6,7 @@ from reharness.errors import ReharnessError
 from reharness.onboarding.init import init
 from reharness.sandbox.contract import Job
 from reharness.sandbox.launch import open_sandbox
-from tests.support.conversations import slow
+from tests.support import slow
 from tests.support.sandbox import StubHost, program
 
 MAIN = """\
