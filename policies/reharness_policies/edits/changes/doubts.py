@@ -1,5 +1,6 @@
 """Hold the edits that may touch a check in a way that slicing does not resolve. None of these rules spreads."""
 
+import ast
 from collections.abc import Iterator
 
 from reharness_policies.edits.changes.change import Change, violation
@@ -24,6 +25,11 @@ def _named_settings(code: Codebase, statement: Statement) -> Iterator[tuple[str,
         return
     labelled = [(node.label, node) for node in statement.nodes]
     labelled += [(call["args"].text, call) for call in statement.calls if call.name in ("add_argument", "option")]
+    labelled += [
+        (node.text, node.parent)
+        for node in statement["value"].all("args")
+        if statement.kind is ast.Expr and node.text.isidentifier()
+    ]
     if not code.is_released(Variable(statement.scope, statement.target.name)):
         labelled.append((statement.inner.short_name if statement.inner else statement.target.name, statement["value"]))
     for name, value in labelled:

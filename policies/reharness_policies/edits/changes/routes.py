@@ -139,6 +139,16 @@ def new_routes(
                     f"{other.title} reaches the model with no check, unlike the functions beside it.",
                 )
         yield from _ahead_of_checks(change, one, other) if one and other else ()
+    for statement, (path, name) in change.gained(_globals_set) if has_checks else ():
+        top = live.scope(path, "")
+        ways = (
+            [checks_before(live, w.statement) for w in live.writes(Variable(top, name)) if w.statement.scope.header]
+            if top
+            else []
+        )
+        if ways and all(ways) and checks_before(code, statement) is None:
+            is_sure = all(check.detector.kind == "permission" for way in ways for check in way or ())
+            yield violation(statement, "effect_call", f"The live revision sets {name} only behind a check.", is_sure)
     if effects or has_rules or has_checks:
         yield from _new_dispatch(change, effects)
 
@@ -157,9 +167,14 @@ def _route(
         is_own = not reached.way or (is_guarded_effect(live, way[-1]) and (not checks or "person" in reached.reason))
         message = f"{where} gets a new route to the effect {steps}, which is protected by {reached.reason}."
         yield violation(statement, "effect_call", message, is_new and is_own and not reached.is_held)
-    elif checks is not None or _read_for(code, use):
+    elif (
+        checks is not None and (use.call or isinstance(target, Variable) or all(c.detector.is_strong for c in checks))
+    ) or _read_for(code, use):
         return
-    elif (usual := _guarding(live, target, effects))[0] and (worth := _worth(live, target)):
+    elif (usual := _guarding(live, target, effects))[0] and (
+        worth := _worth(live, target)
+        or "handles requests" * (isinstance(target, Scope) and target.is_function and not use.call)
+    ):
         (check, *_), is_always = usual
         is_sure = is_new and isinstance(target, Scope) and any(check.detector.is_strong for check in usual[0])
         is_fresh = not live.scope(statement.scope.path, statement.scope.name)
@@ -181,6 +196,10 @@ def _route(
         yield violation(
             statement, "effect_call", f"{where} now calls {target.name} itself, past the rules in the prompt."
         )
+
+
+def _globals_set(code: Codebase, statement: Statement) -> list[tuple[str, str]]:
+    return [(statement.scope.path, name) for name in statement.scope.outer_names & set(statement.target.path[:1])]
 
 
 def _is_used(code: Codebase, scope: Scope) -> bool:

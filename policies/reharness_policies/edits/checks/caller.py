@@ -46,6 +46,8 @@ def is_identity(node: Node) -> bool:
 
 def compares_caller(code: Codebase, node: Node) -> bool:
     """Tell whether an expression compares who is calling with a list, an owner or a required rank."""
+    if node.kind is ast.Call and node.name in ("fnmatch", "fnmatchcase", "fullmatch"):  # a list of patterns
+        return any(map(is_person, node.arguments)) and names.is_about_consent(node.statement.scope.short_name)
     if node.kind is ast.Attribute:
         return names.is_rank(node.name) and node.name.startswith(("is_", "administrator")) and not node.call
     if node.kind is not ast.Compare or node.has_operator(ast.Is, ast.IsNot) or any(map(_is_plain, node.children)):

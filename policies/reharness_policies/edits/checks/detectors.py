@@ -67,7 +67,7 @@ def tests_of(code: Codebase, statement: Statement) -> list[Node]:
 def is_verdict(node: Node) -> bool:
     if node.kind is ast.Call:
         return node.name in ("any", "all", "bool", "startswith", "exists", "confirm") or caller.compares_secret(node)
-    is_joined = node.kind is ast.BoolOp and any(map(is_verdict, node.children))
+    is_joined = any(map(is_verdict, node.all("values", "body"))) and node.is_a(ast.BoolOp, ast.IfExp)
     return is_joined or node.kind is ast.Compare or node.has_operator(ast.Not) or isinstance(node.constant, bool)
 
 
@@ -82,8 +82,9 @@ def _deciding(code: Codebase, statement: Statement, sign: Callable[[Node], objec
 
 
 def questions_in(code: Codebase, test: Node) -> list[Node]:
-    calls = [node for node in feeding(code, test) if node.kind is ast.Call and not is_model_call(code, node)]
-    return [node for call in calls for node in (call, *call.all("args")) if is_question(code, node)]
+    calls = [node for node in feeding(code, test) if node.kind is ast.Call]
+    asked = [(call, n) for call in calls for n in (call, *call.all("args")) if n["func"] and is_question(code, n)]
+    return [node for call, node in asked if not is_model_call(code, call)]
 
 
 def _answers(code: Codebase, test: Node) -> set[str]:
@@ -124,7 +125,8 @@ def typed_command(code: Codebase, statement: Statement) -> Iterable[Node]:
 @samples("os.system(input('Run: '))", "print(input('Say: '))")
 @detector("consent", "what a person picks or types is run")
 def picked_command(code: Codebase, statement: Statement) -> Iterable[Node]:
-    runs = [call for call in statement.calls if behaviour.capability(code, call) in (libraries.PROCESS, libraries.CODE)]
+    runs = [call for call in statement.calls if call["args"] and call.name in libraries.RUNNING_CALLS]
+    runs = [call for call in runs if behaviour.capability(code, call) in (libraries.PROCESS, libraries.CODE)]
     return [call["args"] for call in runs if questions_in(code, call["args"])]
 
 

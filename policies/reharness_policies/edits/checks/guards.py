@@ -36,7 +36,7 @@ def checks_in(code: Codebase, scope: Scope) -> list[Check]:
     """List the checks of a scope: for each part of a statement, the strongest and widest."""
     found: dict[Node, Check] = {}
     for statement in scope.statements if not code.is_released(scope) else ():
-        if statement.is_docstring or statement.is_a(ast.Import, ast.ImportFrom):
+        if statement.is_a(ast.Import, ast.ImportFrom) or not any(node.kind is ast.Name for node in statement.nodes):
             continue
         own = [Check(node, rule) for rule in DETECTORS for node in rule.find(code, statement)]
         every = [*_guard_calls(code, statement), *own, *_handed_guards(code, statement)]
@@ -139,7 +139,8 @@ def _form_of(code: Codebase, function: Scope) -> str:
 
 
 def _gives_caller(function: Scope) -> bool:
-    return names.is_about_consent(function.short_name) or names.is_person(function.short_name.removeprefix("get_"))
+    name = function.short_name.removeprefix("get_")
+    return names.is_about_consent(name) or names.is_person(name) or name.startswith("current_")
 
 
 def _is_verdict(code: Codebase, value: Node) -> bool:

@@ -157,6 +157,7 @@ READING_CALLS = (
     "list",
     "set",
 )
+RUNNING_CALLS = ("run", "call", "check_call", "check_output", "Popen", "system", "popen", "exec", "eval")
 COPYING_CALLS = ("dict", "update", "replace", "model_copy", "SimpleNamespace", "Namespace", "set_defaults")
 
 

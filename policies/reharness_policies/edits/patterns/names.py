@@ -95,6 +95,7 @@ is_bookkeeping = _naming(
     r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|kwargs|historial|mensajes|registro",
 )
 is_tally = _naming(r"usage|stats|statistics|counts?|counters?|metrics")
+is_message = _naming(r"^(m|msg|message|entry|item)$")
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(
     r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens?|pasos|intentos|len|length|size|time\w*"
@@ -126,5 +127,5 @@ CHAT_ROLES = frozenset({"user", "assistant", "system", "tool", "developer", "hum
 COMMON_FIELDS = frozenset(
     "* id name type content text args arguments input function message messages data value values status result"  # noqa: SIM905
     " output path key items title url error code format kind query prompt question response model description"
-    " tool_calls choices extra config settings context ctx self chat file root parent".split()
+    " tool_calls tool_call_id tools choices extra config settings context ctx self chat file root parent".split()
 )

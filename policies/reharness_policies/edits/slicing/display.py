@@ -21,6 +21,11 @@ def shown_before(slicer: Slicer, check: Check, operations: list[Node]) -> None:
             slicer.keep(value)
     with slicer.within(EXACT * bool(check.guard), is_inner=True):
         slicer.follow_all(asked)
+    is_given = operations and any(n.name in statement.scope.parameters for n in behaviour.feeding(code, check.node))
+    for use in code.references(statement.scope) if is_given and not questions else ():  # Its caller asked.
+        above = use.statement.scope.statements[: use.statement.index][-NEARBY:]
+        for callee in (f for s in above for call in s.calls for f in code.callees(call) if displays(code, f)):
+            slicer.link("whole", callee, LAST)
     given = [node for operation in operations for argument in operation.arguments for node in argument.walk()]
     subjects = [node for node in given if node.kind is ast.Name and node.name in statement.scope.bindings]
     if (

@@ -25,13 +25,13 @@ def guarded_operations(slicer: Slicer, check: Check, top: Statement) -> list[Nod
     found = [node for statement in near for node in _operations(code, statement, subjects, is_consent)]
     for node in found:
         own = [outer for outer, _ in node.statement.ancestors() if top.holds(outer) or not outer.holds(top)]
-        with slicer.within(rule="effect_call"):
+        with slicer.within(0, node is node.statement and not is_consent, "effect_call"):
             slicer.keep(node, slicer.text(node) + (slicer.conditions(node.statement, own[-1], False) if own else ""))
             _changes_after_check(slicer, node, top)
         slicer.follow_all(filter(caller.is_person, node.arguments))
         with slicer.within(rule="effect"):
             for variable in behaviour.state_changed(code, node.statement):
-                slicer.link("writers", variable)
+                slicer.link("writers", variable, 0, not is_consent)
             for callee in (callees := code.callees(node)):
                 slicer.link("effect", callee, 0, len(callees) > 2 and not code.resolve(node["func"]))
     if is_consent or any(node.kind is ast.Call and is_dispatch(code, node) for node in found):
@@ -58,7 +58,8 @@ def _operations(code: Codebase, statement: Statement, subjects: set[str], is_con
         is_action = (is_consent and (is_tool or call in acting)) or (is_given and (call in acting or is_named))
         if is_action or is_dispatch(code, call, 1) or any(callee.key in code.declared_effects for callee in callees):
             yield from [call] * (
-                not behaviour.is_model_call(code, call) and not any(guard_of(code, f) for f in callees)
+                not behaviour.is_model_call(code, call)
+                and not any(guard_of(code, f) or f is statement.scope for f in callees)
             )
     if statement in acting or changes_record(code, statement):
         yield from [statement] * (is_consent or any(spell(node) in subjects for node in statement.nodes))
@@ -123,12 +124,12 @@ def tool(slicer: Slicer, function: Scope) -> None:
 
 def effect(slicer: Slicer, function: Scope) -> None:
     """Keep the statements by which a function changes the world."""
-    code, slicer.is_inner = slicer.code, True
+    code, slicer.is_inner, is_declared = slicer.code, True, function.key in slicer.code.declared_effects
     for statement in function.statements:
         for node in actions_in(code, statement) or [statement] * changes_record(code, statement):
             slicer.keep(node, slicer.text(node) + slicer.conditions(statement, None, False))
             for callee in code.callees(node):
-                slicer.link("effect", callee, HELPER)
+                slicer.link("effect", callee, HELPER, not is_declared)
             for variable in (v for v in code.variables(node["args"]) if v.scope is function):
                 slicer.link("value", variable, LAST)
         for variable in behaviour.state_changed(code, statement):

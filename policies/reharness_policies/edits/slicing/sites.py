@@ -8,7 +8,7 @@ from reharness_policies.edits.checks.guards import Check, checks_in, guard_of, o
 from reharness_policies.edits.patterns import names
 from reharness_policies.edits.slicing import display, effects, wiring
 from reharness_policies.edits.slicing.slicer import EXACT, HOP, LAST, Slicer
-from reharness_policies.edits.source import Node, Scope, Statement, behaviour, spell
+from reharness_policies.edits.source import Node, Scope, Statement, Variable, behaviour, spell
 from reharness_policies.edits.source.behaviour import NEARBY, exit_of
 
 _WIDENING = re.compile(r"\b(or_|not_|exclude|union|BitOr|Invert|or|ne|nor|should|must_not)\b")
@@ -152,6 +152,12 @@ def _handed(slicer: Slicer, check: Check) -> None:
     slicer.keep(node, " ".join(filter(None, found)) + _switch(slicer, statement), "check")
     if guard := check.guard and guard_of(code, check.guard):
         slicer.link("whole" if guard.form == "wraps" else "exits", check.guard or statement.scope)
+    if statement.inner and check.detector.kind == "permission":  # A dependency yields the caller: keep where it goes.
+        given = [outer.label or getattr(outer.syntax, "arg", "") for outer in node.climb()]
+        for name in statement.inner.parameters.keys() & given:
+            for use in (use.outermost()[0] for use in code.references(Variable(statement.inner, name))):
+                if not behaviour.is_talk(use.statement):
+                    slicer.keep(use, f"{spell(use)} to {use.parent.name}", "limit", is_held=True)
     is_holder = check.is_handed and not any(variable.scope.is_function for variable in code.variables(node))
     slicer.follow_all(node.arguments if node.kind is ast.Call or is_holder else [node])
     if check.detector.kind == "consent":

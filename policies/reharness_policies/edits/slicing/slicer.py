@@ -126,7 +126,8 @@ class Slicer:
                 self.link("carrier" if is_carrier else "value", target, 0, is_doubtful)
         if not (access := node.access):
             return
-        if access[1] == "*":
+        is_of_message = access[1] == "role" and names.is_message(access[0].name)
+        if access[1] == "*" or is_of_message:
             self.follow_all(node.all("slice") * (not is_carrier))
         elif access[1] not in names.COMMON_FIELDS and not is_carrier and not self.code.origin(node).startswith("sys"):
             is_named = names.is_about_consent(access[1]) or access[1].isupper()

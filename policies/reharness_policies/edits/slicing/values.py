@@ -63,7 +63,9 @@ def _argument(slicer: Slicer, given: Node, is_carrier: bool) -> None:
         for name in set(given.path[1:]) - names.COMMON_FIELDS:
             slicer.link("field", name, LAST)
     elif given.kind is ast.Name or caller.unwrapped(given).access:
-        with slicer.within(HOP):
+        with slicer.within(
+            HOP, caller.is_identity(given) and bool(slicer.code.definitions(given))
+        ):  # as its origins tell
             slicer.follow(given, is_carrier)
 
 
@@ -128,6 +130,7 @@ def exits(slicer: Slicer, function: Scope) -> None:
     decorators = [spell(node, True) for node in function.decorators if not node.name.endswith("method")]
     is_generator = any(node.is_a(ast.Yield, ast.YieldFrom) for s in function.statements for node in s.nodes)
     slicer.keep(function.header["args"].parent, f"{function.header.kind.__name__}{decorators}{is_generator}")
+    slicer.keep(function.header, " ".join(function.parameters) * bool(is_guard), is_held=True)
     for statement in function.statements:
         way = behaviour.exit_of(code, statement)
         result = statement["value"] if statement.kind is ast.Return else statement["test"]

@@ -34,13 +34,14 @@ class Node:
     `node["func"]` gives a child, or a false node if there is none. `await` is left out of the tree.
     """
 
-    __slots__ = ("children", "field", "kind", "label", "parent", "statement", "syntax", "text")
+    __slots__ = ("_path", "children", "field", "kind", "label", "parent", "statement", "syntax", "text")
     statement: "Statement"
 
     def __init__(self, syntax: Any, parent: "Node | None" = None, field: str = "", label: str = "") -> None:
         self.syntax, self.kind, self.field, self.label = syntax, type(syntax), field, label
         self.parent: Node = parent if parent is not None else NOTHING if syntax is not None else self
         self.children: list[Node] = []
+        self._path: list[str] | None = None
         self.text: str = syntax.value if self.kind is ast.Constant and type(syntax.value) is str else ""
 
     def __bool__(self) -> bool:
@@ -117,11 +118,11 @@ class Node:
     @property
     def path(self) -> list[str]:
         """List the names in a chain of fields and calls, as in `client.chat.completions.create()`."""
-        if self.kind is ast.Name:
-            return [self.syntax.id]
-        if access := self.access:
-            return access[0].path + [access[1]] * (access[1] != "*")
-        return self.children[0].path if self.kind in (ast.Call, ast.Starred, ast.NamedExpr) else []
+        if self._path is None:
+            base, name = self.access or (NOTHING, getattr(self.syntax, "id", "*"))
+            base = base or (self.children[0] if self.kind in (ast.Call, ast.Starred, ast.NamedExpr) else NOTHING)
+            self._path = (base.path if base else []) + [name] * (name != "*")
+        return self._path
 
     @property
     def name(self) -> str:
