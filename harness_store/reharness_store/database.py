@@ -41,8 +41,12 @@ class Store:
             event.listen(self.engine, "connect", _configure_sqlite)
         # SQLite's own wait polls and is unfair, so the threads of one process queue here first.
         self._writer = threading.Lock()
-        with FileLock(lock):
-            self._migrate()
+        try:
+            with FileLock(lock):
+                self._migrate()
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def read(self) -> Iterator[Session]:

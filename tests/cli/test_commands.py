@@ -11,7 +11,7 @@ from reharness.cli.main import cli
 from reharness.cli.tour import install_agent
 from reharness.core.manifest import load_manifest
 from reharness.errors import ReharnessError
-from reharness.gateway.keys import find_key
+from reharness.gateway.keys import find_key, known_vendor
 from reharness.harnesses.registry import register, sync_harness
 from reharness.onboarding.init import init
 from reharness.promotion.decisions import reject
@@ -106,6 +106,6 @@ def test_a_tokens_budget_is_an_ordinary_number(cap):
 
 
 def test_a_key_set_under_its_variables_name_is_found(app):
-    done = CliRunner().invoke(cli, ["key", "set", "ACME_API_KEY"], input="secret\n")
-    assert "models named acme/" in done.stdout
-    assert find_key(app.home, "acme").secret == "secret"
+    done = CliRunner().invoke(cli, ["key", "set", "GEMINI_API_KEY"], input="secret\n")
+    assert "models named gemini/" in done.stdout
+    assert find_key(app.home, known_vendor("gemini"), None).secret == "secret"

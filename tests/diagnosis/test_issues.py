@@ -74,7 +74,7 @@ async def test_only_the_examples_count_as_seen(app, imported, client):
     assert all((name in shown) == bool(seen) for name, seen in rows)
 
 
-def test_a_revision_selects_its_runs_and_hidden_traces_count_nowhere(app, harness, imported):
+def test_a_revision_selects_its_runs_and_hidden_traces_count_nowhere(app, harness):
     record_run(app, [LOST, Trace(score=1)], revision=harness.live_revision)
     record_run(app, [LOST], revision=harness.live_revision, split="heldout")
     diagnosis = diagnose(app, harness="agent", revision="live")

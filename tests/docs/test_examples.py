@@ -1,6 +1,7 @@
 """One test for each page, named after it. It runs the page's examples in order, against a scripted model."""
 
 import json
+import re
 import runpy
 import shlex
 import subprocess
@@ -82,7 +83,7 @@ def test_readme(page, app, model):
     write("path/to/agent/bot.py", one_call.FILES["agent.py"])
     assert "entry point: bot:answer" in page.run("init")
     assert "Registered agent" in page.run("add")
-    assert "agent: executor: openai/gpt-4.1-mini answered" in page.run("doctor")
+    assert re.search("agent: executor: openai/.* answered", page.run("doctor"))
 
 
 def test_install(page):
@@ -156,7 +157,7 @@ async def test_conversations(page, client, make_harness):
 
 def test_models(page, app):
     page.run("key set", piped="my-key\n")
-    key = app.home / "keys/openai"
+    (key,) = (app.home / "keys").iterdir()
     assert (key.read_text(), key.stat().st_mode & 0o777) == ("my-key", 0o600)
 
 

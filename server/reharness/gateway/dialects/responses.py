@@ -31,7 +31,7 @@ class Responses(Dialect):
     fields = frozenset(
         {"input", "instructions", "previous_response_id", "tools", "tool_choice", "parallel_tool_calls", "text"}
         | {"max_output_tokens", "max_tool_calls", "temperature", "top_p", "top_logprobs", "reasoning", "include"}
-        | {"truncation", "context_management", "moderation"}
+        | {"truncation", "context_management", "moderation", "store"}
     )
 
     def __init__(self) -> None:
