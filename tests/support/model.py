@@ -32,7 +32,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.endswith("/responses"):  # as from a proxy that serves only Chat Completions
-            return self.send_error(404)
+            self.send_error(404)
+            return
         prompt = request["messages"][-1]["content"]
         self.server.requests.append(request)
         self.server.prompts.append(prompt)
