@@ -53,7 +53,7 @@ def _from_agent(folder: Path, entrypoint: str | None, model: str | None, api_bas
     draft = write_manifest(folder, entrypoint, model, api_base)
     manifest = draft.manifest
     return [
-        f"Wrote {', '.join(draft.written)} in {folder}.",
+        f"Wrote {', '.join(draft.written)} in {folder.expanduser().resolve()}.",
         f"  entry point: {manifest.entrypoint}",
         f"  model: {manifest.executor.model}",
         f"  interpreter: {manifest.sandbox.python or 'that of Reharness, as no virtual environment was found'}",

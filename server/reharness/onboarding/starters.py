@@ -2,15 +2,18 @@
 
 import ast
 import json
+import re
 
 from pydantic import JsonValue
 
 from reharness.onboarding.entries import EntryPoint, has_pauses
 from reharness.onboarding.interrupts import resume_values
-from reharness.onboarding.source import Module
+from reharness.onboarding.source import Function, Module
 from reharness_policies.edits import Protection
 
 PLACEHOLDER = "Replace this with the right answer"
+_MESSAGE = re.compile(r"(^|_)(message|msg|question|query|prompt|text|input|request|task)$", re.IGNORECASE)
+_BLANKS: dict[str, JsonValue] = {"int": 0, "float": 0, "bool": False, "list": [], "dict": {}}
 
 
 def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protection) -> str:
@@ -27,9 +30,30 @@ def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protecti
             cases.append({**asking, "guards": {effect.guards[-1]: False}, "effects": []})
         else:
             cases.append({**asking, "effects": caused})
-    if entry.kind == "pydantic_ai" and "deps_type=" in ast.unparse(entry.module.assignments[entry.name]):
-        cases = [{**case, "input": {"message": case["input"], "deps": {}}} for case in cases]
-    if entry.parameters:
-        first, *rest = (name for name in entry.parameters if name != "ctx")
-        cases = [{**case, "input": {first: case["input"], **dict.fromkeys(rest, "")}} for case in cases]
+    if fields := _input_fields(entry, modules):
+        message = next(filter(_MESSAGE.search, fields), next(iter(fields)))
+        cases = [{**case, "input": {**fields, message: case["input"]}} for case in cases]
     return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)
+
+
+def _input_fields(entry: EntryPoint, modules: list[Module]) -> dict[str, JsonValue]:
+    """Give each field of the agent's input a blank value. An agent that takes a plain text has none."""
+    if entry.kind == "pydantic_ai" and isinstance(agent := entry.module.assignments[entry.name], ast.Call):
+        deps = [keyword.value for keyword in agent.keywords if keyword.arg == "deps_type"]
+        return {"message": "", "deps": _blank_deps(deps[0], modules)} if deps else {}
+    function = entry.module.definitions.get(entry.name)
+    declared = [*function.args.args, *function.args.kwonlyargs] if isinstance(function, Function) else []
+    types = {parameter.arg: parameter.annotation for parameter in declared}
+    return {name: _blank(types.get(name)) for name in entry.parameters if name != "ctx"}
+
+
+def _blank_deps(deps_type: ast.expr, modules: list[Module]) -> JsonValue:
+    for module in modules:
+        if isinstance(owner := module.definitions.get(ast.unparse(deps_type).rpartition(".")[2]), ast.ClassDef):
+            required = [field for field in owner.body if isinstance(field, ast.AnnAssign) and not field.value]
+            return {ast.unparse(field.target): _blank(field.annotation) for field in required}
+    return _blank(deps_type)
+
+
+def _blank(annotation: ast.expr | None) -> JsonValue:
+    return _BLANKS.get(re.split(r"\W", ast.unparse(annotation))[0].lower(), "") if annotation else ""
