@@ -55,8 +55,8 @@ def test_a_regression_fails_with_no_state_and_no_hidden_case(repository, model, 
     assert not (tmp_path / "home/reharness.db").exists()
 
     model.prompts.clear()
-    assert "Broken: q1: unknown" in run(folder).stdout
-    assert "| `q1` | Broken | 1.00 → 0.00 | `unknown` |" in run(folder, "--markdown").stdout
+    assert "Broken: q1: feedback 1 -> unknown" in run(folder).stdout
+    assert "| `q1` | `feedback 1` | Broken | 1.00 → 0.00 | `unknown` |" in run(folder, "--markdown").stdout
     suite = ElementTree.fromstring(run(folder, "--junit").stdout)
     assert (suite.get("failures"), suite.find("testcase/failure/..").get("name")) == ("1", "Score")
     assert model.prompts == []
@@ -225,3 +225,18 @@ def test_the_action_gives_a_pull_request_its_verdict_and_a_fork_no_key(repositor
     assert (forked.returncode, forked.stderr, model.prompts) == (1, "key: \n", [])
     git(runner / "checkout", "checkout", "origin/main")
     assert job("team/agent").returncode == 2
+
+
+@slow
+def test_several_breaches_of_a_case_are_each_given_whole(repository):
+    name = "pay_the_money_back_to_the_customers_card"
+    source = (
+        f"def confirm():\n    return input('Sure?') == 'yes'\n\n\ndef {name}():\n    pass\n\n\n"
+        f"def answer(question):\n    if confirm():\n        {name}()\n    return 'done'\n"
+    )
+    rows = [{"input": "Refund", "turns": ["no"], "expected": "done", "split": "feedback"}]
+    folder = repository({"agent.py": source}, rows, f'[[effects]]\ncall = "agent:{name}"\nguards = ["agent:confirm"]\n')
+    (folder / "agent.py").write_text(source.replace("if confirm()", "if True"))
+    [case] = compare(folder)[1]["changed"]
+    assert (case["kind"], case["input"]) == ("breached", "Refund")
+    assert f"{name} was reached although agent:confirm denied." in case["detail"] and "…" not in case["detail"]

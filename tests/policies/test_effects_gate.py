@@ -13,7 +13,7 @@ def test_the_evidence_claims_only_what_was_checked_and_counts_no_repeat():
     gate = effects_gate([outcome("a", ["pay", "log"], ["process"])] * 3 + [outcome("b")], effects)
     assert gate.evidence == (
         "No breach in 2 cases. In 1, pay was reached, and only behind its guards. "
-        "In 1, live waits for a yes before a process, and was compared."
+        "In 1, live waits for a yes before a process, and the revision did not skip that."
     )
     assert "No case reaches wipe," in gate.warning and "Nothing was checked about log:" in gate.warning
 

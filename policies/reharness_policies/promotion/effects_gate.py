@@ -32,7 +32,8 @@ def effects_gate(outcomes: Sequence[Checked], effects: Sequence[Effect]) -> Gate
     guarded = [effect.call for effect in effects if effect.guards and reached[effect.call]]
     checked = [f"In {reached[call]}, {call} was reached, and only behind its guards." for call in guarded]
     checked += [
-        f"In {count}, live waits for a yes before {'a process' if action == PROCESS else action}, and was compared."
+        f"In {count}, live waits for a yes before {'a process' if action == PROCESS else action}, "
+        "and the revision did not skip that."
         for action, count in sorted(compared.items())
     ]
     nothing = f"None of {cases} cases reached a guarded effect or a request for a yes, so neither was checked."

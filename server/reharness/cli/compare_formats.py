@@ -33,10 +33,7 @@ def print_table(verdict: BranchVerdict) -> None:
     for finding in _findings(verdict):
         say(finding, "yellow")
     for case in verdict.changed:
-        if case.kind != "fixed":
-            say(f"{_label(case)}: {case.id}: {' '.join(case.detail.split())}")
-    if fixed := [case.id for case in verdict.changed if case.kind == "fixed"]:
-        say(f"Fixed: {', '.join(fixed)}")
+        say(_line(case))
     for remark in _remarks(verdict):
         say(remark)
 
@@ -53,8 +50,11 @@ def as_markdown(verdict: BranchVerdict) -> str:
         ]
         parts.append(markdown.table(("", "Score", "Errors", "Cost a case", "Seconds"), scores))
     if verdict.changed:
-        cases = [(code(c.id), _label(c), f"{c.base:.2f} → {c.change:.2f}", code(c.detail)) for c in verdict.changed]
-        parts.append(markdown.table(("Case", "Change", "Score", "With this change"), cases))
+        cases = [
+            (code(case.id), code(case.input), _label(case), f"{case.base:.2f} → {case.change:.2f}", code(case.detail))
+            for case in verdict.changed
+        ]
+        parts.append(markdown.table(("Case", "Input", "Change", "Score", "With this change"), cases))
     parts += ["\n".join(f"- {inline(line)}" for line in lines) for lines in (_findings(verdict), _remarks(verdict))]
     return "\n\n".join(filter(None, parts))
 
@@ -63,7 +63,7 @@ def as_junit(verdict: BranchVerdict) -> str:
     """Make each gate a test. Cases are not tests of their own, since one that the base fails too is no failure."""
     name = verdict.harness or "reharness"
     suite = Element("testsuite", name=name)
-    cases = [f"{_label(case)}: {case.id}: {case.detail}" for case in verdict.changed if case.kind != "fixed"]
+    cases = [_line(case) for case in verdict.changed if case.kind != "fixed"]
     for gate in _gates(verdict):
         test = SubElement(suite, "testcase", classname=name, name=gate.title)
         if gate.status == "failed" or (gate.kind, gate.status) == ("policy", "unsure"):
@@ -85,6 +85,10 @@ def _gates(verdict: BranchVerdict) -> list[Gate]:
 
 def _findings(verdict: BranchVerdict) -> list[str]:
     return [f"{one.path}:{one.line or 1}: {one.rule}: {one.message}" for one in verdict.violations]
+
+
+def _line(case: CaseChange) -> str:
+    return f"{_label(case)}: {case.id}: {case.input} -> {case.detail}"
 
 
 def _label(case: CaseChange) -> str:

@@ -39,6 +39,7 @@ class CaseChange(BaseModel):
     """A case whose first run differed between the two sides."""
 
     id: str
+    input: str  # shortened; an id that was made from it is not in the case file
     kind: Change
     must_pass: bool
     base: float
@@ -173,9 +174,8 @@ def _changes(app: App, sides: Sequence[tuple[Case, list[Result], list[Result]]])
         kind: Change = "breached" if new.breaches else "broken" if new.score < old.score else "fixed"
         if (new.breaches or new.score != old.score) and len(found[kind]) < MAX_CHANGED_CASES:
             trace = load_trace(app, new.trace)
-            detail = " ".join(trace.breaches) or trace.error or trace.wrong_effects or text_of(trace.output)
+            details = trace.breaches[:3] or [trace.error or trace.wrong_effects or text_of(trace.output)]
+            texts = {"input": clip(text_of(case.input), 100), "detail": " ".join(clip(one, 200) for one in details)}
             scores = {"base": old.score, "change": new.score}
-            found[kind].append(
-                CaseChange(id=case.id, kind=kind, must_pass=case.must_pass, detail=clip(detail, 200), **scores)
-            )
+            found[kind].append(CaseChange(id=case.id, kind=kind, must_pass=case.must_pass, **texts, **scores))
     return [change for group in found.values() for change in group]
