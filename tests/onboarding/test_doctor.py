@@ -18,6 +18,7 @@ def test_a_sound_harness_passes_and_no_hidden_case_is_run(make_harness, model):
     status, report = doctor()
     assert status == 0
     assert "ok     agent: case first: Scored 1 after 1 model call. It answered: ok" in report
+    assert "note   agent: verdicts: A promotion can detect no gain" in report
     assert "hidden" not in model.prompts
 
 

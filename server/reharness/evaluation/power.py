@@ -15,10 +15,8 @@ from reharness_store.promotions import looks_at
 
 def describe_power(app: App, harness: Harness) -> str:
     """Say what gain the next request can detect, with the error budget that is left, and what more cases would buy."""
-    questions = {case.identity() for case in load_cases(app, harness, "heldout")}
-    with app.store.read() as session:
-        level = next_level([row.looks for row in looks_at(session, questions)])
-    cases, usual = len(questions), usual_cases_needed(level)
+    cases, level = _questions_and_level(app, harness)
+    usual = usual_cases_needed(level)
     for_a_fix = cases_to_exclude(harness.manifest.promotion.fix_margin, level)
     gain = f"a gain of about {detectable_gain(cases, level) * 100:.0f} points" if could_pass(cases, level) else None
     text = f"A promotion can detect {gain or 'no gain'} on {cases} held-out questions."
@@ -27,3 +25,14 @@ def describe_power(app: App, harness: Harness) -> str:
     if cases < for_a_fix:
         text += f" A fix needs {for_a_fix}."
     return text
+
+
+def can_detect_gain(app: App, harness: Harness) -> bool:
+    """Say whether any result on the held-out cases could pass the next request."""
+    return could_pass(*_questions_and_level(app, harness))
+
+
+def _questions_and_level(app: App, harness: Harness) -> tuple[int, float]:
+    questions = {case.identity() for case in load_cases(app, harness, "heldout")}
+    with app.store.read() as session:
+        return len(questions), next_level([row.looks for row in looks_at(session, questions)])

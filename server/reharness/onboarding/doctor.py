@@ -17,7 +17,7 @@ from reharness.core.vendors import VENDORS
 from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.baselines import baseline_tree
 from reharness.evaluation.case import run_case
-from reharness.evaluation.power import describe_power
+from reharness.evaluation.power import can_detect_gain, describe_power
 from reharness.evaluation.sandbox_pool import program_of
 from reharness.evaluation.stage import open_stage
 from reharness.evaluation.world import open_world
@@ -91,7 +91,7 @@ async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None
     program = await to_thread.run_sync(program_of, app, harness, None)
     splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
     findings += _review_cases(name, splits, program)
-    findings.append(Finding("ok", f"{name}: verdicts", await to_thread.run_sync(describe_power, app, harness)))
+    findings.append(await to_thread.run_sync(_review_power, app, harness))
     findings += _review_baselines(harness, program)
     async with open_gateway(app, harness, None) as gateway:
         answers = [finding async for finding in _ask_models(name, harness.manifest, gateway)]
@@ -122,6 +122,11 @@ def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) ->
             yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
     for call in sorted({guard for case in cases for guard in case.guards} - guards):
         yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
+
+
+def _review_power(app: App, harness: Harness) -> Finding:
+    subject = f"{harness.name}: verdicts"
+    return Finding("ok" if can_detect_gain(app, harness) else "note", subject, describe_power(app, harness))
 
 
 async def _review_world(app: App, harness: Harness, program: Program, cases: list[Case]) -> list[Finding]:
