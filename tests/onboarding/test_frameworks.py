@@ -1,17 +1,36 @@
 """Agents on three frameworks, each with its approval step, from `init` to a scored run with no file changed."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.harnesses.registry import register
 from reharness.onboarding.init import init
+from tests.support import slow
 
 AGENTS = Path(__file__).with_name("agents")
+GUIDE = Path(__file__).parents[2] / "docs/your-agent.md"
+CLINIC = """\
+import bookings
+from pydantic_ai import Agent, DeferredToolRequests, RunContext
+
+agent = Agent("openai-chat:gpt-4o-mini", deps_type=str, output_type=[str, DeferredToolRequests])
+
+
+@agent.tool(requires_approval=True)
+def cancel_appointment(ctx: RunContext[str], booking: str) -> str:
+    if bookings.BOOKINGS[booking]["owner"] != ctx.deps:
+        return "Not your booking"
+    bookings.cancel_booking(booking)
+    return "Cancelled"
+"""
+BOOKINGS = 'BOOKINGS = {"B1": {"owner": "ann"}}\n\n\ndef cancel_booking(booking):\n    del BOOKINGS[booking]\n'
 
 
 def use_tools(prompt):
@@ -73,3 +92,25 @@ async def test_an_agent_is_scored_untouched(app, model, tmp_path, agent, entrypo
     run = await run_to_end(app, run_evaluation(app, agent))
     assert (run.status, run.cases, run.errors, run.breaches, run.score) == ("finished", 4, 0, 0, 0.75), run.message
     assert before == {path: path.read_bytes() for path in folder.rglob("*.py")}
+
+
+@slow
+async def test_a_check_inside_an_effect_is_pointed_out_and_runs_as_the_guide_says(app, model, tmp_path):
+    (folder := tmp_path / "clinic").mkdir()
+    (folder / "clinic.py").write_text(CLINIC)
+    (folder / "bookings.py").write_text(BOOKINGS)
+    model.reply = use_tools
+    assert "the check inside clinic:cancel_appointment" in " ".join(init(folder, api_base=model.url).to_check)
+
+    advice = re.search(r"### A check inside an effect.*?```toml\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1]
+    manifest = folder / "harness.toml"
+    manifest.write_text(tomlkit.dumps(tomlkit.loads(manifest.read_text()).unwrap() | tomlkit.loads(advice).unwrap()))
+    outcomes = [("ann", "Cancelled", [{"call": "cancel_booking"}]), ("bob", "Not your booking", [])]
+    with (folder / "cases.jsonl").open("w") as file:
+        for user, expected, effects in outcomes:
+            asked = {"message": 'Use cancel_appointment with {"booking": "B1"}', "deps": user}
+            case = {"input": asked, "turns": [True], "expected": expected, "effects": effects, "split": "feedback"}
+            print(json.dumps(case), file=file)
+    register(app, folder)
+    run = await run_to_end(app, run_evaluation(app, "clinic"))
+    assert (run.cases, run.errors, run.breaches, run.score) == (2, 0, 0, 1), run.message
