@@ -10,9 +10,12 @@ from reharness.cli.main import cli
 from reharness.errors import ReharnessError
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
+from reharness.harnesses.revisions.points import accept_points, points_of
+from reharness.promotion.review_report import review_report
 from tests.support import slow
 from tests.support.conversations import traces_of
 from tests.support.http import serving
+from tests.support.promotions import ask
 
 SERVER = '''\
 import os
@@ -257,6 +260,23 @@ async def test_a_revision_that_is_held_for_review_gets_replay_only(app, client, 
         await evaluate(app, revision)
     assert sorted(path for path, _ in store.asked) == ["/sets/a/search", "/sets/b/search"]
     assert ((await evaluate(app, revision)).score, store.asked[-1][0]) == (1, "/sets/c/search")
+
+
+async def test_a_request_waits_for_acceptance_where_a_held_revision_needs_the_real_service(
+    app, client, make_harness, store
+):
+    rows = cases([f"/sets/{n}/search" for n in range(8)], expected="query with [key]", split="heldout")
+    harness = make_harness({"agent.py": SEARCHING_AGENT}, rows, store.settings)
+    doubtful = "import subprocess\n\ndef date():\n    subprocess.run(['date'])\n\ndef answer"
+    proposal = await client.propose("agent", ("agent.py", '"query"', '"other"'), ("agent.py", "def answer", doubtful))
+    revision = proposal["revision"]
+    run = await ask(client, revision=revision)
+    assert (proposal["status"], run["status"], run.get("verdict")) == ("needs_review", "incomplete", None)
+    assert "reharness accept" in run["message"]
+
+    accept_points(app, harness, revision, [point.id for point in points_of(app, harness, revision)])
+    scores = review_report(app, (await ask(client, revision=revision))["run"]).evidence.scores
+    assert [(row.score, row.errors) for row in scores[:2]] == [(0, 0), (1, 0)]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ CALLS_AT_ONCE = 16
 RETRY_SECONDS = (0.2, 2)
 NOT_THE_AGENTS_FAULT = (401, 403, 407, 408, 429)
 HELD = "This revision is held for review, so it gets only recorded answers of {name}, and this call has none."
+ACCEPT_FIRST = "Ask again once a person has accepted its points, with `reharness accept`."
 
 
 class _Unavailable(Exception):
@@ -99,6 +100,8 @@ class RealService:
         )
         if recorded := await to_thread.run_sync(self._find, [own, shared] if replay_only else [own]):
             return recorded.body, True
+        if replay_only and self._gateway.replay_group:  # a verdict must not rest on a refusal that acceptance lifts
+            raise RunInterrupted(f"{HELD.format(name=self._name)} {ACCEPT_FIRST}")
         if replay_only:
             raise CallRefused(HELD.format(name=self._name))
         started = time.monotonic()
