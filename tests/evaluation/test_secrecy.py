@@ -9,7 +9,7 @@ from reharness.evaluation.runs.secrecy import release_time
 from reharness.evaluation.runs.view import view_run
 from reharness_policies.access import Caller
 from reharness_store.runs import RunRow
-from tests.support import one_call
+from tests.support import one_call, promotions
 
 CASES = one_call.cases(1) + one_call.cases(8, "selection", "code") + one_call.cases(8, "heldout", "pin")
 
@@ -50,6 +50,15 @@ async def test_nothing_shows_before_the_release_time(app, client, make_harness, 
     last, exact = await client.call("get_run", run=first["run"], wait_seconds=0.05), view_run(app, first["run"])
     assert exact.verdict or exact.score
     assert last | {"cases": None} == first | {"cases": None}
+
+
+async def test_the_score_of_a_comparison_that_live_wins_is_not_another_model_s(client, make_harness, model):
+    model.reply = lambda prompt: f"fee {prompt.split()[-1]}" if model.requests[-1]["model"] == "bigger" else "unknown"
+    bigger = f'[[executor.alternatives]]\nmodel = "openai/bigger"\napi_base = "{model.url}"'
+    harness = make_harness({"agent.py": promotions.AGENT}, promotions.cases(8, "selection"), executor=bigger)
+    revision = (await client.propose("agent", promotions.THINK))["revision"]
+    run = await client.finish("compare_revisions", harness="agent", revisions=[revision], alternatives=True)
+    assert (run["best"], run["score"], run["candidates"][-1]["score"]) == (harness.live_revision, 0, 1)
 
 
 def test_a_case_s_whole_time_limit_spans_four_release_times():

@@ -68,8 +68,9 @@ def blurred(row: RunRow, fields: dict[str, Any]) -> dict[str, Any]:
         return shown | _coarse(fields, row.parameters["repeats"])
     if shown.get("candidates"):
         shown["candidates"] = [candidate | _coarse(candidate, 1) for candidate in shown["candidates"]]
-    scores = {candidate["revision"]: candidate["score"] for candidate in shown.get("candidates") or ()}
-    return shown | {"score": scores.get(shown.get("best"))}
+    # The first row, since those of the alternative models also bear live's id.
+    scores = (one["score"] for one in shown.get("candidates") or () if one["revision"] == shown.get("best"))
+    return shown | {"score": next(scores, None)}
 
 
 def _coarse(figures: dict[str, Any], repeats: int) -> dict[str, Any]:
