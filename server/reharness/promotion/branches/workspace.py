@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,7 @@ def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]
         try:
             harness = register(app, base)
             manifest = harness.manifest
+            _require_shared_unedited(folder, commit, manifest)
             with app.store.read() as session:
                 every_case = owners_cases(session, harness.name)
             tree = read_live_tree(folder, manifest, every_case)
@@ -72,10 +73,12 @@ def _export(folder: Path, commit: str, scratch: Path) -> Path:
     top, root, index = Path(git(folder, "rev-parse", "--show-toplevel")), scratch / "base", str(scratch / "index")
     base = root / git(folder, "rev-parse", "--show-prefix")
     git(top, "read-tree", commit, index=index)
+    root.mkdir()
 
     def write(paths: list[str]) -> None:
         listed = git_bytes(top, "ls-files", "-z", paths=paths, index=index)
-        git(top, "checkout-index", "--force", "-z", "--stdin", f"--prefix={root}/", input=listed, index=index)
+        # As a work tree of its own, or git would convert the files by the change's .gitattributes.
+        git(top, f"--work-tree={root}", "checkout-index", "--force", "-z", "--stdin", input=listed, index=index)
 
     write([os.path.relpath(base, root)])
     for path in load_manifest(base).reserved():
@@ -90,6 +93,30 @@ def _export(folder: Path, commit: str, scratch: Path) -> Path:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / path, target)
     return base
+
+
+def _require_shared_unedited(folder: Path, commit: str, manifest: Manifest) -> None:
+    """Refuse a change to the data or the interpreter's environment: the base would be measured with it too."""
+
+    def places(paths: Iterable[str]) -> list[Path]:
+        return [Path(os.path.normpath(folder / path)) for path in paths]
+
+    shared, reserved = places(manifest.sandbox.data), places(manifest.reserved())
+    if manifest.sandbox.python:
+        [python] = places([manifest.sandbox.python])
+        shared.append(python if folder.is_relative_to(python.parent.parent) else python.parent.parent)
+    if not shared:
+        return
+    top = Path(git(folder, "rev-parse", "--show-toplevel"))
+    for name in filter(None, git(top, "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")):
+        path = top / name
+        is_shared = any(path.is_relative_to(place) or place.is_relative_to(path) for place in shared)
+        if is_shared and not any(map(path.is_relative_to, reserved)):
+            raise ReharnessError(
+                f"This change edits {os.path.relpath(path, folder)}, which both sides would get through [sandbox] "
+                "`data` or `python`, so its effect cannot show. Merge that edit on its own. To have a file's edits "
+                "measured, take it out of `data` on the base."
+            )
 
 
 def _open_cases(harness: Harness) -> tuple[list[Case], list[str]]:
