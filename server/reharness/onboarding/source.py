@@ -11,6 +11,7 @@ from reharness_policies.edits.source import Layout
 from reharness_policies.rules import Tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+SEARCH_BUDGET = 300_000  # definitions followed, over all entry points; a large project's search is cut to its share
 NOT_THE_AGENT = {"test", "tests", "docs", "conftest", "setup", "noxfile", "eval", "evals"}
 
 
@@ -48,6 +49,7 @@ class Project:
         self._by_path = {path: self._module(path) for path in paths if path in self.layout.outlines}
         self.modules = {module.name: module for module in self._by_path.values()}
         self._imported = {path: self._imported_directly(module) for path, module in self._by_path.items()}
+        self._most_reached = SEARCH_BUDGET // max(1, sum(len(module.definitions) for module in self.modules.values()))
         self._definitions: dict[str, dict[str, Function | ast.ClassDef]] = {}
 
     def _module(self, path: str) -> Module:
@@ -80,6 +82,8 @@ class Project:
             self._definitions[module.path] = {name: node for m in modules for name, node in m.definitions.items()}
         definitions, seen = self._definitions[module.path], set[str]()
         for code in (reached := list(start)):
+            if len(reached) > self._most_reached:
+                break
             fresh = names_in(code) - seen
             seen |= fresh
             reached += [definitions[name] for name in sorted(definitions.keys() & fresh)]
