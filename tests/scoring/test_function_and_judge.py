@@ -4,11 +4,12 @@ import pytest
 
 from reharness.core.case import Case
 from reharness.core.trace import Trace
+from reharness.errors import RunInterrupted
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.evaluation.sandbox_pool import program_of
 from reharness.gateway.gateway import open_gateway
-from reharness.scoring.scorers import ScoringError, open_scorer
+from reharness.scoring.scorers import open_scorer
 
 ECHO = {"agent.py": "def answer(question):\n    return question\n"}
 SCORER = """\
@@ -79,7 +80,7 @@ async def test_the_judge_is_asked_once_about_an_output(app, make_harness, model)
     ):
         scores = [await score(case, Trace(output=output)) for output in ("good", "good", "VERDICT: PASS", " ")]
         assert (scores, len(model.requests)) == ([1, 1, 0, 0], 2)
-        with pytest.raises(ScoringError, match="no verdict"):
+        with pytest.raises(RunInterrupted, match="no verdict"):
             await score(case, Trace(output="unclear"))
 
 
@@ -91,9 +92,22 @@ async def test_a_judge_that_is_down_or_out_of_budget_gives_no_score(app, make_ha
     assert (run.status, run.score) == ("incomplete", None)
 
 
-async def test_one_output_that_the_judges_provider_refuses_does_not_stop_the_run(app, make_harness, model):
+async def test_one_missing_verdict_is_no_score_and_the_next_run_asks_afresh(app, make_harness, model):
+    make_harness(ECHO, cases(*"abc"), judged(model))
+    model.reply = lambda prompt: "VERDICT: PASS" if prompt.startswith("{") and '"a"' not in prompt else "Hmm."
+    run = await evaluate(app)
+    assert (run.status, run.score, "Hmm" in run.message) == ("incomplete", None, False)
+    model.reply = lambda prompt: "VERDICT: PASS"
+    assert (await evaluate(app)).score == 1
+
+
+FILTERED = {"message": {"role": "assistant", "content": "I"}, "finish_reason": "content_filter"}
+
+
+@pytest.mark.parametrize("refusal", [400, FILTERED])
+async def test_one_output_that_the_judges_provider_refuses_does_not_stop_the_run(app, make_harness, model, refusal):
     make_harness(ECHO, cases(*"abcdefghij"), judged(model))
-    model.reply = lambda prompt: 400 if '"output": "a"' in prompt else "VERDICT: PASS"
+    model.reply = lambda prompt: refusal if '"output": "a"' in prompt else "VERDICT: PASS"
     run = await evaluate(app)
     assert (run.status, run.score) == ("finished", pytest.approx(0.9))
 

@@ -37,6 +37,7 @@ class Step(BaseModel):
     output: JsonValue = None  # a model's text, a list of retrieved texts, or a result
     tool_calls: list[ToolCall] = Field(default_factory=list)
     truncated: bool = False  # the model ran out of tokens
+    filtered: bool = Field(default=False, exclude=True)  # the provider withheld the reply for the request's content
     partial: bool = False  # the exporter left out some of a call's messages, or of a result
     is_check: bool = False  # made by a guardrail or an evaluator, so its reply is not the answer
     error: str | None = None

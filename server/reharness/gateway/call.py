@@ -95,7 +95,8 @@ class Call:
             self.provider.gives_finish_reasons = True
         elif is_new and self.provider.gives_finish_reasons and not calls:  # some servers never give one
             raise Unavailable("broke off its reply", maybe_billed=True)
-        return fields | {"output": output, "tool_calls": calls, "truncated": truncated}
+        filtered = choice.get("finish_reason") == "content_filter" or bool(choice["message"].get("refusal"))
+        return fields | {"output": output, "tool_calls": calls, "truncated": truncated, "filtered": filtered}
 
     def step(self, answer: Answer, replayed: bool) -> Step:
         return self.question.model_copy(

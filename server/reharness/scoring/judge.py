@@ -2,15 +2,18 @@
 
 import json
 import re
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
 from reharness.core.case import Case
 from reharness.core.harness import Harness
+from reharness.core.manifest import Model
 from reharness.core.text import clip, text_of
-from reharness.core.trace import Trace
+from reharness.core.trace import Step, Trace
 from reharness.core.transcript import Entry, transcript_of
+from reharness.errors import RunInterrupted
 from reharness.gateway.faults import OwnCallRejected
 from reharness.scoring.errors import ScoringError
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 # A revision must not be able to stop a run by overflowing the judge's context.
 MAX_CHARACTERS = 100_000
 MAX_RESULT_CHARACTERS = 1000
+ATTEMPTS = 2  # at a verdict, each with one reminder
 
 INSTRUCTIONS = """\
 You grade the work of an AI agent. The next message is a JSON object with the agent's task, its input and its last \
@@ -38,8 +42,19 @@ REMINDER = 'Reply with only "VERDICT: PASS" or "VERDICT: FAIL".'
 _VERDICT = re.compile(r"(?:\A[*`]*|verdict\W{1,8})(pass|fail)(?:ed)?[\s.!*`✅❌]*\Z", re.IGNORECASE)
 
 
+class NoVerdict(ScoringError):
+    """The judge replied, but neither passed the work nor failed it."""
+
+
 async def judge(harness: Harness, gateway: "Gateway", case: Case, trace: Trace) -> float:
-    return float((await verdict_on(harness, gateway, case, trace))[0])
+    """Score a trace. A judge that gives no verdict stops the run, since a 0 for one side is a gain for the other."""
+    try:
+        return float((await verdict_on(harness, gateway, case, trace))[0])
+    except NoVerdict:  # its words may quote a hidden case
+        raise RunInterrupted(
+            "The judge gave no verdict on an answer, so there is no score. Run it again. If this recurs, name another "
+            "model under [judge] in harness.toml."
+        ) from None
 
 
 async def verdict_on(harness: Harness, gateway: "Gateway", case: Case, trace: Trace) -> tuple[bool, str]:
@@ -63,17 +78,34 @@ async def verdict_on(harness: Harness, gateway: "Gateway", case: Case, trace: Tr
         {"role": "system", "content": INSTRUCTIONS},
         {"role": "user", "content": json.dumps(shown | work, ensure_ascii=False)},
     ]
-    for _ in range(2):
+    failures = 0
+    for attempt in count():
         # One key for all revisions and repeats: the same output gets the same verdict, and is paid for once.
+        key = f"judge:{case.key()}" + (f":{attempt}" if attempt else "")
+        verdict, step = await _ask(gateway, model, messages, key)
+        reply = text_of(step.output).strip()
+        if verdict is not None:
+            return verdict, reply
+        failures += not step.replayed  # or a resumed run would stop at the same recorded replies for ever
+        if failures == ATTEMPTS:
+            break
+    raise NoVerdict(f"the judge gave no verdict, but said: {clip(reply, 300)}")
+
+
+async def _ask(gateway: "Gateway", model: Model, messages: list[Any], key: str) -> tuple[bool | None, Step]:
+    """Ask for a verdict, with one reminder. Return it, or None, and the last call."""
+    for _ in range(2):
         try:
-            step = await gateway.complete(model, messages, replay_key=f"judge:{case.key()}")
+            step = await gateway.complete(model, messages, replay_key=key)
         except OwnCallRejected as rejection:  # as by a content filter, which must not stop the other cases
             raise ScoringError(str(rejection)) from None
         reply = text_of(step.output).strip()
         if not step.truncated and (verdict := _VERDICT.search(reply)):
-            return verdict[1].lower() == "pass", reply
+            return verdict[1].lower() == "pass", step
+        if step.filtered:
+            raise ScoringError("the judge's provider filtered it.")
         messages = [*messages, {"role": "assistant", "content": reply or "..."}, {"role": "user", "content": REMINDER}]
-    raise ScoringError(f"the judge gave no verdict, but said: {clip(reply, 300)}")
+    return None, step
 
 
 def _shortened(entry: Entry) -> Entry:
