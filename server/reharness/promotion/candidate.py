@@ -39,8 +39,9 @@ async def evaluate_candidate(run: RunContext, request: PromotionRow, level: floa
     guarded = [case for key, case in others.items() if not case.must_pass and key not in request.named]
     guarded = [case for case in guarded if protection.effects or protection.passages or case.turns or case.goal]
     sides, evidence = (request.live, request.revision), Evidence()
+    paired = {case.key() for case in (*unseen, *named, *must_pass)}
 
-    async with open_request_evaluator(run, request) as evaluator:
+    async with open_request_evaluator(run, request, paired) as evaluator:
         alone = await evaluator.evaluate(request.revision, guarded)
         fixes = await run_pairs(evaluator, *sides, named, FIX_REPEATS)
         pairs = fixes + await run_pairs(evaluator, *sides, must_pass)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from anyio import to_thread
@@ -19,9 +19,14 @@ from reharness_store.traces import entries_by_id
 
 
 @asynccontextmanager
-async def open_request_evaluator(run: RunContext, request: PromotionRow) -> AsyncIterator[Evaluator]:
-    """Open an evaluator that holds the request's results so far, and replays no call from outside the request."""
-    group = await to_thread.run_sync(_take_over, run, request)
+async def open_request_evaluator(
+    run: RunContext, request: PromotionRow, paired: Collection[str]
+) -> AsyncIterator[Evaluator]:
+    """Open an evaluator that holds the request's results so far, and replays no call from outside the request.
+
+    `paired` has the keys of the cases on which the two sides are compared.
+    """
+    group = await to_thread.run_sync(_take_over, run, request, paired)
     try:
         async with open_evaluator(run, replay_group=group) as evaluator:
             yield evaluator
@@ -33,7 +38,7 @@ async def open_request_evaluator(run: RunContext, request: PromotionRow) -> Asyn
         raise RunInterrupted(f"{interruption} Only the cases that were under way will start afresh.") from None
 
 
-def _take_over(run: RunContext, request: PromotionRow) -> str:
+def _take_over(run: RunContext, request: PromotionRow, paired: Collection[str]) -> str:
     """Move the earlier runs' results to this one, and return the group of calls that it may replay.
 
     After an outage, a crash or a cancellation the model may be another, so a case that only one side has finished is
@@ -50,7 +55,7 @@ def _take_over(run: RunContext, request: PromotionRow) -> str:
         if "paused_group" in last and time.time() - last["clock"] < RESUMABLE_SECONDS:
             return str(last["paused_group"])
         sides = (request.live, request.revision)
-        results = [r for r in results_of(session, run.id) if r.split == "heldout" and r.revision in sides]
+        results = [r for r in results_of(session, run.id) if r.case in paired and r.revision in sides]
         finished = Counter((result.case, result.repeat) for result in results)
         delete_results(session, run.id, [r for r in results if finished[r.case, r.repeat] == 1 and not r.breaches])
     return secrets.token_hex(8)
