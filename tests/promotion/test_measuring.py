@@ -64,6 +64,24 @@ async def test_after_an_outage_a_half_measured_case_is_run_afresh(app, client, m
     assert evidence(app, await ask(client, revision=revision)).gain.mean == 0
 
 
+async def test_after_an_outage_a_half_measured_must_pass_case_is_run_afresh(client, model, make_harness):
+    make_harness({"agent.py": AGENT}, [*cases(8), BUG | {"must_pass": True}], "[limits]\ncases_at_once = 1")
+    model.reply = lambda prompt: "fee 101" if "Guess" in prompt else 401
+    revision = (await client.propose("agent", THINK))["revision"]
+    assert (await ask(client, revision=revision))["status"] == "incomplete"
+    assert "Guess: ticket 101" in model.prompts
+    model.reply = lambda prompt: "unknown" if "ticket" in prompt else reply(prompt)  # now neither side passes it
+    assert (await ask(client, revision=revision))["verdict"] == "awaiting_approval"
+
+
+async def test_a_request_that_passes_with_open_points_says_so(client, make_harness):
+    make_harness({"agent.py": AGENT}, cases(12))
+    doubtful = "import subprocess\n\ndef date():\n    subprocess.run(['date'])\n\ndef answer"
+    held, plain = await ask(client, THINK, ("agent.py", "def answer", doubtful)), await ask(client, THINK)
+    assert held["verdict"] == plain["verdict"] == "awaiting_approval"
+    assert ("points for review" in held["reason"], "points" in plain["reason"]) == (True, False)
+
+
 @pytest.mark.parametrize("stamp", ["str(datetime.now())", pytest.param("os.urandom(8).hex()", marks=slow)])
 async def test_a_request_that_needs_several_budgets_ends_whatever_its_prompts_hold(client, make_harness, stamp):
     twice = f'[ctx.llm({stamp} + PROMPT + question) for _ in "ab"][1]'

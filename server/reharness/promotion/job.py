@@ -6,6 +6,7 @@ from reharness.core.case import SPLITS
 from reharness.core.evidence import Evidence
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.kinds import Promotion
+from reharness.harnesses.revisions.points import is_held
 from reharness.harnesses.revisions.trees import violations_of
 from reharness.promotion.baselines import baseline_revision
 from reharness.promotion.candidate import evaluate_candidate, margin_of
@@ -17,6 +18,10 @@ from reharness_store.promotions import PromotionRow, add_looks, looks_at
 from reharness_store.results import has_breached
 
 PASSED = "It passed every gate. A person decides next, with `reharness review` or `reharness approve`."
+PASSED_BUT_HELD = (
+    "It passed every gate, but has points for review. It goes live only once a person has accepted each point and "
+    "approved it, with `reharness review`."
+)
 NO_WORSE = (
     "The held-out cases do not exclude a loss of {points:g} points. That takes {needed} of them where none changes, "
     "and more where some do."
@@ -99,7 +104,10 @@ def _conclude(
     run: RunContext[Promotion], request: PromotionRow, evidence: Evidence, level: float | None
 ) -> PromotionRow:
     verdict, obstacle = verdict_from(evidence.gates)
-    reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level)) if obstacle else PASSED
+    if obstacle:
+        reason = REASONS[obstacle.kind].format(needed=level and usual_cases_needed(level))
+    else:
+        reason = PASSED_BUT_HELD if is_held(run.app, run.harness, request.revision) else PASSED
     if level and obstacle and obstacle.kind in ("size", "gain") and (margin := margin_of(run, request)):
         reason = NO_WORSE.format(points=margin * 100, needed=cases_to_exclude(margin, level))
     with run.app.store.write() as session:
