@@ -114,6 +114,7 @@ class Store(BaseHTTPRequestHandler):
         self.server.asked.append((self.path, dict(self.headers)))
         self.send_response(self.server.status)
         self.send_header("Location", "/elsewhere")
+        self.send_header("Set-Cookie", "seen=1; Path=/")
         self.end_headers()
         self.wfile.write(body + b" with " + self.headers["api-key"].encode())
 
@@ -232,6 +233,15 @@ async def test_a_read_only_service_gets_allowed_routes_alone_and_is_replayed(app
     ((path, headers),) = store.asked
     assert (path, headers["api-key"], headers["content-type"]) == ("/sets/a/search?k=3", "open-sesame", "text/plain")
     assert "x-agent" not in str(headers).lower()
+
+
+async def test_no_cookie_and_no_other_method_reaches_a_service(app, make_harness, store):
+    rows = cases(["/sets/a/search", "/sets/b/search"], expected="query with [key]")
+    rows += cases(["/sets/c/search?_method=DELETE"], expected=400)
+    agent = SEARCHING_AGENT.replace('"X-Agent": "1"', '"X-HTTP-Method-Override": "DELETE"')
+    make_harness({"agent.py": agent}, rows, f"{store.settings}\n[limits]\ncases_at_once = 1")
+    assert ((await evaluate(app)).score, len(store.asked)) == (1, 2)
+    assert not any(word in str(store.asked).lower() for word in ("cookie", "delete"))
 
 
 @pytest.mark.parametrize("status", [307, 401, 503])

@@ -1,8 +1,10 @@
 """Read-only calls of a real service, which the operator has allowed. They are recorded, and replayed."""
 
 import hashlib
+import re
 import time
 from collections.abc import Awaitable, Callable
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -18,6 +20,7 @@ from reharness.core.vendors import Vendor
 from reharness.errors import RunInterrupted, sole_error
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.keys import find_key
+from reharness.gateway.service_checks import key_pattern, overrides_method
 from reharness.sandbox.contract import CallRefused, Reply
 from reharness_store.replay import Answer, find_answers, save_answers
 
@@ -47,12 +50,14 @@ class RealService:
         self._room = anyio.Semaphore(CALLS_AT_ONCE)
         self._opening = anyio.Lock()
         self._client: Any = None
-        self._secret = b""
+        self._key: re.Pattern[bytes] | None = None
 
     async def request(
         self, method: str, target: str, content_type: str, body: bytes, scope: str, replay_only: bool
     ) -> tuple[Reply, bool]:
         """Make an HTTP request. Returns the reply, and whether it was replayed."""
+        if await to_thread.run_sync(overrides_method, target.partition("?")[2], content_type, body):
+            raise CallRefused(f"A field such as `_method` could reach a method that {self._name} does not `allow`.")
         asked: JsonValue = [method, target, content_type, hashlib.sha256(body).hexdigest()]
         answer, replayed = await self._answer(
             asked, scope, replay_only, lambda client: self._send(client, method, target, content_type, body)
@@ -109,7 +114,8 @@ class RealService:
             body = await self._attempts(call)
         if len(body) > MAX_REPLY_BYTES:
             raise CallRefused(f"The reply of {self._name} is over the limit of {MAX_REPLY_BYTES >> 20} MiB.")
-        body = body.replace(self._secret, b"[key]") if self._secret else body
+        if self._key:
+            body = await to_thread.run_sync(self._key.sub, b"[key]", body)
         await to_thread.run_sync(self._save, dict.fromkeys((own, shared), Answer(body, time.monotonic() - started)))
         return body, False
 
@@ -136,9 +142,10 @@ class RealService:
 
         settings, started = self._settings, False
         headers, hooks = self._with_key(settings.headers), {"response": [_refuse_redirect]}
+        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # they would pass from one case to another
         try:
             async with httpx2.AsyncClient(
-                headers=headers, timeout=SECONDS_PER_CALL, verify=tls_context(), event_hooks=hooks
+                headers=headers, cookies=no_cookies, timeout=SECONDS_PER_CALL, verify=tls_context(), event_hooks=hooks
             ) as http:
                 if settings.mcp is None:
                     task_status.started(http)
@@ -184,7 +191,7 @@ class RealService:
             return values
         if (key := find_key(self._app.home, Vendor(self._name), None)) is None:
             raise RunInterrupted(f"The service `{self._name}` has no key. Run `reharness key service {self._name}`.")
-        self._secret = key.secret.encode()
+        self._key = key_pattern(key.secret)
         return {name: value.replace("{key}", key.secret) for name, value in values.items()}
 
     def _find(self, keys: list[str]) -> Answer | None:
