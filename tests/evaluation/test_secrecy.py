@@ -8,6 +8,7 @@ from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.secrecy import release_time
 from reharness.evaluation.runs.view import view_run
 from reharness_policies.access import Caller
+from reharness_store.revisions import recent_revisions
 from reharness_store.runs import RunRow
 from tests.support import one_call, promotions
 
@@ -59,6 +60,39 @@ async def test_the_score_of_a_comparison_that_live_wins_is_not_another_model_s(c
     revision = (await client.propose("agent", promotions.THINK))["revision"]
     run = await client.finish("compare_revisions", harness="agent", revisions=[revision], alternatives=True)
     assert (run["best"], run["score"], run["candidates"][-1]["score"]) == (harness.live_revision, 0, 1)
+
+
+async def test_no_trial_or_feedback_trace_shows_when_the_race_ended(app, client, make_harness, model, monkeypatch):
+    ended = []
+    monkeypatch.setattr("reharness.evaluation.runs.secrecy.release_time", lambda *_: ended.append(1) or 3600)
+    model.reply = promotions.reply
+    make_harness({"agent.py": promotions.AGENT}, promotions.cases(2, "feedback", 20) + promotions.cases(8, "selection"))
+    revision = (await client.propose("agent", promotions.THINK, ("agent.py", "question)", "question).strip()")))[
+        "revision"
+    ]
+    run = await client.call("compare_revisions", harness="agent", revisions=[revision], trim=True, wait_seconds=0)
+    deadline = time.monotonic() + 120
+    while not ended and time.monotonic() < deadline:
+        await client.call("get_run", run=run["run"], wait_seconds=0.05)
+    assert {prompt.split()[1] for prompt in model.prompts} == {"selection"}
+    with app.store.read() as session:
+        assert len(recent_revisions(session, "agent", 9)) == 2
+
+
+async def test_pass_k_is_rounded_down_to_a_quarter(app, client, make_harness, model):
+    def reply(prompt):
+        number = int(prompt.split()[-1])
+        is_right = number < 11 if "Think" in prompt else number >= 2 and model.prompts.count(prompt) == 1
+        return f"fee {number}" if is_right and number < 11 else "unknown"
+
+    model.reply = reply
+    make_harness({"agent.py": promotions.AGENT}, promotions.cases(12, "selection"))
+    revision = (await client.propose("agent", promotions.THINK))["revision"]
+    race = await client.finish("compare_revisions", harness="agent", revisions=[revision])
+    assert view_run(app, race["run"]).candidates[1].note.endswith("is 0.92.")
+    assert race["candidates"][1]["note"].endswith("is 0.75.")
+    run = await client.finish("run_evaluation", harness="agent", revision=revision, split="selection", repeats=2)
+    assert run["pass_k"] == 0.75
 
 
 def test_a_case_s_whole_time_limit_spans_four_release_times():

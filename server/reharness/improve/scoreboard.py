@@ -16,6 +16,7 @@ from reharness.core.trace import Trace
 from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.evaluator import Evaluator
 from reharness.evaluation.runs.context import RunContext
+from reharness.evaluation.runs.secrecy import CoarseClock
 from reharness.harnesses.revisions.trees import protection_of
 from reharness.traces.recording import load_trace
 from reharness_policies.promotion.gates import Pair, limits_gate, must_pass_gate, pass_all
@@ -64,8 +65,20 @@ class Scoreboard:
         self._must_pass = [case for case in open_cases if case.must_pass]
         self._acting = [c for c in open_cases if c.split == "feedback" and (c.guards or c.effects is not None)]
         self._results: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
+        self.clock = CoarseClock(run.harness.manifest.limits.seconds_per_case)  # runs only in a secret run
 
     async def measure(self, revisions: Sequence[str], cases: Sequence[Case]) -> dict[str, list[float]]:
+        """Run the cases once. In a secret run, feedback traces must not show how long the hidden cases took."""
+        if self.run.is_secret:
+            new = [case for case in cases if any(case.key() not in self._results[name] for name in revisions)]
+            if visible := [case for case in new if case.split == "feedback"]:
+                await self.clock.release()
+                await self._measure(revisions, visible)
+            if len(new) > len(visible):
+                self.clock.start()
+        return await self._measure(revisions, cases)
+
+    async def _measure(self, revisions: Sequence[str], cases: Sequence[Case]) -> dict[str, list[float]]:
         async def scores(revision: str) -> list[float]:
             results = await self.evaluator.evaluate(revision, cases)
             self._results[revision] = {result.case: [result] for result in results} | self._results[revision]
@@ -75,6 +88,8 @@ class Scoreboard:
 
     async def repeat(self, revisions: Sequence[str], cases: Sequence[Case], repeats: int) -> None:
         """Bring each revision to this many runs of each case."""
+        if self.run.is_secret:
+            self.clock.start()
         measured = await self.evaluator.evaluate_together(revisions, cases, repeats)
         for revision, results in zip(revisions, measured, strict=True):
             self._results[revision] |= {

@@ -50,6 +50,7 @@ class Trimmer:
             part = next((part for part in self._parts if (part.path, part.text) not in self._findings), None)
             if part is None:
                 return
+            await self._board.clock.release()  # a client sees the trial as soon as it is stored
             await self._board.run.publish(stage=f"Trying the winner without each part: trial {number}")
             trial = await to_thread.run_sync(self._store_without, part)
             if trial is None:

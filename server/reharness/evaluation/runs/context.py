@@ -49,6 +49,11 @@ class RunContext(Generic[P]):
         self._holder = holder
         self._thread = CapacityLimiter(1)  # a lease must not lapse while the shared threads are busy
 
+    @property
+    def is_secret(self) -> bool:
+        """Tell whether the run tries a client's revision on hidden cases."""
+        return not self.app.caller.operator and self.parameters.hidden_looks(self.harness.live_revision) > 0
+
     def update_if_leased(self, session: Session, **values: Any) -> None:
         """Update the run's row, and fail the transaction unless the run is still ours."""
         if not update_if_held(session, self.id, self._holder, lease_holder=self._holder, **values):

@@ -5,6 +5,7 @@ figures from such a run, at a coarse time, and only so many such runs.
 """
 
 import math
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +22,8 @@ FIRST_STEP_SECONDS = 4
 COUNT_STEPS = 4
 KNOWN_AT_THE_START = ("revision", "split", "cases", "total", "estimate")
 TOO_EXACT = ("done", "usage", "errors", "breaches", "parts")
+
+_PASS_K = re.compile(r"(pass\^\d+ is )(\d(?:\.\d+)?)")  # in a candidate's note
 
 
 def looks_of(row: RunRow) -> int:
@@ -49,14 +52,34 @@ def release_time(elapsed: float, seconds_per_case: float) -> float:
     return math.ceil(elapsed / step) * step
 
 
+class CoarseClock:
+    """Times a stretch of hidden work, so that what a client sees next can wait for its release time."""
+
+    def __init__(self, seconds_per_case: float) -> None:
+        self._seconds_per_case = seconds_per_case
+        self._start: float | None = None
+
+    def start(self) -> None:
+        """Begin a stretch, unless one is under way."""
+        if self._start is None:
+            self._start = anyio.current_time()
+
+    async def release(self) -> None:
+        """End the stretch, if there is one, at its release time."""
+        if (start := self._start) is not None:
+            await anyio.sleep_until(start + release_time(anyio.current_time() - start, self._seconds_per_case))
+            self._start = None
+
+
 @asynccontextmanager
 async def on_a_coarse_clock(seconds_per_case: float) -> AsyncIterator[None]:
     """End the block at its release time, however it ends."""
-    start = anyio.current_time()
+    clock = CoarseClock(seconds_per_case)
+    clock.start()
     try:
         yield
     finally:
-        await anyio.sleep_until(start + release_time(anyio.current_time() - start, seconds_per_case))
+        await clock.release()
 
 
 def blurred(row: RunRow, fields: dict[str, Any]) -> dict[str, Any]:
@@ -77,4 +100,13 @@ def _coarse(figures: dict[str, Any], repeats: int) -> dict[str, Any]:
     cases, score = max(1, figures["cases"]), figures["score"]
     step, parts = math.ceil(cases / COUNT_STEPS) * repeats, min(cases, 100)
     counts = {key: min(math.ceil(figures[key] / step) * step, cases * repeats) for key in ("errors", "breaches")}
-    return counts | {"score": score and round(round(score * parts) / parts, 4)}
+    coarse = counts | {"score": score and round(round(score * parts) / parts, 4)}
+    if figures.get("pass_k"):
+        coarse["pass_k"] = _rounded_down(figures["pass_k"])
+    if figures.get("note"):
+        coarse["note"] = _PASS_K.sub(lambda found: f"{found[1]}{_rounded_down(float(found[2])):.2f}", figures["note"])
+    return coarse
+
+
+def _rounded_down(share: float) -> float:
+    return math.floor(share * COUNT_STEPS) / COUNT_STEPS

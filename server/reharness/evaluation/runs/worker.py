@@ -106,9 +106,8 @@ async def _execute(run: RunContext) -> None:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_keep_lease, run)
                 job = await to_thread.run_sync(pkgutil.resolve_name, run.parameters.job)
-                is_secret = not run.app.caller.operator and run.parameters.hidden_looks(run.harness.live_revision)
                 async with (
-                    on_a_coarse_clock(run.harness.manifest.limits.seconds_per_case) if is_secret else nullcontext()
+                    on_a_coarse_clock(run.harness.manifest.limits.seconds_per_case) if run.is_secret else nullcontext()
                 ):
                     await job(run)
                 tasks.cancel_scope.cancel()
