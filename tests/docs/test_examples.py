@@ -25,6 +25,7 @@ from reharness.training.measuring import measure
 from reharness_policies.edits import Edit
 from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
+from tests.docs.page import ROOT, blocks
 from tests.support import fees, needs, one_call
 from tests.support.actions import record, use, user
 from tests.support.client import run_cli
@@ -76,14 +77,21 @@ def mock(path, handler):
 
 def test_readme(page, app, model):
     scripted_demo(app, model)
-    assert "awaiting_approval" in page.run("demo")
+    printed = " ".join(page.run("demo").split())
+    shown = [text for language, text in blocks(ROOT / "README.md") if language == "text"][1]
+    for line in shown.splitlines():  # a scripted model gives other figures
+        assert re.sub(r"\d", "", " ".join(line.split())) in re.sub(r"\d", "", printed), line
     with page.serving("review") as link:
         assert "demo" in httpx2.get(link, follow_redirects=True).raise_for_status().text
     assert connected(page.run("connect"))
     write("path/to/agent/bot.py", one_call.FILES["agent.py"])
     assert "entry point: bot:answer" in page.run("init")
+    write("path/to/agent/cases.jsonl", json.dumps(OVEN))
     assert "Registered agent" in page.run("add")
     assert re.search("agent: executor: openai/.* answered", page.run("doctor"))
+    commit_all(Path("path/to/agent"))
+    write("path/to/agent/bot.py", one_call.FILES["agent.py"] + "# reworded\n")
+    assert "No regression" in page.run("compare")
 
 
 def test_install(page):
