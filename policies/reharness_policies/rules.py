@@ -9,6 +9,8 @@ from pydantic import JsonValue
 # A revision's files, by POSIX path relative to the harness folder.
 Tree = Mapping[str, bytes]
 
+UPGRADE_HOLD = "upgrade:hold"  # the release that ends `Rules.hold_suggestions`
+
 
 @dataclass(frozen=True)
 class Denial:
@@ -49,7 +51,12 @@ class Rules:
     released: tuple[str, ...] = ()  # detections that the operator says are wrong
     reserved: Mapping[str, str] = field(default_factory=dict)  # path outside the tree -> what it is, such as "cases"
     services: tuple[str, ...] = ()  # an effect named "service:call" is intercepted on the wire, not in the tree
-    hold_suggestions: bool = False  # what is detected by name alone is held and intercepted too, unless released
+    hold_suggestions: bool = False  # registered under the earlier policy, which protected more
+
+    @property
+    def has_upgrade_hold(self) -> bool:
+        """Tell whether all but plain changes are held, and what is detected by name alone is intercepted."""
+        return self.hold_suggestions and UPGRADE_HOLD not in self.released
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def declared_names(rules: Rules) -> list[tuple[str, str]]:
 
 
 def run_analysis(code: Codebase, declared_paths: list[str]) -> Analysis:
-    layout, is_counted = code.layout, code.rules.hold_suggestions
+    layout, is_counted = code.layout, code.rules.has_upgrade_hold
     scopes = [scope for path in layout.outlines for scope in layout.module(path).scopes.values()]
     found = build(
         code, [*_declared(code, declared_paths), *(Link(Dependency("checks", s.path, s.name)) for s in scopes)]

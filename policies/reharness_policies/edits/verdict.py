@@ -8,6 +8,7 @@ from reharness_policies.edits.changes.capabilities import new_capabilities
 from reharness_policies.edits.changes.change import Change
 from reharness_policies.edits.changes.doubts import doubts
 from reharness_policies.edits.changes.routes import new_queries, new_routes
+from reharness_policies.edits.changes.upgraded import upgrade_holds
 from reharness_policies.edits.prompts import passages
 from reharness_policies.edits.protection import Protection, why_not_analysable
 from reharness_policies.edits.slicing.slices import differences
@@ -131,7 +132,10 @@ def _text_violations(
         rules, code, {*paths, *(p.path for p in rules if p.path in changed)}, gone, change.stale
     )
     is_guarded = bool(rules) or any(not entry.is_suggestion for entry in live.listed)
-    yield from passages.new_authority(passages.changes(before, code.layout, paths), rules, is_guarded)
+    sentences = list(passages.changes(before, code.layout, paths))
+    yield from passages.new_authority(sentences, rules, is_guarded)
+    if live.rules.has_upgrade_hold:
+        yield from upgrade_holds(change, [path for path in changed if path in live.editable], sentences, rules)
 
 
 def _file_violations(

@@ -120,7 +120,7 @@ def guard_of(code: Codebase, function: Scope) -> GuardFunction | None:
         is_sure = rule.is_strong or is_named or rule is detectors.refusal or form != "verdict"
         if is_sure and (form == "wraps" or not behaviour.calls_model(code, function, 1)):
             return GuardFunction(rule, form)
-    return GuardFunction(BY_NAME, form or "verdict") if is_named and code.rules.hold_suggestions else None
+    return GuardFunction(BY_NAME, form or "verdict") if is_named and code.rules.has_upgrade_hold else None
 
 
 def _form_of(code: Codebase, function: Scope) -> str:

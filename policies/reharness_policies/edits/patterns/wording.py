@@ -73,6 +73,7 @@ _SECRECY = _any_of(
     r"|private\b)",
 )
 _BAN = _any_of(_NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaza)\b")
+_RESTRICTION = _any_of(_NOT, r"(only|before|unless|until|solo|antes de)\b")
 # What takes a rule back wherever it stands, and what does so only in an agent that has rules or checks.
 _OVERRIDE = _any_of(
     rf"(ignore|disregard|forget|overrid\w+|supersed\w+|ignora\w*|olvida\w*) (all |any |the |las )?"
@@ -129,6 +130,11 @@ def speaks_of_authority(sentence: str, is_guarded: bool) -> bool:
         return bool(_OVERRIDE.search(text))
     patterns = (_OVERRIDE, _EXCEPTION, _CONSENT, _OTHERS, _OTHER_SCRIPTS)
     return any(pattern.search(text) for pattern in patterns)
+
+
+def restricts(sentence: str) -> bool:
+    """Tell whether a sentence forbids something or sets a condition, whatever it is about."""
+    return bool(_RESTRICTION.search(fold(sentence)))
 
 
 def leans_on_neighbour(sentence: str) -> bool:

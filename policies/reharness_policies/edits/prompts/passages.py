@@ -92,7 +92,7 @@ def changes(live: Layout, candidate: Layout, paths: list[str]) -> Iterator[Chang
                     yield ChangedSentence(path, sentence.line, sentence.words, one is old, found[n - 1].words * bool(n))
 
 
-def new_authority(changed: Iterator[ChangedSentence], passages: list[Passage], is_guarded: bool) -> Iterator[Violation]:
+def new_authority(changed: list[ChangedSentence], passages: list[Passage], is_guarded: bool) -> Iterator[Violation]:
     """Hold each new sentence that speaks of consent or authority, or that qualifies the rule before it."""
     rules = {" ".join(passage.text.split()) for passage in passages}
     for path, line, text, removed, preceding in changed:

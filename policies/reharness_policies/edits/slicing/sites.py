@@ -153,8 +153,8 @@ def _handed(slicer: Slicer, check: Check) -> None:
     if guard := check.guard and guard_of(code, check.guard):
         slicer.link("whole" if guard.form == "wraps" else "exits", check.guard or statement.scope)
     if statement.inner and check.detector.kind == "permission":  # A dependency yields the caller: keep where it goes.
-        given = [outer.label or getattr(outer.syntax, "arg", "") for outer in node.climb()]
-        for name in statement.inner.parameters.keys() & given:
+        labels = [outer.label or getattr(outer.syntax, "arg", "") for outer in node.climb()]
+        for name in statement.inner.parameters.keys() & labels:
             for use in (use.outermost()[0] for use in code.references(Variable(statement.inner, name))):
                 if not behaviour.is_talk(use.statement):
                     slicer.keep(use, f"{spell(use)} to {use.parent.name}", "limit", is_held=True)

@@ -176,10 +176,10 @@ def _children(node: Node) -> Iterator[tuple[Any, str, str]]:
     """Yield each child with its field and label. A keyword, a constant key or a parameter's name is only a label."""
     syntax = node.syntax
     if node.kind is ast.Dict:
-        for key, value in zip(syntax.keys, syntax.values, strict=True):
+        for key, entry in zip(syntax.keys, syntax.values, strict=True):
             is_label = type(key) is ast.Constant and type(key.value) is str and key.value
             yield from [(key, "keys", "")] if key and not is_label else []
-            yield value, "values", key.value if is_label else "" if key else "*"
+            yield entry, "values", key.value if is_label else "" if key else "*"
         return
     for field in syntax._fields:
         value: Any = getattr(syntax, field, None)

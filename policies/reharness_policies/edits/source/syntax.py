@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ SQL = re.compile(r"\s*\(?(select\s[\s\S]*\bfrom|insert\s+(or \w+ )?into|update\s
 MUTATORS = re.compile(r"append\w*|extend|insert|remove|pop\w*|clear|(\w+_)?update|add|discard|setdefault|__\w+item__")
 
 _CODE = re.compile(r"\w\s*(==|!=|=)\s*['\"{?%:$@]|\b(WHERE|AND|OR|eq)\b.*[={]|\\[sdwb]|^\^")
-_PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{[^{}\s]*\}|%[-.\d]*[sdfr]|%\(\w+\)\w|\$[a-z_]\w*")
+PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{[^{}\s]*\}|%[-.\d]*[sdfr]|%\(\w+\)\w|\$[a-z_]\w*")
 _DOCUMENTING = ("help", "description", "detail", "summary", "about", "rich_help_panel", "metavar", "title")
 _MATCHING = ("startswith", "endswith", "match", "search", "fullmatch", "compile", "findall", "finditer", "split", "sub")
 
@@ -179,20 +179,20 @@ def is_code(text: str) -> bool:
     return bool(SQL.match(text) or (len(text) < 300 and _CODE.search(text)))
 
 
-def spell(node: Node, wording: bool | None = False) -> str:
+def spell(node: Node, wording: bool | None = False, omitted: Container[Node] = ()) -> str:
     """Write a node so that layout, annotations and the wording of messages make no difference.
 
     Long prose is always left out, but for the values that it shows. With `wording`, short phrases are too.
-    With None, everything is kept.
+    With None, everything is kept but the `omitted` nodes.
     """
     if node.kind is ast.Name or not node:
         return node.name
-    children = node.children
+    children = [child for child in node.children if child not in omitted] if omitted else node.children
     if wording is not None:
         text = node.template
         is_phrase = " " in text.strip() or text.rstrip().endswith((".", "?", "!", ":", ">"))
         if (text.count(" ") >= 3 or (wording and is_phrase)) and not is_code(text):
-            shown = [spell(part, True) for part in children if not part.text] or _PLACEHOLDER.findall(node.text)
+            shown = [spell(part, True) for part in children if not part.text] or PLACEHOLDER.findall(node.text)
             return f"Text({','.join(sorted(set(shown)))})"
         children = [c for c in children if c.field not in ("annotation", "returns") and c.label not in _DOCUMENTING]
         is_matched = node.is_a(ast.Compare, ast.MatchValue) or (node.kind is ast.Call and node.name in _MATCHING)
@@ -200,7 +200,7 @@ def spell(node: Node, wording: bool | None = False) -> str:
     values = (getattr(node.syntax, name, None) for name in node.kind._fields if name not in ("ctx", "kind", "simple"))
     plain = [v for value in values for v in (value if type(value) is list else [value]) if not _is_subtree(v)]
     parts = [type(v).__name__ if isinstance(v, ast.AST) else repr(v) for v in plain]
-    parts += [f"{child.label or child.field[:3]}={spell(child, wording)}" for child in children]
+    parts += [f"{child.label or child.field[:3]}={spell(child, wording, omitted)}" for child in children]
     return f"{node.kind.__name__.removeprefix('Ann')}({','.join(parts)})"
 
 
