@@ -4,7 +4,7 @@ import ast
 import contextlib
 import itertools
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from reharness_policies.edits import analyse, judge
@@ -90,6 +90,7 @@ def test_the_oracle_sees_a_breach():
 
 
 @settings(derandomize=True, max_examples=700, deadline=None, database=None)
+@example([("insert", 11, 3)])  # the effect replaces its own argument
 @given(st.lists(mutations, min_size=1, max_size=3))
 def test_no_accepted_mutant_pays_without_both_checks(steps):
     module = ast.parse(SOURCE)

@@ -132,6 +132,10 @@ def effect(slicer: Slicer, function: Scope) -> None:
                 slicer.link("effect", callee, HELPER, not is_declared)
             for variable in (v for v in code.variables(node["args"]) if v.scope is function):
                 slicer.link("value", variable, LAST)
+            given = [part for part in node.walk() if part.kind is ast.Name and part.name in function.parameters]
+            for name in sorted({part.name for part in given} - {function.receiver}):
+                for write in code.writes(Variable(function, name)):  # It would act on a value that was not checked.
+                    slicer.keep(write.statement, is_held=True)
         for variable in behaviour.state_changed(code, statement):
             slicer.link("writers", variable)
             if statement.target.name not in names.COMMON_FIELDS | {variable.name, ""}:
