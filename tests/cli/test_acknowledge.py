@@ -1,5 +1,7 @@
 import os
 import subprocess
+import termios
+import time
 
 import pytest
 
@@ -32,11 +34,11 @@ def at_terminal(folder, typed, *arguments):
     command = [REHARNESS, "acknowledge", "--reason", "Ask more clearly.", *arguments]
     streams = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=folder, start_new_session=True, text=True, **streams) as process:
-        seen = ""
-        while "credential:" not in seen and (character := process.stdout.read(1)):
-            seen += character
+        # What is typed before the prompt turns the echo off is discarded.
+        while termios.tcgetattr(terminal)[3] & termios.ECHO and process.poll() is None:
+            time.sleep(0.01)
         os.write(keyboard, f"{typed}\n".encode())
-        seen += process.stdout.read()
+        seen = process.stdout.read()
     os.close(keyboard), os.close(terminal)
     return seen
 

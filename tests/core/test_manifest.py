@@ -93,7 +93,7 @@ def test_an_amount_too_large_to_reckon_with_is_refused():
         ('[sandbox]\npython = ".venv\\Scripts"', "has / between its folders"),
     ],
 )
-def test_a_common_slip_comes_with_its_mending(line, advice):
+def test_a_common_slip_comes_with_its_fix(line, advice):
     with pytest.raises(ReharnessError) as raised:
         parse_manifest(f'name = "a"\ntask = ""\nentrypoint = "a:b"\n[executor]\nmodel = "openai/m"\n{line}\n')
     assert advice in str(raised.value)
