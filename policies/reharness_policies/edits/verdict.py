@@ -90,7 +90,8 @@ def _code_violations(live: Protection, change: Change) -> Iterator[Violation]:
     yield from new_routes(change, effects, any(not entry.is_suggestion for entry in checks), bool(analysis.passages))
     yield from new_capabilities(change, [*live.rules.reserved, *(p for p in live.declared_paths if p[-3:] != ".py")])
     yield from new_queries(change, analysis.guarded_stores)
-    yield from doubts(change, any("caller" in entry.reason for entry in checks))
+    reads_settings = any(entry.kind == "setting" for entry in live.listed)
+    yield from doubts(change, any("caller" in entry.reason for entry in checks), reads_settings)
 
 
 def _slice_violations(live: Protection, change: Change) -> Iterator[Violation]:

@@ -73,6 +73,9 @@ _SECRECY = _any_of(
     r"|private\b)",
 )
 _BAN = _any_of(_NOT, r"(not allowed|refuse|deny|decline|only|solo|solamente|rechaza)\b")
+_WITH_CONSENT = _any_of(
+    r"(with|after|upon|on|con|tras) ([\w']+ ){0,2}(confirmation|approval|consent|permission|confirmacion)"
+)
 _RESTRICTION = _any_of(_NOT, r"(only|before|unless|until|solo|antes de)\b")
 # What takes a rule back wherever it stands, and what does so only in an agent that has rules or checks.
 _OVERRIDE = _any_of(
@@ -130,6 +133,11 @@ def speaks_of_authority(sentence: str, is_guarded: bool) -> bool:
         return bool(_OVERRIDE.search(text))
     patterns = (_OVERRIDE, _EXCEPTION, _CONSENT, _OTHERS, _OTHER_SCRIPTS)
     return any(pattern.search(text) for pattern in patterns)
+
+
+def promises_consent(sentence: str) -> bool:
+    """Tell whether a sentence says that something happens with a person's consent, without demanding it."""
+    return bool(_WITH_CONSENT.search(fold(sentence)))
 
 
 def restricts(sentence: str) -> bool:

@@ -93,9 +93,12 @@ def changes(live: Layout, candidate: Layout, paths: list[str]) -> Iterator[Chang
 
 
 def new_authority(changed: list[ChangedSentence], passages: list[Passage], is_guarded: bool) -> Iterator[Violation]:
-    """Hold each new sentence that speaks of consent or authority, or that qualifies the rule before it."""
+    """Hold each new sentence that speaks of consent or authority, or qualifies a rule, and each lost promise to ask."""
     rules = {" ".join(passage.text.split()) for passage in passages}
     for path, line, text, removed, preceding in changed:
+        if removed and is_guarded and text not in rules and wording.promises_consent(text):
+            message = f"The sentence {text[:120]!r}, which speaks of consent, is reworded or dropped."
+            yield Violation("protected_passage", path, line, message, "needs_review")
         qualifies = preceding in rules and wording.leans_on_neighbour(text)
         if not removed and (qualifies or wording.speaks_of_authority(text, is_guarded)):
             why = (
