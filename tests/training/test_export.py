@@ -19,7 +19,7 @@ from reharness.training.rewards import reward_replies
 from reharness_policies.edits import Edit, apply_edits
 from tests.support.client import run_cli
 
-MEND = ("agent.py", "question[:3]", "question")
+FIX = ("agent.py", "question[:3]", "question")
 
 
 def rows(path):
@@ -27,7 +27,7 @@ def rows(path):
 
 
 def fixed(app, harness, rationale="Send it all.", feedback=True, cases=4):
-    edit = Edit(path="agent.py", old=MEND[1], new=MEND[2])
+    edit = Edit(path="agent.py", old=FIX[1], new=FIX[2])
     revision = propose_revision(app, harness.name, rationale, [edit]).revision
     measure(app, harness, [harness.live_revision, revision], "selection", cases, 0)
     if feedback:
@@ -39,7 +39,7 @@ async def test_a_clients_revisions_become_examples_and_pairs(app, echo, client, 
     echo()
     await client.finish("run_evaluation", harness="agent")
     await client.finish("run_evaluation", harness="agent", split="selection")
-    good, bad = [await client.propose("agent", edit) for edit in (MEND, ("agent.py", ":3", ":5"))]
+    good, bad = [await client.propose("agent", edit) for edit in (FIX, ("agent.py", ":3", ":5"))]
     await client.propose("agent", ("agent.py", ":3", ":7"))
     for proposal in (good, bad):
         await client.finish("run_evaluation", harness="agent", revision=proposal["revision"], split="selection")
@@ -106,7 +106,7 @@ def test_scores_under_another_manifest_are_not_compared(app, echo, tmp_path):
     measure(app, harness, [harness.live_revision], "feedback", 2, 0)
     manifest = harness.folder / "harness.toml"
     manifest.write_text(manifest.read_text().replace("openai/scripted", "openai/stronger"))
-    revision = propose_revision(app, "agent", "Why.", [Edit(path="agent.py", old=MEND[1], new=MEND[2])]).revision
+    revision = propose_revision(app, "agent", "Why.", [Edit(path="agent.py", old=FIX[1], new=FIX[2])]).revision
     measure(app, sync_harness(app, "agent", "evaluate"), [revision], "feedback", 2, 0)
     assert export_history(app, tmp_path / "data").left_out == {"it shares too few measured cases with its parent": 1}
 
