@@ -1,7 +1,7 @@
 """CPU and wall time a case, beside Inspect AI. Linux only, and the machine must be quiet.
 
 uv venv /tmp/peer && uv pip install --python /tmp/peer inspect-ai openai
-python benchmarks/speed.py /tmp/peer/bin/python
+python benchmarks/speed.py /tmp/peer/bin/python [--quick]
 """
 
 import os
@@ -20,6 +20,7 @@ import anyio
 from rig import add_harness, finish, questions, scratch_home, serve, stub_model
 
 CASES, AT_ONCE, LATENCY, ROUNDS = 1000, 64, 0.2, 5
+QUICK_ROUNDS = 2
 CTX = """
 def answer(question, ctx):
     return [ctx.llm(f"{question} step {k} " + "word " * 400) for k in range(3)][-1]
@@ -83,9 +84,9 @@ def inspect(python: str, sandbox: str, cases: int, latency: float = 0) -> Timing
     return timing
 
 
-def take_turns(runs: dict[str, Callable[[], Timing]]) -> dict[str, list[Timing]]:
+def take_turns(runs: dict[str, Callable[[], Timing]], count: int = ROUNDS) -> dict[str, list[Timing]]:
     """A shared machine's speed drifts, so each side runs once in every round."""
-    rounds = [{label: run() for label, run in runs.items()} for _ in range(ROUNDS)]
+    rounds = [{label: run() for label, run in runs.items()} for _ in range(count)]
     return {label: [timings[label] for timings in rounds] for label in runs}
 
 
@@ -94,15 +95,17 @@ def spread(values: Iterable[float], form: str) -> str:
     return f"{median(ordered):{form}} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
 
 
-def compare_cpu(python: str) -> None:
+def compare_cpu(python: str, quick: bool) -> None:
+    large = {"ctx, 10 times the cases": partial(anyio.run, ours, CTX, 10 * CASES)}
     timings = take_turns(
         {
-            "ctx, 10 times the cases": partial(anyio.run, ours, CTX, 10 * CASES),
+            **({} if quick else large),
             "ctx": partial(anyio.run, ours, CTX, CASES),
             "Inspect": partial(inspect, python, "none", CASES),
             "openai SDK": partial(anyio.run, ours, OPENAI, CASES),
             "Inspect, sandboxed": partial(inspect, python, "local", CASES),
-        }
+        },
+        QUICK_ROUNDS if quick else ROUNDS,
     )
     for label, runs in timings.items():
         cpu, rate = spread((run.cpu for run in runs), ".1f"), median(run.rate for run in runs)
@@ -123,5 +126,7 @@ def compare_throughput(python: str) -> None:
 
 
 if __name__ == "__main__":
-    compare_cpu(sys.argv[1])
-    compare_throughput(sys.argv[1])
+    quick = "--quick" in sys.argv
+    compare_cpu(sys.argv[1], quick)
+    if not quick:
+        compare_throughput(sys.argv[1])

@@ -25,7 +25,7 @@ needs(all(map(find_spec, ("torch", "trl", "peft"))), "the extra `train`")
 
 SETTINGS = Settings(
     model="HuggingFaceTB/SmolLM2-135M-Instruct",
-    reward="gym",  # ten steps of SFT seldom give a gain, and equal rewards move no weight
+    reward="gym",
     scoring_cases=2,
     max_reply_tokens=48,
     sft={"learning_rate": 1e-3, "max_steps": 10, "gradient_accumulation_steps": 1, "lr_scheduler_type": "constant"},
@@ -51,6 +51,7 @@ def test_sft_then_grpo_then_the_adapter_proposes(app, echo, model, tmp_path):
         train_sft(tmp_path / "data", SETTINGS, Output(sft))
 
     options = {"num_generations": 4, "max_steps": 2, "save_steps": 1, "learning_rate": 1e-5, "beta": 1e-3}
+    options["temperature"] = 1.3  # so that some replies miss: equal rewards move no weight
     settings = SETTINGS.model_copy(update={"model": str(sft), "parents": "multistep", "grpo": options})
     with pytest.raises(ReharnessError, match="another stage"):
         train_grpo(app, ["agent"], settings, Output(sft, resume=True))
@@ -67,7 +68,7 @@ def test_sft_then_grpo_then_the_adapter_proposes(app, echo, model, tmp_path):
         points = list(csv.DictReader(file))
     assert [point["step"] for point in points] == ["1", "2"]
     assert max(float(point["score"]) for point in points) > 0
-    assert weights(grpo) != weights(sft)
+    assert (weights(grpo) == weights(sft)) == all(float(point["score"]) == 1 for point in points)
     assert record_of(grpo).harnesses == ["agent", "second"]
 
     echo(name="unseen", feedback=1, extra=f'[proposer]\nmodel = "local/{grpo}"')
