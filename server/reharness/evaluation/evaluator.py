@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -15,8 +15,9 @@ from reharness.core.batching import Batcher
 from reharness.core.case import Case
 from reharness.core.hashing import digest
 from reharness.core.jsonvalues import strings_in
+from reharness.core.tasks import concurrently, task_group
 from reharness.core.trace import Trace
-from reharness.errors import ReharnessError, WorkerLost, sole_error
+from reharness.errors import ReharnessError, WorkerLost
 from reharness.evaluation.case import run_case
 from reharness.evaluation.comparison import Comparer
 from reharness.evaluation.runs.context import RunContext
@@ -90,39 +91,28 @@ class Evaluator:
                     pass
         stopped: list[ReharnessError] = []
 
-        async def work(queue: Iterator[tuple[Slot, Case]]) -> None:
-            for slot, case in queue:
-                if stopped:
-                    return
-                try:
-                    await self._result(slot, case)
-                except ReharnessError as error:
-                    stopped.append(error)  # the cases under way are paid for, so they may finish
+        async def work(item: tuple[Slot, Case]) -> None:
+            try:
+                if not stopped:
+                    await self._result(*item)
+            except ReharnessError as error:
+                stopped.append(error)  # the cases under way are paid for, so they may finish
 
-        async with anyio.create_task_group() as tasks:
-            queue = iter(wanted)
-            # Twice as many as may run, so that a case which waits to be saved holds up no other.
-            for _ in range(min(len(wanted), 2 * self._run.harness.manifest.limits.cases_at_once)):
-                tasks.start_soon(work, queue)
+        # Twice as many as may run, so that a case which waits to be saved holds up no other.
+        await concurrently(work, wanted, 2 * self._run.harness.manifest.limits.cases_at_once)
         if stopped:
             raise stopped[0]
         return [[self._results[revision, key, repeat] for key, repeat, _ in runs] for revision in revisions]
 
     async def score_all(self, attempts: Sequence[tuple[Case, Trace]]) -> list[float | None]:
         """Score traces that no run produced. None stands where the scorer failed."""
-        scores: list[float | None] = [None] * len(attempts)
 
-        async def work(queue: Iterator[tuple[int, tuple[Case, Trace]]]) -> None:
-            for index, attempt in queue:
-                with suppress(ScoringError):
-                    scores[index] = await self.score(*attempt)
+        async def score(attempt: tuple[Case, Trace]) -> float | None:
+            with suppress(ScoringError):
+                return await self.score(*attempt)
+            return None
 
-        with sole_error():
-            async with anyio.create_task_group() as tasks:
-                queue = enumerate(attempts)
-                for _ in range(min(len(attempts), self._run.harness.manifest.limits.cases_at_once)):
-                    tasks.start_soon(work, queue)
-        return scores
+        return await concurrently(score, attempts, self._run.harness.manifest.limits.cases_at_once)
 
     async def _result(self, slot: Slot, case: Case) -> Result:
         while slot in self._under_way:
@@ -244,18 +234,17 @@ async def open_evaluator(
         open_gateway(run.app, run.harness, run.id, budget_limits) as gateway,
         open_scorer(run.harness, gateway, partial(program_of, run.app, run.harness, None)) as score,
         open_stage(gateway) as stage,
+        task_group() as tasks,
     ):
         gateway.clock, gateway.replay_group = run.state["clock"], replay_group
-        with sole_error():
-            async with anyio.create_task_group() as tasks:
-                sandboxes = SandboxPool(run.app, run.harness, tasks)
-                evaluator = await to_thread.run_sync(Evaluator, run, stage, score, sandboxes, tasks)
-                try:
-                    yield evaluator
-                finally:
-                    sandboxes.close()
-                    with anyio.CancelScope(shield=True):
-                        await evaluator.saving.settle()
+        sandboxes = SandboxPool(run.app, run.harness, tasks)
+        evaluator = await to_thread.run_sync(Evaluator, run, stage, score, sandboxes, tasks)
+        try:
+            yield evaluator
+        finally:
+            sandboxes.close()
+            with anyio.CancelScope(shield=True):
+                await evaluator.saving.settle()
 
 
 def _set_clock(run: RunContext) -> None:

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-import anyio
-
 from reharness.app import App
 from reharness.core.case import Case
 from reharness.core.harness import Harness
+from reharness.core.tasks import concurrently
 from reharness.core.trace import Trace
-from reharness.errors import ReharnessError, sole_error
+from reharness.errors import ReharnessError
 from reharness.gateway.gateway import open_gateway
 from reharness.harnesses.cases.splits import case_of
 from reharness.scoring.errors import ScoringError
@@ -23,7 +22,7 @@ from reharness_store import traces as store
 
 
 @dataclass(frozen=True)
-class Judged:
+class LabelledVerdict:
     trace: str
     label: bool
     verdict: bool | None  # None where the judge gave none
@@ -32,30 +31,25 @@ class Judged:
 
 async def check_judge(
     app: App, harness: Harness, labels: Mapping[str, tuple[bool, Fields]], rubric: list[str]
-) -> list[Judged]:
+) -> list[LabelledVerdict]:
     """Have the judge grade each labelled trace: by its row's fields, else by `rubric`, else as its case asks."""
     if harness.manifest.judge is None:
         raise ReharnessError(f"`{harness.name}` has no judge. Add a [judge] section with a `model` to harness.toml.")
     catch_up(app, harness.name)
     given: Fields = {"rubric": rubric} if rubric else {}
     work = {name: _case_and_trace(app, harness, name, given | fields) for name, (_, fields) in labels.items()}
-    judged: dict[str, Judged] = {}
+
+    async def grade(name: str) -> LabelledVerdict:
+        try:
+            return LabelledVerdict(name, labels[name][0], *await verdict_on(harness, gateway, *work[name]))
+        except ScoringError as error:
+            return LabelledVerdict(name, labels[name][0], None, str(error))
+
     async with open_gateway(app, harness, None) as gateway:
-
-        async def grade(name: str) -> None:
-            try:
-                judged[name] = Judged(name, labels[name][0], *await verdict_on(harness, gateway, *work[name]))
-            except ScoringError as error:
-                judged[name] = Judged(name, labels[name][0], None, str(error))
-
-        with sole_error():
-            async with anyio.create_task_group() as tasks:
-                for name in work:
-                    tasks.start_soon(grade, name)
-    return [judged[name] for name in work]
+        return await concurrently(grade, list(work))
 
 
-def kappa(judged: list[Judged]) -> float | None:
+def kappa(judged: list[LabelledVerdict]) -> float | None:
     """Compute Cohen's kappa: 1 is full agreement and 0 is chance. There is none if all pass, or all fail."""
     labels, verdicts = fmean(row.label for row in judged), fmean(bool(row.verdict) for row in judged)
     chance = labels * verdicts + (1 - labels) * (1 - verdicts)

@@ -10,10 +10,11 @@ from anyio.abc import TaskGroup
 from pydantic import JsonValue
 
 from reharness.core.case import Case
+from reharness.core.tasks import background
 from reharness.core.trace import Step, Trace
 from reharness.evaluation.services import ServiceCalls
 from reharness.evaluation.user import SimulatedUser
-from reharness.evaluation.world import World, WorldProcess, acted_of, background_tasks, open_world
+from reharness.evaluation.world import World, WorldProcess, acted_of, open_world
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.services import RealService
 from reharness.gateway.session import CaseSession
@@ -42,7 +43,7 @@ class Stage:
         self.manifest.require_parts_for(case)
         if self.world:
             self.world.require_parts_for(case)
-        async with background_tasks() if self.world else nullcontext() as tasks:
+        async with background() if self.world else nullcontext() as tasks:
             scene = Scene(self, case, repeat, new_session, tasks)
             scene.replay_only = await self.is_replay_only(revision)
             if case.input is None and (user := scene.new_user()):
@@ -162,5 +163,5 @@ class CaseHost:
 
 @asynccontextmanager
 async def open_stage(gateway: Gateway) -> AsyncIterator[Stage]:
-    async with open_world(gateway.app, gateway.harness) as world, background_tasks() as tasks:
+    async with open_world(gateway.app, gateway.harness) as world, background() as tasks:
         yield Stage(gateway, world, tasks)

@@ -17,8 +17,9 @@ from reharness.app import App
 from reharness.core.case import Case
 from reharness.core.harness import Harness
 from reharness.core.manifest import files_under
+from reharness.core.tasks import background
 from reharness.core.text import clip
-from reharness.errors import ReharnessError, RunInterrupted, sole_error
+from reharness.errors import ReharnessError, RunInterrupted
 from reharness.evaluation.sandbox_pool import program_of
 from reharness.sandbox.confined import NoHost
 from reharness.sandbox.contract import Acted, Job, Program, Reply, Sandbox
@@ -143,7 +144,7 @@ class World:
         if not case.reference_calls:
             return {}
         if (key := case.key()) not in self._expected:
-            async with background_tasks() as tasks:
+            async with background() as tasks:
                 process = WorldProcess(self, case.initial_state, tasks)
                 for call in case.reference_calls:
                     error = acted_of(await process.call(call.call, call.arguments)).error
@@ -152,15 +153,6 @@ class World:
                         raise self.failure(f"It refused {call.call} in the `reference_calls` of {case.id}: {error}")
                 self._expected[key] = (await process.ask("finish", {}))["changes"]
         return self._expected[key]
-
-
-@asynccontextmanager
-async def background_tasks() -> AsyncIterator[TaskGroup]:
-    """Open a task group whose tasks are cancelled on leaving it."""
-    with sole_error():
-        async with anyio.create_task_group() as tasks:
-            yield tasks
-            tasks.cancel_scope.cancel()
 
 
 @asynccontextmanager

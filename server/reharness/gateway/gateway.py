@@ -16,9 +16,10 @@ from anyio.abc import TaskGroup
 from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Model
+from reharness.core.tasks import task_group
 from reharness.core.text import clip
 from reharness.core.trace import Step
-from reharness.errors import ReharnessError, RunInterrupted, sole_error
+from reharness.errors import ReharnessError, RunInterrupted
 from reharness.gateway.blame import Health, VettedCall
 from reharness.gateway.budget import BudgetLimit, daily_limits, run_limit, today
 from reharness.gateway.budget_manager import BudgetManager
@@ -205,14 +206,13 @@ async def open_gateway(
     app: App, harness: Harness, run_id: str | None, budget_limits: Sequence[BudgetLimit] = ()
 ) -> AsyncIterator[Gateway]:
     """Open a gateway under the caps of the run, the harness's day and the caller's day, and any `budget_limits`."""
-    with sole_error():
-        async with anyio.create_task_group() as tasks:
-            gateway, hurried = Gateway(app, harness, run_id, budget_limits, tasks), False
-            try:
-                yield gateway
-            except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
-                hurried = True
-                raise
-            finally:
-                await gateway.close(hurried)
+    async with task_group() as tasks:
+        gateway, hurried = Gateway(app, harness, run_id, budget_limits, tasks), False
+        try:
+            yield gateway
+        except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
+            hurried = True
+            raise
+        finally:
+            await gateway.close(hurried)
     await gateway.saved()

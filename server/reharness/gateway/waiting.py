@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from reharness.core.tasks import concurrently
 from reharness.core.trace import Trace
-from reharness.errors import RunInterrupted, sole_error
+from reharness.errors import RunInterrupted
 from reharness.gateway.call import Call
 from reharness.gateway.faults import NotSpoken
 from reharness.sandbox.contract import CallRefused
@@ -55,14 +56,11 @@ class CallLog:
     async def finish(self) -> None:
         """Get the answers that the case did not wait for. An outage that outlasts them stops the run."""
 
-        async def wait(call: Call, replay_scope: str, started: float) -> None:
+        async def wait(unanswered: tuple[Call, str, float]) -> None:
             with suppress(CallRefused, NotSpoken):
-                await self._wait(call, replay_scope, started)
+                await self._wait(*unanswered)
 
-        with sole_error():
-            async with anyio.create_task_group() as tasks:
-                for waiting in self.unanswered:
-                    tasks.start_soon(wait, *waiting)
+        await concurrently(wait, self.unanswered)
 
     async def _wait(self, call: Call, replay_scope: str, started: float) -> tuple[Answer, bool]:
         answer, replayed = await self._gateway.answer(call, replay_scope)

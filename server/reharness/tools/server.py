@@ -4,13 +4,13 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-import anyio
 from anyio import to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, Resource, TextContent, Tool
 
 from reharness.app import App
+from reharness.core.tasks import background
 from reharness.errors import ReharnessError, explanation_of
 from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.worker import Worker, open_worker
@@ -32,10 +32,9 @@ class ReharnessServer(MCPServer[Worker]):
     def __init__(self, app: App, identify: Callable[[], Caller] = lambda: LOCAL_CLIENT) -> None:
         @asynccontextmanager
         async def lifespan(_server: object) -> AsyncIterator[Worker]:
-            async with open_worker(app) as worker, anyio.create_task_group() as tasks:
+            async with open_worker(app) as worker, background() as tasks:
                 tasks.start_soon(keep_watching, app)
                 yield worker
-                tasks.cancel_scope.cancel()
 
         super().__init__(
             "reharness",

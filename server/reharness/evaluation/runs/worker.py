@@ -13,8 +13,9 @@ from anyio import to_thread
 from anyio.abc import TaskGroup
 
 from reharness.app import App
+from reharness.core.tasks import background
 from reharness.core.text import storable
-from reharness.errors import RunInterrupted, explanation_of, is_full_disk, sole_error
+from reharness.errors import RunInterrupted, explanation_of, is_full_disk
 from reharness.evaluation.runs.context import LeaseLost, RunContext
 from reharness.evaluation.runs.models import RunView
 from reharness.evaluation.runs.operations import cancel_run
@@ -102,15 +103,12 @@ class Worker:
 async def _execute(run: RunContext) -> None:
     ending: tuple[str, str | None] = ("finished", None)
     try:
-        with sole_error():
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_keep_lease, run)
-                job = await to_thread.run_sync(pkgutil.resolve_name, run.parameters.job)
-                async with (
-                    on_a_coarse_clock(run.harness.manifest.limits.seconds_per_case) if run.is_secret else nullcontext()
-                ):
-                    await job(run)
-                tasks.cancel_scope.cancel()
+        async with background() as tasks:
+            tasks.start_soon(_keep_lease, run)
+            job = await to_thread.run_sync(pkgutil.resolve_name, run.parameters.job)
+            seconds_per_case = run.harness.manifest.limits.seconds_per_case
+            async with on_a_coarse_clock(seconds_per_case) if run.is_secret else nullcontext():
+                await job(run)
     except anyio.get_cancelled_exc_class():
         with anyio.CancelScope(shield=True), suppress(LeaseLost, StoreError):
             await run.save(lease_until=0)
@@ -139,11 +137,10 @@ def _ending(run: RunContext, error: Exception) -> tuple[str, str]:
 
 @asynccontextmanager
 async def open_worker(app: App, only: str | None = None) -> AsyncIterator[Worker]:
-    async with anyio.create_task_group() as tasks:
+    async with background() as tasks:
         worker = Worker(app, tasks)
         tasks.start_soon(worker.resume_abandoned, only)
         yield worker
-        tasks.cancel_scope.cancel()
 
 
 async def run_to_end(app: App, run: str, on_progress: Callable[[RunView], object] | None = None) -> RunView:
@@ -154,9 +151,8 @@ async def run_to_end(app: App, run: str, on_progress: Callable[[RunView], object
             on_progress(view)
 
     try:
-        with sole_error():
-            async with open_worker(app, only=run) as worker:
-                return await worker.follow(app, run, math.inf, report)
+        async with open_worker(app, only=run) as worker:
+            return await worker.follow(app, run, math.inf, report)
     except anyio.get_cancelled_exc_class():
         cancel_run(app, run)
         raise

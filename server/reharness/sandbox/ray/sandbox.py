@@ -13,7 +13,8 @@ from typing import Any
 import anyio
 from anyio import to_thread
 
-from reharness.errors import ReharnessError, RunInterrupted, WorkerLost, sole_error
+from reharness.core.tasks import background
+from reharness.errors import ReharnessError, RunInterrupted, WorkerLost
 from reharness.sandbox.contract import CallRefused, Host, Job, Outcome, Program
 from reharness.sandbox.ray.runner import Runner
 
@@ -38,8 +39,7 @@ class ClusterSandbox:
         self._load[actor] += 1
         try:
             await _result(actor.start.remote(case, job))
-            with sole_error():
-                return await _follow(actor, case, host)
+            return await _follow(actor, case, host)
         except WorkerLost:
             del self._load[actor]
             raise
@@ -67,7 +67,7 @@ async def _follow(actor: Any, case: str, host: Host) -> Outcome:
 
     seen = 0
     ending: Any = None
-    async with anyio.create_task_group() as requests:
+    async with background() as requests:
         while ending is None:
             events = await _result(actor.events.remote(case, seen))
             for number, (name, content) in enumerate(events, seen):
@@ -78,7 +78,6 @@ async def _follow(actor: Any, case: str, host: Host) -> Outcome:
                 else:
                     requests.start_soon(serve, number, name, content)
             seen += len(events)
-        requests.cancel_scope.cancel()
     if isinstance(ending, Outcome):
         return ending
     raise ending
