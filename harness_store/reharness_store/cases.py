@@ -1,11 +1,11 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Index
 from sqlalchemy.orm import aliased
 from sqlmodel import JSON, Field, Session, SQLModel, col, exists, func, insert, or_, select
 
-from reharness_store.database import in_batches
+from reharness_store.database import in_batches, rows_among
 
 
 class CaseRow(SQLModel, table=True):
@@ -44,22 +44,20 @@ def mark_seen(session: Session, harness: str, identities: Iterable[str]) -> None
         session.add_all(SeenRow(harness=harness, identity=name) for name in set(names) - set(session.exec(known)))
 
 
-def exposures(session: Session, identities: Iterable[str]) -> Iterator[tuple[str, str]]:
+def exposures(session: Session, identities: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield each split that an owner has given these questions in any harness. Being seen counts as feedback."""
-    for names in in_batches(identities):
-        owners = select(CaseRow.identity, CaseRow.split).where(CaseRow.origin != "client")
-        yield from session.exec(owners.where(col(CaseRow.identity).in_(names)))
-        seen = session.exec(select(SeenRow.identity).where(col(SeenRow.identity).in_(names)))
-        yield from ((identity, "feedback") for identity in seen)
+    owners = select(CaseRow.identity, CaseRow.split).where(CaseRow.origin != "client")
+    yield from rows_among(session, owners, CaseRow.identity, identities)
+    seen = rows_among(session, select(SeenRow.identity), SeenRow.identity, identities)
+    yield from ((identity, "feedback") for identity in seen)
 
 
-def hidden_among(session: Session, identities: Iterable[str]) -> set[str]:
+def hidden_among(session: Session, identities: Collection[str]) -> set[str]:
     """Return those of these questions that a hidden case of any harness asks, unless it is retired."""
     found: set[str] = set()
-    for names in in_batches(identities):
-        for column in (CaseRow.identity, CaseRow.wording):
-            query = select(column).where(col(column).in_(names), CaseRow.split != "feedback", ~col(CaseRow.removed))
-            found.update(session.exec(query.where(~_is_retired())))
+    for column in (CaseRow.identity, CaseRow.wording) if identities else ():
+        query = select(column).where(CaseRow.split != "feedback", ~col(CaseRow.removed), ~_is_retired())
+        found.update(rows_among(session, query, column, identities))
     return found
 
 
@@ -101,7 +99,7 @@ def retired_cases(session: Session, harness: str) -> list[CaseRow]:
 
 
 def count_cases(session: Session, harness: str) -> dict[str, int]:
-    """Retired cases still count, or a client could test whether a question is among the hidden ones."""
+    """Count each split, retired cases too, or a client could test whether a question is among the hidden ones."""
     query = select(CaseRow.split, func.count()).where(CaseRow.harness == harness, ~col(CaseRow.removed))
     return dict(session.exec(query.group_by(CaseRow.split)).all())
 

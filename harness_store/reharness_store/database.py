@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from sqlalchemy import URL, Connection, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
-from sqlmodel import Session, SQLModel, create_engine
+from sqlmodel import Session, SQLModel, col, create_engine
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 FORMATS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -69,6 +69,11 @@ class Store:
             yield session
             session.commit()
 
+    def ping(self) -> None:
+        """Raise StoreError unless the database answers."""
+        with self.read() as session:
+            session.scalar(text("SELECT 1"))
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -113,6 +118,12 @@ def find(session: Session, table: type[Row], *key: str) -> Row | None:
 def in_batches(names: Iterable[Name]) -> Iterator[list[Name]]:
     ordered = sorted(set(names))
     return (ordered[start : start + NAMES_AT_ONCE] for start in range(0, len(ordered), NAMES_AT_ONCE))
+
+
+def rows_among(session: Session, query: Any, column: Any, names: Iterable[Name]) -> Iterator[Any]:
+    """Run a query for the rows whose `column` is one of `names`, however many those are."""
+    for batch in in_batches(names):
+        yield from session.exec(query.where(col(column).in_(batch)))
 
 
 def _format_of(connection: Connection) -> str | None:

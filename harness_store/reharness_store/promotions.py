@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, select
 
-from reharness_store.database import in_batches
+from reharness_store.database import rows_among
 from reharness_store.results import ResultRow
 from reharness_store.runs import RunRow
 
@@ -90,10 +90,7 @@ def averages_of(session: Session, harness: str, revisions: Collection[str]) -> l
 
 def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
     """Get one row for each identity. Those never used are new rows, not yet in the session."""
-    known: dict[str, LookRow] = {}
-    for names in in_batches(identities):
-        query = select(LookRow).where(col(LookRow.identity).in_(names))
-        known |= {row.identity: row for row in session.exec(query)}
+    known = {row.identity: row for row in rows_among(session, select(LookRow), LookRow.identity, identities)}
     return [known.get(name) or LookRow(identity=name, looks=0) for name in sorted(identities)]
 
 

@@ -1,7 +1,7 @@
 """Traces: a narrow row to list and filter, and parts that hold the content."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,7 +10,7 @@ from sqlmodel import JSON, Field, Session, SQLModel, col, delete, func, insert, 
 
 from reharness_store import trace_search
 from reharness_store.cases import CaseRow
-from reharness_store.database import could_be_id, in_batches
+from reharness_store.database import could_be_id, in_batches, rows_among
 from reharness_store.results import ResultRow
 from reharness_store.trace_search import SEARCH, Phrase
 
@@ -181,8 +181,7 @@ def delete_verdicts(session: Session, numbers: Sequence[int]) -> None:
 
 
 def verdicts_of(session: Session, numbers: Sequence[int]) -> dict[int, dict[str, Any]]:
-    query = select(VerdictRow.trace, VerdictRow.body)
-    rows = (r for chunk in in_batches(numbers) for r in session.exec(query.where(col(VerdictRow.trace).in_(chunk))))
+    rows = rows_among(session, select(VerdictRow.trace, VerdictRow.body), VerdictRow.trace, numbers)
     return {number: dict(body) for number, body in rows}
 
 
@@ -206,12 +205,11 @@ def hide(session: Session, harness: str, entries: Sequence[TraceIndex]) -> None:
 
 
 def entries_by_id(session: Session, ids: Sequence[str]) -> dict[str, TraceIndex]:
-    chunks = in_batches(filter(could_be_id, ids))
-    return {entry.id: entry for chunk in chunks for entry in _where(session, col(TraceRow.id).in_(chunk))}
+    return {entry.id: entry for entry in _among(session, TraceRow.id, filter(could_be_id, ids))}
 
 
 def entries_by_number(session: Session, numbers: Sequence[int]) -> list[TraceIndex]:
-    return [entry for chunk in in_batches(numbers) for entry in _where(session, col(TraceRow.number).in_(chunk))]
+    return _among(session, TraceRow.number, numbers)
 
 
 def ungrouped_entries(session: Session, harness: str, limit: int) -> list[TraceIndex]:
@@ -248,13 +246,12 @@ def case_behind(session: Session, entry: TraceIndex) -> CaseRow | None:
 
 
 def conversation_entries(session: Session, harness: str, conversations: Sequence[str]) -> list[TraceIndex]:
-    among = (col(TraceRow.conversation).in_(chunk) for chunk in in_batches(conversations))
-    return [e for condition in among for e in _where(session, condition) if e.harness == harness]
+    return [entry for entry in _among(session, TraceRow.conversation, conversations) if entry.harness == harness]
 
 
 def hidden_conversations(session: Session, harness: str, conversations: Sequence[str]) -> set[str | None]:
     query = select(TraceRow.conversation, TraceRow.harness, TraceRow.hidden).distinct()
-    rows = (r for c in in_batches(conversations) for r in session.exec(query.where(col(TraceRow.conversation).in_(c))))
+    rows = rows_among(session, query, TraceRow.conversation, conversations)
     return {conversation for conversation, owner, hidden in rows if hidden and owner == harness}
 
 
@@ -269,18 +266,16 @@ def stale_entries(session: Session, harness: str) -> list[TraceIndex]:
 def parts_of(session: Session, numbers: Sequence[int]) -> dict[int, list[bytes]]:
     """Load the stored content of traces, by their number."""
     parts = defaultdict(list)
-    for chunk in in_batches(numbers):
-        for trace, body in session.exec(select(PartRow.trace, PartRow.body).where(col(PartRow.trace).in_(chunk))):
-            parts[trace].append(body)
+    for trace, body in rows_among(session, select(PartRow.trace, PartRow.body), PartRow.trace, numbers):
+        parts[trace].append(body)
     return parts
 
 
 def part_names(session: Session, numbers: Sequence[int]) -> dict[int, set[str]]:
     """List the ids of the stored spans of traces, by their number."""
     names = defaultdict(set)
-    for chunk in in_batches(numbers):
-        for trace, name in session.exec(select(PartRow.trace, PartRow.name).where(col(PartRow.trace).in_(chunk))):
-            names[trace].add(name)
+    for trace, name in rows_among(session, select(PartRow.trace, PartRow.name), PartRow.trace, numbers):
+        names[trace].add(name)
     return names
 
 
@@ -325,3 +320,7 @@ def _period(since: float | None, until: float | None) -> list[Any]:
 
 def _where(session: Session, *conditions: Any) -> list[TraceIndex]:
     return [TraceIndex(*row) for row in session.exec(_ENTRIES.where(*conditions))]
+
+
+def _among(session: Session, column: Any, names: Iterable[Any]) -> list[TraceIndex]:
+    return [TraceIndex(*row) for row in rows_among(session, _ENTRIES, column, names)]

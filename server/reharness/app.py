@@ -1,8 +1,12 @@
 import getpass
 import os
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
+
+from sqlmodel import Session
 
 from reharness.errors import ReharnessError
 from reharness_policies.access import Caller, Scope
@@ -11,6 +15,8 @@ from reharness_store.database import Store
 DATABASE_VARIABLE = "REHARNESS_DATABASE_URL"
 DATABASE_FILE = "database.url"  # the same, for clients that pass no environment on
 SQLITE_FILE = "reharness.db"
+
+T = TypeVar("T")
 
 
 def default_home() -> Path:
@@ -43,15 +49,18 @@ class App:
         store = Store(url or home / SQLITE_FILE, lock=home / "migration.lock")
         return cls(home, store, local_operator())
 
-    @classmethod
-    def open_existing(cls) -> Self | None:
-        """Open the store as the operator if there is one, and create nothing."""
-        files = (default_home() / name for name in (DATABASE_FILE, SQLITE_FILE))
-        return cls.open() if os.environ.get(DATABASE_VARIABLE) or any(file.exists() for file in files) else None
-
     def acting_as(self, caller: Caller) -> Self:
         return replace(self, caller=caller)
 
     def require(self, scope: Scope) -> None:
         if scope not in self.caller.scopes:
             raise ReharnessError(f"This token lacks the scope `{scope}`. Ask the operator for one that has it.")
+
+
+def read_if_stored(query: Callable[[Session], T]) -> T | None:
+    """Run a query on the operator's store if there is one, and create nothing."""
+    files = (default_home() / name for name in (DATABASE_FILE, SQLITE_FILE))
+    if not os.environ.get(DATABASE_VARIABLE) and not any(file.exists() for file in files):
+        return None
+    with closing(App.open().store) as store, store.read() as session:
+        return query(session)

@@ -10,7 +10,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from reharness.app import App
+from reharness.app import App, read_if_stored
 from reharness.core.git import git
 from reharness.errors import ReharnessError
 from reharness.promotion.decisions import clean_note
@@ -35,14 +35,8 @@ def record_acknowledgement(app: App, harness: str, diff_hash: str, reason: str, 
 
 def acknowledging_approver(harness: str, diff_hash: str) -> str | None:
     """Name the approver who acknowledged a diff in the operator's store, if there is a store."""
-    if (app := App.open_existing()) is None:
-        return None
-    try:
-        with app.store.read() as session:
-            entry = acknowledgement_of(session, harness, diff_hash)
-        return entry.actor if entry else None
-    finally:
-        app.store.close()
+    entry = read_if_stored(lambda session: acknowledgement_of(session, harness, diff_hash))
+    return entry.actor if entry else None
 
 
 def acknowledging_owners(folder: Path, base: str, number: int, diff_hash: str, paths: Collection[str]) -> str | None:

@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from anyio import to_thread
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import INVALID_REQUEST
-from sqlalchemy import text
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -76,7 +75,7 @@ class TokenMiddleware:
 
     async def _handler(self, scope: Scope, entry: dict[str, object]) -> ASGIApp:
         if scope["path"] == "/health":
-            await to_thread.run_sync(self._ping_store)
+            await to_thread.run_sync(self._app.store.ping)
             return JSONResponse({"status": "ok"})
         if scope["path"].rstrip("/") not in ("/mcp", "/v1/traces"):
             # Before the token: a client that looks for OAuth must learn that there is none.
@@ -98,10 +97,6 @@ class TokenMiddleware:
             return _refusal(429, advice, {"Retry-After": str(wait)})
         CALLER.set(caller_of(token))
         return self._inner
-
-    def _ping_store(self) -> None:
-        with self._app.store.read() as session:
-            session.scalar(text("SELECT 1"))
 
 
 def _refusal(status: int, advice: str, headers: dict[str, str] | None = None) -> Response:

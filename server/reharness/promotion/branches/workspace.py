@@ -4,11 +4,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from reharness.app import App, default_home, local_operator
+from reharness.app import App, default_home, local_operator, read_if_stored
 from reharness.core.case import Case
 from reharness.core.git import git, git_bytes
 from reharness.core.harness import Harness
@@ -43,7 +43,7 @@ def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]
         base = _export(folder, commit, scratch)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)  # for its keys and locks
         app = App(home, Store(scratch / "store.db", lock=scratch / "store.lock"), local_operator())
-        try:
+        with closing(app.store):
             harness = register(app, base)
             manifest = harness.manifest
             _require_shared_unedited(folder, commit, manifest)
@@ -64,8 +64,6 @@ def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]
             # The interpreter and the data stay where they are: git does not have them.
             harness = harness.model_copy(update={"folder": folder, "reserved_folder": base})
             yield Workspace(app, harness, revision, cases, notes)
-        finally:
-            app.store.close()
 
 
 def _export(folder: Path, commit: str, scratch: Path) -> Path:
@@ -140,14 +138,9 @@ def _open_cases(harness: Harness) -> tuple[list[Case], list[str]]:
 
 
 def _stored_splits(name: str) -> dict[str, str]:
-    if (app := App.open_existing()) is None:
-        return {}
-    try:
-        with app.store.read() as session:
-            rows = [row for split in ("heldout", *OPEN_SPLITS) for row in active_cases(session, name, split)]
-        return {row.identity: row.split for row in rows if row.origin != "client"}
-    finally:
-        app.store.close()
+    splits = ("heldout", *OPEN_SPLITS)
+    rows = read_if_stored(lambda session: [row for split in splits for row in active_cases(session, name, split)])
+    return {row.identity: row.split for row in rows or () if row.origin != "client"}
 
 
 def _edited(folder: Path, base: Path, manifest: Manifest) -> list[str]:
