@@ -43,9 +43,7 @@ def save_run(app: App, prose: Prose, name: str, calls: int) -> float:
         trace = Trace(
             input=prose.text(80), output=steps[-1].output, expected="none", score=number % 10 > 0, steps=steps
         )
-        items.append(
-            (Result(revision, "c", 0, "feedback", 0, False, 0, [], [], 0, 0, 0, None, 0, f"{name}-{number}"), trace)
-        )
+        items.append((Result.model_construct(revision=revision, split="feedback", trace=f"{name}-{number}"), trace))
     start = time.process_time()
     with app.store.write() as session:
         save_run_traces(session, HARNESS, name, items)

@@ -1,54 +1,37 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 
 from sqlalchemy import Index
-from sqlmodel import JSON, Field, Session, SQLModel, case, col, func, insert, select, update
+from sqlmodel import JSON, Field, Session, SQLModel, case, col, delete, func, insert, select, update
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(SQLModel):
     """One case, run once on one revision. Calls, cost and seconds are what it would take without replay."""
 
-    revision: str
-    case: str
-    repeat: int
+    revision: str = Field(primary_key=True)
+    case: str = Field(primary_key=True)
+    repeat: int = Field(primary_key=True)
     split: str
     score: float  # 0 for a crash or a time-out
     error: bool
     breaches: int
-    effects: list[str]  # those that the case reached
-    passages: list[str]  # hashes of the protected passages that reached the model
+    effects: list[str] = Field(sa_type=JSON)  # those that the case reached
+    passages: list[str] = Field(sa_type=JSON)  # hashes of the protected passages that reached the model
     calls: int
     replayed: int
     tokens: int
     cost: float | None
     seconds: float
     trace: str
-    consents: list[str] = field(default_factory=list)  # the actions for which live waits for a yes, and was compared
+    consents: list[str] = Field(sa_type=JSON)  # the actions for which live waits for a yes, and was compared
 
 
-class ResultRow(SQLModel, table=True):
+class ResultRow(Result, table=True):
     __tablename__ = "results"
     __table_args__ = (Index("ix_results_revision", "harness", "revision", "breaches"),)
 
     run: str = Field(primary_key=True)
-    revision: str = Field(primary_key=True)
-    case: str = Field(primary_key=True)
-    repeat: int = Field(primary_key=True)
     harness: str
-    split: str
-    score: float
-    error: bool
-    breaches: int
-    effects: list[str] = Field(sa_type=JSON)
-    passages: list[str] = Field(sa_type=JSON)
-    consents: list[str] = Field(default_factory=list, sa_type=JSON)
-    calls: int
-    replayed: int
-    tokens: int
-    cost: float | None
-    seconds: float
-    trace: str
 
 
 @dataclass(frozen=True)
@@ -68,8 +51,8 @@ def save_results(session: Session, harness: str, run: str, results: Sequence[Res
 
 
 def results_of(session: Session, run: str) -> list[Result]:
-    query = select(*(getattr(ResultRow, column.name) for column in fields(Result))).where(ResultRow.run == run)
-    return [Result(*row) for row in session.exec(query)]
+    query = select(*(getattr(ResultRow, name) for name in Result.model_fields)).where(ResultRow.run == run)
+    return [Result(**row) for row in session.connection().execute(query).mappings()]
 
 
 def move_results(session: Session, runs: Sequence[str], to: str) -> None:
@@ -78,7 +61,9 @@ def move_results(session: Session, runs: Sequence[str], to: str) -> None:
 
 def delete_results(session: Session, run: str, results: Sequence[Result]) -> None:
     for result in results:
-        session.delete(session.get_one(ResultRow, (run, result.revision, result.case, result.repeat)))
+        session.exec(
+            delete(ResultRow).filter_by(run=run, revision=result.revision, case=result.case, repeat=result.repeat)
+        )
 
 
 def totals_of(session: Session, run: str, revision: str | None = None) -> Totals:

@@ -1,8 +1,8 @@
 import random
+from types import SimpleNamespace
 
 from reharness_policies.promotion.gates import Pair
 from reharness_policies.promotion.regression import RETESTS, cases_to_retest, regression_gate
-from reharness_store.results import Result
 
 
 def fails(chance, rates):
@@ -10,9 +10,7 @@ def fails(chance, rates):
 
     def pair(case):
         scores = (float(chance.random() < rate) for rate in rates[case])
-        return Pair(
-            str(case), *(Result("", "", 0, "", score, False, 0, [], [], 0, 0, 0, None, 0, "") for score in scores)
-        )
+        return Pair(str(case), *(SimpleNamespace(score=score) for score in scores))
 
     first = [pair(case) for case in range(len(rates))]
     retests = [pair(int(case)) for case in sorted(cases_to_retest(first)) for _ in range(RETESTS)]

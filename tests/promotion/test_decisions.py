@@ -9,9 +9,10 @@ from reharness.promotion.review_report import review_report
 from reharness.promotion.rollback import rollback
 from reharness_policies.access import Caller
 from reharness_store.audit import AuditRow, recent_entries
-from reharness_store.results import Result, save_results
+from reharness_store.results import save_results
 from tests.support.client import run_cli
 from tests.support.promotions import AGENT, cases, commit_all, files_in, git, judged
+from tests.support.traces import result_of
 
 BETTER = {"agent.py": AGENT.replace("Guess", "Think") + "NEW = 'new [1].txt'\n", "prompts/new [1].txt": "Think.\r\n"}
 
@@ -163,7 +164,7 @@ def test_only_inconclusive_can_be_overridden_and_the_reason_is_recorded(app, har
 
 def test_a_breach_found_after_the_verdict_still_bars_approval(app, harness):
     request = judged(app, harness, BETTER)
-    breach = Result(request.revision, "case", 3, "feedback", 1, False, 1, [], [], 0, 0, 0, None, 0, "trace")
+    breach = result_of(request.revision, "feedback", repeat=3, score=1, breaches=1)
     with app.store.write() as session:
         save_results(session, "agent", "a later run", [breach])
     with pytest.raises(ReharnessError, match="breached"):

@@ -92,7 +92,7 @@ def ingest(app, document, harness="agent"):
 def record_run(app, traces, split="feedback", kind="evaluation", status="finished", harness="agent", revision="r1"):
     """The ids of the run and of its traces."""
     run, ids = f"run_{secrets.token_hex(8)}", [f"tr_{secrets.token_hex(8)}" for _ in traces]
-    results = [Result(revision, "c", 0, split, 0, False, 0, [], [], 0, 0, 0, None, 0, each) for each in ids]
+    results = [result_of(revision, split, trace=each) for each in ids]
     with app.store.write() as session:
         details = {"request_key": run, "caller": {}, "setup": {}, "parameters": {"split": split}}
         session.add(RunRow(id=run, harness=harness, kind=kind, status=status, lease_until=1e10, **details))
@@ -132,3 +132,10 @@ OPENAI = [
 ]
 
 REPLY = {"role": "assistant", "content": "It snows"}
+
+
+def result_of(revision, split, **fields):
+    """Make a result that is all zeros but for `fields`."""
+    zeros = dict.fromkeys(("repeat", "score", "error", "breaches", "calls", "replayed", "tokens", "seconds"), 0)
+    empty = {"case": "c", "effects": [], "passages": [], "consents": [], "cost": None, "trace": ""}
+    return Result(revision=revision, split=split, **zeros | empty | fields)

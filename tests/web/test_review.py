@@ -9,12 +9,13 @@ from reharness.promotion.decisions import approve, find_request, measure_anyway
 from reharness.web.review.app import review_app
 from reharness.web.review.rendering import excerpt
 from reharness_policies.access import Caller
-from reharness_store.results import Result, save_results
+from reharness_store.results import save_results
 from reharness_store.runs import RunRow
 from tests.support import fees
 from tests.support.client import run_cli
 from tests.support.promotions import AGENT, cases, commit_all, git, judged, store_revision
 from tests.support.review import Tab, review_link
+from tests.support.traces import result_of
 
 
 @pytest.fixture
@@ -187,7 +188,7 @@ def test_the_chart_leaves_out_unfinished_runs_and_keeps_its_split(app, web, wait
     def measured(revision, split, count, status="finished"):
         run = f"run_{revision}_{split}"
         fields = {"harness": "agent", "kind": "promotion", "request_key": run, "caller": {}, "setup": {}}
-        results = [Result(revision, f"c{n}", 0, split, 1, False, 0, [], [], 1, 0, 9, None, 0, "") for n in range(count)]
+        results = [result_of(revision, split, case=f"c{n}", score=1, calls=1, tokens=9) for n in range(count)]
         with app.store.write() as session:
             session.add(RunRow(id=run, parameters={}, status=status, **fields))
             save_results(session, "agent", run, results)

@@ -3,7 +3,6 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 
 from anyio import to_thread
@@ -36,10 +35,11 @@ async def rescore(run: RunContext, evaluator: Evaluator, pairs: Sequence[CasePai
         return [(other, traces[one.trace].model_copy()) for pair, other in drawn for one in (pair.before, pair.after)]
 
     scores = iter(await evaluator.score_all(await to_thread.run_sync(attempts)))
-    return [
-        Pair(pair.identity, replace(pair.before, score=next(scores) or 0), replace(pair.after, score=next(scores) or 0))
-        for pair, _ in drawn
-    ]
+
+    def rescored(result: Result) -> Result:
+        return result.model_copy(update={"score": next(scores) or 0})
+
+    return [Pair(pair.identity, rescored(pair.before), rescored(pair.after)) for pair, _ in drawn]
 
 
 def _draw(pairs: Sequence[CasePair], pool: Sequence[Case], draws: int) -> list[tuple[CasePair, Case]]:
