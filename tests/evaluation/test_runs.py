@@ -61,6 +61,16 @@ async def test_a_spent_budget_is_incomplete_and_has_no_score(client, make_harnes
     assert len(model.prompts) == 8
 
 
+async def test_a_run_that_needs_several_budgets_ends_though_its_prompts_never_replay(client, make_harness, model):
+    agent = "import os\n\ndef answer(question, ctx):\n    return [ctx.llm(os.urandom(8).hex()) for _ in 'ab'][1]\n"
+    make_harness({"agent.py": agent}, one_call.cases(3), "[limits]\ncalls_per_run = 2")
+    runs = [await client.finish("run_evaluation", harness="agent")]
+    while runs[-1]["status"] == "incomplete" and len(runs) < 6:
+        runs.append(await client.finish("run_evaluation", harness="agent"))
+    assert (runs[-1]["score"], runs[-1]["done"], runs[-1]["usage"]["calls_replayed"]) == (1, 3, 4)
+    assert len((await client.call("list_traces", harness="agent", run=runs[-1]["run"]))["traces"]) == 3
+
+
 async def test_a_request_made_twice_is_one_run_and_can_be_cancelled(client, make_harness, model):
     make_harness(one_call.FILES, one_call.cases(2))
     released, _ = stall_after(model, 0)

@@ -78,3 +78,19 @@ async def test_the_models_time_is_reported_and_times_no_case_out_fresh_or_replay
         run = await client.finish("run_evaluation", harness="agent")
         assert run["score"] == 1
         assert run["usage"]["seconds_per_case"] >= 1.2
+
+
+@pytest.mark.parametrize("if_late", ["'too late'", "ctx.llm('Be brief.')[:1]"], ids=["stops", "hurries"])
+async def test_a_provider_that_is_slow_throughout_is_no_score(client, model, make_harness, if_late):
+    agent = DEADLINE.replace("reply if", "ctx.llm('Check.') if").replace('"too late"', if_late)
+    make_harness({"agent.py": agent}, [CASE])
+    model.reply = lambda prompt: time.sleep(0.55 * (prompt == "Question")) or "ok"
+    run = await client.finish("run_evaluation", harness="agent")
+    assert (run["score"], model.prompts.count("Question"), model.prompts.count("Check.")) == (1, 1, 1)
+
+
+async def test_a_slow_provider_is_not_paid_again_for_a_later_prompt_that_never_replays(client, model, make_harness):
+    make_harness({"agent.py": DEADLINE.split("return")[0] + "return ctx.llm(str(start))\n"}, [CASE])
+    model.reply = lambda prompt: time.sleep(0.55 * (prompt == "Question")) or "ok"
+    run = await client.finish("run_evaluation", harness="agent")
+    assert (run["score"], run["usage"]["calls_paid"]) == (1, 2)

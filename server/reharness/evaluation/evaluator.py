@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -28,7 +29,7 @@ from reharness.gateway.gateway import open_gateway
 from reharness.gateway.waiting import CallLog, run_undisturbed
 from reharness.harnesses.revisions.trees import protection_of, violations_of
 from reharness.scoring.scorers import ScoringError, open_scorer
-from reharness.traces.recording import save_run_traces
+from reharness.traces.recording import load_trace, save_run_traces
 from reharness_policies.consent.comparison import Side
 from reharness_policies.effects import lost_passages, passages_in
 from reharness_store.results import Result, results_of, save_results
@@ -59,7 +60,7 @@ class Evaluator:
         self._sandboxes = sandboxes
         # Cases that all start at once may spend a small budget with none finished, so a resumed run widens slowly.
         at_once = run.harness.manifest.limits.cases_at_once
-        self._room_withheld = max(0, at_once - 2) if run.state.get("resumed") else 0
+        self._room_withheld = at_once - 1 if run.state.get("resumed") else 0
         self._room = anyio.Semaphore(at_once - self._room_withheld, fast_acquire=True)
         self._under_way: dict[Slot, anyio.Event] = {}
         protection = protection_of(run.app, run.harness)
@@ -67,6 +68,8 @@ class Evaluator:
         self._comparer = Comparer(has_effects=bool(protection.effects))
         with run.app.store.read() as session:
             self._results = {(r.revision, r.case, r.repeat): r for r in results_of(session, run.id)}
+            earlier = (r for twin in run.state.get("resumes", ()) for r in results_of(session, twin))
+            self._earlier = {(r.revision, r.case, r.repeat): r for r in earlier if r.calls}
 
     async def evaluate(
         self, revision: str, cases: Sequence[Case], repeats: int = 1, first_repeat: int = 0
@@ -120,16 +123,28 @@ class Evaluator:
         if slot not in self._results:
             self._under_way[slot] = anyio.Event()
             try:
-                trace = await self._trace(slot, case)
-                if self._room_withheld:
-                    self._room_withheld -= 1
-                    self._room.release()
-                result = await self._summarise(slot, case, trace)
-                await self.gateway.saved()
-                self._results[slot] = await self.saving.submit((result, trace))
+                measured = await self._carry_over(slot) or await self._measure(slot, case)
+                self._results[slot] = await self.saving.submit(measured)
             finally:
                 self._under_way.pop(slot).set()
         return self._results[slot]
+
+    async def _carry_over(self, slot: Slot) -> tuple[Result, Trace] | None:
+        """Copy what an incomplete run has paid for. Replay is not enough, since a prompt may differ on each run."""
+        if result := self._earlier.get(slot):
+            with suppress(ReharnessError):  # pruned
+                trace = await to_thread.run_sync(load_trace, self._run.app, result.trace)
+                return replace(result, replayed=result.calls, trace=_new_trace_id()), trace
+        return None
+
+    async def _measure(self, slot: Slot, case: Case) -> tuple[Result, Trace]:
+        trace = await self._trace(slot, case)
+        if self._room_withheld:
+            self._room_withheld -= 1
+            self._room.release()
+        result = await self._summarise(slot, case, trace)
+        await self.gateway.saved()
+        return result, trace
 
     async def _execute(self, slot: Slot, case: Case, answers: list[JsonValue] | None = None) -> Trace:
         """Return the unscored trace. With `answers`, the person says just those, and no guard is made to deny."""
@@ -140,6 +155,7 @@ class Evaluator:
             new_session = partial(self.gateway.session, case.replay_key(), repeat, pooled.search, split, log)
             async with self._stage.scene(case, repeat, new_session, revision) as scene:
                 trace = await run_case(pooled.sandbox, pooled.program, scene.case, scene.new_host, answers)
+                log.slow = scene.paused_seconds() > pooled.patience
                 if answers is None:
                     await scene.check_state(trace)
             return trace
@@ -203,7 +219,7 @@ class Evaluator:
             tokens=sum(call.input_tokens + call.output_tokens for call in calls),
             cost=None if None in costs else sum(cost or 0 for cost in costs),
             seconds=trace.seconds + sum(call.seconds for call in calls if call.replayed),
-            trace=f"tr_{secrets.token_hex(10)}",
+            trace=_new_trace_id(),
         )
 
     def _passages_in(self, trace: Trace) -> list[str]:
@@ -228,7 +244,7 @@ async def open_evaluator(
 ) -> AsyncIterator[Evaluator]:
     """Open a run's evaluator. With a `replay_group`, it replays only the calls that were made under that name."""
     if "clock" not in run.state:
-        await to_thread.run_sync(_set_clock, run)
+        await to_thread.run_sync(_find_earlier_runs, run)
         await run.checkpoint()
     async with (
         open_gateway(run.app, run.harness, run.id, budget_limits) as gateway,
@@ -247,9 +263,14 @@ async def open_evaluator(
                 await evaluator.saving.settle()
 
 
-def _set_clock(run: RunContext) -> None:
-    """Keep the agents' clock of the run that this one resumes, so that prompts which hold the time are replayed."""
+def _new_trace_id() -> str:
+    return f"tr_{secrets.token_hex(10)}"
+
+
+def _find_earlier_runs(run: RunContext) -> None:
+    """Note the runs that this one resumes. It keeps their clock, so that prompts which hold the time are replayed."""
     with run.app.store.read() as session:
-        earlier = [twin.state["clock"] for twin in unfinished_twins(session, run.id) if "clock" in twin.state]
-    is_recent = earlier and time.time() - earlier[0] < RESUMABLE_SECONDS
-    run.state["clock"], run.state["resumed"] = earlier[0] if is_recent else int(time.time()), bool(earlier)
+        earlier = [twin for twin in unfinished_twins(session, run.id) if "clock" in twin.state]
+    recent = [twin for twin in earlier if time.time() - twin.state["clock"] < RESUMABLE_SECONDS]
+    run.state["clock"], run.state["resumed"] = recent[0].state["clock"] if recent else int(time.time()), bool(earlier)
+    run.state["resumes"] = [twin.id for twin in recent if twin.status == "incomplete"]

@@ -85,6 +85,10 @@ class Scene:
             return None
         return SimulatedUser(self.stage.gateway, settings, case.goal, f"{case.replay_key()} {self._repeat}")
 
+    def paused_seconds(self) -> float:
+        """Return how long the first host's case waited for its models, the user, the world and the services."""
+        return self._first.paused_seconds() if self._first else 0
+
     async def check_state(self, trace: Trace) -> None:
         """Note in the trace how the first host's world differs from what the case expects."""
         world, process = self.stage.world, self._first and self._first.world

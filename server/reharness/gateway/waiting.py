@@ -1,9 +1,10 @@
 """Keeps a provider's delays out of the score of an agent that bounds its own waits.
 
-An agent can stop waiting in ways that cannot be seen from outside. So a case whose calls were held up is run again
-once their answers are in. Those are replayed at once and for free, and the agent goes the way it would have gone.
+An agent can stop waiting in ways that cannot be seen from outside. So a case whose calls were held up or slow is run
+again once their answers are in. Those are replayed at once and for free, so it goes the way it would have gone.
 """
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
@@ -17,34 +18,46 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.call import Call
 from reharness.gateway.faults import NotSpoken
 from reharness.sandbox.contract import CallRefused
+from reharness_policies.rules import Tree
 from reharness_store.replay import Answer
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway
 
 NOTICEABLE_SECONDS = 0.5
+LIBRARY_SECONDS = 10  # no library's own default gives up on a whole task sooner
 FRUITLESS_RUNS = 2
+TIMEKEEPING = re.compile(rb"time|clock|deadline|alarm|delay|duration|seconds", re.I)
 
 
-class _Unrepeatable(Exception):
-    """The agent's prompts differ on each run, so nothing would be replayed."""
+class _Diverged(Exception):
+    """A case that is run again made a new call in place of an answered one. The argument names it."""
+
+
+def patience_of(tree: Tree) -> float:
+    """Return the seconds that a case can wait in all, before a deadline of its own may have changed its course."""
+    keeps_time = any(TIMEKEEPING.search(content) for path, content in tree.items() if path.endswith(".py"))
+    return NOTICEABLE_SECONDS if keeps_time else LIBRARY_SECONDS
 
 
 class CallLog:
     """How one execution of a case fared in waiting for its calls."""
 
-    def __init__(self, gateway: "Gateway", first_among: Set[str] | None = None) -> None:
+    def __init__(self, gateway: "Gateway", expected: Set[str] = frozenset(), confirmed: str = "") -> None:
         self.asked: set[str] = set()
+        self.slow = False  # its waits together were past the agent's patience
         self.held = False  # by a queue, a back-off or a stall
         self.overtaken = False  # the agent made another call long after one that was still open
         self.unanswered: list[tuple[Call, str, float]] = []  # the case ended without them
-        self._gateway, self._first_among = gateway, first_among
+        self._gateway, self._expected, self._confirmed = gateway, expected, confirmed
         self._last_start = 0.0
 
     async def answer(self, call: Call, replay_scope: str) -> tuple[Answer, bool]:
         name = f"{call.fingerprint} {replay_scope}"
-        if self._first_among is not None and not self.asked and name not in self._first_among:
-            raise _Unrepeatable
+        if name == self._confirmed:
+            self._expected = frozenset()
+        if name not in self._expected and not self._expected <= self.asked:
+            raise _Diverged(name)
         self.asked.add(name)
         started = self._last_start = time.monotonic()
         try:
@@ -76,7 +89,7 @@ async def run_undisturbed(gateway: "Gateway", execute: Callable[[CallLog], Await
     trace = await execute(log)
     answered: set[str] = set()
     most_replayed = fruitless = 0
-    while (log.held or log.overtaken or log.unanswered) and not trace.timed_out:
+    while (log.slow or log.held or log.overtaken or log.unanswered) and not trace.timed_out:
         await log.finish()
         answered |= log.asked
         gave_up = bool(log.unanswered) or (log.held and log.overtaken)
@@ -84,10 +97,9 @@ async def run_undisturbed(gateway: "Gateway", execute: Callable[[CallLog], Await
             if gave_up and log.held:
                 raise RunInterrupted("The model keeps holding calls up for longer than the agent waits. Try later.")
             break
-        log = CallLog(gateway, None if gave_up else answered)  # only an agent seen to give up is worth paying for again
         try:
-            again = await execute(log)
-        except _Unrepeatable:
+            log, again = await _repeat(gateway, execute, frozenset() if gave_up else answered)
+        except _Diverged:
             break
         if log.asked <= answered:
             return trace if _course(trace) == _course(again) else again  # the first tells which calls were paid for
@@ -95,6 +107,16 @@ async def run_undisturbed(gateway: "Gateway", execute: Callable[[CallLog], Await
         fruitless += replayed <= most_replayed
         most_replayed = max(most_replayed, replayed)
     return trace
+
+
+async def _repeat(
+    gateway: "Gateway", execute: Callable[[CallLog], Awaitable[Trace]], expected: Set[str]
+) -> tuple[CallLog, Trace]:
+    """Execute a case again. It leaves the `expected` calls only for one that it makes twice, so not at random."""
+    try:
+        return (log := CallLog(gateway, expected)), await execute(log)
+    except _Diverged as divergence:
+        return (log := CallLog(gateway, expected, str(divergence))), await execute(log)
 
 
 def _course(trace: Trace) -> object:

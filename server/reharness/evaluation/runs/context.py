@@ -29,6 +29,7 @@ class RunState(TypedDict, total=False):
     announced: bool
     clock: int  # the Unix time at which the agents' clocks start
     resumed: bool  # whether an earlier run of the same request stopped short
+    resumes: list[str]  # those of them whose results it takes over
     paused_group: str  # the replay group of a promotion that a spent budget stopped
 
 

@@ -66,7 +66,7 @@ class Improvement(Parameters):
     trials: int = 0
 
     def hidden_looks(self, live: str) -> int:
-        return 0 if self.parent == live or self.estimate_only else 1 + self.trials
+        return 0 if self.parent == live or self.estimate_only else self.rounds + self.trials
 
 
 class SingleStep(Parameters):
