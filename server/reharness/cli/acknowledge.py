@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reharness.cli.options import open_app
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -31,8 +33,6 @@ def acknowledge(
     staged: Annotated[bool, typer.Option("--staged", help="As for `check`.")] = False,
 ) -> None:
     """Stand behind a change to protected code with an approver's credential, so that `check` lets that diff pass."""
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.promotion.acknowledgements import record_acknowledgement
     from reharness.web.tokens import caller_of, find_token
 
@@ -42,7 +42,7 @@ def acknowledge(
         return
     if not sys.stdin.isatty():
         raise ReharnessError("A person acknowledges a change at a terminal. No option or piped input does.")
-    app = App.open()
+    app = open_app()
     for change in changes:
         findings = [f"{one.path}:{one.line or 1}: {one.message}" for one in change.violations]
         typer.echo(visible("\n  ".join([f"{change.harness}, diff {change.diff_hash}:", *findings])))

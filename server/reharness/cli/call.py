@@ -1,10 +1,12 @@
 """`reharness call`: whatever an MCP client can do, from a shell."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -23,7 +25,6 @@ def call(
     import anyio
     from pydantic import BaseModel
 
-    from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.evaluation.runs.models import RunView
     from reharness.tools.catalog import TOOLS
@@ -42,7 +43,7 @@ def call(
     texts |= {name: _read(Path(path)) for name, path in map(_split, file or [])}
     properties = TOOLS[tool].definition.input_schema["properties"]
     values = {name: _value(text, properties.get(name, {})) for name, text in texts.items()}
-    app = App.open().acting_as(LOCAL_CLIENT)
+    app = open_app().acting_as(LOCAL_CLIENT)
     result = anyio.run(TOOLS[tool].start, app, values)
     if not isinstance(result, BaseModel):
         result = follow(app, result, quiet=True)
@@ -66,7 +67,6 @@ def _read(path: Path) -> str:
 
 
 def _value(text: str, schema: dict[str, Any]) -> Any:
-    import json
 
     try:
         return text if schema.get("type") == "string" else json.loads(text)

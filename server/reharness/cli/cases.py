@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from reharness.cli.options import open_app
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 CHECKS = ("expected", "effects", "forbidden_effects", "required_calls", "rubric", "final_state", "reference_calls")
@@ -15,14 +17,12 @@ def cases(
     as_json: Annotated[bool, typer.Option("--json", help="Print them whole, as a JSONL case file.")] = False,
 ) -> None:
     """List a harness's cases, with those that came from traces and clients. Hidden ones are shown too."""
-    from reharness.app import App
     from reharness.core.case import SPLITS
     from reharness.core.text import clip, text_of
-    from reharness.core.visible import visible
     from reharness.harnesses.cases.splits import load_cases
     from reharness.harnesses.registry import sync_harness
 
-    app = App.open()
+    app = open_app()
     opened = sync_harness(app, harness, "read")
     for case in (case for name in ([split] if split else SPLITS) for case in load_cases(app, opened, name)):
         fields = case.model_dump(exclude_defaults=True)
@@ -39,14 +39,12 @@ def check_judge(
     """Compare the judge with your own labels of traces, and show where they disagree. Costs a call for each."""
     import anyio
 
-    from reharness.app import App
     from reharness.core.text import clip
-    from reharness.core.visible import visible
     from reharness.evaluation import judge_check
     from reharness.harnesses.registry import sync_harness
     from reharness.traces.readers.answers import read_labels
 
-    app = App.open()
+    app = open_app()
     opened = sync_harness(app, harness, "evaluate")
     if not (given := read_labels(labels, opened.manifest.scorer)):
         raise ReharnessError(f"{labels} has no labels.")

@@ -1,13 +1,12 @@
 """Judge what changed in a git repository since a base commit, by the base's manifests."""
 
 import io
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from reharness.app import default_home
-from reharness.core.git import fork_point, git_bytes
+from reharness.core.git import fork_point, git, git_bytes
 from reharness.core.manifest import MANIFEST, parse_manifest
 from reharness.errors import ReharnessError
 from reharness.harnesses.revisions.analyses import protection_from_disk
@@ -24,7 +23,7 @@ def check_changes(folder: Path, base: str, staged: bool) -> dict[str, list[Viola
     commit = fork_point(folder, base)
     blobs = {
         path: fields[2]
-        for fields, path in _entries(git_bytes(folder, "ls-tree", "-rz", commit))
+        for fields, path in _entries(git(folder, "ls-tree", "-rz", commit))
         if fields[0] in _FILE_MODES and not NEVER.match_file(path.lower())
     }
     homes = [path.removesuffix(MANIFEST) for path in blobs if PurePosixPath(path).name == MANIFEST]
@@ -86,10 +85,8 @@ def _protects_as_much(new: Rules, old: Rules) -> bool:
 
 def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes | None], list[str]]:
     """Read the new contents, None for a deleted file; and the paths that became something other than a file."""
-    listing = git_bytes(
-        folder, "diff", "--raw", "-z", "--no-abbrev", "--no-renames", "--relative", *["--cached"] * staged, commit
-    )
-    fields = os.fsdecode(listing).split("\0")
+    options = ("--raw", "-z", "--no-abbrev", "--no-renames", "--relative", *["--cached"] * staged)
+    fields = git(folder, "diff", *options, commit).split("\0")
     entries = {path: header.split() for header, path in zip(fields[::2], fields[1::2], strict=False)}
     deleted = [path for path, header in entries.items() if header[4] == "D"]
     if staged:
@@ -97,7 +94,7 @@ def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes |
             folder, {path: header[3] for path, header in entries.items() if header[1] in _FILE_MODES}
         )
     else:
-        untracked = os.fsdecode(git_bytes(folder, "ls-files", "-z", "--others", "--exclude-standard")).split("\0")[:-1]
+        untracked = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
         entries |= {path: [] for path in untracked if not NEVER.match_file(path.lower())}
         files = [path for path in entries if (folder / path).is_file() and not (folder / path).is_symlink()]
         contents = {path: (folder / path).read_bytes() for path in files}
@@ -105,8 +102,8 @@ def _changes(folder: Path, commit: str, staged: bool) -> tuple[dict[str, bytes |
     return {**dict.fromkeys(deleted), **contents}, links
 
 
-def _entries(listing: bytes) -> Iterator[tuple[list[str], str]]:
-    for entry in os.fsdecode(listing).split("\0")[:-1]:
+def _entries(listing: str) -> Iterator[tuple[list[str], str]]:
+    for entry in listing.split("\0")[:-1]:
         header, _, path = entry.partition("\t")
         yield header.split(), path
 

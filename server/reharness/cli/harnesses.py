@@ -3,7 +3,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.cli.wording import by_split, protected_set
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -16,7 +18,6 @@ def add(
     write_splits: Annotated[bool, typer.Option("--write-splits", help="Into the case file, for `compare`.")] = False,
 ) -> None:
     """Register a harness. Later edits to the folder are picked up by themselves."""
-    from reharness.app import App
     from reharness.evaluation.power import describe_power
     from reharness.harnesses.cases import marking
     from reharness.harnesses.cases.loading import unused_parts
@@ -26,7 +27,7 @@ def add(
     from reharness.harnesses.revisions.trees import protection_of, tree_of
     from reharness_store.cases import count_cases
 
-    app = App.open()
+    app = open_app()
     harness = register(app, folder)
     manifest = harness.manifest
     with app.store.read() as session:
@@ -56,19 +57,17 @@ def add(
 
 def remove(harness: str) -> None:
     """Unregister a harness and cancel its runs. Its folder stays, and `add` brings its history back."""
-    from reharness.app import App
     from reharness.harnesses.registry import unregister
 
-    unregister(App.open(), harness)
+    unregister(open_app(), harness)
     typer.echo(f"Removed {harness}. Its folder is untouched.")
 
 
 def list_all() -> None:
     """List the registered harnesses."""
-    from reharness.app import App
     from reharness.harnesses.tools.listing import list_harnesses
 
-    app = App.open()
+    app = open_app()
     offset: int | None = 0
     while offset is not None:
         page = list_harnesses(app, offset)
@@ -92,11 +91,10 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a revision in the sandbox, and say why cases failed. Exits with 1 if it gets no score."""
-    from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.evaluation.request import run_evaluation
 
-    app = App.open()
+    app = open_app()
     run = follow(app, run_evaluation(app, harness, revision, split, repeats))
     if as_json:
         typer.echo(run.model_dump_json(indent=2))
@@ -114,7 +112,6 @@ def evaluate(
 
 def _explain(app: "App", run: "RunView") -> None:
     from reharness.cli.runs import show_spending
-    from reharness.core.visible import visible
     from reharness.diagnosis.report import diagnose
 
     faults = f"{run.errors} errors and {run.breaches} breaches"

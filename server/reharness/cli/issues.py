@@ -2,6 +2,8 @@ from typing import Annotated
 
 import typer
 
+from reharness.cli.options import open_app
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 Harness = Annotated[str, typer.Argument(help="The harness that the traces belong to.")]
@@ -19,12 +21,10 @@ def issues(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Rank a harness's failures in groups, with examples."""
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.diagnosis.groups import issue_list
     from reharness.diagnosis.selecting import select_traces
 
-    app = App.open()
+    app = open_app()
     found = issue_list(app, select_traces(app, harness, run, revision, since, until), limit, dismissed)
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
@@ -42,11 +42,9 @@ def dismiss(
     undo: Annotated[bool, typer.Option("--undo", help="Bring it back now.")] = False,
 ) -> None:
     """Put an issue out of sight until it happens again."""
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.traces.issues import dismiss_issue
 
-    typer.echo(visible(dismiss_issue(App.open(), harness, issue, undo)))
+    typer.echo(visible(dismiss_issue(open_app(), harness, issue, undo)))
 
 
 def judge(
@@ -62,13 +60,11 @@ def judge(
     """
     import anyio
 
-    from reharness.app import App
     from reharness.cli.runs import progress_bar
-    from reharness.core.visible import visible
     from reharness.diagnosis.judging import Judged, judge_traces
     from reharness.diagnosis.selecting import select_traces
 
-    app = App.open()
+    app = open_app()
     start = select_traces(app, harness, since=since).since
     with progress_bar() as bar:
         task = bar.add_task("Judging", total=max_calls)

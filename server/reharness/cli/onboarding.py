@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from reharness.cli.options import model_of
+from reharness.cli.options import model_of, open_app
 from reharness.cli.wording import protected_set
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ def init(
     ] = None,
 ) -> None:
     """Write a harness.toml for an existing agent. No file of yours is changed, and none is run."""
-    from reharness.core.visible import visible
     from reharness.onboarding.models import default_model, with_provider
 
     if model and api_base and "/" not in model:  # litellm cannot place the bare names of someone's own server
@@ -93,12 +93,10 @@ def doctor(harness: Annotated[str | None, typer.Argument(help="Every registered 
     """Test the sandbox, each model and one case of each harness, and say what to fix. Costs a few model calls."""
     import anyio
 
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.harnesses.registry import visible_harnesses
     from reharness.onboarding.doctor import examine
 
-    app = App.open()
+    app = open_app()
     names = [harness] if harness else visible_harnesses(app)
 
     async def report() -> int:

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""What several commands take: options, a yes, a model and the store."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -8,12 +8,19 @@ import typer
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
+    from reharness.app import App
     from reharness.core.manifest import Model
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 PullRequest = Annotated[
     int | None, typer.Option(min=1, metavar="NUMBER", help="Look for a code owner's acknowledgement in its reviews.")
 ]
+
+
+def open_app() -> "App":
+    from reharness.app import App  # here, so that --help does not wait for the database's libraries
+
+    return App.open()
 
 
 def confirm(question: str, otherwise: str) -> None:

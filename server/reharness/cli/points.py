@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reharness.cli.options import open_app
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -16,14 +18,13 @@ def accept(harness: str, revision: Annotated[str, typer.Argument(help="One that 
     """Show a held revision's diff, and ask about each of its points. This promotes nothing."""
     from rich.console import Console
 
-    from reharness.app import App
     from reharness.cli.terminal_report import render_diffs
     from reharness.harnesses.registry import sync_harness
     from reharness.harnesses.revisions.points import accept_points, points_of
     from reharness.harnesses.revisions.trees import find_revision, require_live_base
     from reharness.promotion.review_report import diffs_between
 
-    app = App.open()
+    app = open_app()
     opened = sync_harness(app, harness, "read")
     revision = find_revision(app, opened, revision).id
     require_live_base(app, opened, revision)
@@ -38,7 +39,6 @@ def accept(harness: str, revision: Annotated[str, typer.Argument(help="One that 
 
 def ask_about(points: Sequence["Point"], harness: str, revision: str, unattended: bool = False) -> list[str]:
     """Ask a person at a terminal about each open point, and stop at a no. Return the ids of those points."""
-    from reharness.core.visible import visible
 
     points = [point for point in points if not point.accepted_by]
     if points and (unattended or not sys.stdin.isatty()):

@@ -1,12 +1,17 @@
 """The approver's commands."""
 
+import json
+import secrets
 import sys
+import threading
+import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from reharness.cli.options import Yes, confirm
+from reharness.cli.options import Yes, confirm, open_app
 from reharness.cli.points import ask_about
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -25,18 +30,15 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Open the page where a person approves, rejects and rolls back."""
-    import secrets
-    import threading
     import webbrowser
 
     import uvicorn
 
-    from reharness.app import App
     from reharness.cli.listening import serve_until_stopped
     from reharness.web.review.app import LOOPBACK, review_app
     from reharness.web.tokens import caller_of, find_token
 
-    app, link_key = App.open(), secrets.token_urlsafe(32)
+    app, link_key = open_app(), secrets.token_urlsafe(32)
     page = review_app(
         app,
         lambda secret: caller_of(token) if (token := find_token(app, secret, approver=True)) else None,
@@ -55,10 +57,9 @@ def review(
 
 def show(request: Request = None) -> None:
     """Show a request's evidence and diff, and decide nothing."""
-    from reharness.app import App
     from reharness.promotion.review_report import review_report
 
-    report = review_report(App.open(), request)
+    report = review_report(open_app(), request)
     _show(report)
     name = report.request.id
     typer.echo(_hindrance(report) or f"Next: reharness approve {name}, or reharness reject {name}")
@@ -70,12 +71,11 @@ def approve(
     yes: Yes = False,
 ) -> None:
     """Show a request's evidence and diff, ask, and write the revision to the harness folder."""
-    from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.promotion import decisions
     from reharness.promotion.review_report import review_report
 
-    app = App.open()
+    app = open_app()
     report = review_report(app, request)
     name = report.request.id
     if override and report.obstacle and report.obstacle.overridable and not report.evidence.is_measured():
@@ -95,10 +95,9 @@ def approve(
 
 def reject(request: Request = None, reason: Reason = "") -> None:
     """Turn a request down."""
-    from reharness.app import App
     from reharness.promotion import decisions
 
-    typer.echo(decisions.reject(App.open(), request, reason))
+    typer.echo(decisions.reject(open_app(), request, reason))
 
 
 def rollback(
@@ -106,10 +105,9 @@ def rollback(
     reason: Reason = "",
 ) -> None:
     """Undo the latest approval. Run it again to undo the one before."""
-    from reharness.app import App
     from reharness.promotion.rollback import rollback
 
-    typer.echo(rollback(App.open(), harness, reason))
+    typer.echo(rollback(open_app(), harness, reason))
 
 
 def audit(
@@ -117,15 +115,11 @@ def audit(
     last: Annotated[int, typer.Option(min=1, help="How many entries to show.")] = 40,
 ) -> None:
     """Show the audit log, and verify its whole chain of hashes."""
-    import json
-    import time
 
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.harnesses.registry import stored_harness
     from reharness_store.audit import broken_entries, recent_entries
 
-    app = App.open()
+    app = open_app()
     if harness:
         stored_harness(app, harness, "read")
     with app.store.read() as session:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.errors import ReharnessError
 
 HOST, PORT = "127.0.0.1", 8791
@@ -34,14 +35,13 @@ def serve(
 
 
 def _serve_stdio() -> None:
-    from reharness.app import App
     from reharness.tools.server import ReharnessServer
 
     if sys.stdin.isatty():
         typer.echo("Waiting for an MCP client on standard input. `reharness connect` sets one up.", err=True)
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # or a print could reach the client
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads standard input
-    ReharnessServer(App.open()).run()
+    ReharnessServer(open_app()).run()
 
 
 def _serve_http(host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
@@ -55,12 +55,11 @@ def _serve_http(host: str, port: int, tls_cert: Path | None, tls_key: Path | Non
 
     import uvicorn
 
-    from reharness.app import App
     from reharness.cli.listening import serve_until_stopped
     from reharness.web.http import http_app
 
     config = uvicorn.Config(
-        http_app(App.open()),
+        http_app(open_app()),
         host,
         port,
         ssl_certfile=tls_cert,
@@ -78,10 +77,9 @@ def connect(
     config: Annotated[Path | None, typer.Option(help="The client's file, where it is not the usual one.")] = None,
 ) -> None:
     """Add Reharness to a client's configuration, keeping its other servers and a backup."""
-    from reharness.app import App
     from reharness.cli.clients import connect_client
 
-    path, backup = connect_client(App.open(), client, config)
+    path, backup = connect_client(open_app(), client, config)
     typer.echo(f"Wrote {path}." + (f" The old file is {backup.name}." if backup else ""))
     typer.echo("Restart the client, and ask it to list your harnesses.")
     typer.echo("It gets this shell's base URLs, proxies and certificates. For a key, run `reharness key set PROVIDER`.")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.errors import ReharnessError
 
 token = typer.Typer(help="Credentials for `serve --http` and for the review page.", no_args_is_help=True)
@@ -21,7 +22,6 @@ def create(
     requests_per_minute: Annotated[int, typer.Option(min=1, max=10**9)] = 1200,
 ) -> None:
     """Create a token and print it, this once."""
-    from reharness.app import App
     from reharness.web.tokens import create_token
 
     if bool(harness) == all_harnesses and (harness or not approver):
@@ -29,7 +29,7 @@ def create(
     if days == 0:
         raise ReharnessError("With --days 0 the token would be born expired. For one that lasts, leave --days out.")
     secret = create_token(
-        App.open(),
+        open_app(),
         name,
         harnesses=harness or None,
         scopes=scopes.lower().replace(",", " ").split(),
@@ -47,11 +47,10 @@ def create(
 @token.command("list")
 def list_tokens() -> None:
     """List the tokens, without their secrets."""
-    from reharness.app import App
     from reharness.web.tokens import state_of
     from reharness_store.tokens import all_tokens
 
-    with App.open().store.read() as session:
+    with open_app().store.read() as session:
         for row in all_tokens(session):
             caps = {"calls a day": row.calls_per_day, "USD a day": row.cost_per_day}
             columns = [
@@ -68,8 +67,7 @@ def list_tokens() -> None:
 @token.command()
 def revoke(name: str) -> None:
     """Revoke a name's token and approver credential, from the next request on."""
-    from reharness.app import App
     from reharness.web.tokens import revoke_token
 
-    revoke_token(App.open(), name)
+    revoke_token(open_app(), name)
     typer.echo(f"Revoked {name}.")

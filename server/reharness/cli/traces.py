@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.cli.wording import by_split
+from reharness.core.visible import visible
 from reharness.errors import ReharnessError
 
 if TYPE_CHECKING:
@@ -31,13 +33,12 @@ def import_traces(
 
     What is already stored is ignored. A bad record is named, the rest is kept, and the exit status is 1.
     """
-    from reharness.app import App
     from reharness.traces.importing import import_file
     from reharness.traces.ingest import Stored
     from reharness.traces.ratings import PassRule
 
     rules = [PassRule.parse(rule) for rule in passes or []]
-    app, stored = App.open(), Stored()
+    app, stored = open_app(), Stored()
     for path in files:
         import_file(app, harness, path, stored, rules)
     if not (stored.records or stored.repeats or stored.problems or stored.ratings):
@@ -55,7 +56,6 @@ def pull_langfuse(
     """Fetch what is new in a Langfuse project. It reads LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."""
     import anyio
 
-    from reharness.app import App
     from reharness.traces import importing
     from reharness.traces.ratings import PassRule
 
@@ -64,7 +64,7 @@ def pull_langfuse(
     if not all(keys):
         raise ReharnessError("Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to the project's keys.")
     start = since.replace(tzinfo=UTC).timestamp() if since else None
-    app = App.open()
+    app = open_app()
     stored = anyio.run(importing.pull_langfuse, app, harness, url, keys, start, rules)
     _watch(app, harness)
     _report(stored, rules)
@@ -88,12 +88,11 @@ def cases_from_traces(
 
     One that a client has seen can only be a feedback case. The traces of a hidden case are hidden with it.
     """
-    from reharness.app import App
     from reharness.harnesses.registry import sync_harness
     from reharness.traces import to_cases
     from reharness.traces.readers.answers import read_answers
 
-    app = App.open()
+    app = open_app()
     opened = sync_harness(app, harness, "propose")
     expected = read_answers(answers, opened.manifest.scorer) if answers else {}
     splits, left_out = to_cases.cases_from_traces(
@@ -119,12 +118,11 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
 
     The traces of a running run, and the evidence of a promotion that is approved or still can be, are kept.
     """
-    from reharness.app import App
     from reharness.traces import pruning
     from reharness_store.database import StoreError
     from reharness_store.pruning import shrink
 
-    app = App.open()
+    app = open_app()
     pruned = pruning.prune(app, time.time() - older_than * 86400)
     typer.echo(
         f"Deleted {pruned.traces} traces and {pruned.answers} saved answers. Kept {pruned.in_use} that are in use."
@@ -136,7 +134,6 @@ def prune(older_than: Annotated[float, typer.Option(min=0, help="Days since it w
 
 
 def _watch(app: "App", harness: str) -> None:
-    from reharness.core.visible import visible
     from reharness.promotion.watch import watch_if_recent
 
     if (watch := watch_if_recent(app, harness)) and watch.status == "regressed":

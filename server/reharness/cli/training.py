@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from reharness.cli.options import open_app
 from reharness.errors import ReharnessError, RunInterrupted
 
 train = typer.Typer(help="Train a proposer. Needs the extra `train`.", no_args_is_help=True)
@@ -21,10 +22,9 @@ def export(
     author: Annotated[str | None, typer.Option(help="Only revisions whose author starts with this.")] = None,
 ) -> None:
     """Write the successful revisions as training data: masked, with no selection or held-out case."""
-    from reharness.app import App
     from reharness.training.export import Filter, export_history
 
-    done = export_history(App.open(), out, harnesses or (), Filter(min_gain, min_score, author))
+    done = export_history(open_app(), out, harnesses or (), Filter(min_gain, min_score, author))
     for reason, count in done.left_out.most_common():
         typer.echo(f"Left out {count}: {reason}.")
     if not done.sft:
@@ -62,14 +62,13 @@ def grpo(
     resume: Resume = False,
 ) -> None:
     """Reward a LoRA adapter by what its revisions score. It spends executor calls within each harness's limits."""
-    from reharness.app import App
     from reharness.core.training_settings import load_settings
     from reharness.training.grpo import train_grpo
     from reharness.training.trainer import Output
 
     settings = load_settings(config, model=model, parents=parents)
     try:
-        curve = train_grpo(App.open(), harnesses, settings, Output(out, resume, show_step))
+        curve = train_grpo(open_app(), harnesses, settings, Output(out, resume, show_step))
     except RunInterrupted as error:
         raise RunInterrupted(f"{error} Repeat the command with --resume to go on.") from None
     _finish(out, "reward", [point["reward"] for point in curve])
@@ -83,7 +82,6 @@ def evaluate(
     attempts: Annotated[int, typer.Option(min=1, max=3, help="For each proposal, with the error fed back.")] = 1,
 ) -> None:
     """Compare proposers on unseen harnesses, beside the seed and the fixed baseline."""
-    from reharness.app import App
     from reharness.cli.improve import single_step
     from reharness.core.training_settings import record_of
     from reharness.gateway.local.chat_models import resolved
@@ -96,7 +94,7 @@ def evaluate(
         if record and (seen := sorted(set(harnesses) & set(record.harnesses))):
             raise ReharnessError(f"{folder} was trained on {', '.join(seen)}. Name harnesses that it has not seen.")
         models.append(f"local/{resolved(folder)}" if record else name)
-    app = App.open()
+    app = open_app()
     folders = [sync_harness(app, name, "evaluate").folder for name in harnesses]
     single_step(folders, models, proposals=proposals, attempts=attempts)
 

@@ -4,6 +4,9 @@ from typing import Annotated
 
 import typer
 
+from reharness.cli.options import open_app
+from reharness.core.visible import visible
+
 
 def watch(harness: str, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Compare production traces before and after the latest approval. Exits with 1 for a regression."""
@@ -11,12 +14,10 @@ def watch(harness: str, as_json: Annotated[bool, typer.Option("--json", help="Pr
     from rich.table import Table
     from rich.text import Text
 
-    from reharness.app import App
-    from reharness.core.visible import visible
     from reharness.promotion.watch import watch_release
     from reharness.promotion.watch_measures import cells_of
 
-    report = watch_release(App.open(), harness)
+    report = watch_release(open_app(), harness)
     if as_json:
         typer.echo(report.model_dump_json(indent=2))
     else:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from reharness.errors import ReharnessError
 
@@ -39,17 +40,9 @@ def git_bytes(
     return b"" if done.returncode else done.stdout
 
 
-def git(
-    folder: Path,
-    *arguments: str,
-    paths: Collection[str] = (),
-    input: bytes = b"",
-    index: str | None = None,
-    check: bool = True,
-) -> str:
+def git(folder: Path, *arguments: str, **options: Any) -> str:
     """Run git as `git_bytes` does, and return its output as text, without the final line break."""
-    output = git_bytes(folder, *arguments, paths=paths, input=input, index=index, check=check)
-    return os.fsdecode(output).removesuffix("\n")
+    return os.fsdecode(git_bytes(folder, *arguments, **options)).removesuffix("\n")
 
 
 def fork_point(folder: Path, base: str) -> str:
