@@ -1,0 +1,1 @@
+"""The model APIs that an agent may speak."""

@@ -138,3 +138,31 @@ def picked(source: Json, *names: str) -> Json:
 
 def named_events(events: Iterable[Json]) -> bytes:
     return b"".join(b"event: %b\ndata: %b\n\n" % (event["type"].encode(), orjson.dumps(event)) for event in events)
+
+
+def tool_call(id: str, name: str, arguments: Any) -> Json:
+    """Make a Chat tool call from arguments that are an object."""
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": orjson.dumps(arguments).decode()}}
+
+
+def media_part(url: str, is_image: bool) -> Json:
+    """Make the Chat content for an image or a document."""
+    if is_image:
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"file_data": url, "filename": "document"}}
+
+
+def schema_format(schema: Json) -> Json:
+    return {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+
+
+def chat_reply(message: Json, finish_reason: str, given: Any, written: Any, details: Json | None = None) -> Json:
+    """Make a Chat reply with one choice. `details` split the tokens that the model was `given`."""
+    usage = {"prompt_tokens": given, "completion_tokens": written, "prompt_tokens_details": details}
+    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+
+
+def tokens_of(reply: Json) -> tuple[int, int]:
+    """Read how many tokens a Chat reply was given, and how many it wrote."""
+    usage = reply.get("usage") or {}
+    return usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0

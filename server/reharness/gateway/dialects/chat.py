@@ -15,6 +15,8 @@ KNOWN_PARTS = ("text", "refusal", "image_url", "file", "input_audio")
 
 
 class Chat(Dialect):
+    """Screens requests in the common form, and streams their replies."""
+
     path = "chat/completions"
     limit_fields = ("max_tokens", "max_completion_tokens")
     fields = frozenset(

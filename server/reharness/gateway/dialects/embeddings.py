@@ -14,6 +14,8 @@ FILE_REFERENCE = re.compile(r"gs://|^s3://|^files/|^https://generativelanguage\.
 
 
 class EmbeddingDialect(Dialect):
+    """Stands for any API of embeddings: none bills for output, or streams."""
+
     embeds = True
 
     def answers(self, request: Json) -> int:
@@ -24,6 +26,8 @@ class EmbeddingDialect(Dialect):
 
 
 class Embeddings(EmbeddingDialect):
+    """Screens requests in the common form of embeddings."""
+
     path = "embeddings"
     fields = frozenset({"input", "dimensions"})
 

@@ -4,7 +4,19 @@ from typing import Any
 
 import orjson
 
-from reharness.gateway.dialects.base import Dialect, Json, arguments_of, picked, text_of, text_or_parts
+from reharness.gateway.dialects.base import (
+    Dialect,
+    Json,
+    arguments_of,
+    chat_reply,
+    media_part,
+    picked,
+    schema_format,
+    text_of,
+    text_or_parts,
+    tokens_of,
+    tool_call,
+)
 from reharness.gateway.dialects.embeddings import EmbeddingDialect
 from reharness.gateway.dialects.screening import require_inline, screen_unknown_part, snake_case
 from reharness.sandbox.contract import CallRefused
@@ -19,11 +31,15 @@ STATUSES = {403: "PERMISSION_DENIED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED
 
 
 class GeminiErrors(Dialect):
+    """Writes errors as Google's SDK reads them."""
+
     def error(self, status: int, message: str, code: object) -> Json:
         return {"error": {"code": status, "message": message, "status": STATUSES.get(status, "INVALID_ARGUMENT")}}
 
 
 class Gemini(GeminiErrors):
+    """Serves `generateContent`, streamed or not."""
+
     path = "generateContent"
     fields = frozenset(
         {"contents", "tools", "systemInstruction", "generationConfig", "toolConfig", "safetySettings"}
@@ -68,7 +84,7 @@ class Gemini(GeminiErrors):
         if level := _read(config.get("thinking_config", {})).get("thinking_level"):
             chat["reasoning_effort"] = level.lower()
         if schema := config.get("response_json_schema") or _json_schema(config.get("response_schema")):
-            chat["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+            chat["response_format"] = schema_format(schema)
         elif config.get("response_mime_type") == "application/json":
             chat["response_format"] = {"type": "json_object"}
         if tools := [each for tool in _many(request.get("tools")) for each in _chat_tools(tool)]:
@@ -85,18 +101,12 @@ class Gemini(GeminiErrors):
         content, reason = candidate.get("content") or {}, candidate.get("finishReason")
         message = {"content": text_of(_chat_parts(content)), "tool_calls": _calls(content, 0)}
         finish = "length" if reason == "MAX_TOKENS" else "content_filter" if reason in FILTERED else "stop"
-        return {
-            "choices": [{"message": message, "finish_reason": finish}],
-            "usage": {
-                "prompt_tokens": usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0),
-                "completion_tokens": usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0),
-                "prompt_tokens_details": {"cached_tokens": usage.get("cachedContentTokenCount")},
-            },
-        }
+        given = usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0)
+        written = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
+        return chat_reply(message, finish, given, written, {"cached_tokens": usage.get("cachedContentTokenCount")})
 
     def from_chat(self, reply: Json, name: str) -> Json:
-        usage = reply.get("usage") or {}
-        given, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        given, written = tokens_of(reply)
         return {
             "candidates": [_candidate(index, choice) for index, choice in enumerate(reply["choices"])],
             "usageMetadata": {
@@ -113,6 +123,8 @@ class Gemini(GeminiErrors):
 
 
 class GeminiBatchEmbeddings(GeminiErrors, EmbeddingDialect):
+    """Serves embeddings of several texts."""
+
     path = "batchEmbedContents"
     fields = frozenset({"requests"})
 
@@ -142,6 +154,8 @@ class GeminiBatchEmbeddings(GeminiErrors, EmbeddingDialect):
 
 
 class GeminiEmbeddings(GeminiBatchEmbeddings):
+    """Serves the embedding of one text, as a batch of one."""
+
     path = "embedContent"
     fields = frozenset({"content", "title"})
 
@@ -192,9 +206,7 @@ def _chat_parts(content: Json) -> list[Json]:
         elif media := _read(part.get("inline_data") or part.get("file_data") or {}):
             url = media.get("file_uri") or f"data:{media['mime_type']};base64,{media['data']}"
             url = url if "file_uri" in media else _standard_base64(url)
-            is_image = media.get("mime_type", "").startswith("image/")
-            file = {"type": "file", "file": {"file_data": url, "filename": "document"}}
-            parts.append({"type": "image_url", "image_url": {"url": url}} if is_image else file)
+            parts.append(media_part(url, media.get("mime_type", "").startswith("image/")))
     return parts
 
 
@@ -206,11 +218,7 @@ def _standard_base64(url: str) -> str:
 def _calls(content: Json, place: int) -> list[Json]:
     calls = [part["function_call"] for part in map(_read, _many(content.get("parts"))) if "function_call" in part]
     return [
-        {
-            "id": call.get("id") or f"call_{place}_{n}",
-            "type": "function",
-            "function": {"name": call["name"], "arguments": orjson.dumps(call.get("args") or {}).decode()},
-        }
+        tool_call(call.get("id") or f"call_{place}_{n}", call["name"], call.get("args") or {})
         for n, call in enumerate(calls)
     ]
 

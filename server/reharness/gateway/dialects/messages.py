@@ -9,10 +9,15 @@ from reharness.gateway.dialects.base import (
     Dialect,
     Json,
     arguments_of,
+    chat_reply,
+    media_part,
     named_events,
     picked,
+    schema_format,
     text_of,
     text_or_parts,
+    tokens_of,
+    tool_call,
 )
 from reharness.gateway.dialects.screening import require_inline, screen_unknown_part
 
@@ -29,6 +34,8 @@ FINISH_REASONS = {
 
 
 class Messages(Dialect):
+    """Screens Messages requests, and converts them and their replies from and to Chat Completions."""
+
     path = "messages"
     fields = frozenset(
         {"messages", "system", "tools", "tool_choice", "max_tokens", "stop_sequences", "temperature", "top_p", "top_k"}
@@ -66,8 +73,7 @@ class Messages(Dialect):
             if choice.get("disable_parallel_tool_use"):
                 chat["parallel_tool_calls"] = False
         if form := request.get("output_config", {}).get("format"):
-            schema = {"name": "output", "schema": form["schema"]}
-            chat["response_format"] = {"type": "json_schema", "json_schema": schema}
+            chat["response_format"] = schema_format(form["schema"])
         return chat
 
     def as_chat(self, reply: Json) -> Json:
@@ -77,23 +83,16 @@ class Messages(Dialect):
         fresh, read, written, output = (sum(part.get(name) or 0 for part in parts) for name in TOKEN_COUNTS)
         blocks = reply["content"]
         message = {"content": "".join(b["text"] for b in blocks if b["type"] == "text"), "tool_calls": _calls(blocks)}
-        return {
-            "choices": [
-                {"message": message, "finish_reason": FINISH_REASONS.get(reply.get("stop_reason", ""), "stop")}
-            ],
-            "usage": {
-                "prompt_tokens": fresh + read + written,
-                "completion_tokens": output,
-                "prompt_tokens_details": {
-                    "cached_tokens": read,
-                    "cache_creation_token_details": usage.get("cache_creation"),
-                },
-                "cache_creation_input_tokens": written,
-            },
+        finish = FINISH_REASONS.get(reply.get("stop_reason", ""), "stop")
+        cache = {
+            "cached_tokens": read,
+            "cache_write_tokens": written,
+            "cache_creation_token_details": usage.get("cache_creation"),
         }
+        return chat_reply(message, finish, fresh + read + written, output, cache)
 
     def from_chat(self, reply: Json, name: str) -> Json:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        choice, (given, written) = reply["choices"][0], tokens_of(reply)
         message = choice["message"]
         text = text_of(message.get("content")) or message.get("refusal")
         uses = [_tool_use(call, f"toolu_{name}{n}") for n, call in enumerate(message.get("tool_calls") or ())]
@@ -106,10 +105,7 @@ class Messages(Dialect):
             "content": ([{"type": "text", "text": text or ""}] if text or not uses else []) + uses,
             "stop_reason": reason or ("tool_use" if uses else "end_turn"),
             "stop_sequence": None,
-            "usage": {
-                "input_tokens": usage.get("prompt_tokens") or 0,
-                "output_tokens": usage.get("completion_tokens") or 0,
-            },
+            "usage": {"input_tokens": given, "output_tokens": written},
         }
 
     def stream(self, request: Json, reply: Json) -> bytes:
@@ -165,23 +161,12 @@ def _parts(blocks: list[Json]) -> list[Json]:
                 parts.append({"type": "text", "text": source.get("data") or text_of(source.get("content"))})
                 continue
             url = source.get("url") or source.get("file_id") or f"data:{source['media_type']};base64,{source['data']}"
-            image = {"type": "image_url", "image_url": {"url": url}}
-            parts.append(
-                image if kind == "image" else {"type": "file", "file": {"file_data": url, "filename": "document"}}
-            )
+            parts.append(media_part(url, kind == "image"))
     return parts
 
 
 def _calls(blocks: list[Json]) -> list[Json]:
-    return [
-        {
-            "id": block["id"],
-            "type": "function",
-            "function": {"name": block["name"], "arguments": orjson.dumps(block["input"]).decode()},
-        }
-        for block in blocks
-        if block["type"] == "tool_use"
-    ]
+    return [tool_call(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
 
 
 def _chat_tool(tool: Json) -> Json:

@@ -4,7 +4,18 @@ from datetime import UTC, datetime
 
 import orjson
 
-from reharness.gateway.dialects.base import Dialect, Json, arguments_of, picked, text_of
+from reharness.gateway.dialects.base import (
+    Dialect,
+    Json,
+    arguments_of,
+    chat_reply,
+    media_part,
+    picked,
+    schema_format,
+    text_of,
+    tokens_of,
+    tool_call,
+)
 from reharness.gateway.dialects.embeddings import EmbeddingDialect
 from reharness.sandbox.contract import CallRefused
 
@@ -13,11 +24,15 @@ IMAGE_TYPES = {"/": "jpeg", "R": "gif", "U": "webp"}  # by the first letter in b
 
 
 class OllamaErrors(Dialect):
+    """Writes errors as Ollama's client reads them."""
+
     def error(self, status: int, message: str, code: object) -> Json:
         return {"error": message}
 
 
 class OllamaChat(OllamaErrors):
+    """Serves a conversation."""
+
     path = "api/chat"
     stream_type = "application/x-ndjson"
     fields = frozenset({"messages", "tools", "format", "options", "think", "keep_alive"})
@@ -51,8 +66,7 @@ class OllamaChat(OllamaErrors):
         if isinstance(request.get("think"), str):
             chat["reasoning_effort"] = request["think"]
         if form := request.get("format"):
-            schema = {"type": "json_schema", "json_schema": {"name": "output", "schema": form}}
-            chat["response_format"] = {"type": "json_object"} if form == "json" else schema
+            chat["response_format"] = {"type": "json_object"} if form == "json" else schema_format(form)
         if request.get("tools"):
             chat["tools"] = [{"type": "function", "function": tool["function"]} for tool in request["tools"]]
         return chat
@@ -60,13 +74,11 @@ class OllamaChat(OllamaErrors):
     def as_chat(self, reply: Json) -> Json:
         said = reply["message"] if "message" in reply else {"content": reply["response"]}
         finish = "length" if reply.get("done_reason") == "length" else "stop" if reply["done"] else "abort"
-        return {
-            "choices": [{"message": _chat_message({"role": "assistant"} | said, 0, []), "finish_reason": finish}],
-            "usage": {"prompt_tokens": reply.get("prompt_eval_count"), "completion_tokens": reply.get("eval_count")},
-        }
+        message = _chat_message({"role": "assistant"} | said, 0, [])
+        return chat_reply(message, finish, reply.get("prompt_eval_count"), reply.get("eval_count"))
 
     def from_chat(self, reply: Json, name: str) -> Json:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        choice, (given, written) = reply["choices"][0], tokens_of(reply)
         calls = [
             {"function": {"name": call["function"]["name"], "arguments": arguments_of(call)}}
             for call in choice["message"].get("tool_calls") or ()
@@ -77,8 +89,8 @@ class OllamaChat(OllamaErrors):
             **self.saying(text_of(choice["message"].get("content")), calls),
             "done": True,
             "done_reason": "length" if choice.get("finish_reason") == "length" else "stop",
-            "prompt_eval_count": usage.get("prompt_tokens") or 0,
-            "eval_count": usage.get("completion_tokens") or 0,
+            "prompt_eval_count": given,
+            "eval_count": written,
         }
 
     def saying(self, text: str, calls: list[Json]) -> Json:
@@ -95,6 +107,8 @@ class OllamaChat(OllamaErrors):
 
 
 class OllamaGenerate(OllamaChat):
+    """Serves one prompt, as a conversation of one turn."""
+
     path = "api/generate"
     fields = OllamaChat.fields | {"prompt", "system", "suffix", "images", "raw", "context", "template"}
 
@@ -107,6 +121,8 @@ class OllamaGenerate(OllamaChat):
 
 
 class OllamaEmbed(OllamaErrors, EmbeddingDialect):
+    """Serves embeddings of one or more texts."""
+
     path = "api/embed"
     fields = frozenset({"input", "options", "truncate", "dimensions", "keep_alive"})
 
@@ -121,7 +137,7 @@ class OllamaEmbed(OllamaErrors, EmbeddingDialect):
 
 
 class OllamaEmbedding(OllamaErrors, EmbeddingDialect):
-    """The older endpoint, for one text."""
+    """Serves the older endpoint, for one text."""
 
     path = "api/embeddings"
     fields = frozenset({"prompt", "options", "keep_alive"})
@@ -141,8 +157,7 @@ def _chat_message(message: Json, place: int, unanswered: list[Json]) -> Json:
     chat: Json = {"role": message["role"], "content": message.get("content") or ""}
     if images := message.get("images"):
         urls = [f"data:image/{IMAGE_TYPES.get(data[:1], 'png')};base64,{data}" for data in images]
-        parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-        chat["content"] = [{"type": "text", "text": chat["content"]}, *parts]
+        chat["content"] = [{"type": "text", "text": chat["content"]}, *(media_part(url, True) for url in urls)]
     if calls := message.get("tool_calls"):
         chat["tool_calls"] = [_chat_call(call, f"call_{place}_{n}") for n, call in enumerate(calls)]
         unanswered += chat["tool_calls"]
@@ -153,9 +168,7 @@ def _chat_message(message: Json, place: int, unanswered: list[Json]) -> Json:
 
 
 def _chat_call(call: Json, name: str) -> Json:
-    function = call["function"]
-    described = {"name": function["name"], "arguments": orjson.dumps(function.get("arguments") or {}).decode()}
-    return {"id": call.get("id") or name, "type": "function", "function": described}
+    return tool_call(call.get("id") or name, call["function"]["name"], call["function"].get("arguments") or {})
 
 
 OLLAMA_CHAT, OLLAMA_GENERATE = OllamaChat(), OllamaGenerate()

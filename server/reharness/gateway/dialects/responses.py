@@ -8,10 +8,12 @@ import orjson
 from reharness.gateway.dialects.base import (
     Dialect,
     Json,
+    chat_reply,
     named_events,
     picked,
     text_of,
     text_or_parts,
+    tokens_of,
 )
 from reharness.gateway.dialects.chat import REASONING_FIELDS
 from reharness.gateway.dialects.screening import require_inline, screen_unknown_part, unknown_part
@@ -92,17 +94,11 @@ class Responses(Dialect):
             "tool_calls": [_call(item) for item in output if item["type"].endswith("_call") and item.get("call_id")],
         }
         cut = (reply.get("incomplete_details") or {}).get("reason") == "max_output_tokens"
-        return {
-            "choices": [{"message": message, "finish_reason": "length" if cut else "stop"}],
-            "usage": {
-                "prompt_tokens": usage.get("input_tokens"),
-                "completion_tokens": usage.get("output_tokens"),
-                "prompt_tokens_details": usage.get("input_tokens_details"),
-            },
-        }
+        counts = (usage.get(name) for name in ("input_tokens", "output_tokens", "input_tokens_details"))
+        return chat_reply(message, "length" if cut else "stop", *counts)
 
     def from_chat(self, reply: Json, name: str) -> Json:
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        choice, (given, written) = reply["choices"][0], tokens_of(reply)
         message, calls = choice["message"], choice["message"].get("tool_calls") or []
         output: list[Json] = []
         if thought := picked(message, *REASONING_FIELDS):
@@ -125,7 +121,6 @@ class Responses(Dialect):
             )
         reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(choice.get("finish_reason"))
         status = "incomplete" if reason else "completed"
-        given, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
         return {
             "id": f"resp_{name}",
             "object": "response",

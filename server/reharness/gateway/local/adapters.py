@@ -2,11 +2,11 @@
 
 from reharness.core.training_settings import record_of
 from reharness.gateway.local.chat_models import load_model, stop_tokens
-from reharness.gateway.local.engine import Engine, Generation, Sampling
+from reharness.gateway.local.engine import Generation, Sampling
 from reharness.sandbox.contract import CallRefused
 
 
-class Proposer:
+class ChatModel:
     """Generates with a chat model or a trained adapter, on PyTorch."""
 
     workers = 1  # PyTorch spreads one batch over the cores
@@ -50,7 +50,3 @@ class Proposer:
     def _generation(self, tokens: list[int]) -> Generation:
         end = next((place for place, token in enumerate(tokens) if token in self._stops), len(tokens))
         return Generation(self._tokenizer.decode(tokens[:end], skip_special_tokens=True), end, end == len(tokens))
-
-
-def load(name: str) -> Engine:
-    return Proposer(name)

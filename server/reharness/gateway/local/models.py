@@ -59,6 +59,6 @@ def load_engine(name: str) -> Engine:
 
             return T5(folder, config)
 
-    from reharness.gateway.local.adapters import load
+    from reharness.gateway.local.adapters import ChatModel
 
-    return load(name)
+    return ChatModel(name)
