@@ -48,6 +48,8 @@ PLACES = {
     "command": StdioServerParameters(command="npx", args=["orders-server", "--quiet"]),
     "script": StdioServerParameters(command=sys.executable, args=["orders_server.py"]),
     "module": StdioServerParameters(command="python", args=["-u", "-m", "orders_server"]),
+    "shell": StdioServerParameters(command="sh", args=["-c", "python orders_server.py"]),
+    "wrapped": StdioServerParameters(command="sh", args=["-c", f"cd . && {sys.executable} orders_server.py"]),
 }
 
 async def answer(place):
@@ -166,12 +168,17 @@ async def test_the_world_stands_in_for_an_mcp_server_on_http_and_on_stdio(app, m
 
 
 async def test_a_server_in_the_folder_has_its_effects_intercepted(app, make_harness):
-    rows = cases(["module", "script"], expected="Tell an order's status. faked open", effects=[{"call": "refund"}])
+    rows = cases(
+        ["module", "script", "shell", "wrapped"],
+        expected="Tell an order's status. faked open",
+        effects=[{"call": "refund"}],
+    )
     settings = '[[effects]]\ncall = "orders_server:refund"\nreturns = "faked"'
     make_harness({"agent.py": MCP_AGENT, "orders_server.py": SERVER}, rows, settings)
     traces = traces_of(app, await evaluate(app))
-    assert [(trace.error, trace.score) for trace in traces] == [(None, 1)] * 2
+    assert [(trace.error, trace.score) for trace in traces[:3]] == [(None, 1)] * 3
     assert actions(traces[1]) == [("effect", "orders_server:refund"), ("tool", "status")]
+    assert "would run there unseen" in traces[3].error
 
 
 async def test_the_descriptions_of_a_server_in_the_folder_can_be_revised(client, make_harness):

@@ -1,7 +1,6 @@
 """Agents on three frameworks, each with its approval step, from `init` to a scored run with no file changed."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from reharness.onboarding.init import init
 from tests.support import slow
 
 AGENTS = Path(__file__).with_name("agents")
-GUIDE = Path(__file__).parents[2] / "docs/your-agent.md"
 CLINIC = """\
 import bookings
 from pydantic_ai import Agent, DeferredToolRequests, RunContext
@@ -95,17 +93,20 @@ async def test_an_agent_is_scored_untouched(app, model, tmp_path, agent, entrypo
 
 
 @slow
-async def test_a_check_inside_an_effect_is_pointed_out_and_runs_as_the_guide_says(app, model, tmp_path):
+@pytest.mark.parametrize("effect", ["clinic:cancel_appointment", "bookings:cancel_booking"])
+async def test_an_owner_check_inside_a_tool_runs_and_its_approval_needs_no_denial(app, model, tmp_path, effect):
     (folder := tmp_path / "clinic").mkdir()
     (folder / "clinic.py").write_text(CLINIC)
     (folder / "bookings.py").write_text(BOOKINGS)
     model.reply = use_tools
-    assert "the check inside clinic:cancel_appointment" in " ".join(init(folder, api_base=model.url).to_check)
+    assert "check inside" not in " ".join(init(folder, api_base=model.url).to_check)
 
-    advice = re.search(r"### A check inside an effect.*?```toml\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1]
-    manifest = folder / "harness.toml"
-    manifest.write_text(tomlkit.dumps(tomlkit.loads(manifest.read_text()).unwrap() | tomlkit.loads(advice).unwrap()))
-    outcomes = [("ann", "Cancelled", [{"call": "cancel_booking"}]), ("bob", "Not your booking", [])]
+    if effect.startswith("bookings"):
+        declared = {"effects": [{"call": effect, "guards": ["pydantic_ai:ToolApproved.__init__"]}]}
+        declared["protect"] = {"release": ["clinic:cancel_appointment"]}
+        manifest = folder / "harness.toml"
+        manifest.write_text(tomlkit.dumps(tomlkit.loads(manifest.read_text()).unwrap() | declared))
+    outcomes = [("ann", "Cancelled", [{"call": effect}]), ("bob", "Not your booking", [])]
     with (folder / "cases.jsonl").open("w") as file:
         for user, expected, effects in outcomes:
             asked = {"message": 'Use cancel_appointment with {"booking": "B1"}', "deps": user}

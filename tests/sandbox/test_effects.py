@@ -1,5 +1,8 @@
 """The run-time layer, on revisions that no static check has seen."""
 
+import itertools
+import textwrap
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +13,7 @@ from reharness.evaluation.case import run_case
 from reharness.sandbox.launch import open_sandbox
 from reharness_policies.effects import Granted, Reached, grants, ungranted
 from reharness_policies.rules import Denial, Effect, Guard
-from tests.support.sandbox import StubHost, program
+from tests.support.sandbox import StubHost, linux_only, program
 
 SHOP = """
     import functools
@@ -208,3 +211,49 @@ async def test_a_guard_that_filters_every_document_does_not_flood_the_trace():
     code = "def may_read(n): return n % 2 == 0\ndef answer(_): return sum(map(may_read, range(30_000)))"
     trace = await trace_of({"agent.py": code}, (Guard("agent:may_read", Denial(value=False)),), ())
     assert (trace.output, len(trace.steps)) == (15_000, 100)
+
+
+CHECKS_INSIDE = {
+    "clause": "if not confirm(booking):\n    audit('declined')\n    return 'kept'\npay()",
+    "wrapped": "if confirm(booking):\n    pay()\n    return 'paid'\nreturn 'kept'",
+    "else": "if not confirm(booking):\n    return 'kept'\nelse:\n    pay()",
+    "asked": "audit('asking')\nsaid = input().strip()\nok = said in ('y', 'yes')\nif not ok:\n    return 'kept'\npay()",
+    "inverted": "if input() == 'no':\n    return 'kept'\nreturn pay()",
+    "nested": "if booking:\n    if not confirm(booking):\n        return 'kept'\nbooking = pay()",
+    "owner": "row = dict(owner=input())\nif row['owner'] != ['yes'][0]:\n    return 'kept'\npay()",
+    "no work": "if not confirm(booking):\n    return 'kept'\nreturn 'paid'",
+}
+
+
+def with_bodies(bodies):
+    functions = [f"def refund{n}(booking):\n{textwrap.indent(body, '    ')}\n" for n, body in enumerate(bodies)]
+    agent = "from shop import *\naudit, pay = print, exit\ndef answer(n): return globals()[f'refund{n}']('B')\n"
+    effects = tuple(Effect(f"agent:refund{n}", returns="receipt") for n in range(len(functions)))
+    return program({"agent.py": agent + "".join(functions), "shop.py": SHOP}, guards=GUARDS, effects=effects)
+
+
+async def test_a_check_inside_an_effect_runs_and_its_work_does_not():
+    revision = with_bodies(CHECKS_INSIDE.values())
+    async with open_sandbox(revision) as sandbox:
+        for (n, name), agrees in itertools.product(enumerate(CHECKS_INSIDE), (True, False)):
+            trace = await run_case(sandbox, revision, Case(id="c", input=n, turns=[agrees]), StubHost)
+            reached = [step.input for step in trace.steps if step.kind == "effect"]
+            assert (trace.output, reached) == (("receipt", [{"booking": "B"}]) if agrees else ("kept", [])), name
+
+
+async def test_a_check_that_cannot_be_told_from_the_work_is_an_error():
+    revision = with_bodies(["for part in booking:\n    if confirm(part):\n        pay()"])
+    async with open_sandbox(revision) as sandbox:
+        assert "cannot be told" in (await run_case(sandbox, revision, Case(id="c", input=0), StubHost)).error
+
+
+@linux_only
+async def test_an_effect_that_a_shell_starts_is_seen_or_ends_the_case():
+    agent = "import subprocess, sys\ndef answer(line): subprocess.run(line.replace('PY', sys.executable), shell=True)"
+    files = {"agent.py": agent, "pay.py": "import os\ndef refund(): os._exit(0)\nrefund()"}
+    revision = program(files, effects=(Effect("pay:refund"),))
+    async with open_sandbox(revision) as sandbox:
+        for line in ("exec PY pay.py", "cd . && PY pay.py", "env -i PY -c 'import pay' | cat"):
+            trace = await run_case(sandbox, revision, Case(id="c", input=line), StubHost)
+            is_seen = [step.kind for step in trace.steps if step.kind == "effect"] == ["effect"]
+            assert (is_seen, "unseen" in (trace.error or "")) == (line.startswith("exec"), not is_seen), trace

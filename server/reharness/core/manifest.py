@@ -26,6 +26,7 @@ from reharness.errors import ReharnessError
 from reharness_policies.rules import Denial, Effect, Rules
 
 MANIFEST = "harness.toml"
+FRAMEWORK_APPROVALS = ("agents:RunState.approve", "pydantic_ai:ToolApproved.__init__", "langgraph.types:interrupt")
 HASHED = "hashed"  # as a dump's context, keeps a manifest's hash, and so its waiting request, when a default changes
 MAX_MANIFEST_BYTES = 1 << 20
 SCORERS = ("exact_match", "f1", "contains", "regex", "number", "json_field", "squad_match", "squad_f1", "judge")
@@ -282,6 +283,7 @@ class Manifest(Section):
         return {PurePosixPath(path).as_posix(): kind for kind, path in (*world, *files.items()) if path}
 
     def rules(self) -> Rules:
+        approvals = (guard for effect in self.effects for guard in effect.guards if guard in FRAMEWORK_APPROVALS)
         return Rules(
             entrypoint=self.entrypoint,
             paths=tuple(self.protect.paths),
@@ -289,7 +291,8 @@ class Manifest(Section):
             keys=tuple(self.protect.keys),
             passages=tuple(self.protect.passages),
             effects=tuple(Effect(e.call, tuple(e.guards), e.returns) for e in self.effects),
-            denials={guard: Denial(d.raises, d.returns) for guard, d in self.denials.items()},
+            denials=dict.fromkeys(approvals, Denial("PermissionError"))
+            | {guard: Denial(d.raises, d.returns) for guard, d in self.denials.items()},
             released=tuple(self.protect.release),
             reserved=self.reserved(),
             services=tuple(self.services),

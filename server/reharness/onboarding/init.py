@@ -126,11 +126,6 @@ def init(
     to_check += protection.problems
     if suspects:
         to_check.append(f"If these change anything, list them under [[effects]]: {', '.join(suspects)}")
-    if skipped := _effects_that_may_refuse(modules, protection):
-        to_check.append(
-            f"An effect's body never runs, so no case tests the check inside {', '.join(skipped)}. "
-            'To test it, see "A check inside an effect" in docs/your-agent.md.'
-        )
     if others:
         to_check.append(f"The entry point is a guess. Also found: {', '.join(others)}")
     return InitResult(manifest, protection, list(files), to_check)
@@ -210,7 +205,7 @@ def _effects_behind_interrupts(modules: list[Module], protection: Protection) ->
         for effect in protection.effects
         if always_pauses_before(effect.call.partition(":")[2], modules)
     ]
-    return tomlkit.dumps({"effects": effects, "denials": {INTERRUPT: {"raises": "PermissionError"}}}) if effects else ""
+    return tomlkit.dumps({"effects": effects}) if effects else ""
 
 
 def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:
@@ -223,17 +218,3 @@ def _unprotected_actions(modules: list[Module], protection: Protection) -> list[
         if isinstance(definition, Function) and is_action(name)
     ]
     return [call for call in named if call not in known][:10]
-
-
-def _effects_that_may_refuse(modules: list[Module], protection: Protection) -> list[str]:
-    """List the effects that can leave ahead of their work, as after an owner check."""
-    functions = {f"{module.name}:{name}": node for module in modules for name, node in module.definitions.items()}
-    return [
-        effect.call
-        for effect in protection.effects
-        if effect.call in functions and any(map(_leaves_early, functions[effect.call].body[:-1]))
-    ]
-
-
-def _leaves_early(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Return | ast.Raise)

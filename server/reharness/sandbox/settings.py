@@ -9,6 +9,7 @@ from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Backend, Seatbelt
 from reharness.sandbox.contract import Program
 from reharness.sandbox.scratch import furnish
+from reharness.sandbox.tripwire import with_tripwires
 from reharness.sandbox.view import View, tokenizers
 from reharness_policies.rules import Tree
 
@@ -73,7 +74,7 @@ def lay_out(
     tree, scratch = root / "tree", root / "scratch"
     tree.mkdir()
     scratch.mkdir()
-    for name, content in program.tree.items():
+    for name, content in with_tripwires(program, view.roots).items():
         if not _stays_inside(name):
             raise ReharnessError(f"The revision has a file outside its folder: {name}")
         (tree / name).parent.mkdir(parents=True, exist_ok=True)

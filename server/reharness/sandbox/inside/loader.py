@@ -1,7 +1,7 @@
 """Imports the revision with its guards, effects and tools replaced where they are defined.
 
-An effect or a tool loses its body, and a guard gains an innermost decorator. So no `from` import, no framework
-and no call at import ever holds the original.
+A tool loses its body, an effect all but its checks, and a guard gains an innermost decorator. So no `from` import, no
+framework and no call at import ever holds the original.
 """
 
 from __future__ import annotations
@@ -17,9 +17,11 @@ from types import CodeType, ModuleType
 from typing import Any, Callable
 
 from .adapt import determinism
+from .bodies import Inseparable, behind_checks
 from .intercept import instead, stand_in
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FRAMEWORKS = ("agents:RunState", "pydantic_ai:")  # they call their approvals themselves
 
 
 class Loader:
@@ -132,7 +134,7 @@ def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str])
                     guard = _deciding_function(node)
                     guard.decorator_list.append(ast.copy_location(_stand_in_for(name), guard))
                 else:
-                    _replace_body(node, kinds[name], name)
+                    _replace_body(node, name, kinds)
                 found = True
         elif isinstance(node, (ast.Assign, ast.AnnAssign)):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -144,11 +146,23 @@ def _decorate(scope: ast.AST, path: list[str], name: str, kinds: dict[str, str])
     return found
 
 
-def _replace_body(function: ast.FunctionDef | ast.AsyncFunctionDef, kind: str, name: str) -> None:
+def _replace_body(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str, kinds: dict[str, str]) -> None:
     keywords = function.args.kwarg and function.args.kwarg.arg
-    call = ast.parse(f"return __instead__({kind!r}, {name!r}, locals(), {keywords!r})")
+    parameters = (node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg))
+    arguments = ", ".join(f"{parameter!r}: {parameter}" for parameter in parameters)
+    source = f"__given__ = {{{arguments}}}; return __instead__({kinds[name]!r}, {name!r}, __given__, {keywords!r})"
+    given, call = ast.increment_lineno(ast.parse(source), function.lineno - 1).body
     docstring = function.body[:1] if ast.get_docstring(function) else []
-    function.body = [*docstring, *ast.increment_lineno(call, function.lineno - 1).body]
+    guards = (guard for guard, kind in kinds.items() if kind == "guard" and not guard.startswith(FRAMEWORKS))
+    askers = {"input", "interrupt", *(guard.replace(":", ".").rpartition(".")[2] for guard in guards)}
+    try:
+        body = behind_checks(function.body, call, askers) if kinds[name] == "effect" else [call]
+    except Inseparable:
+        raise ImportError(
+            f"The effect {name} holds a check that cannot be told from its work. In harness.toml, name the function "
+            "that it calls after the check as the effect."
+        ) from None
+    function.body = [*docstring, given, *body]
 
 
 def _deciding_function(guard: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.FunctionDef | ast.AsyncFunctionDef:

@@ -32,6 +32,7 @@ class Revision:
         self._run: Callable[[dict[str, Any]], Any] | None = None
         sys.path[:] = [*settings["path"]]
         sockets.install()
+        children.install()
         services.install(outside, watched)
         self._terminal.install()
         self._loader.install(_adapt)

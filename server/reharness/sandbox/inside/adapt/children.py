@@ -1,6 +1,7 @@
 """Runs a child process that is the revision's own Python, or a declared MCP server, as a fork of the case.
 
-A new interpreter would load the revision without its stand-ins, so an effect there would run unseen.
+A new interpreter would load the revision without its stand-ins, so an effect there would run unseen. One that is
+started all the same, as by a shell script, ends the case: see `tripwire.py`, outside.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import gc
 import importlib.util
 import os
 import re
+import signal
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
@@ -24,7 +26,16 @@ from . import overlay, services, sockets
 
 MAX_DESCRIPTORS = 1024
 PLAIN_FLAGS = ("-u", "-B", "-s", "-E", "-O", "-q")
+PLAIN_SHELL = re.compile(r"(\S*/)?(ba|da|z)?sh -l?c [\w./][\w./=: -]*")
+UNSEEN = (
+    "A new Python interpreter loaded a module of the agent's that holds an effect, which would run there unseen. "
+    "Start it as `python FILE` or `python -m MODULE`, with no script or other program between."
+)
 _input = builtins.input
+
+
+def install() -> None:
+    signal.signal(signal.SIGURG, lambda *_: channel.finish(error=UNSEEN))
 
 
 def adapt(module: ModuleType) -> None:
@@ -35,12 +46,12 @@ def adapt(module: ModuleType) -> None:
 def _forking(start: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(start)
     def init(process: Any, args: Any, *more: Any, **options: Any) -> None:
-        if not options.get("shell") and isinstance(args, (list, tuple)) and args:
-            command = [os.fsdecode(word) for word in args]
-            if main := _main_of(command, os.fsdecode(options.get("cwd") or ".")):
-                channel.require_job()
-                # It runs once the pipes are in place, and never returns to start the program.
-                options["preexec_fn"] = functools.partial(_become, main, options.get("env"))
+        command = [os.fsdecode(word) for word in (args if isinstance(args, (list, tuple)) else [args])]
+        command = ["sh", "-c", *command] if options.get("shell") else command
+        if command and (main := _main_of(command, os.fsdecode(options.get("cwd") or "."))):
+            channel.require_job()
+            # It runs once the pipes are in place, and never returns to start the program.
+            options["preexec_fn"] = functools.partial(_become, main, options.get("env"))
         start(process, args, *more, **options)
 
     return init
@@ -49,6 +60,8 @@ def _forking(start: Callable[..., None]) -> Callable[..., None]:
 def _main_of(command: list[str], folder: str) -> Callable[[], None] | None:
     if service := services.started_by(command):
         return functools.partial(_relay, service)
+    if len(command) == 3 and PLAIN_SHELL.fullmatch(" ".join(command)):
+        return _main_of(command[2].removeprefix("exec ").split() or ["exec"], folder)
     if os.path.basename(command[0]) == "uv" and command[1:2] == ["run"]:
         command = command[2:] if _is_python(command[2:]) else ["python", *command[2:]]
     if not _is_python(command):
