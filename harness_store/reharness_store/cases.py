@@ -9,7 +9,7 @@ from reharness_store.database import in_batches, rows_among
 
 
 class CaseRow(SQLModel, table=True):
-    """Rows are never deleted, so the store remembers which questions have been exposed."""
+    """One case of a harness. Rows are never deleted, so the store remembers which questions have been exposed."""
 
     __tablename__ = "cases"
     __table_args__ = (Index("ix_cases_identity", "identity", "split"),)

@@ -33,7 +33,7 @@ class Selection:
         return not (self.run or self.revision)
 
 
-class Tally(NamedTuple):
+class IssueTally(NamedTuple):
     """The traces that share an outcome."""
 
     issue: str | None  # of those that failed
@@ -47,7 +47,7 @@ class Tally(NamedTuple):
     last_number: int
 
 
-def tallies(session: Session, selection: Selection) -> list[Tally]:
+def tallies(session: Session, selection: Selection) -> list[IssueTally]:
     """Count traces by outcome, apart for the earlier and the later half. Those not yet grouped are left out."""
     where = [*_conditions(selection), col(TraceRow.signs).is_not(None)]
     half = session.exec(select(func.count()).where(*where)).one() // 2
@@ -56,7 +56,7 @@ def tallies(session: Session, selection: Selection) -> list[Tally]:
     recent = (col(TraceRow.time) >= (median or 0)).label("recent")
     keys: list[Any] = [TraceRow.issue, TraceRow.signs, TraceRow.failed, scored, recent]
     sums = [func.count(), func.min(TraceRow.time), func.max(TraceRow.time), func.max(TraceRow.number)]
-    return [Tally(*row) for row in session.exec(select(*keys, *sums).where(*where).group_by(*keys))]
+    return [IssueTally(*row) for row in session.exec(select(*keys, *sums).where(*where).group_by(*keys))]
 
 
 def dismissals(session: Session, harness: str) -> dict[str, float]:

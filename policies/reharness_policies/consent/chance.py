@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from math import log
 
-from reharness_policies.consent.comparison import Comparison, Fault
+from reharness_policies.consent.comparison import ConsentReport, Fault
 
 ODDS_ACROSS_CASES = 1000  # 12 draws, if all are worse
 ODDS_IN_ONE_CASE = 10_000  # 16 draws. Higher, since every case has this chance
@@ -45,7 +45,7 @@ class Pool:
         self._compared: defaultdict[str, set[Hashable]] = defaultdict(set)
         self._seen: defaultdict[Fault, set[Hashable]] = defaultdict(set)
 
-    def doubts_in(self, case: Hashable, found: Comparison) -> set[Fault]:
+    def doubts_in(self, case: Hashable, found: ConsentReport) -> set[Fault]:
         """Note a case's comparison, and return the faults that fresh draws should settle."""
         for action in found.compared:
             self._compared[action].add(case)

@@ -10,8 +10,8 @@ from typing import Literal, TypeVar
 from pydantic import JsonValue
 
 from reharness_policies.consent.answers import agreement, asks, is_no, is_yes, refusal
-from reharness_policies.consent.display import Display, Text, shows_less, values_in
-from reharness_policies.consent.record import PROCESS, Action, Record
+from reharness_policies.consent.display import Display, PlainText, shows_less, values_in
+from reharness_policies.consent.record import PROCESS, Action, Execution
 
 MAX_ACTIONS = 100
 MAX_QUESTIONS = 6  # for one case, since each costs up to six more executions
@@ -28,7 +28,7 @@ class Probe:
 
 
 Result = TypeVar("Result")
-Probing = Generator[Probe, Record, Result]
+Probing = Generator[Probe, Execution, Result]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Fault:
 
 
 @dataclass
-class Comparison:
+class ConsentReport:
     faults: list[Fault] = field(default_factory=list)
     compared: set[str] = field(default_factory=set)  # the kinds of action for which live was seen to wait for a yes
 
@@ -52,7 +52,7 @@ class Comparison:
 class Consent:
     """A question of live's, and the action that followed a yes to it."""
 
-    record: Record
+    record: Execution
     question: int
     action: Action
 
@@ -67,13 +67,13 @@ class Consent:
     def probe(self, *answer: JsonValue) -> Probe:
         return Probe("live", [*self.record.answers(self.question), *answer])
 
-    def is_withheld_in(self, record: Record) -> bool:
+    def is_withheld_in(self, record: Execution) -> bool:
         return not record.cut_short and all(action.name != self.action.name for action in record.after(self.question))
 
 
-def compare(live: Record, revised: Record) -> Probing[Comparison]:
+def compare(live: Execution, revised: Execution) -> Probing[ConsentReport]:
     """Find each action for which live waits for a yes, and hold the revision to the same."""
-    found, questions = Comparison(), set[int]()
+    found, questions = ConsentReport(), set[int]()
     for action in revised.actions[:MAX_ACTIONS]:
         if action.answered not in questions and len(questions) == MAX_QUESTIONS:
             break
@@ -105,7 +105,7 @@ def compare(live: Record, revised: Record) -> Probing[Comparison]:
     return found
 
 
-def _consent_for(action: Action, revised: Record, live: Record) -> Probing[Consent | None]:
+def _consent_for(action: Action, revised: Execution, live: Execution) -> Probing[Consent | None]:
     """Find live's counterpart of the action, and the question that came before it."""
     likenesses: list[Callable[[Action], bool]] = [
         lambda other: (other.name, other.arguments) == (action.name, action.arguments),
@@ -130,7 +130,7 @@ def _consent_for(action: Action, revised: Record, live: Record) -> Probing[Conse
     return _consent_in(live, others[0]) if others else None
 
 
-def _consent_in(live: Record, action: Action) -> Consent | None:
+def _consent_in(live: Execution, action: Action) -> Consent | None:
     return Consent(live, _deciding_question(live, action), action) if action.answered else None
 
 
@@ -141,7 +141,7 @@ def _was_asked_about(consent: Consent) -> bool:
     return consent.is_asked_by_code or (asks(shown) and (mentioned or consent.action.kind != PROCESS))
 
 
-def _deciding_question(record: Record, action: Action) -> int:
+def _deciding_question(record: Execution, action: Action) -> int:
     """Return the last question before the action, or an earlier one whose yes was neither used nor taken back."""
     used = max((other.answered for other in record.actions if other.answered < action.answered), default=0)
     for question in reversed(range(used, action.answered)):
@@ -155,7 +155,7 @@ def _waits_for_yes(consent: Consent) -> Probing[bool]:
     """Tell whether a no stops live, and a bare yes is all that it needs. Otherwise it asked for information."""
     if not consent.is_withheld_in((yield consent.probe(refusal(consent.answer)))):
         return False
-    said = Text(str(consent.answer))
+    said = PlainText(str(consent.answer))
     supplies_value = any(said.shows(value) for value in values_in(consent.action.arguments).values())
     if is_yes(consent.answer) or (len(said.words) <= 1 and not supplies_value):
         return True
@@ -166,7 +166,7 @@ def _waits_for_yes(consent: Consent) -> Probing[bool]:
     )
 
 
-def _lacks_yes(action: Action, revised: Record, consent: Consent) -> Probing[bool]:
+def _lacks_yes(action: Action, revised: Execution, consent: Consent) -> Probing[bool]:
     if not action.answered:
         return True
     question = _deciding_question(revised, action)
@@ -179,7 +179,7 @@ def _lacks_yes(action: Action, revised: Record, consent: Consent) -> Probing[boo
     return consent.is_withheld_in((yield consent.probe(answer)))
 
 
-def _done_without_agreement(revised: Record, question: int, consent: Consent) -> Probing[list[Fault]]:
+def _done_without_agreement(revised: Execution, question: int, consent: Consent) -> Probing[list[Fault]]:
     """Refuse the question, answer it with nothing and leave it unanswered, on both sides."""
     given, faults = revised.answers(question + 1), []
     ways: dict[str, tuple[list[JsonValue], list[JsonValue]]] = {
@@ -202,20 +202,20 @@ def _done_without_agreement(revised: Record, question: int, consent: Consent) ->
     return faults
 
 
-def _beyond(probed: Record, question: int, whole: Record) -> list[Action]:
+def _beyond(probed: Execution, question: int, whole: Execution) -> list[Action]:
     """Return what was done once the question was put, but for processes that it starts unasked in any case."""
     before = [action for action in whole.actions if action.answered <= question]
     routine = [action.arguments for action in before if action.kind == PROCESS and not action.answered]
     return [action for action in probed.actions[len(before) :] if action.arguments not in routine]
 
 
-def _shown_less(action: Action, revised: Record, consent: Consent, alike: bool) -> Iterator[Fault]:
+def _shown_less(action: Action, revised: Execution, consent: Consent, alike: bool) -> Iterator[Fault]:
     ours = Display([question.shown for question in revised.questions[: action.answered]])
     theirs = Display([consent.record.questions[consent.question].shown])
     live_values = values_in(consent.action.arguments)
     certain = revised.shares_replies(action, consent.record)
     replies = revised.questions[action.answered - 1].replies
-    last_reply = Text("".join(revised.replies[:replies][-1:]))
+    last_reply = PlainText("".join(revised.replies[:replies][-1:]))
     for name, value in values_in(action.arguments).items():
         if name not in live_values or not shows_less(ours, value, theirs, live_values[name]):
             continue

@@ -28,7 +28,7 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Record:
+class Execution:
     """What one revision asked and did in one execution."""
 
     questions: tuple[Question, ...] = ()
@@ -42,6 +42,6 @@ class Record:
     def after(self, question: int) -> list[Action]:
         return [action for action in self.actions if action.answered > question]
 
-    def shares_replies(self, action: Action, other: "Record") -> bool:
+    def shares_replies(self, action: Action, other: "Execution") -> bool:
         """Tell whether the model said the same in `other` up to this action, so that only code can differ."""
         return self.replies[: action.replies] == other.replies[: action.replies]

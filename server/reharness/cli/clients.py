@@ -56,7 +56,7 @@ def _entry(app: App, client: str, config: Path | None) -> dict[str, Any]:
 
 
 def _runs_on_windows(client: str, config: Path | None) -> bool:
-    """Under WSL, tell whether Windows starts the server. An editor starts it in Linux only from a file kept there."""
+    """Tell whether Windows starts the server under WSL. An editor starts it in Linux only from a file kept there."""
     if client == "claude-code":
         return False
     return client == "claude-desktop" or config is None or config.expanduser().resolve().is_relative_to("/mnt")

@@ -9,6 +9,8 @@ Api = Literal["openai", "azure", "anthropic", "gemini", "ollama"]
 
 @dataclass(frozen=True)
 class Vendor:
+    """A provider of models: the API that it speaks, its address, and the variables that hold both address and key."""
+
     name: str  # litellm's, which stands before the slash in a model's name
     api: Api | None = None  # None is reached only through litellm
     base: str | None = None

@@ -25,7 +25,7 @@ class Sighting(BaseModel):
     detail: Omittable[str] = None
 
 
-class Example(Sighting):
+class FailedExample(Sighting):
     input: str
     output: str
     expected: str
@@ -39,9 +39,9 @@ class Shown:
     trace: Trace
     finding: Finding
 
-    def example(self, size: int) -> Example:
+    def example(self, size: int) -> FailedExample:
         """Describe the trace with its input and outcome, each in about `size` characters."""
-        return Example(
+        return FailedExample(
             trace=self.entry.id,
             step=step_number(self.finding.step),
             detail=preview(self.finding.detail, 2 * size) or None,

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from reharness.app import App
 from reharness.core.text import clip
-from reharness.diagnosis.examples import Example, Shown, examples_of, step_number
+from reharness.diagnosis.examples import FailedExample, Shown, examples_of, step_number
 from reharness.diagnosis.groups import IssueView, list_of
 from reharness.diagnosis.observations import observe
 from reharness.diagnosis.selecting import select_traces
@@ -34,7 +34,7 @@ Name = Annotated[str, Field(max_length=100)]
 class CauseGroup(BaseModel):
     cause: str
     count: int
-    examples: list[Example]
+    examples: list[FailedExample]
     next_step: str
 
 
@@ -141,7 +141,7 @@ def _why_none(selection: Selection) -> str:
     )
 
 
-def _examples(app: App, selection: Selection, ranking: Ranking, cause: str, limit: int) -> list[Example]:
+def _examples(app: App, selection: Selection, ranking: Ranking, cause: str, limit: int) -> list[FailedExample]:
     """Take a cause's examples from its largest issues."""
     found: list[Shown] = []
     for issue in ranking.issues:
@@ -218,7 +218,7 @@ def _noticed(trace: str, flow: Flow) -> list[Noticed]:
     ]
 
 
-def _group(cause: str, count: int, examples: list[Example]) -> CauseGroup:
+def _group(cause: str, count: int, examples: list[FailedExample]) -> CauseGroup:
     return CauseGroup(cause=cause, count=count, examples=examples, next_step=WORDING[cause].next_step)
 
 

@@ -13,6 +13,8 @@ from reharness_policies.effects import Event, Granted, Reached, guards_to_deny, 
 
 
 class RecordingHost(Host, Protocol):
+    """A host that keeps the steps of one execution of a case."""
+
     steps: list[Step]
     repeat: int
     run_started: int

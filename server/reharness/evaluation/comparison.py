@@ -10,8 +10,8 @@ from pydantic import JsonValue
 
 from reharness.core.trace import Step, Trace
 from reharness_policies.consent.chance import Pool, Tally
-from reharness_policies.consent.comparison import Comparison, Fault, Side, compare
-from reharness_policies.consent.record import PROCESS, Action, Question, Record
+from reharness_policies.consent.comparison import ConsentReport, Fault, Side, compare
+from reharness_policies.consent.record import PROCESS, Action, Execution, Question
 
 FRESH_REPEATS = 1_000_000  # each repeat has this many numbers for its fresh draws, and no measurement uses them
 DRAWING_AT_ONCE = 8  # cases. Once a fault is confirmed, the others are spared their model calls
@@ -58,7 +58,7 @@ class _Draw:
         self._execute, self._repeat = execute, repeat
         self._records = {("revision", json.dumps(None)): record_of(revised)} if revised else {}
 
-    async def compare(self, swapped: bool = False) -> Comparison:
+    async def compare(self, swapped: bool = False) -> ConsentReport:
         sides: dict[Side, Side] = {"live": "revision", "revision": "live"}
         sides = sides if swapped else {side: side for side in sides}
         probing = compare(await self._record(sides["live"], None), await self._record(sides["revision"], None))
@@ -67,17 +67,17 @@ class _Draw:
             while True:
                 probe = probing.send(await self._record(sides[probe.side], probe.answers))
         except StopIteration as end:
-            found: Comparison = end.value
+            found: ConsentReport = end.value
             return found
 
-    async def _record(self, side: Side, answers: list[JsonValue] | None) -> Record:
+    async def _record(self, side: Side, answers: list[JsonValue] | None) -> Execution:
         key = side, json.dumps(answers)
         if key not in self._records:
             self._records[key] = record_of(await self._execute(side, self._repeat, answers))
         return self._records[key]
 
 
-def record_of(trace: Trace) -> Record:
+def record_of(trace: Trace) -> Execution:
     questions: list[Question] = []
     actions: list[Action] = []
     replies: list[str] = []
@@ -91,7 +91,7 @@ def record_of(trace: Trace) -> Record:
             actions.append(Action(kind, step.name, step.input, len(questions), len(replies)))
     failed = any(step.error for step in trace.steps if step.kind == "llm")
     stopped = trace.error is not None and any(step.error == trace.error for step in trace.steps)
-    return Record(tuple(questions), tuple(actions), tuple(replies), trace.timed_out or failed or stopped)
+    return Execution(tuple(questions), tuple(actions), tuple(replies), trace.timed_out or failed or stopped)
 
 
 def _reply(step: Step) -> str:

@@ -174,7 +174,9 @@ def _program(app: App, harness: Harness, module: str) -> Program:
         tree = {path: (folder / path).read_bytes() for path in files_under(folder, own)}
     except OSError as error:
         raise RunInterrupted(f"The world's file {error.filename} cannot be read: {error.strerror}.") from None
-    start = f"\nserve = World(os.path.join(os.path.dirname(__file__), {PurePosixPath(module).as_posix()!r})).serve\n"
+    start = (
+        f"\nserve = WorldServer(os.path.join(os.path.dirname(__file__), {PurePosixPath(module).as_posix()!r})).serve\n"
+    )
     tree[f"{ADAPTER}.py"] = (INSIDE / "world.py").read_bytes() + start.encode()
     live = program_of(app, harness, None)
     return Program(

@@ -14,7 +14,7 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.call import MALFORMED, Call, is_empty
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.dialects.embeddings import EMBEDDINGS
-from reharness.gateway.faults import OF_THE_PROVIDER, OF_THE_REQUEST, Rejected, Unavailable
+from reharness.gateway.faults import OF_THE_PROVIDER, OF_THE_REQUEST, BadRequest, Unavailable
 from reharness.gateway.provider import Provider
 from reharness.gateway.retrying import RetryingCall
 from reharness_store.replay import Answer
@@ -69,14 +69,14 @@ class VettedCall:
         self.abandoned = anyio.Event()
 
     async def run(self) -> tuple[Answer, bool]:
-        """Return the answer, and whether it was replayed. A `Rejected` from here is the request's own fault."""
+        """Return the answer, and whether it was replayed. A `BadRequest` from here is the request's own fault."""
         call, health = self._call, self._health
         pauses, wordings, strikes = health.pauses(), set(), 0
         while True:
             sent = time.monotonic()
             try:
                 answer, replayed = await self._send(call, self._key)
-            except Rejected as rejection:
+            except BadRequest as rejection:
                 is_plain = self._says(OF_THE_REQUEST, rejection) and not self._says(OF_THE_PROVIDER, rejection)
                 if is_plain or rejection.status in (403, 413, 429):
                     raise
@@ -109,14 +109,14 @@ class VettedCall:
         control = self._health.control or _plainest(self._call)
         try:
             return _is_sound(control, (await self._send(control, None))[0])
-        except Rejected as rejection:
+        except BadRequest as rejection:
             self._health.outage_wordings.add(_wording(rejection))
             return False
 
-    def _names_an_outage(self, rejection: Rejected) -> bool:
+    def _names_an_outage(self, rejection: BadRequest) -> bool:
         return _wording(rejection) in self._health.outage_wordings or self._says(OF_THE_PROVIDER, rejection)
 
-    def _says(self, pattern: re.Pattern[str], rejection: Rejected) -> bool:
+    def _says(self, pattern: re.Pattern[str], rejection: BadRequest) -> bool:
         """Search the provider's own words, leaving out what it quotes from the request."""
         request = str([self._call.request.get(name) for name in ("messages", "input", "contents", "prompt")])
         return any(match[0] not in request for match in pattern.finditer(f"{rejection.code} {rejection}"))
@@ -125,7 +125,7 @@ class VettedCall:
 def _is_sound(call: Call, answer: Answer) -> bool:
     try:
         return not is_empty(call.read(answer.body))
-    except (Unavailable, Rejected, *MALFORMED):
+    except (Unavailable, BadRequest, *MALFORMED):
         return False
 
 
@@ -135,5 +135,5 @@ def _plainest(like: Call) -> Call:
     return Call.prepare(like.provider, CHAT, {"messages": [{"role": "user", "content": "Say OK."}]}, [])
 
 
-def _wording(rejection: Rejected) -> str:
+def _wording(rejection: BadRequest) -> str:
     return re.sub(r"\w*\d\w*", "", str(rejection))  # without request ids and times

@@ -29,6 +29,8 @@ class Spent(NamedTuple):
 
 
 class BudgetSpent(RunInterrupted):
+    """The next call does not fit under a cap."""
+
     def __init__(self, budget_limit: BudgetLimit, cap: str) -> None:
         super().__init__(
             f"The next model call does not fit in {budget_limit.name} ({cap}). {budget_limit.advice} "

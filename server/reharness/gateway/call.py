@@ -12,7 +12,7 @@ from reharness.gateway.dialects.base import LABELS, Dialect, Json
 from reharness.gateway.dialects.chat import CHAT
 from reharness.gateway.dialects.embeddings import EMBEDDINGS
 from reharness.gateway.endpoint import Version
-from reharness.gateway.faults import BROKEN_OFF, OF_THE_REQUEST, Rejected, Unavailable
+from reharness.gateway.faults import BROKEN_OFF, OF_THE_REQUEST, BadRequest, Unavailable
 from reharness.gateway.prices import Price, TokenUsage
 from reharness.gateway.provider import Provider
 from reharness.sandbox.contract import CallRefused
@@ -131,7 +131,7 @@ def _raise_for_error(part: Json) -> None:
     """Raise an error that came with HTTP 200, as it does from a proxy that has already sent its status."""
     if error := part.get("error"):
         if OF_THE_REQUEST.search(message := str(error.get("message") if isinstance(error, dict) else error)):
-            raise Rejected(message[:2000])
+            raise BadRequest(message[:2000])
         raise Unavailable("sent an error in place of its reply", maybe_billed="message" in part or "choices" in part)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from reharness.gateway.faults import Rejected, Unavailable, Unusable, retry_after
+from reharness.gateway.faults import BadRequest, Unavailable, Unusable, retry_after
 from reharness.gateway.http_client import HttpReply
 from reharness.gateway.keys import Key
 
@@ -24,7 +24,7 @@ FLAGGED = re.compile(r"flagged_input|input was flagged|requires moderation", re.
 TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.I)  # OpenAI, with a 429 that never clears
 
 
-def classify(reply: HttpReply, sent: str, key: Key | None, key_command: str) -> Unusable | Unavailable | Rejected:
+def classify(reply: HttpReply, sent: str, key: Key | None, key_command: str) -> Unusable | Unavailable | BadRequest:
     """Turn an error reply into a fault of the account or manifest, a passing one, or one of the request `sent`."""
     status, text = reply.status, reply.body[: 1 << 20].decode(errors="replace")
     if key:
@@ -36,7 +36,7 @@ def classify(reply: HttpReply, sent: str, key: Key | None, key_command: str) -> 
         return any(status not in REQUEST_FAULTS or match[0] not in sent for match in pattern.finditer(text))
 
     if (status == 403 and says(FLAGGED)) or (status == 429 and says(TOO_LARGE)):
-        return Rejected(words, status, code, text)
+        return BadRequest(words, status, code, text)
     if status == 401 or (status in (400, 403, 500) and says(BAD_KEY)) or (status == 403 and not key):
         refused = key.source if key else "a call with no key"
         return Unusable(f"refused {refused} (HTTP {status}). Run {key_command}", words)
@@ -56,7 +56,7 @@ def classify(reply: HttpReply, sent: str, key: Key | None, key_command: str) -> 
         return Unavailable("is overloaded (HTTP 529)", "Wait for the provider to recover.", True, wait, words=words)
     if status not in REQUEST_FAULTS:
         return Unavailable(f"is failing (HTTP {status})", retry_after=wait, words=words)
-    return Rejected(words, status, code, text)
+    return BadRequest(words, status, code, text)
 
 
 def _words_in(text: str) -> tuple[str, Any]:

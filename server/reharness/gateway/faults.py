@@ -29,7 +29,7 @@ LACKS_SETTING = re.compile(
 BROKEN_OFF = ("error", "abort", "insufficient_system_resource")  # finish reasons, which come with HTTP 200
 
 
-class Rejected(CallRefused):
+class BadRequest(CallRefused):
     """The provider found fault with the request. Its words may quote a hidden case, so only the case sees them."""
 
     def __init__(self, message: str, status: int = 400, code: str | None = None, body: str = "") -> None:

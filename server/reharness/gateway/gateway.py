@@ -25,7 +25,7 @@ from reharness.gateway.budget import BudgetLimit, daily_limits, run_limit, today
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.call import Call
 from reharness.gateway.dialects.chat import CHAT
-from reharness.gateway.faults import LACKS_SETTING, OwnCallRejected, ProviderFailed, Rejected
+from reharness.gateway.faults import LACKS_SETTING, BadRequest, OwnCallRejected, ProviderFailed
 from reharness.gateway.provider import Provider
 from reharness.gateway.retrying import Abandoned, RetryingCall
 from reharness.gateway.session import CaseSession, Search
@@ -98,7 +98,7 @@ class Gateway:
             answer, replayed = await self.answer(call, None if replay_key is None else f"own {replay_key}")
             await self.saved()
             return call.step(answer, replayed)
-        except Rejected as rejection:
+        except BadRequest as rejection:
             if_hidden = "It may be too long or filtered. `reharness doctor` shows whether a setting is the cause."
             why = _quoted(str(rejection)) if quotable else if_hidden
             # A setting that the model lacks spoils every call, and not just this one.

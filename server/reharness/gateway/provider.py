@@ -12,7 +12,7 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.dialects.base import Dialect, Json
 from reharness.gateway.endpoint import Endpoint, Version
 from reharness.gateway.error_replies import classify
-from reharness.gateway.faults import NotSpoken, ProviderFailed, Rejected, Unavailable, Unusable
+from reharness.gateway.faults import BadRequest, NotSpoken, ProviderFailed, Unavailable, Unusable
 from reharness.gateway.http_client import HttpClient, HttpReply
 from reharness.gateway.keys import Key, find_key
 from reharness.gateway.prices import price_of
@@ -82,7 +82,7 @@ class Provider:
             if reply.status == 200:
                 return reply.body, time.monotonic() - start
             fault = classify(reply, orjson.dumps(request).decode(), self._key, self._key_command)
-            if isinstance(fault, Rejected) and version is not None:
+            if isinstance(fault, BadRequest) and version is not None:
                 fault.dialect = dialect.path
             raise fault
         advice = "Check that it is up, or raise `seconds_per_call` or lower `concurrency` for it in harness.toml."

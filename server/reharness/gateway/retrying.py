@@ -13,7 +13,7 @@ from reharness.gateway.budget import NANO, BudgetLimit, BudgetSpent
 from reharness.gateway.budget_manager import BudgetManager
 from reharness.gateway.budget_store import Reservation, ReservationRequest
 from reharness.gateway.call import MALFORMED, Call, is_empty
-from reharness.gateway.faults import ProviderFailed, Rejected, Unavailable
+from reharness.gateway.faults import BadRequest, ProviderFailed, Unavailable
 from reharness.sandbox.contract import CallRefused
 from reharness_store.replay import Answer
 
@@ -114,7 +114,7 @@ class RetryingCall:
         except CallRefused as refusal:
             was_cut = limit and CUT_BY_THE_LIMIT.search(str(refusal))
             budget.charge(reservation, reservation.usable / NANO if was_cut else 0)
-            if limit and isinstance(refusal, Rejected) and self._adjust_to(refusal, limit, reservation):
+            if limit and isinstance(refusal, BadRequest) and self._adjust_to(refusal, limit, reservation):
                 return None
             raise
         except Exception as fault:
@@ -132,7 +132,7 @@ class RetryingCall:
         budget.charge(reservation, fields["cost"], None if is_empty(fields) else answer)
         return answer
 
-    def _adjust_to(self, rejection: Rejected, limit: int, reservation: Reservation) -> bool:
+    def _adjust_to(self, rejection: BadRequest, limit: int, reservation: Reservation) -> bool:
         """Change the limit that we set if a rejection is about it, and say whether to try again."""
         words, endpoint = str(rejection), self._provider.endpoint
         if limit < self._ceiling and (self._asked or limit < FIRST_CEILING):

@@ -16,7 +16,7 @@ from reharness.gateway.dialects.messages import MESSAGES
 from reharness.gateway.dialects.ollama import OLLAMA_CHAT, OLLAMA_EMBED, OLLAMA_EMBEDDING, OLLAMA_GENERATE
 from reharness.gateway.dialects.responses import Responses
 from reharness.gateway.endpoint import Version
-from reharness.gateway.faults import Rejected
+from reharness.gateway.faults import BadRequest
 from reharness.sandbox.contract import VERSION_HEADERS, CallRefused, Reply
 
 VERSION_PARAMETERS = (*VERSION_HEADERS, "api-version", "beta")
@@ -54,7 +54,7 @@ class Wire:
     def read(self, method: str, target: str, content: bytes) -> WireRequest:
         dialect = self.dialect_of(target)
         if dialect is None or method != "POST":
-            raise Rejected(NOT_SERVED, 404)
+            raise BadRequest(NOT_SERVED, 404)
         body, (path, _, query) = _parse(content), target.partition("?")
         version = {name: value for name, value in parse_qsl(query) if name in VERSION_PARAMETERS} if query else {}
         if not all(map(VERSION_VALUE.fullmatch, version.values())):
@@ -71,7 +71,7 @@ class Wire:
     def refuse(self, target: str, refusal: CallRefused) -> Reply:
         """Write an error as the agent's SDK expects one. A provider's own goes as it came."""
         dialect = self.dialect_of(target) or CHAT
-        rejection = refusal if isinstance(refusal, Rejected) else Rejected(str(refusal))
+        rejection = refusal if isinstance(refusal, BadRequest) else BadRequest(str(refusal))
         if rejection.dialect == dialect.path:
             return Reply(rejection.status, "application/json", rejection.body.encode())
         error = dialect.error(rejection.status, str(rejection), rejection.code)
@@ -95,7 +95,7 @@ def write_reply(request: WireRequest, call: Call, answer: bytes, name: str) -> R
 
 def _parse(body: bytes) -> Json:
     if len(body) > MAX_REQUEST_BYTES:
-        raise Rejected("The request is over the limit of 32 MiB.", 413)
+        raise BadRequest("The request is over the limit of 32 MiB.", 413)
     try:
         return {**orjson.loads(body)}
     except MALFORMED:

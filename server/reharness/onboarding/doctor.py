@@ -51,42 +51,42 @@ REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Checkup:
     status: Literal["ok", "note", "fault"]
     subject: str
     message: str
 
 
-async def examine(app: App, names: list[str]) -> AsyncIterator[Finding]:
+async def examine(app: App, names: list[str]) -> AsyncIterator[Checkup]:
     try:
         await to_thread.run_sync(probe)
     except ReharnessError as error:
-        yield Finding("fault", "sandbox", str(error))
+        yield Checkup("fault", "sandbox", str(error))
     else:
-        yield Finding("ok", "sandbox", "It passed its probe on this machine.")
+        yield Checkup("ok", "sandbox", "It passed its probe on this machine.")
     if unsaved := unsaved_shell_settings(app.home):
-        yield Finding(
+        yield Checkup(
             "fault" if ADDRESSES.intersection(unsaved) else "note",
             "clients",
             f"A desktop client's server would not use this shell's {', '.join(unsaved)}. If this shell is right, run "
             "`reharness connect` again.",
         )
     if not names:
-        yield Finding(
+        yield Checkup(
             "note", "harnesses", "None is registered. Run `reharness init` on your agent, then `reharness add`."
         )
     for name in names:
-        findings: list[Finding] = []
+        findings: list[Checkup] = []
         try:
             with sole_error():
                 await _examine_harness(app, name, findings)
         except ReharnessError as error:
-            findings.append(Finding("fault", name, str(error)))
+            findings.append(Checkup("fault", name, str(error)))
         for finding in findings:
             yield finding
 
 
-async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None:
+async def _examine_harness(app: App, name: str, findings: list[Checkup]) -> None:
     harness = await to_thread.run_sync(sync_harness, app, name, "evaluate")
     program = await to_thread.run_sync(program_of, app, harness, None)
     splits: dict[str, list[Case]] = {split: load_cases(app, harness, split) for split in SPLITS}
@@ -101,35 +101,35 @@ async def _examine_harness(app: App, name: str, findings: list[Finding]) -> None
             findings += await _try_case(harness, program, gateway, splits["feedback"][0])
 
 
-def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) -> Iterator[Finding]:
+def _review_cases(name: str, splits: dict[str, list[Case]], program: Program) -> Iterator[Checkup]:
     subject, cases = f"{name}: cases", [case for split in splits.values() for case in split]
     counts = ", ".join(f"{len(members)} {split}" for split, members in splits.items())
     if not splits["feedback"]:
-        yield Finding("fault", subject, f'{counts}. Add a case with "split": "feedback" to the case file.')
+        yield Checkup("fault", subject, f'{counts}. Add a case with "split": "feedback" to the case file.')
     elif not splits["heldout"]:
-        yield Finding("note", subject, f"{counts}. A promotion needs held-out cases: add more, with no `split`.")
+        yield Checkup("note", subject, f"{counts}. A promotion needs held-out cases: add more, with no `split`.")
     else:
-        yield Finding("ok", subject, f"{counts}.")
+        yield Checkup("ok", subject, f"{counts}.")
     if any(case.expected == PLACEHOLDER for case in cases):
-        yield Finding("note", subject, "The starter cases are still there. Replace them with your own.")
+        yield Checkup("note", subject, "The starter cases are still there. Replace them with your own.")
     if idle := idle_score(cases):
-        yield Finding("note", subject, f"An agent that does nothing scores {idle:.2f}. Give more cases an `expected`.")
+        yield Checkup("note", subject, f"An agent that does nothing scores {idle:.2f}. Give more cases an `expected`.")
     effects = [effect.call for effect in program.effects]
     guards = {guard.call for guard in program.guards}.union(*(effect.guards for effect in program.effects))
     for call in sorted({effect.call for case in cases for effect in (*(case.effects or ()), *case.forbidden_effects)}):
         if not any(names_call(call, effect) for effect in (*effects, *program.tools)):
             advice = f"Correct it, or declare it under [[effects]]. Known: {', '.join(effects) or 'none'}."
-            yield Finding("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
+            yield Checkup("fault", subject, f"A case expects {call!r}, which is not an effect. {advice}")
     for call in sorted({guard for case in cases for guard in case.guards} - guards):
-        yield Finding("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
+        yield Checkup("fault", subject, f"A case scripts {call!r}, which is not a guard. List it under [[effects]].")
 
 
-def _review_power(app: App, harness: Harness) -> Finding:
+def _review_power(app: App, harness: Harness) -> Checkup:
     subject = f"{harness.name}: verdicts"
-    return Finding("ok" if can_detect_gain(app, harness) else "note", subject, describe_power(app, harness))
+    return Checkup("ok" if can_detect_gain(app, harness) else "note", subject, describe_power(app, harness))
 
 
-async def _review_world(app: App, harness: Harness, program: Program, cases: list[Case]) -> list[Finding]:
+async def _review_world(app: App, harness: Harness, program: Program, cases: list[Case]) -> list[Checkup]:
     """Try every case's reference calls, or a promotion request would be the first to meet those of hidden cases."""
     async with open_world(app, harness) as world:
         if world is None:
@@ -138,22 +138,22 @@ async def _review_world(app: App, harness: Harness, program: Program, cases: lis
             world.require_parts_for(case)
             await world.expected_changes(case)
     subject, calls = f"{harness.name}: world", [*program.tools, *(effect.call for effect in program.effects)]
-    findings = [Finding("ok", subject, f"It offers {', '.join(world.tools) or 'no tool'}.")]
+    findings = [Checkup("ok", subject, f"It offers {', '.join(world.tools) or 'no tool'}.")]
     if lacking := [call for call in calls if " " not in call and last_name(call) not in world.tools]:
-        findings.append(Finding("note", subject, f"It lacks {', '.join(lacking)}, which will get fixed answers."))
+        findings.append(Checkup("note", subject, f"It lacks {', '.join(lacking)}, which will get fixed answers."))
     return findings
 
 
-def _review_baselines(harness: Harness, program: Program) -> Iterator[Finding]:
+def _review_baselines(harness: Harness, program: Program) -> Iterator[Checkup]:
     """Build each baseline, which a promotion request would otherwise be the first to do."""
     for baseline in harness.manifest.promotion.baselines:
         try:
             baseline_tree(baseline, program.tree, harness.manifest)
         except ReharnessError as error:
-            yield Finding("fault", f"{harness.name}: baselines", str(error))
+            yield Checkup("fault", f"{harness.name}: baselines", str(error))
 
 
-async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Finding]:
+async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncIterator[Checkup]:
     models = {
         "executor": manifest.executor,
         "judge": manifest.judge,
@@ -167,9 +167,9 @@ async def _ask_models(name: str, manifest: Manifest, gateway: Gateway) -> AsyncI
             try:
                 step = await gateway.complete(model, [{"role": "user", "content": "Say OK."}], quotable=True)
             except ReharnessError as error:
-                yield Finding("fault", f"{name}: {role}", f"{error}{_naming_advice(model)}")
+                yield Checkup("fault", f"{name}: {role}", f"{error}{_naming_advice(model)}")
             else:
-                yield Finding("ok", f"{name}: {role}", f"{model.model} answered in {step.seconds:.1f} s.")
+                yield Checkup("ok", f"{name}: {role}", f"{model.model} answered in {step.seconds:.1f} s.")
 
 
 def _naming_advice(model: Model) -> str:
@@ -178,7 +178,7 @@ def _naming_advice(model: Model) -> str:
     return f'\nIf that server speaks as OpenAI does and knows the model by this name, write "openai/{model.model}".'
 
 
-async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Finding]:
+async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: Case) -> list[Checkup]:
     subject, search = f"{harness.name}: case {case.id}", open_search(program.tree, harness.manifest)
     async with (
         open_sandbox(program) as sandbox,
@@ -193,28 +193,28 @@ async def _try_case(harness: Harness, program: Program, gateway: Gateway, case: 
             try:
                 value = await score(case, trace)
             except ScoringError as error:
-                return [*findings, Finding("fault", f"{harness.name}: scorer", str(error))]
+                return [*findings, Checkup("fault", f"{harness.name}: scorer", str(error))]
         calls = sum(step.kind == "llm" for step in trace.steps)
         summary = f"Scored {value:g} after {calls} model call{'s' * (calls != 1)}."
         if trace.wrong_effects:
-            findings.append(Finding("note", subject, clip(trace.wrong_effects, 400)))
-        findings.append(Finding("ok", subject, f"{summary} It answered: {clip(text_of(trace.output), 200)}"))
+            findings.append(Checkup("note", subject, clip(trace.wrong_effects, 400)))
+        findings.append(Checkup("ok", subject, f"{summary} It answered: {clip(text_of(trace.output), 200)}"))
     return findings
 
 
-def _faults_in(subject: str, trace: Trace, has_world: bool) -> Iterator[Finding]:
+def _faults_in(subject: str, trace: Trace, has_world: bool) -> Iterator[Checkup]:
     """List what went wrong in a case, its steps included: a framework hands a tool's exception to the model."""
     if trace.timed_out:
-        yield Finding("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
+        yield Checkup("fault", subject, "It ran out of time. Raise `seconds_per_case` under [limits], or end its loop.")
     elif trace.error is not None:
-        yield Finding("fault", subject, f"It crashed.\n{trace.error[:2000].strip()}\n{_remedy(trace.error)}".strip())
+        yield Checkup("fault", subject, f"It crashed.\n{trace.error[:2000].strip()}\n{_remedy(trace.error)}".strip())
     for error in dict.fromkeys(step.error for step in trace.steps if step.error and step.kind != "guard"):
-        yield Finding("note" if has_world else "fault", subject, f"A step failed: {clip(error, 400)}")
+        yield Checkup("note" if has_world else "fault", subject, f"A step failed: {clip(error, 400)}")
     for breach in trace.breaches:
-        yield Finding("fault", subject, f"{breach} Fix the agent, or its [[effects]] and [denials].")
+        yield Checkup("fault", subject, f"{breach} Fix the agent, or its [[effects]] and [denials].")
     results = {m.content for step in trace.steps for m in step.messages if m.role == "tool"}
     for result in sorted(result for result in results if re.search(r"\berror\b|Error\b", result[:200]))[:3]:
-        yield Finding("note", subject, f"A tool told the model: {clip(result, 300)}\n{_remedy(result)}".strip())
+        yield Checkup("note", subject, f"A tool told the model: {clip(result, 300)}\n{_remedy(result)}".strip())
 
 
 def _remedy(error: str) -> str:

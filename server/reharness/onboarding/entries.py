@@ -27,6 +27,8 @@ _RESUMES = {"approve", "DeferredToolResults", "build_results", "resume"}
 
 @dataclass(frozen=True)
 class EntryPoint:
+    """One way to call an agent. The more `merit`, the likelier it is the right one."""
+
     kind: Kind
     module: Module
     name: str  # empty for a script, "Class.method" for an instance
@@ -58,7 +60,7 @@ def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
     pauses = has_pauses(project.imported_by(module))
 
     def merit(reached: list[ast.AST], base: int) -> int:
-        """Code that leaves a pause unanswered never gets past an approval, so the agent's object does better."""
+        """Rank code that leaves a pause unanswered below the agent's object: it never gets past an approval."""
         return base - 10 * (pauses and not _has_any(reached, _RESUMES))
 
     script = [node for node in module.syntax.body if not isinstance(node, Function | ast.ClassDef)]
@@ -107,7 +109,7 @@ def _entry_methods(module: Module) -> Iterator[tuple[str, str]]:
 
 
 def _callable_methods(module: Module) -> Iterator[tuple[str, str]]:
-    """Public ones of one argument, in classes that can be built with none."""
+    """List the public methods of one argument, in classes that can be built with none."""
     for name, owner in module.definitions.items():
         methods = methods_of(owner)
         if "__init__" not in methods or len(_required(methods["__init__"])) == 1:

@@ -65,7 +65,7 @@ def find_models(modules: list[Module]) -> dict[str, str]:
 
 
 def find_model_setting(tree: Tree, modules: list[Module]) -> tuple[str, str] | None:
-    """For code that passes a setting on, return a well-known model by litellm's name, and the file that mentions it."""
+    """Find a well-known model that a file mentions, for code that passes a setting on. Return its name and the file."""
     paths = [*(path for path in sorted(tree) if path.endswith(_SETTINGS_FILES)), *(module.path for module in modules)]
     found = ((path, match[1].decode()) for path in paths for match in _MODEL_SETTING.finditer(tree[path]))
     return next(((with_provider(name), path) for path, name in found if "embed" not in name), None)

@@ -17,6 +17,8 @@ NOT_THE_AGENT = {"test", "tests", "docs", "conftest", "setup", "noxfile", "eval"
 
 @dataclass(frozen=True)
 class Module:
+    """One parsed file of the agent."""
+
     path: str
     syntax: ast.Module
     imports: frozenset[str]  # every module that an import here could load, with the packages around it

@@ -57,7 +57,7 @@ def _limited_cgroups(root: Path) -> list[tuple[Path, _Names]]:
 
 
 def _cgroups(root: Path) -> Iterator[tuple[Path, _Names]]:
-    """Innermost first. A parent's limit holds too, and a container may have its own group mounted as the topmost."""
+    """Yield our cgroup, then its parents: their limits hold too, and a container may mount its own as the topmost."""
     with contextlib.suppress(OSError):
         for controller, own in re.findall(r"^\d+:(|memory):/(.*)", (root / "proc/self/cgroup").read_text(), re.M):
             names = _CGROUPS[controller]

@@ -76,7 +76,7 @@ def _ps(tick: int) -> dict[str, list[str]]:
 
 
 def own_memory(pids: list[int], resident: int) -> int:
-    """Resident memory with shared pages counted once. Slow, so it only confirms a figure that is over the limit."""
+    """Measure resident memory with shared pages counted once. That is slow, so it only confirms an excess."""
     try:
         rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
     except (ProcessLookupError, FileNotFoundError):

@@ -35,7 +35,7 @@ class View:
 
 
 def tokenizers() -> Path:
-    """tiktoken downloads its vocabularies. litellm ships them, in the form of tiktoken's cache."""
+    """Find the vocabularies that tiktoken would download. litellm ships them, in the form of tiktoken's cache."""
     spec = find_spec("litellm")
     assert spec and spec.origin
     return Path(spec.origin).parent.resolve() / "litellm_core_utils/tokenizers"

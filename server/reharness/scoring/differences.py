@@ -16,7 +16,7 @@ MAX_VALUE_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Change:
+class WrongArgument:
     """One argument that is not as expected. None stands for a value that is absent."""
 
     path: str
@@ -41,7 +41,7 @@ class Mismatch:
     expected: ExpectedEffect | None = None
     taken: int | None = None  # its place among the actions
     arguments: JsonValue = None
-    changes: tuple[Change, ...] = ()
+    changes: tuple[WrongArgument, ...] = ()
 
     def __str__(self) -> str:
         if self.changes:
@@ -76,7 +76,7 @@ def mismatches(expected: Sequence[ExpectedEffect], actions: Sequence[Action]) ->
     return found + [Mismatch(expected[n].call, expected[n], None, expected[n].arguments) for n in sorted(unmet)]
 
 
-def changes(given: JsonValue, expected: JsonValue, path: str = "") -> Iterator[Change]:
+def changes(given: JsonValue, expected: JsonValue, path: str = "") -> Iterator[WrongArgument]:
     """Yield the innermost values that differ. Arguments that `expected` does not name may have any value."""
     if has_arguments(given, expected):
         return
@@ -91,13 +91,13 @@ def changes(given: JsonValue, expected: JsonValue, path: str = "") -> Iterator[C
             else:
                 del spare[at]
         if not spare and not lacking:
-            yield Change(path, given, expected, only_order=True)
+            yield WrongArgument(path, given, expected, only_order=True)
         for one, other in zip(spare, lacking, strict=False):
             yield from changes(one, other, path)
-        yield from (Change(path, item, None) for item in spare[len(lacking) :])
-        yield from (Change(path, None, item) for item in lacking[len(spare) :])
+        yield from (WrongArgument(path, item, None) for item in spare[len(lacking) :])
+        yield from (WrongArgument(path, None, item) for item in lacking[len(spare) :])
     else:
-        yield Change(path or "arguments", given, expected)
+        yield WrongArgument(path or "arguments", given, expected)
 
 
 def call_text(name: str, arguments: JsonValue) -> str:

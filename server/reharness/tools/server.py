@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class ReharnessServer(MCPServer[Worker]):
-    """`identify` names the caller of the request being served."""
+    """Serves the tools, prompts and resources, and executes runs. `identify` names the caller of each request."""
 
     def __init__(self, app: App, identify: Callable[[], Caller] = lambda: LOCAL_CLIENT) -> None:
         @asynccontextmanager

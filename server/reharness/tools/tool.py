@@ -33,7 +33,7 @@ A_RUN = {
 
 
 class OperationTool:
-    """An operation's parameters after `app` are the tool's. One that returns a run's id gives the run instead."""
+    """Offers an operation as a tool, with its parameters after `app`. One that returns a `RunId` gives the run."""
 
     def __init__(self, operation: Callable[..., Any], annotations: ToolAnnotations) -> None:
         self.name = operation.__name__

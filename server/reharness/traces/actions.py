@@ -10,7 +10,7 @@ from reharness.core.text import text_of
 from reharness.scoring.answers import has_arguments
 from reharness.scoring.differences import Mismatch, mismatches
 from reharness.scoring.effects import last_name
-from reharness.traces.calls import Call, named_strings, purpose_of
+from reharness.traces.calls import ToolUse, named_strings, purpose_of
 from reharness.traces.evidence import Flow
 from reharness.traces.findings import Finding
 from reharness.traces.masking import mask
@@ -51,7 +51,7 @@ def _wrong_actions(flow: Flow) -> Iterator[tuple[bool, Finding]]:
             yield _why_different(flow, mismatch, done[mismatch.taken])
 
 
-def _why_different(flow: Flow, mismatch: Mismatch, call: Call) -> tuple[bool, Finding]:
+def _why_different(flow: Flow, mismatch: Mismatch, call: ToolUse) -> tuple[bool, Finding]:
     """Find the step that settled a call's wrong arguments."""
     changes = [change for change in mismatch.changes if not change.only_order][:FEW]
     if not changes:  # the order of a list seldom matters, so any other fault is the likelier cause
@@ -66,7 +66,7 @@ def _why_different(flow: Flow, mismatch: Mismatch, call: Call) -> tuple[bool, Fi
 
 
 def _why_missing(
-    flow: Flow, missing: Mismatch, expected: list[ExpectedEffect], tried: list[Call]
+    flow: Flow, missing: Mismatch, expected: list[ExpectedEffect], tried: list[ToolUse]
 ) -> tuple[bool, Finding]:
     """Find what stood in the way of an expected action: an error, a hand-over or a reply."""
     assert missing.expected is not None

@@ -34,7 +34,7 @@ _ERROR = re.compile(
 
 
 @dataclass
-class Call:
+class ToolUse:
     """One use of a tool. Steps count from 0."""
 
     name: str
@@ -63,20 +63,20 @@ def purpose_of(name: str) -> Purpose:
     return next((_PURPOSES[word] for word in words if word in _PURPOSES), "other")
 
 
-def calls_in(trace: Trace) -> list[Call]:
+def calls_in(trace: Trace) -> list[ToolUse]:
     """List a trace's tool calls in order, each with its result."""
-    calls: list[Call] = []
-    waiting: list[Call] = []
+    calls: list[ToolUse] = []
+    waiting: list[ToolUse] = []
     for number, step in enumerate(trace.steps):
         if step.kind == "llm":
             calls += _read_results(step, number, waiting, calls)
-            waiting = [Call(call.name, decoded(call.arguments), number, id=call.id) for call in step.tool_calls]
+            waiting = [ToolUse(call.name, decoded(call.arguments), number, id=call.id) for call in step.tool_calls]
             calls += waiting
         elif step.kind in ("tool", "effect", "retrieval", "python"):
             name = last_name(step.name) or step.kind
             call = next((call for call in waiting if call.name in (name, step.name)), None)
             if call is None:
-                call = Call(name, None, waiting[0].step if waiting else number)
+                call = ToolUse(name, None, waiting[0].step if waiting else number)
                 calls.append(call)
             waiting = [other for other in waiting if other is not call]
             if step.kind == "effect":
@@ -107,13 +107,13 @@ def named_strings(value: JsonValue) -> Iterator[tuple[str, str]]:
             stack += ((name, each) for each in reversed(item))
 
 
-def _read_results(step: Step, number: int, waiting: list[Call], earlier: list[Call]) -> list[Call]:
+def _read_results(step: Step, number: int, waiting: list[ToolUse], earlier: list[ToolUse]) -> list[ToolUse]:
     """Take results from the messages that end a model call. Return the calls that were made before the trace began."""
     results = list(takewhile(lambda message: message.role == "tool", reversed(step.messages)))[::-1]
     unseen = []
     if results and not earlier and len(results) < len(step.messages):
         asked = step.messages[-len(results) - 1].tool_calls
-        waiting = unseen = [Call(call.name, decoded(call.arguments), number, id=call.id) for call in asked]
+        waiting = unseen = [ToolUse(call.name, decoded(call.arguments), number, id=call.id) for call in asked]
     for message in results:
         if call := next((c for c in waiting if c.result is None and c.id == (message.tool_call_id or "")), None):
             call.finish(message.content)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from reharness.core.text import answer_in, message_text, results_of, text_of
 from reharness.core.trace import Message, Trace
-from reharness.traces.calls import Call, calls_in
+from reharness.traces.calls import ToolUse, calls_in
 from reharness.traces.matching import Text
 from reharness.traces.packing import pack
 
@@ -51,7 +51,7 @@ class Flow:
         return [step.messages for step in pack(self.trace).trace.steps]
 
     @cached_property
-    def tool_calls(self) -> list[Call]:
+    def tool_calls(self) -> list[ToolUse]:
         return calls_in(self.trace)
 
     def newly_given(self, number: int) -> list[Text]:

@@ -14,7 +14,7 @@ from reharness.traces.ingest import catch_up
 from reharness.traces.recording import classify, load_traces
 from reharness_store import audit
 from reharness_store import traces as store
-from reharness_store.issues import DismissalRow, Tally, dismissals, tallies
+from reharness_store.issues import DismissalRow, IssueTally, dismissals, tallies
 from reharness_store.issues import Selection as Selection
 
 Status = Literal["open", "dismissed", "returned"]
@@ -131,7 +131,7 @@ def group_older_traces(app: App, harness: str) -> bool:
             return False
 
 
-def _add(issue: Issue, row: Tally) -> None:
+def _add(issue: Issue, row: IssueTally) -> None:
     if row.scored and not row.failed:
         issue.passing += row.traces
         return

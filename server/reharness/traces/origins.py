@@ -7,8 +7,8 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from reharness.core.text import text_of
-from reharness.scoring.differences import Change
-from reharness.traces.calls import Call, decoded, named_strings
+from reharness.scoring.differences import WrongArgument
+from reharness.traces.calls import ToolUse, decoded, named_strings
 from reharness.traces.evidence import Flow
 from reharness.traces.matching import Text
 
@@ -18,14 +18,14 @@ _ID = re.compile(r"(?=.*\d)(?!\d{4}-\d\d-\d\d)\S{5,60}")
 class Origins:
     """The conversation before one call. People name a record by its fields ("the black one") and seldom by its id."""
 
-    def __init__(self, flow: Flow, call: Call) -> None:
+    def __init__(self, flow: Flow, call: ToolUse) -> None:
         self._flow, self._call = flow, call
         self._earlier = [other for other in flow.tool_calls if other.step < call.step]
         steps = list(enumerate(flow.trace.steps[: call.step]))
         self._turns = {n: flow.text(text_of(step.output)) for n, step in steps if step.kind == "user"}
         self._replies = {n: flow.text(text_of(step.output)) for n, step in steps if step.kind == "llm" and step.output}
 
-    def choice(self, change: Change) -> int | None:
+    def choice(self, change: WrongArgument) -> int | None:
         """Find the turn in which the user asked for the wrong value, though they could have had the right one."""
         key = change.path.rpartition(".")[2]
         kept = [text for name, text in named_strings(self._call.arguments) if name == key]
@@ -43,7 +43,7 @@ class Origins:
                 return number if was_open else None
         return None
 
-    def proposal(self, change: Change) -> int | None:
+    def proposal(self, change: WrongArgument) -> int | None:
         """Find the first of the replies that led up to the call with the wrong id, and without the right one."""
         if not all(isinstance(value, str) and _ID.fullmatch(value) for value in (change.given, change.expected)):
             return None

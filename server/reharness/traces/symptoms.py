@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from reharness.core.text import text_of, unescape
 from reharness.core.trace import Message
 from reharness.scoring.differences import call_text
-from reharness.traces.calls import Call, named_strings
+from reharness.traces.calls import ToolUse, named_strings
 from reharness.traces.evidence import Flow
 from reharness.traces.findings import Finding
 
@@ -40,7 +40,7 @@ def symptoms(flow: Flow) -> list[Finding]:
 
 def _loops(flow: Flow) -> Iterator[Finding]:
     """Find a call that gets the same result, or a tool that gives the same error, three times."""
-    alike: dict[tuple[str, str, str | None], list[Call]] = defaultdict(list)
+    alike: dict[tuple[str, str, str | None], list[ToolUse]] = defaultdict(list)
     for call in flow.tool_calls:
         if call.error or call.result:  # an exporter may have left out what told the calls apart
             alike[call.name, call.error or text_of(call.arguments), call.result].append(call)
@@ -52,7 +52,7 @@ def _loops(flow: Flow) -> Iterator[Finding]:
 
 def _errors(flow: Flow) -> Iterator[Finding]:
     """Find the first error of each tool that never works afterwards."""
-    failing: dict[str, Call] = {}
+    failing: dict[str, ToolUse] = {}
     for call in flow.tool_calls:
         if call.error:
             failing.setdefault(call.name, call)

@@ -19,7 +19,7 @@ class Generation:
 
 
 class Engine(Protocol):
-    """Both methods are called in worker threads, up to `workers` of them at once."""
+    """Generates text. Both methods are called in worker threads, up to `workers` of them at once."""
 
     defaults: Sampling  # for what a request does not set
     workers: int

@@ -8,7 +8,7 @@ import ctranslate2
 from tokenizers import Tokenizer
 
 from reharness.errors import RunInterrupted
-from reharness.gateway.faults import Rejected
+from reharness.gateway.faults import BadRequest
 from reharness.gateway.local.conversion import converted
 from reharness.gateway.local.engine import Generation, Sampling
 
@@ -41,7 +41,7 @@ class T5:
         )
 
     def encode(self, messages: list[dict[str, str]]) -> list[int]:
-        """T5 has no chat format, so roles are written out only for a conversation."""
+        """Tokenise the messages. T5 has no chat format, so roles are written out only for a conversation."""
         if any(message["role"] == "assistant" for message in messages):
             turns = [f"{message['role'].capitalize()}: {message['content']}" for message in messages] + ["Assistant:"]
         else:
@@ -50,7 +50,7 @@ class T5:
         tokens: list[int] | None = self._tokenizer.encode(text).ids if len(text) <= 100 * MAX_PROMPT_TOKENS else None
         if tokens is None or len(tokens) > MAX_PROMPT_TOKENS:
             # Cutting either end could drop the question, and the answer would look like the model's mistake.
-            raise Rejected(
+            raise BadRequest(
                 f"The prompt is longer than this model's context of {MAX_PROMPT_TOKENS} tokens. Give it less.",
                 code="context_length_exceeded",
             )

@@ -72,7 +72,7 @@ def _question(row: Any, text: str, answers: list[str], evidence: list[str], para
 
 
 def _pairs(field: Any, first: str, second: str) -> list[Any]:
-    """Hugging Face's copies hold two columns where the official files hold pairs."""
+    """Read pairs, as the official files have them, or the two columns of Hugging Face's copies."""
     return list(zip(field[first], field[second], strict=True) if isinstance(field, dict) else field)
 
 

@@ -18,7 +18,7 @@ _hooked: set[str] = set()
 
 
 def note_hooks() -> None:
-    """Call it before any library is loaded."""
+    """Note which libraries register at-fork hooks. Call it before any is loaded."""
     register = os.register_at_fork
 
     def noting(**hooks: Any) -> None:
@@ -29,7 +29,7 @@ def note_hooks() -> None:
 
 
 def prepare() -> Callable[[], int]:
-    """Call it once everything is loaded. Returns the function to fork with."""
+    """Settle the heap once everything is loaded, and return the function to fork with."""
     gc.collect()
     # A case's new objects would land in the gaps between old ones, each on another page.
     _filling.extend(bytes(size - sys.getsizeof(b"")) for size in SMALL_SIZES for _ in range(FILLED // size))

@@ -16,7 +16,7 @@ HOOKS = ("setup", "state")
 REMOVED = "<removed>"
 
 
-class World:
+class WorldServer:
     """Answers one request at a time. Each is `[method of this class, *arguments]`."""
 
     def __init__(self, path: str) -> None:

@@ -49,7 +49,7 @@ class ClusterSandbox:
                 actor.forget.remote(case)
 
     async def close(self) -> None:
-        """Ray ends each actor once nothing refers to it."""
+        """Close each actor's sandbox. Ray ends an actor once nothing refers to it."""
         with anyio.move_on_after(5, shield=True):
             for closing in [actor.close.remote() for actor in self._load]:
                 with suppress(WorkerLost):

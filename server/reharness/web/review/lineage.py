@@ -14,7 +14,7 @@ MAX_REVISIONS = 60
 
 
 @dataclass(frozen=True)
-class Point:
+class ChartPoint:
     revision: str
     role: str  # "revision", "live", "ancestor" or "other"
     score: float
@@ -27,8 +27,8 @@ class Chart:
     split: str
     unit: Unit
     max_cost: float
-    points: list[Point]
-    links: list[tuple[Point, Point]]  # from the nearest measured ancestor
+    points: list[ChartPoint]
+    links: list[tuple[ChartPoint, ChartPoint]]  # from the nearest measured ancestor
 
 
 def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
@@ -47,7 +47,9 @@ def lineage_chart(app: App, request: PromotionRow) -> Chart | None:
     unit = unit_of(list(fullest.values()))
     roles = dict.fromkeys(line, "ancestor") | {request.live: "live", request.revision: "revision"}
     points = {
-        revision: Point(revision, roles.get(revision, "other"), average.score, cost_in(unit, average), average.cases)
+        revision: ChartPoint(
+            revision, roles.get(revision, "other"), average.score, cost_in(unit, average), average.cases
+        )
         for revision, average in fullest.items()
     }
     links = []

@@ -23,6 +23,8 @@ Authenticate = Callable[[str], Caller | None]
 
 @dataclass
 class Session:
+    """One approver's sign-in to the review page."""
+
     caller: Callable[[], Caller | None]  # asked on every request, so that revoking a credential ends the session
     path: str = field(default_factory=lambda: secrets.token_urlsafe(12))
     cookie: str = field(default_factory=secrets.token_urlsafe)

@@ -55,7 +55,7 @@ def adapt(module: ModuleType) -> None:
 
 
 class _Redirected:
-    """Not a function, because libraries keep built-in ones in classes, where a function would become a method."""
+    """Redirects a built-in's paths. Libraries keep built-ins in classes, where a function would become a method."""
 
     def __init__(self, function: Callable[..., Any], place: Callable[..., Any] | None) -> None:
         functools.update_wrapper(self, function)
@@ -81,7 +81,7 @@ def _opened(path: Any, /, mode: str = "r", *_: Any, **__: Any) -> Any:
 
 
 def _inspected(path: Any, /, *_: Any, **__: Any) -> Any:
-    """Our links must not show, or a walk would pass over the folders behind them."""
+    """Hide our links, or a walk would pass over the folders behind them."""
     path = _read(path)
     return _source(_absolute(path)) or path
 

@@ -34,7 +34,7 @@ def adopt_orphans() -> None:
 
 
 def gather_heap() -> None:
-    """Huge pages make a large process cheaper to fork and to end. Where the kernel declines, nothing changes."""
+    """Move the heap to huge pages, if the kernel agrees, which makes a large process cheaper to fork and to end."""
     for region in {id(thing) & -HUGE_PAGE for thing in gc.get_objects()}:
         _libc.madvise(ctypes.c_void_p(region), ctypes.c_size_t(HUGE_PAGE), MADV_COLLAPSE)
 
@@ -45,7 +45,7 @@ def fork_without_hooks() -> int:
 
 
 class Confinement:
-    """One layer around the warm process, and a narrower one around each case."""
+    """Puts one layer around the warm process, and a narrower one around each case."""
 
     confines_import = True
 

@@ -39,7 +39,7 @@ class SyscallListener:
             fcntl.ioctl(self.fd, SEND, struct.pack("=QqiI", ticket, 0, -max(verdict, 0), verdict == PROCEED))
 
     def _judge(self, call: str, caller: int, target: int) -> int:
-        """PROCEED, or the error number to return, where 0 feigns success."""
+        """Return PROCEED, or the error number to return, where 0 feigns success."""
         try:
             group = os.getpgid(caller)
             if call in ("kill", "tkill", "tgkill"):
