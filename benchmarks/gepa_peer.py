@@ -22,7 +22,7 @@ def main() -> None:
 
     def is_spent(state: Any) -> bool:
         scores = state.program_full_scores_val_set
-        return ask(best=state.program_candidates[scores.index(max(scores))])
+        return ask(best=state.program_candidates[scores.index(max(scores))], score=max(scores))
 
     task = json.loads(input())
     config = GEPAConfig(
@@ -31,7 +31,7 @@ def main() -> None:
         stop_callbacks=is_spent,
     )
     result = optimize_anything(task.pop("files"), batch_evaluator=evaluate, config=config, **task)
-    ask(best=result.best_candidate)
+    ask(best=result.best_candidate, score=max(result.val_aggregate_scores))
 
 
 if __name__ == "__main__":

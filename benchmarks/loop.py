@@ -1,6 +1,7 @@
 """`improve_harness` beside GEPA's `optimize_anything`, with one proposer model behind `relay.py`.
 
 python benchmarks/loop.py qa WORK QUESTIONS          or put any other harness in WORK/harness
+python benchmarks/loop.py support WORK MODEL ADDRESS [THE_USER_MODELS_ADDRESS]
 python benchmarks/loop.py reharness WORK RELAY_FOLDER
 python benchmarks/loop.py gepa WORK RELAY_FOLDER PYTHON_WITH_GEPA
 python benchmarks/loop.py report WORK
@@ -28,6 +29,7 @@ import anyio
 import litellm
 from anyio.streams.buffered import BufferedByteReceiveStream
 from relay import Relay
+from support_loop import write_shop
 
 from reharness.app import App
 from reharness.core.harness import Harness
@@ -52,7 +54,7 @@ from reharness_policies.selection import lead
 from reharness_store.revisions import save_revision
 
 SIZES = (60, 64, 200)
-MOST_CALLS, MOST_PROPOSALS = 1500, 20
+MOST_CALLS, MOST_PROPOSALS = 1500, 12
 STEP_CHARACTERS = 1000
 
 Files = dict[str, str]
@@ -122,10 +124,16 @@ def side_information(trace: Trace) -> dict[str, Any]:
     for step in trace.steps:
         given = message_text(step.messages[-1]) if step.messages else text_of(step.input)
         gave = step.error or " | ".join(results_of(step))
-        steps.append(f"{step.kind}: {clip(given, STEP_CHARACTERS)} -> {clip(gave, STEP_CHARACTERS)}")
+        name = step.kind if step.kind in ("llm", "retrieval") else f"{step.kind} {step.name}"
+        steps.append(f"{name}: {clip(given, STEP_CHARACTERS)} -> {clip(gave, STEP_CHARACTERS)}")
     details = {"Input": trace.input, "Steps": steps, "Output": trace.output, "Expected": trace.expected}
     details |= {"Evidence needed": trace.evidence, "Error": trace.error, "Wrong actions": trace.wrong_effects}
     return {"Score": trace.score} | {name: value for name, value in details.items() if value}
+
+
+class NoComparer:
+    async def check(self, *arguments: Any, **options: Any) -> list[str]:
+        return []
 
 
 class Peer(Parameters):
@@ -142,8 +150,8 @@ async def serve_peer(run: RunContext[Peer]) -> None:
         if "best" in request:
             paid = side.mark(run.id, request["best"])
             found_at = next(point["proposer"] for point in side.curve if point["files"] == request["best"])
-            most = side.relay.recorded or MOST_PROPOSALS
-            return paid >= MOST_CALLS or side.relay.calls >= min(most, found_at + PATIENCE)
+            is_spent = paid >= MOST_CALLS or side.relay.calls >= min(MOST_PROPOSALS, found_at + PATIENCE)
+            return is_spent or request["score"] == 1  # ours also stops when nothing fails
         if "propose" in request:
             messages = [{"role": "user", "content": request["propose"]}]
             return (await evaluator.gateway.complete(manifest.proposer, messages)).output
@@ -161,6 +169,8 @@ async def serve_peer(run: RunContext[Peer]) -> None:
     }
     command = [run.parameters.python, Path(__file__).with_name("gepa_peer.py")]
     async with open_evaluator(run) as evaluator, await anyio.open_process(command, stderr=None) as peer:
+        # GEPA would not check that a candidate still waits for a yes, so it must not pay for that.
+        evaluator._comparer, evaluator._passages = NoComparer(), {}
         lines = BufferedByteReceiveStream(peer.stdout)
         while True:
             await peer.stdin.send(json.dumps(reply).encode() + b"\n")
@@ -222,6 +232,8 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["qa", work, data]:
             write_qa_harness(Path(work, "harness"), Path(data), "local/google/flan-t5-small", sizes=SIZES)
+        case ["support", work, *models]:
+            write_shop(Path(work, "harness"), *models)
         case ["reharness", work, folder]:
             with open_side(Path(work), "reharness", folder) as side:
                 run_ours(side)

@@ -32,7 +32,6 @@ class Relay(ThreadingHTTPServer):
         self.mismatches = 0  # recorded replies that were given to another prompt than their own
         self._folder, self._recording, self._count_tokens = folder, recording, count_tokens
         self._unused = list(map(json.loads, recording.read_text().splitlines())) if recording.exists() else []
-        self.recorded = len(self._unused)
         self._lock = threading.Lock()
         folder.mkdir(parents=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()
