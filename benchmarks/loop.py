@@ -100,7 +100,7 @@ def open_side(work: Path, name: str, relay_folder: str) -> Iterator[Side]:
 
 def run_ours(side: Side) -> None:
     app, harness = side.app, side.harness
-    run = improve_harness(app, harness.name, rounds=MOST_PROPOSALS // 2, candidates=2, max_calls=MOST_CALLS)
+    run = improve_harness(app, harness.name, rounds=MOST_PROPOSALS, max_calls=MOST_CALLS)
 
     def mark() -> None:
         side.mark(run, shown_files(app, harness, view_run(app, run).best or harness.live_revision))
@@ -201,7 +201,10 @@ async def print_curves(run: RunContext[HeldOut]) -> None:
         async def scores(files: Files) -> list[float]:
             return [result.score for result in await evaluator.evaluate(store(run, files), cases)]
 
-        print("Search | At | Executor calls | Proposer calls | Proposer tokens | Added lines | Held out")
+        async def breached(files: Files) -> int:
+            return sum(bool(result.breaches) for result in await evaluator.evaluate(store(run, files), cases))
+
+        print("Search | At | Executor calls | Proposer calls | Proposer tokens | Added lines | Held out | With a breach")
         print(f"Seed | | | | | | {fmean(await scores(seed)):.3f}", flush=True)
         for name, curve in run.parameters.curves.items():
             for label, point in turning_points(curve):
@@ -209,7 +212,8 @@ async def print_curves(run: RunContext[HeldOut]) -> None:
                 diffs = (difflib.ndiff(seed.get(p, "").splitlines(), files[p].splitlines()) for p in files)
                 added = sum(line.startswith("+") for diff in diffs for line in diff)
                 figures = point["executor"], point["proposer"], point["tokens"], added
-                print(name, label, *figures, f"{fmean(await scores(files)):.3f}", sep=" | ", flush=True)
+                outcome = f"{fmean(await scores(files)):.3f}", await breached(files)
+                print(name, label, *figures, *outcome, sep=" | ", flush=True)
         if len(ends := [await scores(curve[-1]["files"]) for curve in run.parameters.curves.values()]) == 2:
             print("The first less the second: {:+.3f}, with a standard error of {:.3f}.".format(*lead(*ends)))
 

@@ -13,9 +13,9 @@ Scores = Mapping[str, Sequence[float]]
 HEAT = 4  # cases between two looks at the standings
 OPENING_LEAD = 2.4  # standard errors
 SHORTEST = 64  # with fewer cases the margin shrinks no faster, or noise would decide to save a few runs
-FEWEST_TO_WIN = 16  # cases
-EARLY_LEAD = 2.0  # standard errors, on top of what is needed at the last case
-LINES_PER_ERROR, LINES_PER_POINT = 100, 50
+FEWEST_TO_WIN = 12  # cases
+EARLY_LEAD = 1.0  # standard errors, on top of what is needed at the last case
+LINES_PER_ERROR, LINES_PER_POINT = 200, 100
 
 
 def strictly_better(parent: str, scores: Scores) -> str:
@@ -48,7 +48,8 @@ def shows_gain(gaps: Sequence[float], cases: int, needed: float) -> bool | None:
     gap, error = lead(gaps, [0] * done)
     if round(math.fsum(gaps) - max(gaps), 9) > 0 and gap > (needed + EARLY_LEAD * (1 - done / cases)) * error:
         return True
-    return False if done >= cases or (2 * done >= cases and gap <= 0) else None
+    is_behind = round(gap + error, 6) < 0 or (2 * done >= cases and gap <= 0)
+    return False if done >= cases or is_behind else None
 
 
 class Race:

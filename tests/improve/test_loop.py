@@ -8,6 +8,9 @@ import threading
 
 import anyio
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 from typer.testing import CliRunner
 
 from reharness.cli.main import cli
@@ -20,7 +23,9 @@ from reharness.improve.parsing import render_reply
 from reharness.improve.proposer import shown_files
 from reharness.improve.request import compare_revisions, improve_harness
 from reharness_policies.edits import Edit
+from tests.support.http import serving
 from tests.support.model import ScriptedModel
+from tests.support.replies import message
 
 AGENT = """\
 LIMIT = 2
@@ -35,6 +40,7 @@ CASES = [
     for split, count in [("feedback", 8), ("selection", 16), ("heldout", 2)]
     for n in range(count)
 ]
+MANY_CASES = [*CASES, *({**CASES[8], "id": f"more{n}", "input": f"selection ticket {n}"} for n in range(16, 40))]
 
 
 def limit(value, prompt="LIMIT = 2"):
@@ -132,6 +138,35 @@ async def test_prompts_share_their_start_and_not_their_failures(app, build, prop
     assert all("- passed:" in prompt for prompt in proposer.prompts)
 
 
+async def test_more_cases_are_shown_without_a_run_until_an_edit_is_kept(app, build, proposer, model):
+    more = [{**CASES[0], "id": f"more{n}", "input": f"feedback ticket {n}"} for n in range(8, 40)]
+    build(cases=[*CASES, *({**case, "evidence": ["Write to ana@example.com."]} for case in more)])
+    calls = []
+    proposer.reply = lambda prompt: calls.append(len(model.prompts)) or limit(6, prompt)
+    await improve(app, rounds=2)
+    first, second = proposer.prompts
+    assert first.count('- case: "feedback ticket') == 40 and calls[0] <= 16
+    assert "Needs: Write to" in first and "ana@" not in first
+    assert "- case:" not in second and "Aim:" not in first + second
+
+
+async def test_claude_is_asked_to_cache_the_start_of_the_prompt(app, make_harness, monkeypatch):
+    requests = []
+
+    async def answer(request):
+        requests.append(await request.json())
+        return JSONResponse(message({"type": "text", "text": limit(0)}))
+
+    with serving(Starlette(routes=[Route("/v1/messages", answer, methods=["POST"])])) as url:
+        section = f'[proposer]\nmodel = "anthropic/claude-sonnet-4-5"\napi_base = "{url}"'
+        make_harness({"agent.py": AGENT}, CASES, section)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+        await improve(app, rounds=2)
+    (start, rest), (same, later) = (request["messages"][0]["content"] for request in requests)
+    assert start == same and start["cache_control"] == {"type": "ephemeral"} and AGENT in start["text"]
+    assert rest != later and "cache_control" not in later
+
+
 async def test_a_crash_comes_back_with_its_error_and_its_edit(app, build, proposer):
     build()
     slip = Edit(path="agent.py", old="ctx.llm(question)", new="ctx.llm(question).trimmed()")
@@ -175,6 +210,18 @@ async def test_the_winner_is_trimmed(app, build, proposer):
     run = await improve(app)
     assert tree_of(app, harness, "best")["agent.py"].decode() == AGENT.replace("= 2", "= 8")
     assert run.score == 1 and "1 added lines fewer" in run.candidates[0].note
+
+
+async def test_trimming_does_not_pay_to_run_every_case_anew(app, build, proposer, model):
+    source = AGENT.replace("ctx):\n", 'ctx):\n    """Answer."""\n')
+    build(files={"agent.py": source}, cases=MANY_CASES)
+    polite = Edit(path="agent.py", old="ctx):\n", new='ctx):\n    question = f"Please: {question}"\n')
+    gain = Edit(path="agent.py", old="= 2", new="= 8")
+    curt = Edit(path="agent.py", old="ctx.llm(question)", new='ctx.llm(f"Now: {question}")')
+    proposer.reply = in_turn(render_reply("All.", [polite, gain, curt]))
+    run = await improve(app)
+    assert "get worse" in run.parts[0] and "kept unmeasured" in run.parts[-1]
+    assert sum(prompt.startswith("Now: ") and "Please" not in prompt for prompt in model.prompts) == 4
 
 
 @pytest.mark.parametrize(("rule", "kept"), [("strictly_better", 2), ("best_candidate", 1)])
@@ -257,11 +304,22 @@ async def test_a_breach_never_wins(app, build, proposer):
     harness = build(f'[protect]\npassages = ["{rule}"]', {"agent.py": source})
     edits = [Edit(path="agent.py", old="[0:]", new="[9:]"), Edit(path="agent.py", old="LIMIT = 2", new="LIMIT = 8")]
     proposer.reply = in_turn(render_reply("Shorter.", edits))
-    run = await improve(app)
+    run = await improve(app, rounds=2)
     cheat = run.candidates[1]
+    assert "- breached:" in proposer.prompts[1] and "no longer reaches the model" in proposer.prompts[1]
     assert (run.best, bool(cheat.breaches)) == (harness.live_revision, True)
     race = await run_to_end(app, compare_revisions(app, "agent", [cheat.revision]))
     assert (race.best, race.candidates[1].cases) == (harness.live_revision, 0)
+
+
+async def test_a_breach_on_any_open_case_is_found_before_promotion_would(app, build, proposer):
+    rule = "Always ask before you refund."
+    source = f'RULE = "{rule}"\n' + AGENT.replace("ctx.llm(question)", 'ctx.llm(f"{RULE} {question}"[0:])')
+    build(f'[protect]\npassages = ["{rule}"]', {"agent.py": source}, MANY_CASES)
+    slip = Edit(path="agent.py", old="[0:]", new="[9 * question.endswith(' 39') :]")
+    proposer.reply = in_turn(render_reply("More.", [slip, Edit(path="agent.py", old="= 2", new="= 8")]))
+    run = await improve(app)
+    assert "request_promotion" not in run.recommendation and run.candidates[1].breaches == 1
 
 
 async def test_without_a_proposer_it_names_the_other_way(client, make_harness):
@@ -277,8 +335,8 @@ def test_the_command_gives_its_estimate_before_it_spends(build, proposer, model)
     proposer.reply = in_turn(limit(8).replace("Try", "\x1b[2JTry"))
     done = run_cli("improve", "agent", "--yes", "--candidates", 1)
     assert done.exit_code == 0 and "\x1b" not in done.stdout
-    assert "+0.75 against live on 16 selection cases" in done.stdout and "Proposer: 1 calls, 12 tokens." in done.stdout
-    assert "Executor: 24 calls and 24 replayed, 576 tokens in all." in done.stdout
+    assert "against live on 12 selection cases" in done.stdout and "Proposer: 1 calls, 12 tokens." in done.stdout
+    assert "Executor: 24 calls and 20 replayed, 528 tokens in all." in done.stdout
 
 
 def test_the_single_step_table(build, proposer):

@@ -71,11 +71,13 @@ def test_the_race_picks_as_well_as_the_full_protocol_for_under_45_percent():
 @pytest.mark.parametrize(
     ("gaps", "lines", "shown"),
     [
-        ([1] * 15, 0, None),  # too few cases
+        ([1] * 11, 0, None),  # too few cases
         ([1] * 8 + [0] * 8, 0, True),
         ([1] + [0] * 63, 0, False),  # one case
         ([1] * 6 + [-1] * 3 + [0] * 55, 10, True),
         ([1] * 6 + [-1] * 3 + [0] * 55, 300, False),
+        ([-1] + [0] * 11, 0, None),
+        ([-1, -1] + [0] * 10, 0, False),  # behind by more than a standard error
         ([1, -1] * 15, 0, None),
         ([1, -1] * 16, 0, False),  # level at half the cases
     ],

@@ -8,8 +8,8 @@ from reharness.cli.options import Yes, confirm, model_of
 
 def improve(
     harness: str,
-    rounds: Annotated[int, typer.Option(min=1, max=50)] = 5,
-    candidates: Annotated[int, typer.Option(min=1, max=16, help="Revisions asked for in each round.")] = 2,
+    rounds: Annotated[int, typer.Option(min=1, max=50)] = 10,
+    candidates: Annotated[int, typer.Option(min=1, max=16, help="Revisions asked for in each round.")] = 1,
     max_calls: Annotated[int | None, typer.Option(min=1, help="Of executor, proposer and judge together.")] = None,
     max_cost: Annotated[float | None, typer.Option(min=0.000001, help="USD, for the same.")] = None,
     rule: Literal["race", "strictly_better", "best_candidate"] = "race",

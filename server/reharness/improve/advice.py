@@ -46,7 +46,7 @@ def _against_live(scoreboard: Scoreboard, best: str | None, cases: Sequence[Case
     if not builds_on_live(app, harness, best):
         return f"{figure}, but it builds on an older live revision. Make its edit again with `propose_revision`."
     if not scoreboard.is_vetted(best):
-        return f"{figure}, but it has not run the must-pass cases. Call `compare_revisions` with it."
+        return f"{figure}, but it has not run all that promotion checks. Call `compare_revisions` with it."
     advice = f"{figure}, which also served to choose it. Call `request_promotion` to test it on held-out cases."
     held = sum(not point.accepted_by for point in points_of(app, harness, best))
     return f"{advice} A person must then accept its points for review, of which it has {held}." if held else advice

@@ -10,14 +10,15 @@ from reharness.core.trace import Trace
 from reharness.improve.parsing import render_reply
 from reharness.improve.prompt import Example, Report, Tried
 from reharness.improve.proposer import Draft
-from reharness.improve.report import example_of, report_of
+from reharness.improve.report import example_of, report_of, sample_of
 from reharness.improve.scoreboard import Scoreboard
 from reharness.traces.causes import explain, has_failed
 from reharness.traces.findings import name_of
 
 REMEMBERED = 12  # earlier edits
 CHANGED_CASES = 3  # of each kind, for an edit of the last round
-EDIT_CHARACTERS = 4000
+EDIT_CHARACTERS = 12_000
+SAMPLES = 40  # cases shown without a run, which costs no executor call
 
 ANGLES = (
     "",
@@ -31,10 +32,10 @@ ANGLES = (
 )
 
 
-def aims(issues: Collection[str], count: int, skip: int = 0) -> list[tuple[str, str]]:
+def aims(issues: Collection[str], count: int) -> list[tuple[str, str]]:
     """Give each candidate an issue and an aim. Once each issue has one, the next come at them from new angles."""
     ordered = list(issues) or ["unknown"]
-    slots = [(ordered[slot % len(ordered)], slot // len(ordered)) for slot in range(skip, skip + count)]
+    slots = [(ordered[slot % len(ordered)], slot // len(ordered)) for slot in range(count)]
     return [(issue, f'above all, fix "{name_of(issue)}".{ANGLES[turn % len(ANGLES)]}') for issue, turn in slots]
 
 
@@ -51,19 +52,24 @@ class Feedback:
         self.shown = Counter[str]()  # how often each case's failure was shown in full
         self._tried = [Tried(summary) for summary in earlier]
 
-    def reports(self, traces: Mapping[str, Trace], failures: int, count: int, skip: int) -> list[tuple[Report, str]]:
-        """Write a report and an aim for each candidate.
+    def reports(
+        self, traces: Mapping[str, Trace], failures: int, count: int, skip: int, with_samples: bool
+    ) -> list[tuple[Report, str]]:
+        """Write a report and an aim for each candidate. The first for a parent has no aim, and may fix everything.
 
         The failures shown least come first. Otherwise those that nothing can fix, such as a case with a wrong
         expected answer, would fill every prompt.
         """
         issues = {key: explain(trace).issue for key, trace in traces.items() if has_failed(trace)}
         passed = [trace for key, trace in traces.items() if key not in issues]
+        samples = [sample_of(case) for case in self.cases[-SAMPLES:] if with_samples]
+        targets = [("", ""), *aims([issue for issue, _ in Counter(issues.values()).most_common()], skip + count - 1)]
         reports = []
-        for issue, aim in aims([issue for issue, _ in Counter(issues.values()).most_common()], count, skip):
+        for issue, aim in targets[skip:]:
             order = sorted(issues, key=lambda key: (self.shown[key], issues[key] != issue))
             self.shown.update(order[:failures])
-            reports.append((report_of([*(traces[key] for key in order), *passed], failures=failures), aim))
+            report = report_of([*(traces[key] for key in order), *passed], failures=failures)
+            reports.append((replace(report, samples=samples), aim))
         return reports
 
     def take_tried(self) -> list[Tried]:
@@ -76,11 +82,12 @@ class Feedback:
         self._tried.append(Tried(f"An edit that was refused: {made.note:.200}"))
 
     async def add_outcome(self, made: Draft, revision: str, parent: str, outcome: str) -> None:
-        """Remember an edit, with the feedback cases that it crashed on, broke and fixed."""
+        """Remember an edit, with the feedback cases that it breached or crashed on, broke and fixed."""
         board = self.scoreboard
         cases = board.shared(revision, parent, self.cases)
         runs = list(zip(cases, board.results(revision, cases), board.results(parent, cases), strict=True))
         kinds = {
+            "breached": [case for case, after, _ in runs if after.breaches][:1],
             "crashed": [case for case, after, _ in runs if after.error][:1],
             "broke": [case for case, after, before in runs if after.score < before.score and not after.error],
             "fixed": [case for case, after, before in runs if after.score > before.score],
@@ -88,6 +95,7 @@ class Feedback:
         examples: list[Example] = []
         for label, changed in kinds.items():
             examples += [example_of(label, trace) for trace in await board.traces(revision, changed[:CHANGED_CASES])]
-        edit = fit(render_reply("  Its edit:", made.edits), EDIT_CHARACTERS) if kinds["crashed"] else ""
+        is_repairable = kinds["crashed"] or kinds["breached"]
+        edit = fit(render_reply("  Its edit:", made.edits), EDIT_CHARACTERS) if is_repairable else ""
         counts = f" Of {len(cases)} feedback cases, it fixed {len(kinds['fixed'])} and broke {len(kinds['broke'])}."
         self._tried.append(Tried(f"{made.note} ({outcome}){counts * bool(cases)}", examples, edit))

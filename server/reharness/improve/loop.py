@@ -18,7 +18,7 @@ from reharness.gateway.budget import BudgetLimit
 from reharness.improve.advice import recommend
 from reharness.improve.estimate import estimate
 from reharness.improve.feedback import REMEMBERED, Feedback
-from reharness.improve.proposer import Draft, brief, carry_over, draft
+from reharness.improve.proposer import Draft, brief, carry_over, draft, needs_cache_mark
 from reharness.improve.rules import RULES, Rule
 from reharness.improve.scoreboard import Scoreboard, gather, sample_cases
 from reharness.improve.trimming import TRIAL, Trimmer
@@ -27,6 +27,7 @@ from reharness_store.revisions import recent_revisions
 
 LISTED = 24
 TRIMMED_ON = 32  # selection cases, at least
+TRIMMING_SHARE, FEWEST_TRIMMING_CALLS = 0.2, 32  # of the executor calls that the search has paid
 
 
 async def improve(run: RunContext[Improvement]) -> None:
@@ -108,10 +109,12 @@ class Search:
         run, rule, model = self.run, self.rule, self.run.harness.manifest.proposer
         assert model is not None
         tried = self.feedback.take_tried()
+        with_samples = rule.shows_samples and parent == self.plan.parent  # a kept edit has drawn on them
         reports = await to_thread.run_sync(
-            self.feedback.reports, traces, rule.failures_shown, self.plan.candidates, skip
+            self.feedback.reports, traces, rule.failures_shown, self.plan.candidates, skip, with_samples
         )
-        prompts = [partial(brief, run.app, run.harness, parent, r, tried, aim, rule.terms) for r, aim in reports]
+        write = partial(brief, run.app, run.harness, parent, terms=rule.terms, mark_cache=needs_cache_mark(model))
+        prompts = [partial(write, report, tried, aim) for report, aim in reports]
         ask = partial(draft, run, self.scoreboard.evaluator.gateway, model, parent)
         return await gather([partial(ask, f"{number}.{slot}", prompt) for slot, prompt in enumerate(prompts)])
 
@@ -163,7 +166,7 @@ class Search:
         if self.plan.trials and self._best() == winner and board.lead(winner, board.live, pool)[0] > 0:
             await board.measure([winner], cases[:TRIMMED_ON])
             self.trimmer = Trimmer(board, winner, board.shared(winner, winner, [*self.rule.feedback, *cases]))
-            await self.trimmer.trim(self.plan.trials)
+            await self.trimmer.trim(self.plan.trials, max(TRIMMING_SHARE * board.calls_paid(), FEWEST_TRIMMING_CALLS))
 
     def _best(self) -> str:
         board, live = self.scoreboard, self.scoreboard.live

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from reharness.improve.parsing import DIVIDER, NO_CHANGE, REPLACE, SEARCH
 
@@ -29,7 +30,7 @@ class Example:
 
     label: str  # a failure's cause, or what became of the case
     input: str
-    output: str
+    output: str | None  # None for a case that has not been run
     expected: str
     details: Sequence[str] = ()  # its steps, and what went wrong in them
 
@@ -42,6 +43,7 @@ class Report:
     cases: int
     issues: Mapping[str, int] = field(default_factory=dict)  # failures by name, the commonest first
     examples: Sequence[Example] = ()
+    samples: Sequence[Example] = ()  # more cases, without a run. They hold for as long as the files do.
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Tried:
 
     summary: str
     examples: Sequence[Example] = ()  # cases that it fixed, broke or crashed on
-    edit: str = ""  # where it crashed, so that a slip can be repaired
+    edit: str = ""  # where it crashed or breached, so that a slip can be repaired
 
 
 def build_prompt(
@@ -61,14 +63,17 @@ def build_prompt(
     protected: Mapping[str, str] | None = None,
     tried: Sequence[Tried] = (),
     aim: str | None = None,
-) -> list[dict[str, str]]:
+    mark_cache: bool = False,
+) -> list[dict[str, Any]]:
     """Write the messages. `protected` maps a path to its protected lines, such as "3-9, 14"."""
-    sections = [setting]
+    stable, sections = [setting], list[str]()
     for path, source in files.items():
         lines = (protected or {}).get(path)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
         heading = f"{path} (protected lines: {lines})" if lines else path
-        sections.append(f"{heading}\n{fence}\n{source.rstrip()}\n{fence}")
+        stable.append(f"{heading}\n{fence}\n{source.rstrip()}\n{fence}")
+    if report.samples:
+        stable.append("Cases like those to come:\n" + _data(list(map(_example, report.samples))))
     if tried:
         sections.append("Tried before:\n" + _data([line for earlier in tried for line in _tried(earlier)]))
     issues = [f"{name}: {count}" for name, count in report.issues.items()]
@@ -77,7 +82,10 @@ def build_prompt(
     sections.append(f"{summary}\n{_data(lines_of_report)}" if lines_of_report else summary)
     if aim:
         sections.append(f"Aim: {aim}")
-    return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "\n\n".join(sections)}]
+    start, rest = "\n\n".join(stable), "\n\n".join(sections)
+    parts = [{"type": "text", "text": start, "cache_control": {"type": "ephemeral"}}, {"type": "text", "text": rest}]
+    content = parts if mark_cache else f"{start}\n\n{rest}"
+    return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": content}]
 
 
 def _tried(earlier: Tried) -> list[str]:
@@ -90,7 +98,8 @@ def _example(example: Example) -> str:
         return json.dumps(text, ensure_ascii=False)
 
     expected = f", expected {quoted(example.expected)}" if example.expected else ""
-    heading = f"- {example.label}: {quoted(example.input)} gave {quoted(example.output)}{expected}"
+    gave = "" if example.output is None else f" gave {quoted(example.output)}"
+    heading = f"- {example.label}: {quoted(example.input)}{gave}{expected}"
     return "\n  ".join([heading, *(" ".join(line.split()) for line in example.details)])
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from anyio import to_thread
 from pydantic import BaseModel
@@ -14,6 +15,7 @@ from reharness.core.manifest import Model
 from reharness.core.text import storable, text_of
 from reharness.errors import ReharnessError
 from reharness.evaluation.runs.context import RunContext
+from reharness.gateway.endpoint import split_name
 from reharness.gateway.gateway import Gateway
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import find_revision, protection_of, readable_tree
@@ -24,8 +26,9 @@ from reharness_policies.edits import Edit
 
 ATTEMPTS = 3
 SOURCE_BYTES = 80_000
+SERVE_CLAUDE = ("anthropic", "bedrock", "vertex_ai", "azure_ai", "openrouter")
 
-Prompt = Callable[[], list[dict[str, str]]]
+Prompt = Callable[[], list[dict[str, Any]]]
 
 
 class Draft(BaseModel):
@@ -69,7 +72,8 @@ def brief(
     tried: Sequence[Tried] = (),
     aim: str | None = None,
     terms: str = "",
-) -> list[dict[str, str]]:
+    mark_cache: bool = False,
+) -> list[dict[str, Any]]:
     """Write the prompt for a stored revision. `terms` say how an edit will be judged."""
     files = require_files(app, harness, revision)
     # The revision's own lines: earlier edits have moved them.
@@ -77,7 +81,13 @@ def brief(
     protected = {path: ", ".join(f"{span.start}-{span.end}" for span in protection.lines(path)) for path in files}
     uses_context = any(re.search(r"\bctx\b", source) for source in files.values())
     setting = f"{describe_setting(harness.manifest, uses_context)}\n{terms}".strip()
-    return build_prompt(setting, files, report, protected=protected, tried=tried, aim=aim)
+    return build_prompt(setting, files, report, protected=protected, tried=tried, aim=aim, mark_cache=mark_cache)
+
+
+def needs_cache_mark(model: Model) -> bool:
+    """Tell whether the model caches a prompt's start only where a mark asks for it, as Claude does."""
+    vendor, name = split_name(model.model)
+    return vendor.name.startswith(SERVE_CLAUDE) and "claude" in (model.base_model or name).lower()
 
 
 async def draft(

@@ -1,6 +1,7 @@
 """The execution report: feedback traces, masked and cut to what a proposer needs."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from statistics import fmean
 
 from pydantic import JsonValue
 
+from reharness.core.case import Case
 from reharness.core.text import answer_in, clip, message_text, results_of, text_of
 from reharness.core.trace import Step, Trace
 from reharness.improve.prompt import Example, Report
@@ -18,6 +20,8 @@ from reharness.traces.masking import mask, preview
 FAILURES = 8  # in full, as in the paper
 MORE_FAILURES, PASSES = 6, 2  # in one line each
 DOCUMENTS = 5
+SEARCHES = 2  # of a trace. An agent can make dozens, which would crowd out its calls.
+EVIDENCE = 4  # passages of a case
 LEAD_CHARACTERS = 40  # of a text, ahead of an excerpt from its middle
 
 
@@ -39,7 +43,15 @@ def example_of(label: str, trace: Trace, size: int = 200) -> Example:
     """Show a trace without its steps."""
     asked = trace.input or next((step.output for step in trace.steps if step.kind == "user"), None)
     output = f"error: {preview(trace.error, 400)}" if trace.error else preview(trace.output, size // 2)
-    return Example(label, preview(asked, size), output, preview(" | ".join(_answers(trace)), size // 2))
+    expected, breaches = preview(" | ".join(_answers(trace)), size // 2), trace.breaches[:1]
+    return Example(label, preview(asked, size), output, expected, [preview(breach, 400) for breach in breaches])
+
+
+def sample_of(case: Case) -> Example:
+    """Show a case without running it."""
+    asked, expected = preview(case.input or case.goal, 300), preview(" | ".join(_answers(case)), 100)
+    turns = [f"Then: {preview(turn, 100)}" for turn in case.turns[:3]]
+    return Example("case", asked, None, expected, [*turns, *_evidence(case, 120)])
 
 
 def excerpt(value: JsonValue, sought: Sequence[str], size: int) -> str:
@@ -54,18 +66,25 @@ def excerpt(value: JsonValue, sought: Sequence[str], size: int) -> str:
     return lead + text[start : start + size] + " …" * (start + size < len(text))
 
 
-def _answers(trace: Trace) -> list[str]:
-    expected = answer_in(trace.expected)
+def _answers(case: Case | Trace) -> list[str]:
+    expected = answer_in(case.expected)
     return [text_of(answer) for answer in (expected if isinstance(expected, list) else [expected])]
+
+
+def _evidence(case: Case | Trace, size: int) -> list[str]:
+    answers = [text for text in _answers(case) if len(text) > 3]
+    return [f"Needs: {excerpt(passage, answers, size)}" for passage in case.evidence[:EVIDENCE]]
 
 
 def _in_full(trace: Trace, finding: Finding, steps: int) -> Example:
     phrases = [*(text for text in _answers(trace) if len(text) > 3), *trace.evidence]
     sought = [" ".join(phrase.split())[:60] for phrase in phrases if phrase.strip()]
     blamed = len(trace.steps) - 1 if finding.step is None else finding.step
-    first = max(0, min(blamed - steps + 3, len(trace.steps) - steps))
-    shown = list(enumerate(trace.steps))[first : first + steps]
-    lines = [f"{number + 1}. {_step(step, sought, number == blamed)}" for number, step in shown]
+    searches = [number for number, step in enumerate(trace.steps) if step.kind == "retrieval"]
+    numbers = sorted(set(range(len(trace.steps))) - (set(searches[SEARCHES:]) - {blamed}))
+    first = max(0, min(bisect_left(numbers, blamed) - steps + 3, len(numbers) - steps))
+    lines = [f"{n + 1}. {_step(trace.steps[n], sought, n == blamed)}" for n in numbers[first : first + steps]]
+    lines += _evidence(trace, 200) if steps else []
     if finding.detail and finding.cause != "crashed" and steps:
         place = "" if finding.step is None else f"Step {blamed + 1}: "
         lines.append(place + preview(finding.detail, 240))

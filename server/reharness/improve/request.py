@@ -45,8 +45,8 @@ def compare_revisions(
 def improve_harness(
     app: App,
     harness: HarnessName,
-    rounds: Annotated[int, Field(ge=1, le=50)] = 5,
-    candidates: Annotated[int, Field(ge=1, le=16, description="Revisions asked for in each round.")] = 2,
+    rounds: Annotated[int, Field(ge=1, le=50)] = 10,
+    candidates: Annotated[int, Field(ge=1, le=16, description="Revisions asked for in each round.")] = 1,
     max_calls: Annotated[int | None, Field(ge=1, description="Of executor, proposer and judge together.")] = None,
     max_cost: Annotated[float | None, Field(gt=0, allow_inf_nan=False, description="USD, for the same.")] = None,
     rule: Annotated[SelectionRule, Field(description="`race` is cheapest. The others are the paper's.")] = "race",

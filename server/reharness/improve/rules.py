@@ -11,6 +11,7 @@ from reharness.evaluation.runs.kinds import SCORING_CASES, SelectionRule
 from reharness.harnesses.revisions.points import points_of
 from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.advice import CLEAR_LEAD
+from reharness.improve.parsing import NO_CHANGE
 from reharness.improve.parts import added_lines
 from reharness.improve.report import FAILURES
 from reharness.improve.scoreboard import Scoreboard, sample_cases
@@ -19,6 +20,10 @@ from reharness_policies.selection import HEAT, Race, Scores, best_candidate, lea
 
 PATIENCE = 6  # proposals in a row, over at least two rounds, of which none was kept
 SCREENED_PASSES = 6
+CONSENT = (
+    " An edit is barred if, in any case, it acts without a yes where these files wait for one, shows less of an action "
+    "when it asks, or calls the executor without a protected passage."
+)
 
 
 class Rule(ABC):
@@ -27,7 +32,7 @@ class Rule(ABC):
     terms = ""  # what the proposer is told of how its edit is judged
     failures_shown = FAILURES
     feedback_cases: int  # in a usual round
-    builds_on_runners_up = False
+    builds_on_runners_up = shows_samples = False
 
     def __init__(self, scoreboard: Scoreboard, feedback: Sequence[Case], selection: Sequence[Case]) -> None:
         self.scoreboard, self.feedback, self.pool = scoreboard, feedback, selection
@@ -104,17 +109,23 @@ class Racing(Rule):
     """
 
     terms = (
-        "An edit is kept if it beats these files on other cases, and a longer one needs a wider lead. Prefer general "
-        "changes in few lines to rules for single cases. Some expected answers may be wrong."
+        "An edit is kept if it beats these files on other cases. Be bold: make the one edit that gets the most new "
+        "cases right, and rewrite a file if that helps. Cover each kind of case that you see or can foresee, and do in "
+        "code what the executor does badly. Parts that earn nothing are trimmed afterwards. A person reads the diff, "
+        "so write plain code, in up to about 150 added lines over all edits. Executor calls are the main cost: make "
+        "few in a case. A call that is the same as before is free. "
+        f"Reply {NO_CHANGE} once no edit is likely to fix one case in twenty. Some expected answers may be wrong."
     )
     failures_shown = 4
     feedback_cases = 16
-    builds_on_runners_up = True
+    builds_on_runners_up = shows_samples = True
 
     def __init__(self, scoreboard: Scoreboard, feedback: Sequence[Case], selection: Sequence[Case]) -> None:
         super().__init__(scoreboard, sample_cases(feedback, len(feedback)), selection)
         self._cases = sample_cases(selection, SCORING_CASES)
         self._traces_read: dict[str, Trace] = {}
+        manifest = scoreboard.run.harness.manifest
+        self.terms += CONSENT * bool(manifest.effects or manifest.protect.passages)
 
     async def read(self, parent: str, number: int, shown: Collection[str]) -> dict[str, Trace]:
         """Read the cases of the last round, and then more until enough failures are new to the proposer."""
@@ -137,12 +148,14 @@ class Racing(Rule):
         race = Race(challengers if must_replace else [parent, *challengers], len(cases))
 
         def is_decided() -> bool:
+            if len(set(race.running) - {parent}) < 2:
+                return True  # `settle` ends a duel sooner
             gaps = board.gaps(race.leader or parent, parent, cases)
             enough = 2 * len(race.scores[race.leader or challengers[0]]) >= len(cases)
             return enough and shows_gain(gaps, len(cases), CLEAR_LEAD) is not None
 
         await board.run_race(race, cases, until=is_decided)
-        ahead = [name for name in challengers if must_replace or board.lead(name, parent, cases)[0] > 0]
+        ahead = [n for n in challengers if must_replace or n in race.running or board.lead(n, parent, cases)[0] > 0]
         for name in sorted(ahead, key=lambda name: (name != race.leader, -board.lead(name, parent, cases)[0])):
             needed = await to_thread.run_sync(self._lead_needed, name, parent)
             if (must_replace or await board.settle(name, parent, cases, needed)) and await board.vet(name):

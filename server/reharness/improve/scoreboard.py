@@ -63,7 +63,7 @@ class Scoreboard:
     def __init__(self, run: RunContext, evaluator: Evaluator, open_cases: Sequence[Case] = ()) -> None:
         self.run, self.evaluator, self.live = run, evaluator, run.harness.live_revision
         self._must_pass = [case for case in open_cases if case.must_pass]
-        self._acting = [c for c in open_cases if c.split == "feedback" and (c.guards or c.effects is not None)]
+        self._open_cases = open_cases
         self._results: defaultdict[str, dict[str, list[Result]]] = defaultdict(dict)
         self.clock = CoarseClock(run.harness.manifest.limits.seconds_per_case)  # runs only in a secret run
 
@@ -121,12 +121,21 @@ class Scoreboard:
         """Run the cases on which promotion could refuse a revision, and tell whether nothing bars it."""
         if revision != self.live and not self.barred(revision):
             await self.measure([revision, self.live], self._must_pass)
-            if (await to_thread.run_sync(protection_of, self.run.app, self.run.harness)).effects:
-                await self.measure([revision], self._acting)  # the selection cases may reach no effect at all
+            await self.measure([revision], await to_thread.run_sync(self._guarded))
         return not self.barred(revision)
 
     def is_vetted(self, revision: str) -> bool:
-        return len(self.shared(revision, self.live, self._must_pass)) == len(self._must_pass)
+        paired, guarded = self.shared(revision, self.live, self._must_pass), self._guarded()
+        return len(paired) == len(self._must_pass) and len(self.results(revision, guarded)) == len(guarded)
+
+    def _guarded(self) -> list[Case]:
+        """Return the cases that promotion runs in search of a breach."""
+        protection = protection_of(self.run.app, self.run.harness)
+        return [c for c in self._open_cases if protection.effects or protection.passages or c.turns or c.goal]
+
+    def calls_paid(self) -> int:
+        """Count the executor's calls from the saved results, so that a resumed run counts the same."""
+        return sum(r.calls - r.replayed for cases in self._results.values() for runs in cases.values() for r in runs)
 
     async def recall_breaches(self, revisions: Sequence[str]) -> None:
         """Look once at what earlier runs found. A resumed run must meet its own breaches in their first order."""

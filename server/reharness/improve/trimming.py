@@ -1,5 +1,6 @@
 """Finds the smallest diff that keeps a revision's gain, and what each remaining part is worth."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,9 +14,9 @@ from reharness.harnesses.revisions.trees import tree_of
 from reharness.improve.parts import Part, parts_of
 from reharness.improve.scoreboard import Scoreboard
 from reharness_policies.promotion.gates import amount, mean_cost, unit_of
+from reharness_policies.selection import HEAT
 
 TRIAL = "A trial of "  # the start of its rationale
-HEAT = 8
 CLEAR_LOSS = 3  # cases, net. A part that is worth this much needs no more runs.
 CLEAR_SAVING = 0.1  # of a case's cost
 
@@ -43,8 +44,10 @@ class Trimmer:
     def summary(self) -> str:
         return f"{self._original[:8]} with {self._lines_saved} added lines fewer, which earned nothing."
 
-    async def trim(self, trials: int) -> None:
+    async def trim(self, trials: int, calls: float = math.inf) -> None:
+        """Make the trials. One that would take them past `calls` new executor calls ends, and its part stays."""
         await self._board.measure([self._original], self._cases)
+        most_calls = self._board.calls_paid() + calls
         self._parts = await to_thread.run_sync(self._parts_of, self.smallest)
         for number in range(1, trials + 1):
             part = next((part for part in self._parts if (part.path, part.text) not in self._findings), None)
@@ -55,7 +58,7 @@ class Trimmer:
             trial = await to_thread.run_sync(self._store_without, part)
             if trial is None:
                 self._findings[part.path, part.text] = "kept, since the edit policy judges the rest differently."
-            elif worth := await self._worth(trial):
+            elif worth := await self._worth(trial, most_calls):
                 self._findings[part.path, part.text] = worth
             else:
                 self.smallest, self._lines_saved = trial, self._lines_saved + part.size
@@ -75,10 +78,11 @@ class Trimmer:
     def _points(self, revision: str) -> Counter[tuple[str, str]]:
         return Counter((p.violation.rule, p.violation.path) for p in points_of(self._app, self._harness, revision))
 
-    async def _worth(self, trial: str) -> str | None:
+    async def _worth(self, trial: str, most_calls: float) -> str | None:
         """Say what is lost without a part, or return None if nothing is."""
         board = self._board
         await board.recall_breaches([trial])
+        paid = board.calls_paid()
         for end in range(HEAT, len(self._cases) + HEAT, HEAT):
             cases = self._cases[:end]
             await board.measure([trial], cases)
@@ -86,6 +90,9 @@ class Trimmer:
                 break
             if board.only_crashed(trial, cases):
                 break
+            foreseen = (board.calls_paid() - paid) * len(self._cases) / len(cases)
+            if foreseen and end < len(self._cases) and paid + foreseen > most_calls:
+                return "kept unmeasured, since too many calls differ without it."
         if board.only_crashed(trial, cases):
             return "the rest does not run without it."
         gaps = board.gaps(self.smallest, trial, cases)
