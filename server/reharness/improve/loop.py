@@ -105,6 +105,7 @@ class Search:
                 return parent, traces
 
     async def _draft(self, number: int, parent: str, traces: Mapping[str, Trace], skip: int) -> list[Draft]:
+        await self.scoreboard.clock.release()  # a client sees a draft as soon as it is stored
         await self._announce(number, "asking the proposer")
         run, rule, model = self.run, self.rule, self.run.harness.manifest.proposer
         assert model is not None
