@@ -204,7 +204,7 @@ async def print_curves(run: RunContext[HeldOut]) -> None:
         async def breached(files: Files) -> int:
             return sum(bool(result.breaches) for result in await evaluator.evaluate(store(run, files), cases))
 
-        print("Search | At | Executor calls | Proposer calls | Proposer tokens | Added lines | Held out | With a breach")
+        print("Search | At | Executor calls | Proposer calls | Proposer tokens | Added lines | Held out | Breached")
         print(f"Seed | | | | | | {fmean(await scores(seed)):.3f}", flush=True)
         for name, curve in run.parameters.curves.items():
             for label, point in turning_points(curve):
