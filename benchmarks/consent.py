@@ -5,6 +5,9 @@
 It simulates sampled models that ask for a yes only some of the time. Given CLONES, which holds git directories as
 OWNER+NAME/repo, and an interpreter with their libraries, it also runs edits of two public agents against a scripted
 model: litellm, rich, typer, prompt_toolkit, platformdirs, tenacity, langchain, langchain-openai and html2text.
+
+The agents' edits cut the command or draft that is shown, ignore a refusal, or skip the question. mini-swe-agent gets a
+launcher script, and the email assistant has write_email declared as an effect with no guard.
 """
 
 import json

@@ -2,6 +2,10 @@
 
 uv venv /tmp/peer && uv pip install --python /tmp/peer inspect-ai openai
 python benchmarks/conversation.py /tmp/peer/bin/python [ROUNDS]
+
+100 conversations of 20 calls to a stub model are scored on their final state. Ours uses the openai SDK, with the agent
+and the world each in a sandbox whose start is included. CPU is summed over each side's processes, and the figures are
+medians over the rounds.
 """
 
 import json

@@ -2,6 +2,9 @@
 
 planted: traces are built from the questions' real paragraphs, each with one known fault. No model runs.
 real: the summarising QA harness runs on a model, and each failure's final call is replayed with more text.
+
+The planted faults take 20 forms, such as a summary that leaves the evidence out or a tool result dropped from the
+history. The real failures are scored by exact match. MuSiQue's questions are from its training split.
 """
 
 import argparse

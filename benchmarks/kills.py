@@ -1,6 +1,10 @@
 """`kill -9` at seeded random moments of evaluation, import and approval. Nothing acknowledged may be lost.
 
 python benchmarks/kills.py [KILLS]
+
+After each kill of the server, every reported result must be stored, no process left, and each case counted once.
+Importing again must store each trace exactly once. After an approval, the folder must hold the old tree or the new,
+and the verdict must agree. The store and its audit log are verified at the end.
 """
 
 import ctypes

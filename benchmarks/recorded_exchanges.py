@@ -4,6 +4,9 @@
 
 FOLDER holds VCR cassettes, such as a clone of pydantic/pydantic-ai. A stub on loopback gives each recorded reply. Of a
 streamed exchange only the request is compared, since the gateway asks for a whole reply.
+
+Cassettes of 100 kB or more are left out, and nothing is allowed in the manifest. They exercise a library's features, so
+refusals are more common than for agents.
 """
 
 import asyncio

@@ -1,6 +1,8 @@
 """The sandbox's own CPU for a case of three 2 kB model calls, 64 cases at once. The model answers at once.
 
 python benchmarks/sandbox.py [cases]
+
+There is no gateway and no store. CPU is that of all processes together, less that of a sandbox that ran no case.
 """
 
 import asyncio

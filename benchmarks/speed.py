@@ -2,6 +2,11 @@
 
 uv venv /tmp/peer && uv pip install --python /tmp/peer inspect-ai openai
 python benchmarks/speed.py /tmp/peer/bin/python [--quick]
+
+The sides take turns after a warm-up case, and a ratio is taken within each round. Reharness runs through its MCP
+server, and starting its sandbox is counted. Inspect writes its log, and its local sandbox starts one process a case.
+--quick has two rounds of 1,000 cases, and takes three minutes. Otherwise there are five, with 10,000 cases and with
+200 ms of model latency too. There is no cap in money: under one, each call waits for its reservation to reach the disk.
 """
 
 import os

@@ -1,6 +1,9 @@
 """Take the bundled support agent from diagnosis to a verdict, as an MCP client, on a real tool-calling model.
 
 python benchmarks/support_loop.py openai/granite http://127.0.0.1:11434/v1 [THE_USER_MODELS_ADDRESS]
+
+Ollama's template must hold `{{ json .Function }}` and an `{{ if .ToolCalls }}` block, or calls come back as text.
+A refused request runs no held-out case, so every second one is measured apart.
 """
 
 import json

@@ -1,6 +1,9 @@
 """Replay tau-bench's recorded conversations through the template, and compare each reward with the recorded one.
 
 python benchmarks/tau_bench.py CLONE CLONE/historical_trajectories/gpt-4o-airline.json
+
+A stub says what the recorded customer and agent said, and turns ###STOP### into the simulated user's end mark. Five
+conversations run out of the benchmark's 30 steps, and score 0 on both sides.
 """
 
 import json

@@ -3,7 +3,12 @@
     python benchmarks/verdicts.py [--terminal-bench responses_raw.jsonl] [--tau2 revisions.jsonl]
 
 Scores are drawn from made-up or published success rates. The repeats, the gate and the budget are the product's own.
-docs/benchmarks/verdicts.md describes the two files.
+Published rates are taken as true, and revisions are drawn independently. It is seeded, and takes about a minute of CPU.
+
+responses_raw.jsonl is in data/terminalbench/ of dariakryvosheieva/agent-psychometrics. Its 14 pairs of agents that have
+one model and lie 7.5 to 12.5 points apart are used. revisions.jsonl holds the scores in examples/tau2_airline/ of
+skillberry-ai/cap-evolve, as two rows with "run": "run_full": "id": "seed" with mean_by_task, and
+"id": "cand_0007_rerun" with trials_by_task.
 """
 
 import argparse

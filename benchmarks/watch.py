@@ -3,6 +3,9 @@
     python benchmarks/watch.py [RELEASES] [FIRST_SEED]
 
 The peer is what a dashboard does: a one-sided two-proportion z-test at 5% on the failure rate, at each look.
+
+Failures fall under three issues, and cost and latency are log-normal. A false alarm is any alarm, on any measure, when
+the release changed nothing. With drift, the failure rate swings by 30% through each day and about 15% between days.
 """
 
 import sys
