@@ -49,8 +49,8 @@ def render_commands() -> str:
     lines = [
         "# Commands",
         "",
-        "This page is generated. `reharness COMMAND --help` explains each command's options. A command exits with 1",
-        "when it fails or refuses, and with 2 for a mistake in its arguments.",
+        "This page is generated. Put `reharness` before each command, and `--help` after it for its options.",
+        "It exits with 1 when it fails or refuses, and with 2 for a mistake in its arguments.",
     ]
     for panel, names in PANELS.items():
         lines += ["", f"## {panel}", ""]

@@ -26,6 +26,7 @@ from reharness_policies.edits import Edit
 from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
 from tests.docs.page import ROOT, blocks
+from tests.docs.recording import example_trace, replayer
 from tests.support import fees, needs, one_call
 from tests.support.actions import record, use, user
 from tests.support.client import run_cli
@@ -59,10 +60,19 @@ def write(path, text):
     Path(path).write_text(text)
 
 
-def scripted_demo(app, model):
-    """The demo plays on the copy that it finds, so it downloads no model. This one reads out what it is given."""
-    model.reply = lambda prompt: "A service." if prompt.startswith("Summarise") else prompt.partition("\n")[0]
+def recorded_demo(app, model):
+    """The demo plays on the copy that it finds, so it downloads no model. This one says what the real one said."""
+    model.reply = replayer()
     return install_agent(app, {"model": "openai/scripted"})
+
+
+def holds(result, excerpt):
+    """Whether a result has the excerpt's fields, and each of its lists starts with the excerpt's items."""
+    if isinstance(excerpt, dict):
+        return all(holds(result[name], value) for name, value in excerpt.items())
+    if isinstance(excerpt, list):
+        return all(holds(result[number], item) for number, item in enumerate(excerpt))
+    return result == excerpt
 
 
 def connected(output):
@@ -76,11 +86,12 @@ def mock(path, handler):
 
 
 def test_readme(page, app, model):
-    scripted_demo(app, model)
+    recorded_demo(app, model)
     printed = " ".join(page.run("demo").split())
     shown = [text for language, text in blocks(ROOT / "README.md") if language == "text"][1]
-    for line in shown.splitlines():  # a scripted model gives other figures
-        assert re.sub(r"\d", "", " ".join(line.split())) in re.sub(r"\d", "", printed), line
+    for line in shown.splitlines():
+        assert " ".join(line.split()) in printed, line
+    model.reply = lambda prompt: "ok"
     with page.serving("review") as link:
         assert "demo" in httpx2.get(link, follow_redirects=True).raise_for_status().text
     assert connected(page.run("connect"))
@@ -101,19 +112,23 @@ def test_install(page):
 
 
 async def test_walkthrough(page, app, client, model):
-    agent = scripted_demo(app, model).folder / "agent.py"
-    page.values["RUN"] = (await page.call(client, "run_evaluation"))["run"]
-    commonest = (await page.call(client, "diagnose"))["causes"][0]
-    assert commonest["cause"] == "evidence_lost"
-    page.values["TRACE"] = commonest["examples"][0]["trace"]
-    assert "A service." in (await page.call(client, "get_trace"))["text"]
-    assert (await page.call(client, "replay_step"))["restored"]
-    assert commonest["examples"][0]["expected"] in model.prompts[-1]
-    assert (await page.call(client, "get_harness"))["protected"]
-    assert (await page.call(client, "propose_revision"))["status"] == "rejected"
-    page.values["REVISION"] = (await page.call(client, "propose_revision"))["revision"]
-    assert (await page.call(client, "compare_revisions"))["best"] == page.values["REVISION"]
-    assert (await page.call(client, "request_promotion"))["verdict"] == "awaiting_approval"
+    agent = recorded_demo(app, model).folder / "agent.py"
+    shown = "".join(text for language, text in blocks(ROOT / "docs/walkthrough.md") if language == "text")
+    excerpts = [json.loads(text) for text in re.split(r"\n(?={)", shown)]
+
+    async def call(tool):
+        result = await page.call(client, tool)
+        assert holds(result, excerpts.pop(0)), result
+        return result
+
+    page.values["RUN"] = (await call("run_evaluation"))["run"]
+    page.values["TRACE"] = example_trace(app)
+    for tool in ("diagnose", "diagnose", "get_trace", "replay_step", "propose_revision"):
+        await call(tool)
+    page.values["REVISION"] = (await call("propose_revision"))["revision"]
+    for tool in ("compare_revisions", "request_promotion"):
+        await call(tool)
+    assert not excerpts
     assert "Held-out gain" in page.run("show")
     assert "evidence=summary" in agent.read_text()
     page.run("approve", typed="y")
@@ -133,6 +148,12 @@ async def test_your_agent(page, client, make_harness, model, monkeypatch, capsys
     assert "1 feedback" in page.run("add")
     assert "Scored 1 after 1 model call" in page.run("doctor")
     assert "Score 1.000 on 1 feedback" in page.run("evaluate")
+
+    agent = fees.AGENT.replace("isinstance(request, int)", '"Refund" in request')
+    case = {**json.loads(page.take('"turns"')), "split": "feedback"}
+    make_harness({"agent.py": agent, "fees.txt": "None."}, [case], fees.MANIFEST, name="refunds")
+    run = await client.finish("run_evaluation", harness="refunds")
+    assert (run["score"], run["errors"]) == (1, 0)
 
     source, price = page.take("def answer"), "An oven costs 40 euros."
     harness = make_harness({"agent.py": source, "prices.md": price}, [OVEN], 'corpus = "prices.md"', name="new")
@@ -167,14 +188,6 @@ def test_models(page, app):
     page.run("key set", piped="my-key\n")
     (key,) = (app.home / "keys").iterdir()
     assert (key.read_text(), key.stat().st_mode & 0o777) == ("my-key", 0o600)
-
-
-async def test_sandbox(page, client, make_harness):
-    agent = fees.AGENT.replace("isinstance(request, int)", '"Refund" in request')
-    case = {**json.loads(page.take('"turns"')), "split": "feedback"}
-    make_harness({"agent.py": agent, "fees.txt": "None."}, [case], fees.MANIFEST)
-    run = await client.finish("run_evaluation", harness="agent")
-    assert (run["score"], run["errors"]) == (1, 0)
 
 
 def test_policy(page, write_harness, monkeypatch):
