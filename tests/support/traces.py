@@ -5,7 +5,7 @@ import secrets
 
 from reharness.core.trace import Message, Step, Trace
 from reharness.traces.ingest import Stored, store_records
-from reharness.traces.readers.formats import read_value
+from reharness.traces.readers.formats import read_entries
 from reharness.traces.readers.values import Problem
 from reharness.traces.recording import save_run_traces
 from reharness.traces.spans import assemble
@@ -139,3 +139,7 @@ def result_of(revision, split, **fields):
     zeros = dict.fromkeys(("repeat", "score", "error", "breaches", "calls", "replayed", "tokens", "seconds"), 0)
     empty = {"case": "c", "effects": [], "passages": [], "consents": [], "cost": None, "trace": ""}
     return Result(revision=revision, split=split, **zeros | empty | fields)
+
+
+def read_value(value, place):
+    return read_entries([(place, value)])

@@ -13,13 +13,12 @@ from hypothesis import strategies as st
 from reharness.diagnosis.listing import list_traces
 from reharness.traces.importing import import_file
 from reharness.traces.ingest import Stored, Transcript
-from reharness.traces.readers.formats import read_value
 from reharness.traces.readers.values import Problem
 from reharness.traces.recording import load_trace
 from reharness.traces.spans import Span, assemble
 from tests.support import needs
 from tests.support.client import run_cli
-from tests.support.traces import ARGUMENTS, OPENAI, REPLY, TRACE_ID, chat, otlp, records_of, span
+from tests.support.traces import ARGUMENTS, OPENAI, REPLY, TRACE_ID, chat, otlp, read_value, records_of, span
 
 AT, START = "2026-03-01T10:00:00Z", 1_772_359_200
 CITY = json.loads(ARGUMENTS)

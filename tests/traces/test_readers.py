@@ -11,11 +11,23 @@ from reharness.traces.evidence import Flow
 from reharness.traces.ingest import Transcript
 from reharness.traces.masking import mask_trace
 from reharness.traces.packing import pack
-from reharness.traces.readers.formats import read_value
 from reharness.traces.recording import decode_spans, encode, summarise
 from reharness.traces.spans import Span, assemble
 from reharness_store.traces import TraceIndex
-from tests.support.traces import ARGUMENTS, ASKED, OPENAI, REPLY, TRACE_ID, chat, otlp, records_of, span, tool, trace_of
+from tests.support.traces import (
+    ARGUMENTS,
+    ASKED,
+    OPENAI,
+    REPLY,
+    TRACE_ID,
+    chat,
+    otlp,
+    read_value,
+    records_of,
+    span,
+    tool,
+    trace_of,
+)
 
 USAGE = {"gen_ai.usage.input_tokens": 30, "gen_ai.usage.output_tokens": 4}
 CURRENT = {

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
+from pydantic import Field
 from pydantic_core import to_json
 
 ROOM = 20_000
+PAGE_OF_ROWS = 12_000
 
 Row = TypeVar("Row")
+Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the last page.")]
 
 
 def sent_size(value: object) -> int:
@@ -25,3 +28,7 @@ def fitting(rows: Iterable[Row], room: int) -> list[Row]:
             break
         page.append(row)
     return page
+
+
+def next_offset(offset: int, total: int) -> int | None:
+    return offset if offset < total else None

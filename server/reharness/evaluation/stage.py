@@ -1,9 +1,7 @@
 """What stands around an agent while a case runs: its models, the simulated user, the world and the services."""
 
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
-from typing import TypeVar
 
 from anyio import to_thread
 from anyio.abc import TaskGroup
@@ -17,13 +15,11 @@ from reharness.evaluation.user import SimulatedUser
 from reharness.evaluation.world import World, WorldProcess, acted_of, open_world
 from reharness.gateway.gateway import Gateway
 from reharness.gateway.services import RealService
-from reharness.gateway.session import CaseSession
+from reharness.gateway.session import CaseSession, Waits
 from reharness.harnesses.revisions.points import is_held
 from reharness.sandbox.contract import SERVICES, Acted, Reply
 from reharness.scoring.differences import names_call
 from reharness.scoring.effects import last_name
-
-T = TypeVar("T")
 
 
 class Stage:
@@ -110,12 +106,12 @@ class CaseHost:
         self.steps, self.repeat, self.run_started = session.steps, session.repeat, session.run_started
         self.world = world
         self._scene, self._session, self._user, self._services = scene, session, user, services
-        self._waits = 0
-        self._waited = self._waiting_since = 0.0
+        self._waits = Waits()
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
         if path.startswith(SERVICES):
-            return await self.off_the_clock(self._services.answer(method, path, body))
+            with self._waits:
+                return await self._services.answer(method, path, body)
         return await self._session.http(method, path, body)
 
     async def llm(self, messages: list[JsonValue], options: dict[str, JsonValue]) -> str:
@@ -130,34 +126,24 @@ class CaseHost:
         turns = [step for step in self.steps if step.kind == "user"]
         spoken = [self._scene.case.input, *(turn.output for turn in turns)]
         heard = [*(turn.input for turn in turns), said]
-        return await self.off_the_clock(self._user.reply(list(zip(spoken, heard, strict=True))))
+        with self._waits:
+            return await self._user.reply(list(zip(spoken, heard, strict=True)))
 
     async def act(self, name: str, arguments: dict[str, JsonValue]) -> Acted | None:
         offered = self._scene.stage.world
         if not (offered and self.world) or (tool := last_name(name)) not in offered.tools:
             return None
-        return acted_of(await self.off_the_clock(self.world.call(tool, arguments)))
+        with self._waits:
+            return acted_of(await self.world.call(tool, arguments))
 
     def record(self, step: Step) -> None:
         self._session.record(step)
 
     def paused_seconds(self) -> float:
-        waiting = time.monotonic() - self._waiting_since if self._waits else 0
-        return self._session.paused_seconds() + self._waited + waiting
+        return self._session.paused_seconds() + self._waits.total()
 
     def model_seconds(self) -> float:
         return self._session.model_seconds()
-
-    async def off_the_clock(self, work: Awaitable[T]) -> T:
-        if not self._waits:
-            self._waiting_since = time.monotonic()
-        self._waits += 1
-        try:
-            return await work
-        finally:
-            self._waits -= 1
-            if not self._waits:
-                self._waited += time.monotonic() - self._waiting_since
 
     def _is_handed_over(self) -> bool:
         settings = self._scene.stage.manifest.user

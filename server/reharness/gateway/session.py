@@ -39,7 +39,7 @@ class CaseSession:
         self._wire = Wire()
         self._calls = 0
         self._occurrences: Counter[str] = Counter()
-        self._waits = _Waits()
+        self._waits = Waits()  # for models, which company and replay change
 
     async def http(self, method: str, path: str, body: bytes) -> Reply:
         try:
@@ -72,30 +72,28 @@ class CaseSession:
         """Return the call, its answer, and a name for it that a replay gives again."""
         executor, limit = self._manifest.executor, self._manifest.limits.calls_per_case
         self._calls += 1
-        number, question, worked = self._calls, None, 0.0
-        self._waits.begin()
+        number, question = self._calls, None
         try:
             if number > limit:
                 raise CallRefused(f"This case has made its {limit} model calls (`calls_per_case` in harness.toml).")
-            provider = self._gateway.provider(self._route(dialect, request.get("model")))
-            while True:
-                call = Call.prepare(provider, dialect, request, executor.allowed, version)
-                question = call.question
-                self._occurrences[call.fingerprint] += 1
-                replay_scope = f"{self._replay_scope} {self._occurrences[call.fingerprint]}"
-                if dialect.embeds and self._split:  # never across splits: a replay would tell of a hidden case
-                    replay_scope = f"split {self._split}"
-                with suppress(NotSpoken):
-                    answer, replayed = await self._log.answer(call, replay_scope)
-                    break
-            worked = 0 if replayed else answer.seconds
+            with self._waits:
+                provider = self._gateway.provider(self._route(dialect, request.get("model")))
+                while True:
+                    call = Call.prepare(provider, dialect, request, executor.allowed, version)
+                    question = call.question
+                    self._occurrences[call.fingerprint] += 1
+                    replay_scope = f"{self._replay_scope} {self._occurrences[call.fingerprint]}"
+                    if dialect.embeds and self._split:  # never across splits: a replay would tell of a hidden case
+                        replay_scope = f"split {self._split}"
+                    with suppress(NotSpoken):
+                        answer, replayed = await self._log.answer(call, replay_scope)
+                        break
+                self._waits.add_work(0 if replayed else answer.seconds)
         except CallRefused as refusal:
             if number <= limit + 1:
                 question = question or Step(kind="embedding" if dialect.embeds else "llm", name=executor.model)
                 self.record(question.model_copy(update={"error": str(refusal), "cost": 0.0}))
             raise
-        finally:
-            self._waits.end(worked)
         self.record(call.step(answer, replayed))
         return call, answer.body, f"{call.fingerprint} {replay_scope}"
 
@@ -110,21 +108,23 @@ class CaseSession:
         return route or executor
 
 
-class _Waits:
-    """The time in which a case had a call open. Its limit leaves that out, since company and replay change it."""
+class Waits:
+    """Adds up the time in which any of its `with` blocks is open. A case's limit leaves that time out."""
 
     def __init__(self) -> None:
         self.worked = 0.0  # the part in which a model was at work, and no queue or back-off
         self._open = 0
         self._since = self._earlier = self._worked_since = 0.0
 
-    def begin(self) -> None:
+    def __enter__(self) -> None:
         if not self._open:
             self._since, self._worked_since = time.monotonic(), 0
         self._open += 1
 
-    def end(self, worked: float) -> None:
-        self._worked_since += worked
+    def add_work(self, seconds: float) -> None:
+        self._worked_since += seconds
+
+    def __exit__(self, *error: object) -> None:
         if self._open == 1:
             self.worked += min(self._worked_since, time.monotonic() - self._since)  # calls may overlap
             self._earlier = self.total()

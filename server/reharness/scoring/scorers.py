@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from anyio import to_thread
@@ -105,18 +106,12 @@ def check_scorable(case: Case, scorer: str) -> None:
 
 def idle_score(cases: Sequence[Case]) -> float:
     """Score an agent that never acts and never answers rightly: the floor under every other score."""
-    asks = [
-        (
-            case.effects,
-            case.required_calls,
-            case.rubric,
-            case.final_state,
-            case.reference_calls,
-            case.expected is not None,
-        )
-        for case in cases
-    ]
-    return sum(not any(asked) for asked in asks) / len(cases) if cases else 0.0
+    return fmean(not _asks_for_something(case) for case in cases) if cases else 0.0
+
+
+def _asks_for_something(case: Case) -> bool:
+    expects_action = case.effects or case.required_calls or case.final_state or case.reference_calls
+    return bool(expects_action or case.rubric or case.expected is not None)
 
 
 def _accepted(expected: JsonValue, scorer: str) -> list[JsonValue]:

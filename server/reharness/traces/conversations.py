@@ -9,7 +9,7 @@ from pydantic import JsonValue, ValidationError
 from reharness.core.case import Case, ExpectedEffect, ToolAnswer
 from reharness.core.harness import Harness
 from reharness.core.text import text_of
-from reharness.core.trace import Trace
+from reharness.core.trace import Step, Trace
 from reharness.core.validation import describe
 from reharness.errors import ReharnessError
 from reharness.scoring.differences import names_call
@@ -64,9 +64,7 @@ def effects_in(traces: Sequence[Trace], effects: Sequence[str]) -> list[Expected
     """List the calls of these effects that went through. A trace has only their last names."""
     by_name = {last_name(effect): effect for effect in effects}
     return [
-        ExpectedEffect(
-            call=by_name[step.name], arguments=given if isinstance(given := parsed(step.input), dict) else {}
-        )
+        ExpectedEffect(call=by_name[step.name], arguments=_arguments_of(step))
         for trace in traces
         for step in trace.steps
         if step.name in by_name and step.error is None and not re.match(r"(?i)\W*error\b", text_of(step.output))
@@ -78,13 +76,14 @@ def _tool_answers(trace: Trace, listed: Sequence[str]) -> Iterator[ToolAnswer]:
 
     A trace has only their last names.
     """
-    names = {re.split("[:.]", call)[-1] for call in listed}
+    names = set(map(last_name, listed))
     for step in trace.steps:
         if step.kind in ("tool", "retrieval") and step.name in names and step.error is None:
-            arguments = parsed(step.input)
-            yield ToolAnswer(
-                call=step.name, arguments=arguments if isinstance(arguments, dict) else {}, result=step.output
-            )
+            yield ToolAnswer(call=step.name, arguments=_arguments_of(step), result=step.output)
+
+
+def _arguments_of(step: Step) -> dict[str, JsonValue]:
+    return given if isinstance(given := parsed(step.input), dict) else {}
 
 
 def in_order(entry: TraceIndex) -> tuple[float, int]:

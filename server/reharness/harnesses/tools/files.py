@@ -2,11 +2,10 @@
 
 from difflib import get_close_matches
 
-from reharness.core.paging import ROOM, fitting, sent_size
+from reharness.core.paging import ROOM, fitting, next_offset, sent_size
 from reharness.core.text import clip
 from reharness.errors import ReharnessError
 from reharness.harnesses.tools.models import File, HarnessView, ProtectedLines
-from reharness.harnesses.tools.paging import next_offset
 from reharness_policies.edits import Protection
 from reharness_policies.rules import Tree
 

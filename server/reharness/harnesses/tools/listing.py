@@ -3,10 +3,9 @@
 from pydantic import BaseModel
 
 from reharness.app import App
-from reharness.core.paging import fitting
+from reharness.core.paging import PAGE_OF_ROWS, Offset, fitting, next_offset
 from reharness.errors import ReharnessError
 from reharness.harnesses.registry import stored_harness, sync_harness, visible_harnesses
-from reharness.harnesses.tools.paging import PAGE_OF_ROWS, Offset, next_offset
 from reharness_store.cases import count_cases
 
 

@@ -7,14 +7,13 @@ from pydantic import Field
 from reharness.app import App
 from reharness.core.arguments import HarnessName, RevisionOrLive
 from reharness.core.harness import Harness
-from reharness.core.paging import ROOM, fitting, sent_size
+from reharness.core.paging import PAGE_OF_ROWS, ROOM, Offset, fitting, next_offset, sent_size
 from reharness.core.text import clip
 from reharness.harnesses.registry import sync_harness
 from reharness.harnesses.revisions.trees import find_revision, protection_of, readable_tree
 from reharness.harnesses.tools.budget import budget_left
 from reharness.harnesses.tools.files import file_row, with_file
 from reharness.harnesses.tools.models import HarnessView, RevisionSummary, RunSummary
-from reharness.harnesses.tools.paging import PAGE_OF_ROWS, Offset, next_offset
 from reharness_policies.edits import Protection
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import RunRow, recent_runs

@@ -53,10 +53,6 @@ def read_entries(entries: Iterable[Entry]) -> Iterator[Record]:
         yield from _placed(place, _read(transcripts.FORMAT, transcript))
 
 
-def read_value(value: Any, place: str) -> Iterator[Record]:
-    return read_entries([(place, value)])
-
-
 def _format_of(value: Any) -> Format | LogFormat | None:
     """Find an object's format. A database's row of a message may have any other columns, so only a log claims one."""
     if not isinstance(value, dict):
