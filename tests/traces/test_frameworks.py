@@ -43,6 +43,35 @@ def test_a_plain_function_is_a_step_only_where_it_fetches_something():
     assert cause(trace) == "evidence_lost"
 
 
+def test_a_span_for_each_event_gives_one_step_for_each_call():
+    def event(number, target, kind, input=None, output=None, **more):
+        attributes = {"target": target, KIND: kind, **more} | ({"output.value": output} if output else {})
+        fields = {"metadata": {"attributes": attributes}, "endTime": 1_750_000_099}
+        return seen(number, "GENERATION" if kind == "LLM" else "SPAN", f"{target}-7", input, output, 1, **fields)
+
+    def streamed(*pieces, start=0):
+        return {f"llm.output_messages.{n}.message.content": piece for n, piece in enumerate(pieces, start)}
+
+    plus = {"tool.parameters": '{"plan": "Plus"}'}
+    trace = trace_of(
+        [
+            seen(1, "SPAN", "main", QUESTION, str({"role": "assistant", "text": "It's 40"}), endTime=1_750_000_099),
+            event(2, "backend.chat.start", "LLM", ASKED),
+            event(3, "backend.chat.success", "LLM", **streamed("ok", " up", start=200)),
+            event(4, "tool.prices.start", "TOOL", **plus),
+            event(5, "tool.prices.finish", "TOOL"),
+            event(6, "tool.prices.success", "TOOL", None, FACT),
+            event(7, "agent.react.update", "AGENT", None, FACT, **plus, **{"tool.name": "Prices"}),
+            event(8, "agent.react.update", "AGENT", None, "Sunny", **{"tool.name": "Weather"}),
+            event(9, "backend.chat.start", "LLM", ASKED),
+            event(10, "backend.chat.success", "LLM", **streamed("It", "'s 40")),
+            event(11, "backend.chat.finish", "LLM"),
+        ]
+    )
+    assert outline(trace) == [("llm", None), ("tool", FACT), ("tool", "Sunny"), ("llm", "It's 40")]
+    assert (trace.output, trace.steps[1].name, trace.steps[1].input) == ("It's 40", "Prices", {"plan": "Plus"})
+
+
 def test_langfuse_metadata_fills_what_its_fields_lack():
     attributes = {"gen_ai.tool.name": "prices", "gcp.vertex.agent.tool_response": FACT}
     trace = trace_of([seen(1, "SPAN", "tool.prices", {}, {}, metadata=json.dumps({"attributes": attributes}))])

@@ -32,6 +32,7 @@ class Span(BaseModel):
     asked: list[JsonValue] = Field(default_factory=list)  # of a group: its input, or each turn of the customer
     output: JsonValue = None
     function: str | None = None  # the name of a group that is a look-up, unless it turns out to hold steps
+    event: str | None = None  # such as `tool.search.start`, where each moment of one step has a span of its own
     is_check: bool = False  # a guardrail or an evaluator, whose calls do not give the answer
     error: str | None = None
     score: float | None = None
@@ -45,6 +46,7 @@ def assemble(spans: Iterable[Span]) -> Trace:
     spans = list(spans)
     ordered = sorted((span for span in spans if not span.rating), key=lambda span: (span.start, span.end, span.id))
     by_id = {span.id: span for span in ordered}
+    _join_events(ordered)
     _drop_markers(ordered)
     _mark_checks(ordered, by_id)
     _add_lookups(ordered, by_id)
@@ -85,6 +87,26 @@ def _answer_in(calls: list[Step]) -> JsonValue:
 
 def _has_text(call: Step) -> bool:
     return bool(call.messages or call.output or call.tool_calls)
+
+
+def _join_events(spans: list[Span]) -> None:
+    """Move what later events say into the step of the `start` before them, as BeeAI's spans need."""
+    begun: dict[str, tuple[Span, Step]] = {}
+    for span in spans:
+        if not (span.event and (step := span.step)):
+            continue
+        subject, _, moment = span.event.rpartition(".")
+        if moment == "update":  # an agent's report of a result, which the tool may have given itself
+            subject = next((name for name, (_, done) in begun.items() if done.output == step.output), "")
+        if moment == "start" or subject not in begun:
+            begun[subject or span.id] = span, step
+            continue
+        first, whole = begun[subject]
+        for name in ("name", "input", "output", "tool_calls", "input_tokens", "output_tokens", "cost", "error"):
+            setattr(whole, name, getattr(step, name) or getattr(whole, name))
+        whole.truncated = whole.truncated or step.truncated
+        whole.partial = whole.partial and (whole.kind == "llm" or step.partial)
+        first.end, whole.seconds, span.step = span.start, span.start - first.start, None
 
 
 def _drop_markers(spans: list[Span]) -> None:

@@ -110,6 +110,8 @@ def interpret(raw: OtelSpan) -> Span:
 
 def named_kind(attributes: Json) -> str:
     """Return the kind that a span names, such as `llm` or `tool`, or an empty text."""
+    if attributes.get("target") == "agent.react.update" and attributes.keys() >= {"tool.name", "output.value"}:
+        return "tool"  # BeeAI has no other record of some tools
     named = str(first(attributes, *_KINDS) or "").lower().rpartition(".")[2]
     return _SPELLINGS.get(named, named) or ("tool" if "gen_ai.tool.name" in attributes else "")
 
@@ -125,6 +127,7 @@ def step_of(kind: str, name: Any, attributes: Json, events: list[tuple[str, Json
     if kind == "llm":
         step = _model_call(attributes, events or _listed_events(attributes), input, output)
     else:
+        input = attributes.get("tool.parameters", input) if "target" in attributes else input  # elsewhere a schema
         documents = _numbered(attributes, "retrieval.documents") or _numbered(attributes, "reranker.output_documents")
         texts = [document.get("document.content") for document in documents]
         step = work_step(kind, first(attributes, *_TOOL, *_MODEL) or name, input, texts or output)
@@ -166,7 +169,7 @@ def _model_call(attributes: Json, events: list[tuple[str, Json]], input: Any, ou
     )
     reply = (
         parsed(attributes.get("gen_ai.output.messages"))
-        or _flat_messages(attributes, "llm.output_messages")
+        or _flat_reply(attributes)
         or _flat_messages(attributes, "gen_ai.completion")[:1]
         or [_body(event) for name, event in events if name == "gen_ai.choice"][:1]
         or _ai_sdk_reply(attributes)
@@ -194,6 +197,17 @@ def _model_call(attributes: Json, events: list[tuple[str, Json]], input: Any, ou
 def _ai_sdk_reply(attributes: Json) -> Json | None:
     text, calls = first(attributes, "ai.response.text", "ai.response.object"), attributes.get("ai.response.toolCalls")
     return {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
+
+
+def _flat_reply(attributes: Json) -> list[Json]:
+    """Read OpenInference's reply. BeeAI gives a message for each streamed piece, and so may lose the first ones."""
+    messages = _flat_messages(attributes, "llm.output_messages")
+    if len(messages) < 2:
+        return messages
+    if not any(key.startswith("llm.output_messages.0.") for key in attributes):
+        return []
+    text = "".join(text_of(message["content"]) for message in messages)
+    return [{"role": "assistant", "content": text}] if "target" in attributes else messages
 
 
 def _flat_messages(attributes: Json, prefix: str) -> list[Json]:

@@ -1,6 +1,8 @@
 """Finds the question and the answer in what a framework recorded around them."""
 
+import ast
 import re
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -44,6 +46,9 @@ def asked_of(value: Any) -> list[JsonValue]:
 def answer_of(value: Any) -> JsonValue:
     """Return the output of a whole agent or of a tool, without the envelope of a message or a response."""
     value = parsed(value)
+    if isinstance(value, str) and value.startswith("{'role': 'assistant', 'text': "):  # BeeAI
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
+            return text_of(ast.literal_eval(value)["text"])
     if isinstance(value, dict):
         if value.keys() == {"output"}:
             return answer_of(value["output"])

@@ -23,6 +23,7 @@ _FUNCTIONS = ("", "span", "event", "chain", "task", "unknown")  # the kinds that
 _WITHHELD = re.compile(
     r"[\W_]{0,3}(redacted|scrubbed|masked|omitted|truncated|not specified)\b.{0,80}|__redacted__", re.I
 )
+_EVENT = re.compile(r"(([\w.]+)\.(?:start|success|error|retry|finish|update))-\d+")
 _CUT = re.compile(r"[\[<(]truncated\b[^\n]{0,60}[\]>)]$", re.I)
 
 
@@ -74,6 +75,9 @@ def completed(span: Span, kind: str, name: Any, input: Any, output: Any) -> Span
     """Fill in what every source of spans has in common, and return the span."""
     name = text_of(name)
     span.is_check = kind in ("guardrail", "evaluator") or "guardrail" in name.lower()
+    if span.step and (event := _EVENT.fullmatch(name)):
+        span.event, span.end = event[1], span.start  # these all end with the trace
+        span.step.name = event[2] if span.step.name == name else span.step.name
     if span.step:
         span.step.error, span.step.seconds = span.error, max(0, span.end - span.start)
     elif input is not None or output is not None:
