@@ -7,6 +7,7 @@ import lzma
 import pickle
 import sqlite3
 import zipfile
+import zlib
 from contextlib import closing
 from urllib.parse import quote
 
@@ -14,7 +15,10 @@ import pytest
 import yaml
 
 from reharness.core.case import Case
+from reharness.errors import ReharnessError
 from reharness.harnesses.cases.quoting import HiddenQuestions
+from reharness.harnesses.revisions.trees import tree_of
+from tests.support import one_call
 
 
 def questions(hidden, feedback=()):
@@ -34,7 +38,16 @@ def database(text):
         return connection.serialize()
 
 
+def table(text, form):
+    pyarrow, writer = pytest.importorskip("pyarrow"), pytest.importorskip(f"pyarrow.{form}")
+    write = writer.write_table if form == "parquet" else writer.write_feather
+    write(pyarrow.table({"turns": [[{"text": text * 20}]]}), file := io.BytesIO(), compression="zstd")
+    return file.getvalue()
+
+
 FORMS = {
+    "parquet": lambda text: table(text + " ", "parquet"),
+    "feather": lambda text: table(text + " ", "feather"),
     "json in json": lambda text: json.dumps(json.dumps([text])).encode(),
     "python": lambda text: ascii([text]).encode(),
     "csv": lambda text: ('7,"' + text.replace('"', '""') + '",x').encode(),
@@ -96,3 +109,25 @@ def test_what_is_public_or_only_context_is_no_question():
 def test_a_broken_archive_is_read_as_far_as_it_goes():
     hidden = questions(["When does the ferry leave?"])
     assert not any(hidden.cases_in(start + b"junk") for start in (b"PK\3\4", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
+
+
+def test_a_pdf_is_searched():
+    pytest.importorskip("pypdfium2")
+    page = zlib.compress(b"BT /F 9 Tf 9 50 Td [(When does the fe) 20 (rry)] TJ 0 -12 Td (leave?) Tj ET")
+    pdf = (
+        b"%%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj 2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        b"3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 99]/Contents 4 0 R"
+        b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj\n"
+        b"4 0 obj<</Filter/FlateDecode/Length %d>>stream\n%s\nendstream endobj trailer<</Root 1 0 R>>"
+    ) % (len(page), page)
+    assert questions(["When does the ferry leave?"]).cases_in(pdf)
+    assert not questions(["When does the bus leave?"]).cases_in(pdf)
+
+
+def test_a_file_that_cannot_be_searched_is_served_only_as_data(app, make_harness):
+    hidden, packed = one_call.cases(2, "heldout"), b"(\xb5/\xfd packed"
+    harness = make_harness({"agent.py": one_call.READS_ANY_FILE, "a.zst": packed, "b.pdf": b"%PDF-1.4"}, hidden)
+    assert list(tree_of(app, harness, None)) == ["agent.py"]
+    with pytest.raises(ReharnessError, match="Zstandard cannot be searched"):
+        make_harness(one_call.reading("a.zst", packed), hidden)
+    make_harness(one_call.reading("a.zst", packed), hidden, '[sandbox]\ndata = ["a.zst"]')

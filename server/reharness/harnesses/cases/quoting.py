@@ -1,40 +1,28 @@
 """Finds hidden questions in a file, whatever its form and encoding."""
 
-import bz2
-import gzip
 import html
-import io
-import lzma
 import re
 import unicodedata
-import zipfile
-import zlib
-from base64 import b64decode
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
 from urllib.parse import unquote
 
 from reharness.core.case import Case
 from reharness.core.jsonvalues import strings_in
 from reharness.core.text import text_of
+from reharness.harnesses.cases.unpacking import unpacked
 from reharness.scoring.text import UNSPACED
 
 TELLING_WORDS, TELLING_CHARACTERS = 4, 20  # a question this long does not turn up by chance
 ENOUGH_SHORT_ONES = 3
-MAX_UNPACKED_BYTES = 64 << 20
-MAX_LAYERS = 2  # such as a spreadsheet in an archive
 # Each is tried, since a guess at the encoding could miss.
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "mac-roman"]
 ENCODINGS += [f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1257))]
-OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+|[*+=^]")
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt]|(?=\W))")
 _ASCII = re.compile(rb"[\t-\r -~]{4,}")
-_BASE64 = re.compile(rb"(?:[A-Za-z0-9+/]{24,}+(?:\r?\n)?+)++[A-Za-z0-9+/]*+")
 
 
 class HiddenQuestions:
@@ -64,8 +52,11 @@ class HiddenQuestions:
             self._by_word[min(inner, key=rarity.__getitem__)].append((question, inner))
 
     def cases_in(self, content: bytes) -> list[str]:
-        """Name some hidden cases that a file gives away: by one long question, or by several short ones."""
-        for data in _unpacked(content, MAX_LAYERS) if self._ids else ():
+        """Name some hidden cases that a file gives away: by one long question, or by several short ones.
+
+        Raise `Unsearchable` for a file that could do so unseen.
+        """
+        for data in unpacked(content) if self._ids else ():
             for text in self._decoded(data):
                 found = list(islice(self._quoted(_line(text), is_binary=b"\0" in data), ENOUGH_SHORT_ONES))
                 if any(map(_is_telling, found)) or len(found) == min(ENOUGH_SHORT_ONES, max(2, len(self._ids))):
@@ -107,26 +98,3 @@ def _line(text: str) -> str:
 
 def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="ignore").encode() == data
-
-
-def _unpacked(data: bytes, layers: int) -> Iterator[bytes]:
-    """Yield the bytes, and then what is archived, compressed or in base64 inside them."""
-    yield data
-    with suppress(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
-        for inner in _contents(data) if layers else ():
-            yield from _unpacked(inner, layers - 1)
-
-
-def _contents(data: bytes) -> Iterator[bytes]:
-    room = MAX_UNPACKED_BYTES
-    if data.startswith(b"PK\3\4"):
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            for member in archive.infolist():
-                with archive.open(member) as file:
-                    yield (content := file.read(room))
-                room -= len(content)
-    elif opener := next((opener for magic, opener in OPENERS.items() if data.startswith(magic)), None):
-        with opener(io.BytesIO(data)) as file:
-            yield file.read(room)
-    elif runs := [b"".join(run.split()) for run in _BASE64.findall(data)]:
-        yield b"\n".join(b64decode(run[: len(run) - (len(run) % 4 == 1)] + b"==") for run in runs)

@@ -14,6 +14,7 @@ from reharness.core.manifest import Manifest, files_under
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.loading import read_cases
 from reharness.harnesses.cases.quoting import HiddenQuestions
+from reharness.harnesses.cases.unpacking import NO_READER, Unsearchable
 from reharness.harnesses.revisions.listing import data_files, list_files, would_list
 from reharness.harnesses.revisions.reach import in_corpus, reach_of
 from reharness_policies.rules import Tree, Violation
@@ -62,7 +63,7 @@ class Sorting:
 
     kept: frozenset[str]  # a revision's sandbox gets these
     named: frozenset[str]  # the agent's code names these
-    copies: Mapping[str, list[str]]  # it might read these, but they hold the questions of these hidden cases
+    copies: Mapping[str, str]  # it might read these, but they hold hidden questions or may, each with the evidence
 
 
 def cases_in(folder: Path, manifest: Manifest) -> list[Case]:
@@ -77,8 +78,8 @@ def sort_files(files: Tree, folder: Path, manifest: Manifest, cases: Sequence[Ca
     reach = reach_of(files, manifest, scorers, (text for case in cases for text in strings_in(case.input)))
     kept = frozenset(path for path in reach.kept if not any(map(PurePosixPath(path).is_relative_to, reserved)))
     hidden = HiddenQuestions(cases)
-    quoted = {path: hidden.cases_in(files[path]) for path in sorted(kept) if not in_corpus(path, manifest)}
-    copies = {path: ids for path, ids in quoted.items() if ids}
+    quoted = {path: _evidence(hidden, files[path]) for path in sorted(kept) if not in_corpus(path, manifest)}
+    copies = {path: evidence for path, evidence in quoted.items() if evidence}
     return Sorting(kept.difference(copies), reach.named, copies)
 
 
@@ -86,9 +87,9 @@ def read_live_tree(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> d
     """Read the files of a live revision. Refuse a folder whose agent reads hidden questions."""
     files = FolderFiles(folder, manifest)
     sorting = sort_files(files, folder, manifest, cases)
-    read = {path: ids for path, ids in sorting.copies.items() if path in sorting.named}
+    read = {path: evidence for path, evidence in sorting.copies.items() if path in sorting.named}
     if read := read or dict(_copies_in_data(folder, manifest, cases)):
-        listed = "".join(f"\n  {path}, such as {', '.join(ids)[:200]}" for path, ids in list(read.items())[:10])
+        listed = "".join(f"\n  {path}, {evidence}" for path, evidence in list(read.items())[:10])
         raise ReharnessError(
             f"The agent reads files that hold the questions of hidden cases:{listed}\nTake the questions out of these "
             'files, or give those cases the split "feedback". Documents that it should search belong in `corpus`.'
@@ -131,14 +132,26 @@ def unkeepable(harness: Harness, live: Tree, candidate: Tree) -> Iterator[Violat
             yield Violation("key", path, line, "This looks like a key, and a harness holds none. Remove it.")
 
 
-def _copies_in_data(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> Iterator[tuple[str, list[str]]]:
+def _copies_in_data(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
     """Search `[sandbox] data` for hidden questions, the smallest files first."""
     if files := data_files(folder, manifest):
         hidden, room = HiddenQuestions(cases), MAX_SEARCHED_DATA_BYTES
         for path in sorted(files, key=lambda path: files[path].st_size):
             room -= files[path].st_size
-            if room >= 0 and not in_corpus(path, manifest) and (ids := hidden.cases_in((folder / path).read_bytes())):
-                yield path, ids
+            is_searched = room >= 0 and not in_corpus(path, manifest)
+            if is_searched and (evidence := _evidence(hidden, (folder / path).read_bytes(), is_data=True)):
+                yield path, evidence
+
+
+def _evidence(hidden: HiddenQuestions, content: bytes, is_data: bool = False) -> str:
+    """Say why a file may give hidden cases away, if it may. The operator vouches for `data` that has no reader."""
+    try:
+        ids = hidden.cases_in(content)
+    except Unsearchable as fault:
+        if fault.kind not in NO_READER.values():
+            return f"possibly. {fault}"
+        return "" if is_data else f"possibly. {fault} If it holds none, list it under `[sandbox] data`."
+    return f"such as {', '.join(ids)[:200]}" if ids else ""
 
 
 def _without_keys(files: Tree, paths: Iterable[str]) -> dict[str, bytes]:
