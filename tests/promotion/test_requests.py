@@ -4,7 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from anyio import to_thread
+from typer.testing import CliRunner
 
+from reharness.cli.main import cli
 from reharness.core.case import Case
 from reharness.errors import ReharnessError
 from reharness.evaluation.runs.worker import run_to_end
@@ -105,6 +107,7 @@ async def test_a_breach_on_any_split_refuses_whatever_the_gain(app, client, make
     assert run["verdict"] == "refused"
     assert "effect contract" in run["reason"]
     assert [(case.id, case.kind) for case in review_report(app, run["run"]).evidence.changed] == [("r", "breached")]
+    assert "Breached (1):\n  r  refund" in CliRunner().invoke(cli, ["show", run["run"]]).stdout
 
 
 async def test_the_approver_is_told_of_an_effect_that_no_case_reaches(app, client, make_harness):

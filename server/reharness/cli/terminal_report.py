@@ -13,7 +13,7 @@ from reharness.promotion.review_report import FileDiff, ReviewReport, when
 from reharness_policies.promotion.gates import Gate, Unit, amount
 
 STYLES = {"passed": "green", "unsure": "yellow", "failed": "red", "+": "green", "-": "red", " ": ""}
-CASES_NAMED = 20
+CASES_NAMED = 10
 
 
 @group()
@@ -33,8 +33,10 @@ def render(report: ReviewReport) -> Iterator[RenderableType]:
         yield Text()
         yield render_scores("On the held-out cases", evidence.scores, evidence.unit)
     for kind in ("breached", "broken", "fixed"):
-        if names := [case.id for case in evidence.changed if case.kind == kind]:
-            yield _text(f"{kind.title()}: {', '.join(names[:CASES_NAMED])}{', ...' * (len(names) > CASES_NAMED)}")
+        if cases := [case for case in evidence.changed if case.kind == kind]:
+            yield _text(f"{kind.title()} ({len(cases)}):")
+            yield from (_text(f"  {case.id}  {' '.join(case.input.split())}") for case in cases[:CASES_NAMED])
+            yield from [_text("  ...")] * (len(cases) > CASES_NAMED)
     if evidence.changed:
         yield _text("`reharness review` shows each of these with both traces.", "dim")
     for warning in report.warnings:

@@ -36,6 +36,7 @@ class ChangedCase(BaseModel):
     """A case that the revision fixed, broke or breached, with its trace on each side."""
 
     id: str
+    input: str = ""  # shortened; an id that was made from it is not in the case file
     split: str
     must_pass: bool
     kind: Change

@@ -8,6 +8,7 @@ from anyio import to_thread
 
 from reharness.core.case import SPLITS, Case
 from reharness.core.evidence import Change, ChangedCase, Evidence, ScoreRow
+from reharness.core.text import clip, storable, text_of
 from reharness.evaluation.paired import CasePair, measure_pairs, run_pairs
 from reharness.evaluation.runs.context import RunContext
 from reharness.harnesses.cases.splits import load_retired
@@ -101,8 +102,10 @@ def _changed(pairs: Sequence[CasePair], alone: Sequence[tuple[Case, Result]]) ->
     """List the cases that breached or whose mean score moved, each with the traces of the run that shows it best."""
 
     def entry(case: Case, kind: Change, old: Result | None, new: Result) -> ChangedCase:
-        traces = (old.trace if old else None, new.trace)
-        return ChangedCase(id=case.id, split=new.split, must_pass=case.must_pass, kind=kind, traces=traces)
+        traces, asked = (old.trace if old else None, new.trace), clip(text_of(case.input or case.goal), 100)
+        return ChangedCase(
+            id=case.id, input=storable(asked), split=new.split, must_pass=case.must_pass, kind=kind, traces=traces
+        )
 
     def difference(pair: CasePair) -> float:
         return pair.after.score - pair.before.score
