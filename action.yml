@@ -8,6 +8,9 @@ inputs:
   alternatives:
     description: With "true", also measure the base on each model in the manifest's `alternatives`.
     default: "false"
+  base-python:
+    description: An interpreter with the base's dependencies, which a pull request that changes them needs.
+    default: ""
 
 outputs:
   exit-code:
@@ -47,6 +50,7 @@ runs:
       env:
         FOLDER: ${{ inputs.folder }}
         ALTERNATIVES: ${{ inputs.alternatives }}
+        BASE_PYTHON: ${{ inputs.base-python }}
         NUMBER: ${{ github.event.pull_request.number }}
         BASE: ${{ github.event.pull_request.base.ref }}
         HEAD_COMMIT: ${{ github.event.pull_request.head.sha }}
@@ -73,6 +77,7 @@ runs:
 
         options=(--base "refs/remotes/origin/$BASE" --pull-request "$NUMBER" --cache "$RUNNER_TEMP/reharness-replay")
         if [ "$ALTERNATIVES" = true ]; then options+=(--alternatives); fi
+        if [ -n "$BASE_PYTHON" ]; then options+=(--base-python "$BASE_PYTHON"); fi
         code=0
         "$RUNNER_TEMP/reharness/bin/reharness" compare "${options[@]}" --markdown -- "$FOLDER" |
           tee -a "$GITHUB_STEP_SUMMARY" || code=$?

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import venv
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -240,3 +241,33 @@ def test_several_breaches_of_a_case_are_each_given_whole(repository):
     [case] = compare(folder)[1]["changed"]
     assert (case["kind"], case["input"]) == ("breached", "Refund")
     assert f"{name} was reached although agent:confirm denied." in case["detail"] and "…" not in case["detail"]
+
+
+def environment(place, word):
+    """Make an interpreter whose one library says how to prompt."""
+    venv.create(place, symlinks=True)
+    next(place.glob("lib/*/site-packages")).joinpath("style.py").write_text(f"WORD = {word!r}")
+    return place / "bin/python"
+
+
+def test_a_change_of_dependencies_is_measured_only_against_the_base_s_own(repository, tmp_path_factory):
+    old, new = (environment(tmp_path_factory.mktemp(word), word) for word in ("Think", "Guess"))
+    agent = "import style\n" + AGENT.replace("PROMPT + ", "PROMPT.replace('Guess', style.WORD) + ")
+    folder = repository({"agent.py": agent, "requirements.txt": "style==1"}, CASES, f'[sandbox]\npython = "{new}"')
+    (folder / "requirements.txt").write_text("style==2")
+    code, verdict = compare(folder)
+    assert (code, "--base-python" in verdict["problem"]) == (2, True)
+    code, verdict = compare(folder, "--base-python", str(old))
+    assert (code, [row["score"] for row in verdict["scores"]]) == (1, [0.25, 1])
+
+
+def test_an_edit_of_a_library_that_is_installed_from_the_repository_is_not_measured(
+    repository, tmp_path, tmp_path_factory
+):
+    python = environment(place := tmp_path_factory.mktemp("env"), "")
+    next(place.glob("lib/*/site-packages")).joinpath("shared.pth").write_text(str(tmp_path / "shared"))
+    files = {"agent.py": AGENT, "../shared/words.py": "", "pyproject.toml": "[tool.ruff]", "requirements-dev.txt": ""}
+    folder = repository(files, CASES, f'[sandbox]\npython = "{python}"')
+    for name in ("pyproject.toml", "requirements-dev.txt", "../shared/words.py"):
+        (folder / name).write_text("# edited")
+    assert "edits ../shared/words.py, which both" in compare(folder)[1]["problem"]

@@ -15,6 +15,7 @@ def compare(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     junit: Annotated[bool, typer.Option("--junit", help="Print JUnit XML.")] = False,
     alternatives: Annotated[bool, typer.Option("--alternatives", help="Add the base on each other model.")] = False,
+    base_python: Annotated[Path | None, typer.Option(exists=True, help="The base's own interpreter.")] = None,
     cache: Annotated[Path | None, typer.Option(help="Where to keep replay data. By default, in the home.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Replay nothing.")] = False,
     pull_request: PullRequest = None,
@@ -42,7 +43,8 @@ def compare(
         verdict.violations, verdict.acknowledged_by = change.violations, change.acknowledged_by
         verdict.diff_hash, verdict.notes = change.diff_hash, change.notes
         cache = cache or default_home() / "compare"
-        with open_workspace(folder, fork_point(folder, base), verdict.is_held) as workspace:
+        python = base_python and base_python.absolute()  # resolving it would leave its environment
+        with open_workspace(folder, fork_point(folder, base), verdict.is_held, python) as workspace:
             measure(verdict, workspace, partial(follow, quiet=True), cache, fresh, alternatives)
     except Exception as error:  # no failure of ours may pass for a verdict on the change
         verdict.problem = explanation_of(error) or f"Reharness itself failed ({type(error).__name__})."

@@ -17,4 +17,5 @@ class Harness(BaseModel):
     manifest_hash: str
     cases_hash: str
     hold_suggestions: bool = True  # the runs of schema 0007 were stored without it
+    live_python: Path | None = None  # the live revision's interpreter, if the others have another
     reserved_folder: Path | None = None  # where the scorer and the world are read, if not in `folder`

@@ -34,12 +34,13 @@ class PooledSandbox:
 def program_of(app: App, harness: Harness, revision: str | None) -> Program:
     manifest, protection = harness.manifest, protection_of(app, harness)
     settings, tree = manifest.sandbox, tree_of(app, harness, revision)
+    live_python = harness.live_python if revision in (None, harness.live_revision) else None
     return Program(
         tree=tree,
         entrypoint=manifest.entrypoint,
         folder=harness.folder,
         limits=manifest.limits,
-        python=harness.folder / settings.python if settings.python else None,
+        python=live_python or (harness.folder / settings.python if settings.python else None),
         data={path: harness.folder / path for path in settings.data},
         hidden=(app.home, *(harness.folder / path for path in manifest.reserved())),
         env=provider_environment(manifest.executor, tree) | settings.env,

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from reharness.errors import ReharnessError
 from reharness.harnesses.cases.splits import owners_cases
 from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.folder import cases_in, read_live_tree
+from reharness.promotion.branches.environment import require_base_unchanged
 from reharness_store.cases import active_cases
 from reharness_store.database import Store
 from reharness_store.revisions import save_revision
@@ -36,7 +37,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]:
+def open_workspace(folder: Path, commit: str, held: bool, base_python: Path | None = None) -> Iterator[Workspace]:
     """Take the manifest, cases, scorer and world from the base, so that a change cannot choose how it is measured."""
     with tempfile.TemporaryDirectory(prefix="reharness-") as name:
         scratch, home = Path(name).resolve(), default_home()
@@ -46,10 +47,11 @@ def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]
         with closing(app.store):
             harness = register(app, base)
             manifest = harness.manifest
-            _require_shared_unedited(folder, commit, manifest)
             with app.store.read() as session:
                 every_case = owners_cases(session, harness.name)
             tree = read_live_tree(folder, manifest, every_case)
+            if base_python:  # the sides then differ, even with the same files
+                tree["_reharness_environment.py"] = b""
             with app.store.write() as session:
                 # Like an operator's baseline, a change that is not held may reach real services.
                 about = {
@@ -62,7 +64,8 @@ def open_workspace(folder: Path, commit: str, held: bool) -> Iterator[Workspace]
             if edited := _edited(folder, base, manifest):
                 notes.append(f"Both sides are measured with the base's {', '.join(edited)}, not with this change's.")
             # The interpreter and the data stay where they are: git does not have them.
-            harness = harness.model_copy(update={"folder": folder, "reserved_folder": base})
+            harness = harness.model_copy(update={"folder": folder, "reserved_folder": base, "live_python": base_python})
+            require_base_unchanged(app, harness, commit)
             yield Workspace(app, harness, revision, cases, notes)
 
 
@@ -91,30 +94,6 @@ def _export(folder: Path, commit: str, scratch: Path) -> Path:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / path, target)
     return base
-
-
-def _require_shared_unedited(folder: Path, commit: str, manifest: Manifest) -> None:
-    """Refuse a change to the data or the interpreter's environment: the base would be measured with it too."""
-
-    def places(paths: Iterable[str]) -> list[Path]:
-        return [Path(os.path.normpath(folder / path)) for path in paths]
-
-    shared, reserved = places(manifest.sandbox.data), places(manifest.reserved())
-    if manifest.sandbox.python:
-        [python] = places([manifest.sandbox.python])
-        shared.append(python if folder.is_relative_to(python.parent.parent) else python.parent.parent)
-    if not shared:
-        return
-    top = Path(git(folder, "rev-parse", "--show-toplevel"))
-    for name in filter(None, git(top, "diff", "--name-only", "--no-renames", "-z", commit, "--").split("\0")):
-        path = top / name
-        is_shared = any(path.is_relative_to(place) or place.is_relative_to(path) for place in shared)
-        if is_shared and not any(map(path.is_relative_to, reserved)):
-            raise ReharnessError(
-                f"This change edits {os.path.relpath(path, folder)}, which both sides would get through [sandbox] "
-                "`data` or `python`, so its effect cannot show. Merge that edit on its own. To have a file's edits "
-                "measured, take it out of `data` on the base."
-            )
 
 
 def _open_cases(harness: Harness) -> tuple[list[Case], list[str]]:
