@@ -7,7 +7,9 @@ import pytest
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.secrecy import release_time
 from reharness.evaluation.runs.view import view_run
+from reharness.improve.parsing import render_reply
 from reharness_policies.access import Caller
+from reharness_policies.edits import Edit
 from reharness_store.revisions import recent_revisions
 from reharness_store.runs import RunRow
 from tests.support import one_call, promotions
@@ -77,6 +79,27 @@ async def test_no_trial_or_feedback_trace_shows_when_the_race_ended(app, client,
     assert {prompt.split()[1] for prompt in model.prompts} == {"selection"}
     with app.store.read() as session:
         assert len(recent_revisions(session, "agent", 9)) == 2
+
+
+async def test_no_draft_shows_when_a_search_s_race_ended(app, client, make_harness, model, monkeypatch):
+    ended, drafts = [], []
+    monkeypatch.setattr("reharness.evaluation.runs.secrecy.release_time", lambda *_: ended.append(1) or 3600)
+
+    def reply(prompt):
+        if "SEARCH" not in prompt and "agent.py" not in prompt:
+            return "ok" if prompt == "fixed question number 0" else "no"
+        drafts.append(any("code" in asked for asked in model.prompts if "agent.py" not in asked))
+        return render_reply("Try.", [Edit(path="agent.py", old="llm(", new="llm('fixed ' + ")])
+
+    model.reply = reply
+    proposer = f'[proposer]\nmodel = "openai/scripted"\napi_base = "{model.url}"'
+    make_harness(one_call.FILES, one_call.cases(2) + CASES[1:], proposer)
+    asked = {"harness": "agent", "parent": await revised(client, "pass")}
+    assert "hidden_runs" in await client.error("improve_harness", **asked, rounds=40)
+    run = await client.call("improve_harness", **asked, wait_seconds=0)
+    while not ended and run["status"] == "running":
+        run = await client.call("get_run", run=run["run"], wait_seconds=0.05)
+    assert any("code" in prompt for prompt in model.prompts) and drafts and not any(drafts)
 
 
 async def test_pass_k_is_rounded_down_to_a_quarter(app, client, make_harness, model):
