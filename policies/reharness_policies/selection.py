@@ -16,6 +16,7 @@ SHORTEST = 64  # with fewer cases the margin shrinks no faster, or noise would d
 FEWEST_TO_WIN = 12  # cases
 EARLY_LEAD = 1.0  # standard errors, on top of what is needed at the last case
 LINES_PER_ERROR, LINES_PER_POINT = 200, 100
+READABLE_LINES, EXCESS_PRICE = 130, 4  # what a whole diff should add, and how many lines one past that counts for
 
 
 def strictly_better(parent: str, scores: Scores) -> str:
@@ -35,9 +36,13 @@ def lead(ahead: Sequence[float], behind: Sequence[float]) -> tuple[float, float]
     return round(math.fsum(gaps) / (len(gaps) or 1), 9), error
 
 
-def lead_needed(added_lines: int, points: int) -> float:
-    """Price a change in standard errors: a person must read each added line, and accept each point for review."""
-    return min(0.5 + (added_lines + LINES_PER_POINT * points) / LINES_PER_ERROR, 2.5)
+def lead_needed(added_lines: int, points: int, excess_lines: int = 0) -> float:
+    """Price a change in standard errors: a person must read each added line, and accept each point for review.
+
+    `excess_lines` are those of the added lines that take the whole diff past a readable size.
+    """
+    lines = added_lines + (EXCESS_PRICE - 1) * excess_lines + LINES_PER_POINT * points
+    return min(0.5 + lines / LINES_PER_ERROR, 2.5)
 
 
 def shows_gain(gaps: Sequence[float], cases: int, needed: float) -> bool | None:

@@ -147,6 +147,7 @@ async def test_more_cases_are_shown_without_a_run_until_an_edit_is_kept(app, bui
     first, second = proposer.prompts
     assert first.count('- case: "feedback ticket') == 40 and calls[0] <= 16
     assert "Needs: Write to" in first and "ana@" not in first
+    assert "of which 0 are used" in first and "of which 1 are used" in second
     assert "- case:" not in second and "Aim:" not in first + second
 
 

@@ -61,6 +61,12 @@ async def test_idle_parts_go_for_no_call_and_the_approver_sees_the_worth_of_the_
     assert parts[1] in console.export_text()
 
 
+async def test_a_small_part_of_a_large_diff_stays_for_rarer_cases(app, make_harness):
+    harness = make_harness({"agent.py": AGENT}, CASES)
+    run, source = await trimmed(app, harness, ("LIMIT = 4", "LIMIT = max(\n" + "    8,\n" * 50 + ")"), IDLE)
+    assert IDLE[1] in source and "rarer cases" in run.parts[1]
+
+
 async def test_a_part_that_saves_calls_stays(app, make_harness):
     harness = make_harness({"agent.py": AGENT}, CASES)
     run, source = await trimmed(app, harness, GAIN, ('    ctx.llm("Think.")\n', ""))

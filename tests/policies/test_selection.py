@@ -84,3 +84,9 @@ def test_the_race_picks_as_well_as_the_full_protocol_for_under_45_percent():
 )
 def test_a_longer_change_needs_a_wider_lead(gaps, lines, shown):
     assert shows_gain(gaps, 64, lead_needed(lines, points=0)) is shown
+
+
+def test_lines_past_a_readable_size_cost_more():
+    gaps = [1] * 2 + [0] * 62
+    assert shows_gain(gaps, 64, lead_needed(76, points=0))
+    assert not shows_gain(gaps, 64, lead_needed(76, points=0, excess_lines=76))

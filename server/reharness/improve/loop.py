@@ -114,7 +114,8 @@ class Search:
         reports = await to_thread.run_sync(
             self.feedback.reports, traces, rule.failures_shown, self.plan.candidates, skip, with_samples
         )
-        write = partial(brief, run.app, run.harness, parent, terms=rule.terms, mark_cache=needs_cache_mark(model))
+        terms = await to_thread.run_sync(rule.terms, parent)
+        write = partial(brief, run.app, run.harness, parent, terms=terms, mark_cache=needs_cache_mark(model))
         prompts = [partial(write, report, tried, aim) for report, aim in reports]
         ask = partial(draft, run, self.scoreboard.evaluator.gateway, model, parent)
         return await gather([partial(ask, f"{number}.{slot}", prompt) for slot, prompt in enumerate(prompts)])

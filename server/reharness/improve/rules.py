@@ -16,10 +16,27 @@ from reharness.improve.parts import added_lines
 from reharness.improve.report import FAILURES
 from reharness.improve.scoreboard import Scoreboard, sample_cases
 from reharness.traces.causes import has_failed
-from reharness_policies.selection import HEAT, Race, Scores, best_candidate, lead_needed, shows_gain, strictly_better
+from reharness_policies.selection import (
+    HEAT,
+    READABLE_LINES,
+    Race,
+    Scores,
+    best_candidate,
+    lead_needed,
+    shows_gain,
+    strictly_better,
+)
 
 PATIENCE = 6  # proposals in a row, over at least two rounds, of which none was kept
 SCREENED_PASSES = 6
+TERMS = (
+    "An edit is kept if it beats these files on other cases. Be bold: make the one edit that gets the most new cases "
+    "right, and rewrite a file if that helps. Cover each kind of case that you see or can foresee, and do in code what "
+    "the executor does badly. Parts that earn nothing are trimmed afterwards. A person reads the diff, so write plain "
+    "code, in up to {most} added lines over all edits, of which {used} are used. More need a far wider lead. Executor "
+    "calls are the main cost: make few in a case. A call that is the same as before is free. "
+    f"Reply {NO_CHANGE} once no edit is likely to fix one case in twenty. Some expected answers may be wrong."
+)
 CONSENT = (
     " An edit is barred if, in any case, it acts without a yes where these files wait for one, shows less of an action "
     "when it asks, or calls the executor without a protected passage."
@@ -29,7 +46,6 @@ CONSENT = (
 class Rule(ABC):
     """How a search spends its cases. `pool` holds those that it scores on."""
 
-    terms = ""  # what the proposer is told of how its edit is judged
     failures_shown = FAILURES
     feedback_cases: int  # in a usual round
     builds_on_runners_up = shows_samples = False
@@ -44,6 +60,10 @@ class Rule(ABC):
     @abstractmethod
     async def select(self, parent: str, candidates: Sequence[str], number: int) -> str:
         """Measure the candidates of a round, and return the next parent."""
+
+    def terms(self, parent: str) -> str:
+        """Tell the proposer how its edit is judged."""
+        return ""
 
     def ending_before(self, traces: Collection[Trace]) -> str | None:
         """Say why no round should be made from these traces."""
@@ -108,14 +128,6 @@ class Racing(Rule):
     Every round takes the cases in the same order, so that a parent runs none twice.
     """
 
-    terms = (
-        "An edit is kept if it beats these files on other cases. Be bold: make the one edit that gets the most new "
-        "cases right, and rewrite a file if that helps. Cover each kind of case that you see or can foresee, and do in "
-        "code what the executor does badly. Parts that earn nothing are trimmed afterwards. A person reads the diff, "
-        "so write plain code, in up to about 150 added lines over all edits. Executor calls are the main cost: make "
-        "few in a case. A call that is the same as before is free. "
-        f"Reply {NO_CHANGE} once no edit is likely to fix one case in twenty. Some expected answers may be wrong."
-    )
     failures_shown = 4
     feedback_cases = 16
     builds_on_runners_up = shows_samples = True
@@ -124,8 +136,11 @@ class Racing(Rule):
         super().__init__(scoreboard, sample_cases(feedback, len(feedback)), selection)
         self._cases = sample_cases(selection, SCORING_CASES)
         self._traces_read: dict[str, Trace] = {}
-        manifest = scoreboard.run.harness.manifest
-        self.terms += CONSENT * bool(manifest.effects or manifest.protect.passages)
+
+    def terms(self, parent: str) -> str:
+        manifest = self.scoreboard.run.harness.manifest
+        terms = TERMS.format(most=READABLE_LINES, used=self._added_lines(self.scoreboard.live, parent))
+        return terms + CONSENT * bool(manifest.effects or manifest.protect.passages)
 
     async def read(self, parent: str, number: int, shown: Collection[str]) -> dict[str, Trace]:
         """Read the cases of the last round, and then more until enough failures are new to the proposer."""
@@ -175,11 +190,15 @@ class Racing(Rule):
 
         return [name for name in candidates if not board.barred(name) and helps(name)]
 
-    def _lead_needed(self, revision: str, parent: str) -> float:
+    def _added_lines(self, before: str, after: str) -> int:
         app, harness = self.scoreboard.run.app, self.scoreboard.run.harness
-        lines = added_lines(tree_of(app, harness, parent), tree_of(app, harness, revision))
+        return added_lines(tree_of(app, harness, before), tree_of(app, harness, after))
+
+    def _lead_needed(self, revision: str, parent: str) -> float:
+        app, harness, live = self.scoreboard.run.app, self.scoreboard.run.harness, self.scoreboard.live
+        excess = self._added_lines(live, revision) - max(self._added_lines(live, parent), READABLE_LINES)
         points = len(points_of(app, harness, revision)) - len(points_of(app, harness, parent))
-        return lead_needed(lines, max(points, 0))
+        return lead_needed(self._added_lines(parent, revision), max(points, 0), max(excess, 0))
 
     def ending_before(self, traces: Collection[Trace]) -> str | None:
         return None if any(map(has_failed, traces)) else "No feedback case fails, so there is nothing to learn from."

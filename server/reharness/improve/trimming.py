@@ -11,14 +11,17 @@ from reharness.core.text import fit
 from reharness.harnesses.revisions.points import points_of
 from reharness.harnesses.revisions.propose import propose_tree
 from reharness.harnesses.revisions.trees import tree_of
-from reharness.improve.parts import Part, parts_of
+from reharness.improve.parts import Part, added_lines, parts_of
 from reharness.improve.scoreboard import Scoreboard
 from reharness_policies.promotion.gates import amount, mean_cost, unit_of
+from reharness_policies.rules import Tree
 from reharness_policies.selection import HEAT
 
 TRIAL = "A trial of "  # the start of its rationale
 CLEAR_LOSS = 3  # cases, net. A part that is worth this much needs no more runs.
 CLEAR_SAVING = 0.1  # of a case's cost
+# Of the added lines. A smaller part may serve a kind of case that is too rare to be here, and spares a reader little.
+SMALLEST_DROPPED = 0.05
 
 
 class Trimmer:
@@ -49,6 +52,7 @@ class Trimmer:
         await self._board.measure([self._original], self._cases)
         most_calls = self._board.calls_paid() + calls
         self._parts = await to_thread.run_sync(self._parts_of, self.smallest)
+        whole = added_lines(*await to_thread.run_sync(self._trees, self.smallest))
         for number in range(1, trials + 1):
             part = next((part for part in self._parts if (part.path, part.text) not in self._findings), None)
             if part is None:
@@ -60,12 +64,17 @@ class Trimmer:
                 self._findings[part.path, part.text] = "kept, since the edit policy judges the rest differently."
             elif worth := await self._worth(trial, most_calls):
                 self._findings[part.path, part.text] = worth
+            elif 0 < part.size < SMALLEST_DROPPED * whole:
+                self._findings[part.path, part.text] = "it earns nothing here, but is small and may serve rarer cases."
             else:
                 self.smallest, self._lines_saved = trial, self._lines_saved + part.size
                 self._parts = await to_thread.run_sync(self._parts_of, trial)
 
+    def _trees(self, revision: str) -> tuple[Tree, Tree]:
+        return tree_of(self._app, self._harness, self._board.live), tree_of(self._app, self._harness, revision)
+
     def _parts_of(self, revision: str) -> list[Part]:
-        live, tree = (tree_of(self._app, self._harness, name) for name in (self._board.live, revision))
+        live, tree = self._trees(revision)
         points = [point.violation for point in points_of(self._app, self._harness, revision)]
         return parts_of(live, tree, [(point.path, point.line or 0) for point in points])
 
