@@ -129,8 +129,13 @@ def test_an_edit_of_the_world_makes_evidence_stale(app, make_harness):
         (WORLD, ("crash", {"effects": []}), "so there is no score"),
         (WORLD, ("", {"reference_calls": cancel("C")}), "It refused cancel"),
         (WORLD.replace("def state", "def other"), ("", {"reference_calls": []}), "needs a function state()"),
+        (
+            "import time\n" + WORLD.replace('= "cancelled"', "= int(time.time())"),
+            ("", {"reference_calls": cancel("A")}),
+            "another state each time",
+        ),
     ],
-    ids=["import", "crash", "wrong reference", "no state"],
+    ids=["import", "crash", "wrong reference", "no state", "time stamp"],
 )
 async def test_a_broken_world_is_not_a_bad_revision(app, make_harness, world, row, message):
     make_harness({**FILES, "backend/world.py": world}, cases(row), SETTINGS)

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -28,6 +29,7 @@ from reharness.sandbox.view import INSIDE
 from reharness.scoring.state import wrong_changes, wrong_final_state
 
 ADAPTER = "_reharness_world"
+CLOCK = re.compile(rb"\b(import|from) [\w, ]*time\b")
 
 Answer = dict[str, Any]  # {"result"}, {"raises", "message"}, or {"mcp"} with an MCP server's own result
 
@@ -103,12 +105,14 @@ class WorldProcess(NoHost):
 class World:
     """The warm sandbox that each case's world is forked from, and what that world offers."""
 
-    def __init__(self, app: App, module: str, sandbox: Sandbox) -> None:
+    def __init__(self, app: App, module: str, sandbox: Sandbox, reads_clock: bool) -> None:
         self.sandbox = sandbox
         self.tools: dict[str, JsonValue] = {}  # as MCP lists them
         self.parts: list[str] = []  # which of setup, state and app it defines
         self._app, self._module = app, module
         self._expected: dict[str, dict[str, JsonValue]] = {}
+        self._repeatable: set[str] = set()  # the cases whose reference calls have left the same state twice
+        self._tick = int(reads_clock)  # seconds after which a time stamp differs
 
     async def describe(self) -> None:
         outcome = await self.sandbox.run(Job(["describe"]), NoHost())
@@ -132,7 +136,16 @@ class World:
         wrong = wrong_final_state(case.final_state, final["state"]) if case.final_state is not None else None
         if wrong or case.reference_calls is None:
             return wrong
-        return wrong_changes(await self.expected_changes(case), final["changes"])
+        expected = await self.expected_changes(case)
+        if (wrong := wrong_changes(expected, final["changes"])) and expected and case.key() not in self._repeatable:
+            await anyio.sleep(self._tick)
+            if unsteady := wrong_changes(expected, await self._changes_of_reference(case)):
+                raise self.failure(
+                    f"The `reference_calls` of {case.id} leave another state each time. Leave times and generated ids "
+                    f"out of state(). {unsteady}"
+                )
+            self._repeatable.add(case.key())
+        return wrong
 
     def failure(self, error: str) -> RunInterrupted:
         # The cause may quote the world, or a hidden case.
@@ -144,15 +157,19 @@ class World:
         if not case.reference_calls:
             return {}
         if (key := case.key()) not in self._expected:
-            async with background() as tasks:
-                process = WorldProcess(self, case.initial_state, tasks)
-                for call in case.reference_calls:
-                    error = acted_of(await process.call(call.call, call.arguments)).error
-                    # Otherwise a mistyped argument would expect no change, and doing nothing would pass.
-                    if error is not None:
-                        raise self.failure(f"It refused {call.call} in the `reference_calls` of {case.id}: {error}")
-                self._expected[key] = (await process.ask("finish", {}))["changes"]
+            self._expected[key] = await self._changes_of_reference(case)
         return self._expected[key]
+
+    async def _changes_of_reference(self, case: Case) -> dict[str, JsonValue]:
+        async with background() as tasks:
+            process = WorldProcess(self, case.initial_state, tasks)
+            for call in case.reference_calls or ():
+                error = acted_of(await process.call(call.call, call.arguments)).error
+                # Otherwise a mistyped argument would expect no change, and doing nothing would pass.
+                if error is not None:
+                    raise self.failure(f"It refused {call.call} in the `reference_calls` of {case.id}: {error}")
+            changes: dict[str, JsonValue] = (await process.ask("finish", {}))["changes"]
+        return changes
 
 
 @asynccontextmanager
@@ -160,8 +177,14 @@ async def open_world(app: App, harness: Harness) -> AsyncIterator[World | None]:
     if not (settings := harness.manifest.world):
         yield None
         return
-    async with open_sandbox(await to_thread.run_sync(_program, app, harness, settings.module)) as sandbox:
-        world = World(app, settings.module, sandbox)
+    program = await to_thread.run_sync(_program, app, harness, settings.module)
+    async with open_sandbox(program) as sandbox:
+        world = World(
+            app,
+            settings.module,
+            sandbox,
+            any(CLOCK.search(code) for path, code in program.tree.items() if ADAPTER not in path),
+        )
         await world.describe()
         yield world
 
