@@ -11,14 +11,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reharness.diagnosis.listing import list_traces
+from reharness.harnesses.cases.splits import load_cases
 from reharness.traces.importing import import_file
 from reharness.traces.ingest import Stored, Transcript
 from reharness.traces.readers.values import Problem
 from reharness.traces.recording import load_trace
 from reharness.traces.spans import Span, assemble
+from reharness.traces.to_cases import cases_from_traces
 from tests.support import needs
 from tests.support.client import run_cli
-from tests.support.traces import ARGUMENTS, OPENAI, REPLY, TRACE_ID, chat, otlp, read_value, records_of, span
+from tests.support.traces import (
+    ARGUMENTS,
+    ECHO,
+    OPENAI,
+    REPLY,
+    TRACE_ID,
+    chat,
+    ingest,
+    otlp,
+    read_value,
+    records_of,
+    span,
+)
 
 AT, START = "2026-03-01T10:00:00Z", 1_772_359_200
 CITY = json.loads(ARGUMENTS)
@@ -247,9 +261,29 @@ def test_a_sub_agent_and_a_compaction_start_traces_of_their_own():
     found = records_of([*CLAUDE[:5], *side, *CLAUDE[5:], boundary, *later, failed])
     assert [(each.trace.input, each.trace.output, each.trace.error, each.conversation) for each in found] == [
         ("Weather?", "It snows", None, "s"),
-        ("Side", "Side", None, None),
+        ("Side", "Side", None, "s"),
         ("And then?", None, "Overloaded", "s"),
     ]
+
+
+async def test_a_sub_agent_is_hidden_with_its_conversation_and_is_no_turn_of_it(app, client, make_harness):
+    harness = make_harness(ECHO)
+    for n in range(12):
+        side = [claude(kind, f"Side {n}", isSidechain=True, agentId="a") for kind in ("user", "assistant")]
+        lines = [claude("user", f"Question {n}"), *side, claude("assistant", "Answer")]
+        ingest(app, [line | {"sessionId": f"s{n}"} for line in lines])
+    made, left_out = cases_from_traces(app, harness, {}, recorded_answers=True)
+    assert (made.total(), made["heldout"] > 0, left_out) == (12, True, {})
+    feedback = load_cases(app, harness, "feedback")
+    assert {(case.input.split()[0], len(case.turns), case.expected) for case in feedback} == {("Question", 0, "Answer")}
+    shown = {trace["input"] for trace in (await client.call("list_traces", harness="agent"))["traces"]}
+    assert shown == {f"{word} {case.input.split()[1]}" for case in feedback for word in ("Question", "Side")}
+
+
+def test_a_transcript_keeps_the_time_that_it_gives():
+    dated = [{"messages": OPENAI, "created_at": AT}, {"messages": [OPENAI[1] | {"timestamp": START}]}]
+    undated = [{"messages": OPENAI, "time": time} for time in (3.2, "noon", [])]
+    assert [records_of(record)[0].time for record in (*dated, *undated)] == [START, START, 0, 0, 0]
 
 
 def test_content_of_an_unknown_type_is_counted():

@@ -70,6 +70,7 @@ class Trace(BaseModel):
     verdict: Verdict | None = None  # where the score is a judge's
     error: str | None = None
     timed_out: bool = False
+    is_subagent: bool = False  # it is hidden and shown with its conversation, but is no turn of it
     seconds: float = 0
     wrong_effects: str | None = None  # how its effects differ from those that the case expects
     wrong_state: str | None = None  # how the world's final state differs from the expected one

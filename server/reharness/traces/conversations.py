@@ -28,6 +28,7 @@ SAME_AGAIN = (
 def case_from(traces: Sequence[Trace], harness: Harness) -> Case | None:
     """Make the case of a conversation. A trace holds either its own turn, or all the turns so far."""
     asked: list[JsonValue] = []
+    traces = traces[-1:] if traces[-1].is_subagent else [trace for trace in traces if not trace.is_subagent]
     for trace in traces:
         own: list[JsonValue] = [turn for turn in asked_in(trace) if turn is not None]
         asked += own[len(asked) :] if len(own) > len(asked) and own[: len(asked)] == asked else own

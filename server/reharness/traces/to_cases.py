@@ -146,7 +146,8 @@ def _case_of(
     if not traces:
         raise ReharnessError("its traces were pruned (import them again)")
     # A case is scored on its last reply, so it ends with the last trace that has an answer.
-    length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=len(entries))
+    end = max((number for number, trace in enumerate(traces, 1) if not trace.is_subagent), default=len(traces))
+    length = max((number for number, entry in enumerate(entries, 1) if entry.id in answers), default=end)
     *before, last = traces[:length]
     given = answers.get(entries[length - 1].id, {})
     fields: Fields = {"id": entries[0].id, "expected": last.expected, "rubric": list(defaults.rubric)} | given

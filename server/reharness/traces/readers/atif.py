@@ -18,10 +18,11 @@ _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
 
 
 def _read(trajectory: Json) -> Iterator[Record]:
-    yield _read_trajectory(trajectory, text_of(trajectory.get("session_id")) or None)
     inner = list(trajectory.get("subagent_trajectories") or [])
+    conversation = text_of(trajectory.get("session_id")) or (digest(trajectory)[:20] if inner else None)
+    yield _read_trajectory(trajectory, conversation)
     for number, each in enumerate(inner, 1):
-        yield attempt(f"sub-agent {number}", _read_trajectory, each, None)  # its prompt is no turn of the user
+        yield attempt(f"sub-agent {number}", _read_trajectory, each, conversation, True)
         inner += each.get("subagent_trajectories") or []
     results = (result for step in trajectory["steps"] for result in _results(step))
     references = (reference for result in results for reference in result.get("subagent_trajectory_ref") or [])
@@ -29,9 +30,10 @@ def _read(trajectory: Json) -> Iterator[Record]:
         yield Unused("links to other ATIF files, which you can import too")
 
 
-def _read_trajectory(trajectory: Json, conversation: str | None) -> Transcript:
+def _read_trajectory(trajectory: Json, conversation: str | None, is_subagent: bool = False) -> Transcript:
     agent, steps = trajectory.get("agent") or {}, trajectory["steps"]
     dialogue = Dialogue(offered_tools(agent.get("tool_definitions")))
+    dialogue.trace.is_subagent = is_subagent
     for step in steps:
         if step["source"] not in _ROLES:
             raise ValueError(f"the source {step['source']!r:.40} of a step is not system, user or agent")

@@ -42,7 +42,8 @@ class _Log:
         elif line["type"] in ("user", "assistant"):
             if (session, agent) not in self._open:
                 name = digest(["claude code", session, agent, line.get("uuid") or line])
-                thread = _Thread(name, None if agent else session or None, moment(line.get("timestamp")))
+                thread = _Thread(name, session or None, moment(line.get("timestamp")))
+                thread.dialogue.trace.is_subagent = bool(agent)
                 self._open[session, agent] = thread
                 self.threads.append(thread)
             (_add_user if line["type"] == "user" else _add_reply)(self._open[session, agent], line)

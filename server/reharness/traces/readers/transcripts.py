@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from reharness.core.case import ExpectedEffect
@@ -14,12 +15,14 @@ from reharness.traces.ingest import Transcript
 from reharness.traces.readers.base import Entry, Format
 from reharness.traces.readers.dialogue import MAX_MESSAGES, Dialogue
 from reharness.traces.readers.messages import offered_tools
-from reharness.traces.readers.values import Json, amount, first, parsed
+from reharness.traces.readers.values import Json, amount, first, moment, parsed
 from reharness.traces.revisions import named_revision
 
 KEYS = ("messages", "traj", "trajectory", "conversations", "conversation")
 REPLIES = ("response", "completion")  # a log of requests holds the reply beside the messages
 CONVERSATION = [name + id for name in ("conversation", "session", "thread", "chat") for id in ("_id", "Id")]
+TIMES = ("timestamp", "created_at", "createdAt", "created", "start_time", "time")
+YEAR_2020 = 1_577_836_800  # a smaller number is a duration or a count
 ROLE_KEYS = ("role", "from", "type", "lc")
 
 
@@ -57,7 +60,16 @@ def read_transcript(record: Json) -> Transcript:
     _read_right_outcome(record, trace)
     for message in messages:
         dialogue.add(message, text_of(record.get("model")))
-    return Transcript(digest(record), trace, conversation_of(record), named_revision(record))
+    return Transcript(digest(record), trace, conversation_of(record), named_revision(record), _time_of(record))
+
+
+def _time_of(record: Json) -> float:
+    """Read when it began, so that the watch does not count an old conversation for the revision that is live now."""
+    for fields in (record, messages_of(record)[0] if messages_of(record) else None):
+        with suppress(ValueError, TypeError, OverflowError):
+            if isinstance(fields, dict) and (time := moment(first(fields, *TIMES))) > YEAR_2020:
+                return time
+    return 0
 
 
 def _read_right_outcome(record: Json, trace: Trace) -> None:
