@@ -1,11 +1,13 @@
 import json
 import os
 import secrets
+import shutil
 
 import pytest
 from hypothesis import settings
 
-from reharness.app import App
+from reharness.app import DATABASE_VARIABLE, SQLITE_FILE, App, default_home
+from reharness_store.database import Store
 from tests.support.client import connect
 from tests.support.model import ScriptedModel
 from tests.support.postgres import new_database, postgres_server
@@ -54,8 +56,20 @@ def database(request, private_environment, monkeypatch):
         monkeypatch.setenv("REHARNESS_DATABASE_URL", url)
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Migrate an SQLite file once, since copying it takes a twentieth of the time."""
+    file = tmp_path_factory.mktemp("store") / SQLITE_FILE
+    Store(file, lock=file.with_name("lock")).close()
+    return file
+
+
 @pytest.fixture
-def app():
+def app(empty_store):
+    home = default_home()
+    if DATABASE_VARIABLE not in os.environ and not home.exists():
+        home.mkdir(mode=0o700)
+        shutil.copy(empty_store, home)
     app = App.open()
     yield app
     app.store.close()
