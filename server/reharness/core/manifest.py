@@ -22,6 +22,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from reharness.core.case import Case
+from reharness.core.textfiles import read_text
 from reharness.errors import ReharnessError
 from reharness_policies.rules import Denial, Effect, Rules
 
@@ -313,12 +314,7 @@ def load_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise ReharnessError(_why_no_manifest(folder))
-    if path.stat().st_size > MAX_MANIFEST_BYTES:
-        raise ReharnessError(f"{path} is over the limit of 1 MiB.")
-    try:
-        return parse_manifest(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+    return parse_manifest(read_text(path, MAX_MANIFEST_BYTES, "Keep long texts in files of their own."))
 
 
 def _why_no_manifest(folder: Path) -> str:

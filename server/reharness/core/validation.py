@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 
-def describe(error: ValueError, unknown: str = "unknown key") -> str:
+def describe(error: Exception, unknown: str = "unknown key") -> str:
     """Name each wrong field and its fault, without the value, which may be a secret or a hidden case."""
     if not isinstance(error, ValidationError):
         return str(error)

@@ -6,9 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from reharness.core.case import Case
+from reharness.core.textfiles import read_text
 from reharness.core.validation import describe
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.dialects import LISTS, is_archived, telling_keys, translate
@@ -80,12 +79,8 @@ def _read_text(path: Path) -> str:
         raise ReharnessError(f"{path.name} is not a case file. Save it as .jsonl, .json, .csv or .tsv.")
     if not path.is_file():
         raise ReharnessError(f"There is no case file at {path}. Create it, or correct `cases` in harness.toml.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ReharnessError(f"{path.name} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Keep a sample of it.")
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ReharnessError(f'{path.name} is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in Excel).') from None
+        return read_text(path, MAX_FILE_BYTES, "Keep a sample of it.")
     except OSError as error:
         raise ReharnessError(f"{path} cannot be read: {error.strerror}.") from None
 
@@ -114,10 +109,8 @@ def _check_storable(value: Any, depth_left: int) -> None:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        return describe(error)
     if isinstance(error, RecursionError):
         return f"this is nested more than {MAX_DEPTH} levels deep"
     if isinstance(error, UnicodeEncodeError):
         return "a text holds half of a \\u surrogate pair"
-    return str(error)
+    return describe(error)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter
 
 from reharness.core.case import Case
+from reharness.core.textfiles import read_text
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.records import json_records
 
@@ -48,13 +49,9 @@ def read_questions(path: Path) -> list[Question]:
 
 def _rows(path: Path) -> list[Any]:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ReharnessError(f"{path} is over the limit of 1 GiB. Use a dev file, or a part of this one.")
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path, MAX_BYTES, "Use a dev file, or a part of this one.")
     except OSError as error:
         raise ReharnessError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8 text. Save it as JSON or JSONL in UTF-8.") from None
     return [row for _, row in json_records(text, str(path))]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from reharness.core.textfiles import read_text
 from reharness.errors import ReharnessError
 from reharness.harnesses.cases.dialects import translate
 from reharness.harnesses.cases.fields import fields_of_object, fields_of_row, known_columns
@@ -57,12 +58,7 @@ def _rows(path: Path, scorer: str) -> Iterator[tuple[str, str | None, Fields, An
 
 
 def _records(path: Path, is_table: bool) -> Iterator[tuple[str, Any]]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ReharnessError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB. Give it in parts.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise ReharnessError(f"{path} is not UTF-8. Save it again as UTF-8 CSV or JSONL.") from None
+    text = read_text(path, MAX_FILE_BYTES, "Give it in parts.")
     if not is_table:
         return json_records(text, str(path))
     if not re.search("trace", text, re.IGNORECASE):
