@@ -1,17 +1,17 @@
 """Inspect AI's side of conversation.py, run by an interpreter that has it: conversation_peer.py URL CASES TOOLS"""
 
 import sys
-import tempfile
 
-from inspect_ai import Task, eval
+from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import Score, Scorer, Target, accuracy, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver, use_tools
 from inspect_ai.tool import Tool, tool
 from inspect_ai.util import sandbox, store
+from inspect_peer import run_in_step
 
-URL, CASES, IN_SANDBOX = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "sandbox"
+IN_SANDBOX = sys.argv[3] == "sandbox"
 TURNS = 10
 
 
@@ -53,23 +53,9 @@ def basket_is_full() -> Scorer:
     return score
 
 
-def run(cases: int) -> None:
+def task(cases: int) -> Task:
     samples = [Sample(input=f"Add item {n}") for n in range(cases)]
-    with tempfile.TemporaryDirectory() as logs:
-        (log,) = eval(
-            Task(dataset=samples, solver=[use_tools(add_item()), converse()], scorer=basket_is_full(), sandbox="local"),
-            model="openai/stub",
-            model_base_url=URL,
-            model_args={"responses_api": False},
-            max_connections=64,
-            max_samples=64,
-            display="none",
-            log_dir=logs,
-        )
-    assert log.results.scores[0].metrics["accuracy"].value == 1
+    return Task(dataset=samples, solver=[use_tools(add_item()), converse()], scorer=basket_is_full(), sandbox="local")
 
 
-run(1)
-input("warm\n")
-run(CASES)
-input("done\n")
+run_in_step(task)

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
@@ -10,7 +11,7 @@ from inspect_ai.scorer import match
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox
 
-URL, CASES, SANDBOX = sys.argv[1], int(sys.argv[2]), None if sys.argv[3] == "none" else sys.argv[3]
+SANDBOX = None if sys.argv[3] == "none" else sys.argv[3]
 
 
 @solver
@@ -25,23 +26,28 @@ def three_calls() -> Solver:
     return solve
 
 
-def run(cases: int) -> None:
+def task(cases: int) -> Task:
     samples = [Sample(input=f"question {n}", target="ok") for n in range(cases)]
-    with tempfile.TemporaryDirectory() as logs:
-        (log,) = eval(
-            Task(dataset=samples, solver=three_calls(), scorer=match(), sandbox=SANDBOX),
-            model="openai/stub",
-            model_base_url=URL,
-            model_args={"responses_api": False},
-            max_connections=64,
-            max_samples=64,
-            display="none",
-            log_dir=logs,
-        )
-    assert log.results.scores[0].metrics["accuracy"].value == 1
+    return Task(dataset=samples, solver=three_calls(), scorer=match(), sandbox=SANDBOX)
 
 
-run(1)
-input("warm\n")
-run(CASES)
-input("done\n")
+def run_in_step(task_of: Callable[[int], Task]) -> None:
+    """Run one case and then all, waiting after each for the script that times them."""
+    for cases, word in ((1, "warm"), (int(sys.argv[2]), "done")):
+        with tempfile.TemporaryDirectory() as logs:
+            (log,) = eval(
+                task_of(cases),
+                model="openai/stub",
+                model_base_url=sys.argv[1],
+                model_args={"responses_api": False},
+                max_connections=64,
+                max_samples=64,
+                display="none",
+                log_dir=logs,
+            )
+        assert log.results.scores[0].metrics["accuracy"].value == 1
+        input(f"{word}\n")
+
+
+if __name__ == "__main__":
+    run_in_step(task)
