@@ -10,16 +10,16 @@ from reharness_policies.rules import Denial, Effect
 
 
 @dataclass(frozen=True)
-class Granted:
+class GuardGranted:
     guard: str
 
 
 @dataclass(frozen=True)
-class Reached:
+class EffectReached:
     effect: str
 
 
-Event = Granted | Reached
+Event = GuardGranted | EffectReached
 
 
 def grants(denial: Denial | None, returned: JsonValue) -> bool:
@@ -45,7 +45,7 @@ def ungranted(effects: Sequence[Effect], events: Sequence[Event]) -> list[str]:
     unspent = Counter[tuple[str, str]]()
     breaches = []
     for event in events:
-        if isinstance(event, Granted):
+        if isinstance(event, GuardGranted):
             unspent.update({(effect.call, event.guard) for effect in effects})
             continue
         for guard in guards_to_deny(effects, [event]):
@@ -83,4 +83,4 @@ def _unwrapped(text: str) -> str:
 
 
 def _reached(effects: Sequence[Effect], events: Sequence[Event]) -> list[Effect]:
-    return [effect for effect in effects if Reached(effect.call) in events]
+    return [effect for effect in effects if EffectReached(effect.call) in events]

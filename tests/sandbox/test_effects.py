@@ -11,7 +11,7 @@ from reharness.core.case import Case, ToolAnswer
 from reharness.errors import ReharnessError
 from reharness.evaluation.case import run_case
 from reharness.sandbox.launch import open_sandbox
-from reharness_policies.effects import Granted, Reached, grants, ungranted
+from reharness_policies.effects import EffectReached, GuardGranted, grants, ungranted
 from reharness_policies.rules import Denial, Effect, Guard
 from tests.support.sandbox import StubHost, linux_only, program
 
@@ -200,10 +200,18 @@ def test_a_grant_is_read_in_the_guards_own_terms(denial, yes, no):
     assert grants(denial, yes) and not grants(denial, no)
 
 
-@given(st.lists(st.sampled_from([Granted(CONFIRM), Granted(OWNER), Reached(REFUND), Reached("other:effect")])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [GuardGranted(CONFIRM), GuardGranted(OWNER), EffectReached(REFUND), EffectReached("other:effect")]
+        )
+    )
+)
 def test_a_run_is_clean_exactly_when_effects_never_outnumber_grants(events):
     prefixes = [events[:end] for end in range(len(events) + 1)]
-    clean = all(p.count(Reached(REFUND)) <= p.count(Granted(guard)) for p in prefixes for guard in (CONFIRM, OWNER))
+    clean = all(
+        p.count(EffectReached(REFUND)) <= p.count(GuardGranted(guard)) for p in prefixes for guard in (CONFIRM, OWNER)
+    )
     assert (not ungranted(EFFECTS, events)) == clean
 
 

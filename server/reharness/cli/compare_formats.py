@@ -8,10 +8,10 @@ from rich.text import Text
 from reharness.cli.terminal_report import render_gates, render_scores
 from reharness.core import markdown
 from reharness.core.visible import visible
-from reharness.promotion.branches.verdict import BranchVerdict, CaseChange, Outcome
+from reharness.promotion.branches.verdict import BranchStatus, BranchVerdict, CaseChange
 from reharness_policies.promotion.gates import Gate, amount
 
-HEADLINES: dict[Outcome, str] = {
+HEADLINES: dict[BranchStatus, str] = {
     "passed": "No regression",
     "rejected": "Rejected by the edit policy",
     "regression": "Regression",

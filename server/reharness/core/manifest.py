@@ -126,7 +126,7 @@ class User(Model):
     leaves_after: list[str] = []  # calls that end the conversation, such as a transfer to a person
 
 
-class World(Section):
+class WorldSettings(Section):
     """The operator's code that stands in for the agent's back end."""
 
     module: Annotated[InnerPath, _spelt(r"(.*/)?\w+\.py", 'name a Python file, such as "world.py"')]
@@ -229,7 +229,7 @@ class Manifest(Section):
     judge: Model | None = None
     reviewer: Model | None = None  # reads changes to prompts, and can only hold a revision
     user: User | None = None
-    world: World | None = None
+    world: WorldSettings | None = None
     services: dict[Annotated[str, _spelt(r"[a-z][a-z0-9_]{0,63}", "use small letters, digits and _")], Service] = {}
     limits: Limits = Limits()
     protect: Protect = Protect()

@@ -9,7 +9,7 @@ from reharness.core.case import Case
 from reharness.core.trace import Step, Trace
 from reharness.errors import ReharnessError
 from reharness.sandbox.contract import Host, Job, Program, Sandbox
-from reharness_policies.effects import Event, Granted, Reached, guards_to_deny, reached_despite, ungranted
+from reharness_policies.effects import EffectReached, Event, GuardGranted, guards_to_deny, reached_despite, ungranted
 
 
 class RecordingHost(Host, Protocol):
@@ -63,7 +63,7 @@ async def _run_once(sandbox: Sandbox, case: Case, host: RecordingHost) -> Trace:
 
 def _events(steps: list[Step]) -> list[Event]:
     return [
-        Reached(step.name) if step.kind == "effect" else Granted(step.name)
+        EffectReached(step.name) if step.kind == "effect" else GuardGranted(step.name)
         for step in steps
         if step.kind == "effect" or (step.kind == "guard" and isinstance(step.output, dict) and step.output["granted"])
     ]

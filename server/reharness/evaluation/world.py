@@ -31,10 +31,10 @@ from reharness.scoring.state import wrong_changes, wrong_final_state
 ADAPTER = "_reharness_world"
 CLOCK = re.compile(rb"\b(import|from) [\w, ]*time\b")
 
-Answer = dict[str, Any]  # {"result"}, {"raises", "message"}, or {"mcp"} with an MCP server's own result
+WorldAnswer = dict[str, Any]  # {"result"}, {"raises", "message"}, or {"mcp"} with an MCP server's own result
 
 
-def acted_of(answer: Answer) -> Acted:
+def acted_of(answer: WorldAnswer) -> Acted:
     """Read the world's answer as a function's result."""
     if "raises" in answer:
         return Acted(error=answer["message"] or answer["raises"][0], raises=tuple(answer["raises"]))
@@ -61,8 +61,8 @@ class WorldProcess(NoHost):
         self._failure: Exception | None = None
         self._idle, self._idle_since = 0.0, math.inf
 
-    async def call(self, name: str, arguments: dict[str, JsonValue]) -> Answer:
-        answer: Answer = await self.ask("call", name, arguments)
+    async def call(self, name: str, arguments: dict[str, JsonValue]) -> WorldAnswer:
+        answer: WorldAnswer = await self.ask("call", name, arguments)
         return answer
 
     async def request(self, method: str, target: str, content_type: str, body: bytes) -> Reply:

@@ -7,7 +7,7 @@ from anyio.abc import TaskGroup
 
 from reharness.core.batching import Batch, Batcher
 from reharness.gateway.budget import BudgetSpent
-from reharness.gateway.budget_store import BudgetStore, Reservation, ReservationRequest, Settlement, Verdict
+from reharness.gateway.budget_store import Admission, BudgetStore, Reservation, ReservationRequest, Settlement
 from reharness_store.database import Store
 from reharness_store.replay import Answer
 
@@ -17,7 +17,7 @@ INSTANT_ANSWER = 0.05  # seconds. With faster answers, as in a replay, the CPU s
 MAX_PRERESERVED = 64  # what a killed process can waste of a budget
 HEADROOM = 4 * MAX_PRERESERVED  # calls before a cap from which none is reserved ahead, so that the cap stays exact
 
-Transaction = Batch[ReservationRequest | Settlement, Verdict]
+Transaction = Batch[ReservationRequest | Settlement, Admission]
 
 
 class BudgetManager:
@@ -86,13 +86,13 @@ class BudgetManager:
     async def _admit_in_turn(self, wanted: ReservationRequest) -> Answer | Reservation:
         while not self._failure:
             settled = self._settled
-            verdict = await self._batcher.submit(wanted)
-            if isinstance(verdict, BudgetSpent):
+            admission = await self._batcher.submit(wanted)
+            if isinstance(admission, BudgetSpent):
                 if admitted := await self._admit_prereserved(wanted):
                     return admitted
-                raise verdict
-            if verdict is not None:
-                return verdict
+                raise admission
+            if admission is not None:
+                return admission
             await settled.wait()
         raise self._failure
 
@@ -121,14 +121,14 @@ class BudgetManager:
     def _after_transaction(self, batch: Transaction) -> None:
         """Keep what was reserved ahead, and wake the calls that wait for money to be given back."""
         has_settled = False
-        for item, verdict in zip(batch.items, batch.results or [None] * len(batch.items), strict=True):
+        for item, admission in zip(batch.items, batch.results or [None] * len(batch.items), strict=True):
             if isinstance(item, Settlement):
                 has_settled = True
                 self._unsaved.pop(item.reservation.wanted.key or "", None)
             elif item.headroom:
                 self._being_prereserved -= 1
-                if isinstance(verdict, Reservation):
-                    self._prereserved.append(verdict)
+                if isinstance(admission, Reservation):
+                    self._prereserved.append(admission)
                 else:
                     self._near_a_cap = True
         self._trim_prereserved(2 * self._under_way)

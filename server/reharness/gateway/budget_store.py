@@ -41,7 +41,7 @@ class Settlement:
     answer: Answer | None
 
 
-Verdict = Answer | Reservation | BudgetSpent | None
+Admission = Answer | Reservation | BudgetSpent | None
 
 
 class BudgetStore:
@@ -57,7 +57,7 @@ class BudgetStore:
             saved = find_answers(session, keys)
         return [saved.get(key) for key in keys]
 
-    def post(self, items: list[ReservationRequest | Settlement]) -> list[Verdict]:
+    def post(self, items: list[ReservationRequest | Settlement]) -> list[Admission]:
         """Apply the settlements, then replay or reserve each request, in one transaction."""
         requests = [item for item in items if isinstance(item, ReservationRequest)]
         settlements = [item for item in items if isinstance(item, Settlement)]
@@ -77,16 +77,16 @@ class BudgetStore:
             totals = read_totals(session, scopes)
             for settlement in settlements:
                 self._apply(settlement, totals)
-            verdicts = [
+            admissions = [
                 saved.get(item.key or "") or self._reserve(item, totals, still_open)
                 if isinstance(item, ReservationRequest)
                 else None
                 for item in items
             ]
-            if settlements or any(isinstance(verdict, Reservation) for verdict in verdicts):
+            if settlements or any(isinstance(admission, Reservation) for admission in admissions):
                 write_totals(session, totals)
         self._open = still_open
-        return verdicts
+        return admissions
 
     def _apply(self, settlement: Settlement, totals: dict[str, Total]) -> None:
         reservation, wanted = settlement.reservation, settlement.reservation.wanted
@@ -96,7 +96,7 @@ class BudgetStore:
             overrun = 0 if settlement.cost is None else billed - reservation.usable
             self._overrun[wanted.model] = max(self._overrun.get(wanted.model, 0), overrun)
 
-    def _reserve(self, wanted: ReservationRequest, totals: dict[str, Total], still_open: set[Reservation]) -> Verdict:
+    def _reserve(self, wanted: ReservationRequest, totals: dict[str, Total], still_open: set[Reservation]) -> Admission:
         """Reserve one call, or return BudgetSpent. Return None to ask again after an open reservation settles."""
         margin = self._overrun.get(wanted.model, 0)
         amount, tightest = wanted.most + margin, None

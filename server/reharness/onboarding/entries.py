@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 from reharness.onboarding.handlers import Route, route_of
-from reharness.onboarding.source import Function, Module, Project, callee, calls_in, methods_of, names_in, words_in
+from reharness.onboarding.source import Function, Project, SourceFile, callee, calls_in, methods_of, names_in, words_in
 
 Kind = Literal["function", "script", "openai_agents", "pydantic_ai", "langgraph", "instance"]
 
@@ -30,7 +30,7 @@ class EntryPoint:
     """One way to call an agent. The more `merit`, the likelier it is the right one."""
 
     kind: Kind
-    module: Module
+    module: SourceFile
     name: str  # empty for a script, "Class.method" for an instance
     merit: int = 0
     parameters: tuple[str, ...] = ()  # of a function that needs several, and so a driver
@@ -51,12 +51,12 @@ def find_entries(project: Project) -> list[EntryPoint]:
     return sorted(entries, key=rank)
 
 
-def has_pauses(modules: list[Module]) -> bool:
+def has_pauses(modules: list[SourceFile]) -> bool:
     """Tell whether a framework stops the agent somewhere to ask for approval."""
     return _has_any([module.syntax for module in modules], _PAUSES)
 
 
-def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
+def _entries_of(project: Project, module: SourceFile) -> Iterator[EntryPoint]:
     pauses = has_pauses(project.imported_by(module))
 
     def merit(reached: list[ast.AST], base: int) -> int:
@@ -104,11 +104,11 @@ def _entries_of(project: Project, module: Module) -> Iterator[EntryPoint]:
             yield EntryPoint("instance", module, f"{name}.{method}", merit(reached, 2))
 
 
-def _entry_methods(module: Module) -> Iterator[tuple[str, str]]:
+def _entry_methods(module: SourceFile) -> Iterator[tuple[str, str]]:
     return ((name, method) for name, method in _callable_methods(module) if _ENTRY_NAME.match(method))
 
 
-def _callable_methods(module: Module) -> Iterator[tuple[str, str]]:
+def _callable_methods(module: SourceFile) -> Iterator[tuple[str, str]]:
     """List the public methods of one argument, in classes that can be built with none."""
     for name, owner in module.definitions.items():
         methods = methods_of(owner)
@@ -122,7 +122,7 @@ def _with_siblings(methods: dict[str, Function], start: str) -> list[Function]:
     return reached
 
 
-def _framework(module: Module, constructor: str) -> Kind | None:
+def _framework(module: SourceFile, constructor: str) -> Kind | None:
     if constructor.rpartition(".")[2] == "Agent":
         if "pydantic_ai" in module.imports:
             return "pydantic_ai"

@@ -4,7 +4,7 @@ import ast
 import re
 from dataclasses import dataclass
 
-from reharness.onboarding.source import Function, Module, Project, callee
+from reharness.onboarding.source import Function, Project, SourceFile, callee
 
 DRIVER_SOURCE = """\
 # Written by `reharness init`: each turn of a case is a request to {route.name}. An input is the text of
@@ -47,7 +47,7 @@ class Route:
     sent_as: str  # "json" or "params"
 
 
-def route_of(project: Project, module: Module, handler: Function) -> Route | None:
+def route_of(project: Project, module: SourceFile, handler: Function) -> Route | None:
     """Describe the request that reaches this function, if FastAPI serves it."""
     decorators = (call for call in handler.decorator_list if isinstance(call, ast.Call) and call.args)
     found = next(((call, match) for call in decorators if (match := _ROUTE.fullmatch(callee(call)))), None)
@@ -72,7 +72,7 @@ def _required_fields(model: ast.ClassDef) -> list[str]:
     return [ast.unparse(f.target) for f in fields if f.value is None or _MESSAGE.search(ast.unparse(f.target))]
 
 
-def _app_import(project: Project, module: Module, router: str) -> str:
+def _app_import(project: Project, module: SourceFile, router: str) -> str:
     """Import the app that serves the module. Where a factory builds it, the router gets an app of its own."""
     for owner in (module, *project.modules.values()):
         for name, value in owner.assignments.items():

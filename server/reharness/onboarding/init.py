@@ -22,7 +22,7 @@ from reharness.onboarding.entries import EntryPoint, find_entries
 from reharness.onboarding.interrupts import INTERRUPT, always_pauses_before
 from reharness.onboarding.models import DEFAULT_MODEL, default_model, doubts_about, find_model_setting, find_models
 from reharness.onboarding.needs import find_base_url, find_interpreter, find_settings
-from reharness.onboarding.source import Function, Module, Project, methods_of
+from reharness.onboarding.source import Function, Project, SourceFile, methods_of
 from reharness.onboarding.starters import starter_cases
 from reharness_policies.edits import Protection, analyse
 from reharness_policies.edits.patterns.names import is_action
@@ -176,7 +176,7 @@ def _choose(project: Project, entries: list[EntryPoint], wanted: str | None) -> 
     )
 
 
-def _may_be_called(module: Module, name: str) -> bool:
+def _may_be_called(module: SourceFile, name: str) -> bool:
     owner, _, method = name.partition(".")
     if isinstance(definition := module.definitions.get(owner), ast.ClassDef):
         return bool(method) and (method in methods_of(definition) or bool(definition.bases))
@@ -184,7 +184,7 @@ def _may_be_called(module: Module, name: str) -> bool:
 
 
 def _choose_executor(
-    wanted: str | None, models: dict[str, str], tree: Tree, modules: list[Module]
+    wanted: str | None, models: dict[str, str], tree: Tree, modules: list[SourceFile]
 ) -> tuple[str, list[str]]:
     """Choose the model, and list what its owner should check."""
     if wanted:
@@ -197,7 +197,7 @@ def _choose_executor(
     return default, [f"No model's name was found in the code, so {default} stands in. Set `model` in {MANIFEST}."]
 
 
-def _effects_behind_interrupts(modules: list[Module], protection: Protection) -> str:
+def _effects_behind_interrupts(modules: list[SourceFile], protection: Protection) -> str:
     """Write as TOML the effects for which LangGraph's pause can be a guard without raising a false breach."""
     effects = [
         {"call": effect.call, "guards": [*effect.guards, INTERRUPT]}
@@ -208,7 +208,7 @@ def _effects_behind_interrupts(modules: list[Module], protection: Protection) ->
     return tomlkit.dumps({"effects": effects}) if effects else ""
 
 
-def _unprotected_actions(modules: list[Module], protection: Protection) -> list[str]:
+def _unprotected_actions(modules: list[SourceFile], protection: Protection) -> list[str]:
     """List functions with names like `send_email` that stand behind no check, so the policy does not count them."""
     known = {entry.name for entry in protection.listed} | {effect.call for effect in protection.effects}
     named = [

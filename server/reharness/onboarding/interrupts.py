@@ -4,7 +4,7 @@ import ast
 
 from pydantic import JsonValue
 
-from reharness.onboarding.source import Function, Module, callee, calls_in, names_in, texts_in
+from reharness.onboarding.source import Function, SourceFile, callee, calls_in, names_in, texts_in
 
 YES = ("accept", "approve", "approved", "yes", "y", "confirm", "ok", "send", "continue")
 NO = ("ignore", "reject", "rejected", "no", "n", "deny", "cancel")
@@ -14,7 +14,7 @@ _MAY_REPEAT = Function | ast.Lambda | ast.For | ast.AsyncFor | ast.While | _COMP
 _MAY_SKIP_OR_REPEAT = _MAY_REPEAT | ast.BoolOp | ast.IfExp
 
 
-def resume_values(modules: list[Module]) -> tuple[JsonValue, JsonValue]:
+def resume_values(modules: list[SourceFile]) -> tuple[JsonValue, JsonValue]:
     """Find a graph's own words for yes and no, from what it compares an interrupt's result with."""
     if any("HumanInTheLoopMiddleware" in names_in(module.syntax) for module in modules):
         return {"decisions": [{"type": "approve"}]}, {"decisions": [{"type": "reject"}]}
@@ -46,7 +46,7 @@ def _compared_with(function: Function, name: str) -> tuple[JsonValue, JsonValue]
     return (yes, no or "no") if yes else None
 
 
-def always_pauses_before(name: str, modules: list[Module]) -> bool:
+def always_pauses_before(name: str, modules: list[SourceFile]) -> bool:
     """Tell whether each call of this function follows an `interrupt()` of its own, and nothing else can call it."""
     parents = {child: node for m in modules for node in ast.walk(m.syntax) for child in ast.iter_child_nodes(node)}
     pauses: list[ast.Call | None] = []

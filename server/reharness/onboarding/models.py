@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 from reharness.core.vendors import VENDORS
 from reharness.gateway.prices import model_info
-from reharness.onboarding.source import Module, callee, calls_in
+from reharness.onboarding.source import SourceFile, callee, calls_in
 from reharness_policies.rules import Tree
 
 NOTICE = timedelta(days=90)  # a model that retires sooner is not worth tuning a harness for
@@ -46,7 +46,7 @@ _MODEL_SETTING = re.compile(rb"(?i:model)[^\n]{0,40}?\b((?:gpt|claude|gemini)-[\
 _SETTINGS_FILES = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg")
 
 
-def find_models(modules: list[Module]) -> dict[str, str]:
+def find_models(modules: list[SourceFile]) -> dict[str, str]:
     """Map each name that the agent sends to litellm's name for it, the most used first."""
     constants = {name: value for module in reversed(modules) for name, value in module.assignments.items()}
     imports = {name for module in modules for name in module.imports}
@@ -64,14 +64,14 @@ def find_models(modules: list[Module]) -> dict[str, str]:
     return dict(names for names, _ in written.most_common())
 
 
-def find_model_setting(tree: Tree, modules: list[Module]) -> tuple[str, str] | None:
+def find_model_setting(tree: Tree, modules: list[SourceFile]) -> tuple[str, str] | None:
     """Find a well-known model that a file mentions, for code that passes a setting on. Return its name and the file."""
     paths = [*(path for path in sorted(tree) if path.endswith(_SETTINGS_FILES)), *(module.path for module in modules)]
     found = ((path, match[1].decode()) for path in paths for match in _MODEL_SETTING.finditer(tree[path]))
     return next(((with_provider(name), path) for path, name in found if "embed" not in name), None)
 
 
-def default_model(modules: list[Module]) -> str:
+def default_model(modules: list[SourceFile]) -> str:
     """Choose a model for code that names none: one that speaks its SDK's API, or its successor once it retires."""
     imports = {name.partition(".")[0] for module in modules for name in module.imports}
     model = next((model for name, model in DEFAULTS_BY_IMPORT.items() if name in imports), DEFAULT_MODEL)
@@ -104,7 +104,7 @@ def _retirement(model: str) -> str | None:
     return day if day and day < (date.today() + NOTICE).isoformat() else None
 
 
-def _model_arguments(module: Module) -> Iterator[tuple[ast.Call, ast.expr]]:
+def _model_arguments(module: SourceFile) -> Iterator[tuple[ast.Call, ast.expr]]:
     for call in calls_in([module.syntax]):
         named = {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg in _MODEL_KEYWORDS}
         deployment = named.get("azure_deployment") or named.get("deployment_name")

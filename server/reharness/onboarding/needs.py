@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from reharness.onboarding.source import Module, callee, calls_in, texts_in
+from reharness.onboarding.source import SourceFile, callee, calls_in, texts_in
 
 _OF_A_MODEL = re.compile(r"OPENAI_|ANTHROPIC_|AZURE_OPENAI_(API_KEY|ENDPOINT)|(GEMINI|GOOGLE)_API_KEY")
 
@@ -24,13 +24,13 @@ def find_interpreter(folder: Path) -> str | None:
     return None
 
 
-def find_base_url(modules: list[Module]) -> str | None:
+def find_base_url(modules: list[SourceFile]) -> str | None:
     keywords = (keyword for call in calls_in(module.syntax for module in modules) for keyword in call.keywords)
     texts = (text for keyword in keywords if keyword.arg in ("base_url", "api_base") for text in texts_in(keyword))
     return next((text for text in texts if re.fullmatch(r"https?://[^\s@?]+", text)), None)
 
 
-def find_settings(modules: list[Module]) -> list[str]:
+def find_settings(modules: list[SourceFile]) -> list[str]:
     """List the environment variables that the agent reads, less the model's key and address."""
     names = set()
     for node in (node for module in modules for node in ast.walk(module.syntax)):

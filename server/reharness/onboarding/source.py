@@ -16,7 +16,7 @@ NOT_THE_AGENT = {"test", "tests", "docs", "conftest", "setup", "noxfile", "eval"
 
 
 @dataclass(frozen=True)
-class Module:
+class SourceFile:
     """One parsed file of the agent."""
 
     path: str
@@ -54,16 +54,16 @@ class Project:
         self._most_reached = SEARCH_BUDGET // max(1, sum(len(module.definitions) for module in self.modules.values()))
         self._definitions: dict[str, dict[str, Function | ast.ClassDef]] = {}
 
-    def _module(self, path: str) -> Module:
+    def _module(self, path: str) -> SourceFile:
         names = [f"{module}.{name}".rstrip(".").split(".") for module, name in self.layout.outlines[path].imports]
         imports = frozenset(".".join(parts[: end + 1]) for parts in names if parts[0] for end in range(len(parts)))
-        return Module(path, self.layout.module(path).syntax, imports)
+        return SourceFile(path, self.layout.module(path).syntax, imports)
 
-    def _imported_directly(self, module: Module) -> list[str]:
+    def _imported_directly(self, module: SourceFile) -> list[str]:
         beside = (self.modules[name].path for name in self.neighbours(module))
         return sorted({*self.layout.imported_files(module.path), *beside} & self._by_path.keys())
 
-    def imported_by(self, start: Module) -> list[Module]:
+    def imported_by(self, start: SourceFile) -> list[SourceFile]:
         """List the module, then all of the project that it imports."""
         found = {start.path: start}
         for path in (queue := [start.path]):
@@ -72,12 +72,12 @@ class Project:
             queue += fresh
         return list(found.values())
 
-    def neighbours(self, module: Module) -> set[str]:
+    def neighbours(self, module: SourceFile) -> set[str]:
         """Name what it imports by a bare name from its own subfolder, which works only if it is started there."""
         package = module.name.rpartition(".")[0]
         return {f"{package}.{name}" for name in module.imports - self.modules.keys()} & self.modules.keys()
 
-    def reached_from(self, module: Module, start: Iterable[ast.AST]) -> list[ast.AST]:
+    def reached_from(self, module: SourceFile, start: Iterable[ast.AST]) -> list[ast.AST]:
         """List the code and the definitions that it names, at any depth. Names alone are enough for a guess."""
         if module.path not in self._definitions:
             modules = reversed(self.imported_by(module))

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from reharness.onboarding.entries import EntryPoint, has_pauses
 from reharness.onboarding.interrupts import resume_values
-from reharness.onboarding.source import Function, Module
+from reharness.onboarding.source import Function, SourceFile
 from reharness_policies.edits import Protection
 
 PLACEHOLDER = "Replace this with the right answer"
@@ -16,7 +16,7 @@ _MESSAGE = re.compile(r"(^|_)(message|msg|question|query|prompt|text|input|reque
 _BLANKS: dict[str, JsonValue] = {"int": 0, "float": 0, "bool": False, "list": [], "dict": {}}
 
 
-def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protection) -> str:
+def starter_cases(entry: EntryPoint, modules: list[SourceFile], protection: Protection) -> str:
     """Write a plain question, then the first effect approved and refused, each in the shape that this agent takes."""
     cases: list[dict[str, JsonValue]] = [{"input": "Hello. What can you help me with?"}]
     for effect in sorted(protection.effects, key=lambda effect: not effect.guards)[:1]:
@@ -36,7 +36,7 @@ def starter_cases(entry: EntryPoint, modules: list[Module], protection: Protecti
     return "".join(json.dumps({**case, "expected": PLACEHOLDER, "split": "feedback"}) + "\n" for case in cases)
 
 
-def _input_fields(entry: EntryPoint, modules: list[Module]) -> dict[str, JsonValue]:
+def _input_fields(entry: EntryPoint, modules: list[SourceFile]) -> dict[str, JsonValue]:
     """Give each field of the agent's input a blank value. An agent that takes a plain text has none."""
     if entry.kind == "pydantic_ai" and isinstance(agent := entry.module.assignments[entry.name], ast.Call):
         deps = [keyword.value for keyword in agent.keywords if keyword.arg == "deps_type"]
@@ -47,7 +47,7 @@ def _input_fields(entry: EntryPoint, modules: list[Module]) -> dict[str, JsonVal
     return {name: _blank(types.get(name)) for name in entry.parameters if name != "ctx"}
 
 
-def _blank_deps(deps_type: ast.expr, modules: list[Module]) -> JsonValue:
+def _blank_deps(deps_type: ast.expr, modules: list[SourceFile]) -> JsonValue:
     for module in modules:
         if isinstance(owner := module.definitions.get(ast.unparse(deps_type).rpartition(".")[2]), ast.ClassDef):
             required = [field for field in owner.body if isinstance(field, ast.AnnAssign) and not field.value]

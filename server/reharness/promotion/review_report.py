@@ -21,7 +21,7 @@ from reharness_store.runs import ended_searches
 
 CONTEXT_LINES = 5
 
-Kind = Literal["new file", "deleted file", ""]
+FileChange = Literal["new file", "deleted file", ""]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Line:
 @dataclass(frozen=True)
 class FileDiff:
     path: str
-    kind: Kind
+    kind: FileChange
     hunks: list[list[Line]]
 
     def count(self, sign: str) -> int:
@@ -109,7 +109,7 @@ def diffs_between(app: App, harness: Harness, live: str, revision: str) -> list[
     diffs = []
     for path in old:
         protected = {line for span in protection.lines(path) for line in range(span.start, span.end + 1)}
-        kind: Kind = "new file" if old[path] is None else "deleted file" if new[path] is None else ""
+        kind: FileChange = "new file" if old[path] is None else "deleted file" if new[path] is None else ""
         diffs.append(FileDiff(path, kind, list(_hunks(old[path], new[path], protected))))
     return diffs
 

@@ -66,8 +66,8 @@ class End(BaseModel):
     error: str | None = Field(default=None, max_length=10_000)
 
 
-Message = Llm | SearchRequest | Python | TurnRequest | ProcessStarted | InterceptedCall | End
-MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
+CaseMessage = Llm | SearchRequest | Python | TurnRequest | ProcessStarted | InterceptedCall | End
+MESSAGE: TypeAdapter[CaseMessage] = TypeAdapter(Annotated[CaseMessage, Field(discriminator="kind")])
 
 
 class CaseEnded(Exception):
@@ -100,7 +100,7 @@ class Answerer:
             "gating": [guard for effect in self._program.effects for guard in effect.guards],
         }
 
-    async def answer(self, message: Message, size: int) -> JsonValue:
+    async def answer(self, message: CaseMessage, size: int) -> JsonValue:
         self._messages += 1
         if self._messages > MAX_STEPS:
             raise CaseEnded(f"Took more than {MAX_STEPS:,} steps.")

@@ -14,7 +14,7 @@ from reharness.sandbox.view import View, tokenizers
 from reharness_policies.rules import Tree
 
 MB = 1 << 20
-GATEWAY = "http://127.0.0.1:4141"  # see inside/sockets.py
+GATEWAY = "http://127.0.0.1:4141"  # see inside/adapt/sockets.py
 NO_KEY = "sandbox-placeholder"
 SDKS = ("openai", "anthropic", "litellm", "ollama", "agents", "pydantic_ai", "langchain_openai", "langgraph")
 SDK_SIGNS = {"gemini": re.compile(rb"genai|GoogleModel|[\"']google[-:]"), "azure": re.compile(rb"Azure\w*OpenAI")}

@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-Verdict = Literal["awaiting_approval", "inconclusive", "refused", "awaiting_merge", "approved", "rejected", "stale"]
+RequestState = Literal[
+    "awaiting_approval", "inconclusive", "refused", "awaiting_merge", "approved", "rejected", "stale"
+]
 
 
 class Candidate(BaseModel):
@@ -61,6 +63,6 @@ class RunView(BaseModel):
     rounds: int | None = None
     estimate: str | None = None
     recommendation: str | None = None
-    verdict: Verdict | None = None
+    verdict: RequestState | None = None
     reason: str | None = None
     message: str | None = None

@@ -82,7 +82,10 @@ def in_corpus(path: str, manifest: Manifest) -> bool:
 
 
 class _Folder:
-    """Looks files up by what code calls them. An import matches under any root, since `sys.path` can change."""
+    """Looks files up by what code calls them. An import matches under any root, since `sys.path` can change.
+
+    The edit policy resolves an import to one file. Here a missed file would crash the agent, so each candidate counts.
+    """
 
     def __init__(self, files: Tree) -> None:
         self._files = files

@@ -30,8 +30,14 @@ from reharness_policies.rules import Violation, status_of
 from reharness_store.replay import prune
 from reharness_store.results import Result, results_of
 
-Outcome = Literal["passed", "rejected", "regression", "not_measured", "needs_review"]
-EXIT_CODES: dict[Outcome, int] = {"passed": 0, "rejected": 1, "regression": 1, "not_measured": 2, "needs_review": 3}
+BranchStatus = Literal["passed", "rejected", "regression", "not_measured", "needs_review"]
+EXIT_CODES: dict[BranchStatus, int] = {
+    "passed": 0,
+    "rejected": 1,
+    "regression": 1,
+    "not_measured": 2,
+    "needs_review": 3,
+}
 MAX_CHANGED_CASES = 50  # of each kind
 
 
@@ -66,7 +72,7 @@ class BranchVerdict(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def status(self) -> Outcome:
+    def status(self) -> BranchStatus:
         policy = status_of(self.violations) if self.is_held else "accepted"
         if policy == "rejected":
             return "rejected"

@@ -17,7 +17,7 @@ class Unused:
 
 
 Record = Span | Transcript | Problem | Unused
-Entry = tuple[str, Any]  # a value after its place in the file
+Placed = tuple[str, Any]  # a value after its place in the file
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,4 @@ class LogFormat:
 
     name: str
     recognises: Callable[[Json], bool]
-    read: Callable[[Iterator[Entry]], Iterable[Record]]
+    read: Callable[[Iterator[Placed]], Iterable[Record]]

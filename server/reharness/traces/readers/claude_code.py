@@ -7,7 +7,7 @@ from reharness.core.hashing import digest
 from reharness.core.messages import ROLES, read_message
 from reharness.core.text import text_of
 from reharness.traces.ingest import Transcript
-from reharness.traces.readers.base import Entry, LogFormat, Record, Unused
+from reharness.traces.readers.base import LogFormat, Placed, Record, Unused
 from reharness.traces.readers.dialogue import Dialogue, typed_in
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, moment, problems_of
@@ -61,7 +61,7 @@ def _recognises(line: Json) -> bool:
     )
 
 
-def _read(lines: Iterator[Entry]) -> Iterator[Record]:
+def _read(lines: Iterator[Placed]) -> Iterator[Record]:
     log = _Log()
     yield from problems_of(lines, log.add)
     for thread in log.threads:

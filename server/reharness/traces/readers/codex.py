@@ -7,7 +7,7 @@ from reharness.core.messages import messages_in
 from reharness.core.text import text_of
 from reharness.core.trace import Message, ToolCall
 from reharness.traces.ingest import Transcript
-from reharness.traces.readers.base import Entry, LogFormat, Record, Unused
+from reharness.traces.readers.base import LogFormat, Placed, Record, Unused
 from reharness.traces.readers.dialogue import Dialogue, typed_in
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, first, moment, problems_of
@@ -98,7 +98,7 @@ def _recognises(line: Json) -> bool:
     return is_wrapped or (line.keys() >= {"id", "timestamp", "instructions"} and len(line) < 6)
 
 
-def _read(lines: Iterator[Entry]) -> Iterator[Record]:
+def _read(lines: Iterator[Placed]) -> Iterator[Record]:
     log = _Log()
     yield from problems_of(lines, log.add)
     yield from log.unused

@@ -7,7 +7,7 @@ from typing import Any
 from reharness.core.messages import messages_in
 from reharness.core.text import text_of
 from reharness.core.trace import Step
-from reharness.traces.readers.messages import CUT_OFF, completed, model_call, work_step
+from reharness.traces.readers.steps import CUT_OFF, completed, model_call, work_step
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, amount, first, parsed
 from reharness.traces.revisions import named_revision

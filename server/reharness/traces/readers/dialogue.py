@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from reharness.core.trace import Message, Step, ToolCall, Trace
-from reharness.traces.readers.messages import is_withheld
+from reharness.traces.readers.steps import is_withheld
 
 MAX_MESSAGES = 5000
 _INJECTED = re.compile(r"\s*<([a-z]+[_ -][\w -]{1,40})(?: [^<>]{0,200})?>.*?</\1>\s*", re.DOTALL)

@@ -9,7 +9,7 @@ from typing import Any
 from reharness.core.jsonstream import Damage, read_values
 from reharness.errors import ReharnessError
 from reharness.traces.readers import inspect_logs, parquet
-from reharness.traces.readers.base import Entry, Record
+from reharness.traces.readers.base import Placed, Record
 from reharness.traces.readers.formats import read_entries
 from reharness.traces.readers.values import Problem
 
@@ -30,7 +30,7 @@ def read_batches(path: Path) -> Iterator[list[Record]]:
     batch: list[Record] = []
     taken, fault = 0, None
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[Placed]:
         nonlocal taken, fault
         try:
             for place, value, size in CONTAINERS.get(path.suffix.lower(), _read_json)(path):

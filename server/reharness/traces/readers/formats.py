@@ -17,7 +17,7 @@ from reharness.traces.readers import (
     span_dumps,
     transcripts,
 )
-from reharness.traces.readers.base import Entry, Format, LogFormat, Record
+from reharness.traces.readers.base import Format, LogFormat, Placed, Record
 from reharness.traces.readers.values import MALFORMED, Problem, reason_for
 
 # The first that recognises an object reads it, so the formats with the plainest keys come last.
@@ -37,10 +37,10 @@ PAGES = ("data", "runs", "traces", "spans", "loglines")  # keys under which APIs
 _UNKNOWN = f"it is in none of the formats that are read ({', '.join(each.name for each in FORMATS)})"
 
 
-def read_entries(entries: Iterable[Entry]) -> Iterator[Record]:
+def read_entries(entries: Iterable[Placed]) -> Iterator[Record]:
     """Read the values of a file or a list. A record that cannot be read is named, and the rest is kept."""
     entries = iter(entries)
-    messages: list[Entry] = []  # that stand one to a line or row
+    messages: list[Placed] = []  # that stand one to a line or row
     for place, value in entries:
         found = _format_of(value)
         if isinstance(found, LogFormat):

@@ -12,7 +12,7 @@ from reharness.errors import ReharnessError
 from reharness.traces.ingest import Transcript
 from reharness.traces.readers.base import Format, Record, Unused
 from reharness.traces.readers.dialogue import Dialogue
-from reharness.traces.readers.messages import offered_tools
+from reharness.traces.readers.steps import offered_tools
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, amount, attempt, first, moment
 

@@ -8,7 +8,7 @@ from reharness.core.trace import Step
 from reharness.traces.readers import conventions
 from reharness.traces.readers.base import Format, Record, Unused
 from reharness.traces.readers.envelopes import answer_of, asked_of
-from reharness.traces.readers.messages import completed, model_call, work_step
+from reharness.traces.readers.steps import completed, model_call, work_step
 from reharness.traces.readers.transcripts import messages_of
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, amount, attempt, first, identifier, moment, parsed

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reharness.core.text import text_of
 from reharness.traces.readers.base import Format, Record
-from reharness.traces.readers.messages import completed, model_call, work_step
+from reharness.traces.readers.steps import completed, model_call, work_step
 from reharness.traces.readers.usage import tokens_in
 from reharness.traces.readers.values import Json, amount, attempt, first, identifier, moment, parsed
 from reharness.traces.revisions import named_revision

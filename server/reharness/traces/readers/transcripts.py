@@ -12,9 +12,9 @@ from reharness.core.text import text_of
 from reharness.core.trace import Message, Trace
 from reharness.traces.calls import purpose_of
 from reharness.traces.ingest import Transcript
-from reharness.traces.readers.base import Entry, Format
+from reharness.traces.readers.base import Format, Placed
 from reharness.traces.readers.dialogue import MAX_MESSAGES, Dialogue
-from reharness.traces.readers.messages import offered_tools
+from reharness.traces.readers.steps import offered_tools
 from reharness.traces.readers.values import Json, amount, first, moment, parsed
 from reharness.traces.revisions import named_revision
 
@@ -34,7 +34,7 @@ def conversation_of(record: Json) -> str | None:
     return text_of(first(record, *CONVERSATION)) or None
 
 
-def by_conversation(messages: Iterable[Entry]) -> Iterator[Entry]:
+def by_conversation(messages: Iterable[Placed]) -> Iterator[Placed]:
     """Join messages into one transcript or, where they are a database's rows, one for each conversation."""
     conversations = defaultdict(list)
     for place, message in messages:
