@@ -3,7 +3,9 @@
 import time
 from collections.abc import Collection, Mapping
 
-from sqlmodel import Field, Session, SQLModel, col, select
+from sqlmodel import Field, Session, SQLModel, select
+
+from reharness_store.database import rows_among
 
 
 class AcceptedPointRow(SQLModel, table=True):
@@ -34,8 +36,8 @@ def accepted_points(session: Session, harness: str, revision: str) -> dict[str, 
 def concerns_about(session: Session, harness: str, sentences: Collection[str]) -> dict[str, str]:
     """Return the reviewer's concern about each of these that it has read."""
     row = ReviewedSentenceRow
-    query = select(row.sentence, row.concern).where(row.harness == harness, col(row.sentence).in_(sentences))
-    return dict(session.exec(query).all())
+    query = select(row.sentence, row.concern).where(row.harness == harness)
+    return dict(rows_among(session, query, row.sentence, sentences))
 
 
 def save_concerns(session: Session, harness: str, concerns: Mapping[str, str]) -> None:

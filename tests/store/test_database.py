@@ -16,6 +16,7 @@ from reharness.harnesses.cases.splits import store_file_cases
 from reharness_store import audit
 from reharness_store.cases import active_cases, mark_seen
 from reharness_store.database import StoreError
+from reharness_store.points import concerns_about, save_concerns
 from reharness_store.revisions import load_tree, save_revision
 from tests.support.old_stores import at_format
 
@@ -101,3 +102,10 @@ def test_a_url_that_cannot_be_read_is_not_quoted(monkeypatch):
         with pytest.raises(StoreError, match="postgresql://") as refusal:
             App.open()
         assert "secret" not in str(refusal.value)
+
+
+def test_concerns_are_found_among_more_sentences_than_a_statement_takes(app):
+    with app.store.write() as session:
+        save_concerns(session, "h", {"69999": "It skips a check."})
+    with app.store.read() as session:
+        assert concerns_about(session, "h", [str(n) for n in range(70_000)]) == {"69999": "It skips a check."}
