@@ -25,7 +25,7 @@ from reharness.training.measuring import measure
 from reharness_policies.edits import Edit
 from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
-from tests.docs.page import ROOT, blocks
+from tests.docs.page import MANUAL, ROOT, blocks, examples_in, name_of_test
 from tests.docs.recording import example_trace, replayer
 from tests.support import fees, needs, one_call
 from tests.support.actions import record, use, user
@@ -330,3 +330,7 @@ def test_training(page, app, make_harness, model):
     names = page.python("reward_replies", step=0, sample=sample)
     names["app"].store.close()
     assert names["rewards"] == pytest.approx([1.3, *[0] * 7])
+
+
+def test_every_page_with_examples_has_a_test_here():
+    assert [path.name for path in MANUAL if list(examples_in(path)) and name_of_test(path) not in globals()] == []

@@ -12,8 +12,7 @@ from reharness.cli.main import cli
 from reharness.core import manifest
 from reharness.core.training_settings import Settings
 from reharness.harnesses.cases.loading import read_cases
-from tests.docs import test_examples
-from tests.docs.page import MANUAL, NOT_RUN, ROOT, blocks, examples_in, name_of_test
+from tests.docs.page import MANUAL, NOT_RUN, ROOT, blocks
 
 # The examples of these further pages are not run: a benchmark takes minutes.
 PAGES = [*MANUAL, *sorted((ROOT / "docs/benchmarks").glob("*.md")), ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"]
@@ -38,11 +37,10 @@ def test_every_manifest_key_is_documented():
     assert {key for section in sections for key in section.model_fields} <= words
 
 
-def test_every_page_is_in_the_readme_and_has_its_examples_run():
+def test_every_page_is_in_the_readme_and_fences_its_examples():
     for path in MANUAL[1:]:
         assert f"(docs/{path.name})" in text_of(MANUAL[0])
     for path in MANUAL:
-        assert hasattr(test_examples, name_of_test(path)) or not list(examples_in(path)), path.name
         prose = re.sub(r"^```.*?^```", "", text_of(path), flags=re.M | re.S)
         assert not re.search(r"\n\n    \S", prose), f"{path.name}: fence an example, so that it is run"
     assert all(f"\n{start}" in text_of(*MANUAL) for start in NOT_RUN)
