@@ -26,7 +26,7 @@ from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
 from reharness.harnesses.registry import register
 from reharness.onboarding.templates.qa import write_qa_harness
-from reharness.onboarding.templates.questions import Question, read_questions
+from reharness.onboarding.templates.questions import QaExample, read_questions
 from reharness.traces.causes import cause_of
 from reharness.traces.recording import load_trace
 from reharness_store.traces import find_entries
@@ -34,7 +34,7 @@ from reharness_store.traces import find_entries
 WRONG = "Somewhere else entirely"
 
 
-def plant(question: Question, chance: random.Random) -> Iterator[tuple[str, str, Trace]]:
+def plant(question: QaExample, chance: random.Random) -> Iterator[tuple[str, str, Trace]]:
     """The cause, how it was planted, and the trace."""
     case = question.case
     assert isinstance(case.expected, list)

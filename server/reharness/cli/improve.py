@@ -3,7 +3,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from reharness.cli.options import Yes, confirm, model_of
+from reharness.cli.options import Yes, confirm, model_of, open_app
+from reharness.core.visible import visible
 
 
 def improve(
@@ -19,12 +20,10 @@ def improve(
     """Have the proposer model revise a harness in rounds. Nothing goes live."""
     from functools import partial
 
-    from reharness.app import App
     from reharness.cli.runs import follow, show_spending
-    from reharness.core.visible import visible
     from reharness.improve.request import improve_harness
 
-    app = App.open()
+    app = open_app()
     start = partial(improve_harness, app, harness, rounds, candidates, max_calls, max_cost, rule, parent)
     if (estimate := follow(app, start(estimate_only=True)).estimate) is None:
         raise typer.Exit(1)
@@ -55,7 +54,6 @@ def single_step(
     """Print the paper's single-step table: mean, best and failed proposals, the seed and the fixed loop."""
     from statistics import fmean
 
-    from reharness.app import App
     from reharness.cli.runs import follow
     from reharness.harnesses.registry import register
     from reharness.improve.single_step import Row, row_of, start_single_step
@@ -65,7 +63,7 @@ def single_step(
         typer.echo(f"| {name} | {model} | {seed:.3f} | {loop:.3f} | {mean:.3f} | {best:.3f} | {failed:.0%} |")
 
     models = [model_of(name, api_base) for name in proposer]
-    app = App.open()
+    app = open_app()
     harnesses = [register(app, folder) for folder in folders]
     typer.echo(f"| Harness | Proposer | Seed | Fixed loop | Mean of {proposals} | Best of {proposals} | Failed |")
     typer.echo("|---" * 7 + "|")

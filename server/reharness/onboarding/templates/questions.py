@@ -18,12 +18,12 @@ _texts = TypeAdapter(list[str], config=ConfigDict(coerce_numbers_to_str=True)).v
 
 
 @dataclass(frozen=True)
-class Question:
+class QaExample:
     case: Case
     paragraphs: list[tuple[str, str]]  # title and text, distractors included
 
 
-def read_questions(path: Path) -> list[Question]:
+def read_questions(path: Path) -> list[QaExample]:
     questions = []
     for number, row in enumerate(_rows(path), 1):
         form = next((key for key in READERS if isinstance(row, dict) and key in row), None)
@@ -55,7 +55,7 @@ def _rows(path: Path) -> list[Any]:
     return [row for _, row in json_records(text, str(path))]
 
 
-def _question(row: Any, text: str, answers: list[str], evidence: list[str], paragraphs: list[Any]) -> Question:
+def _question(row: Any, text: str, answers: list[str], evidence: list[str], paragraphs: list[Any]) -> QaExample:
     answers = _texts([answer for answer in answers if answer not in (None, "")])
     if not answers or not paragraphs:
         raise KeyError("paragraphs" if answers else "answer")
@@ -65,7 +65,7 @@ def _question(row: Any, text: str, answers: list[str], evidence: list[str], para
         expected=list(dict.fromkeys([*answers, *_texts(row.get("answer_aliases") or [])])),
         evidence=[" ".join(part.split()) for part in evidence if part.strip()],
     )
-    return Question(case, [(title.strip(), " ".join(body.split())) for title, body in paragraphs])
+    return QaExample(case, [(title.strip(), " ".join(body.split())) for title, body in paragraphs])
 
 
 def _pairs(field: Any, first: str, second: str) -> list[Any]:
@@ -73,7 +73,7 @@ def _pairs(field: Any, first: str, second: str) -> list[Any]:
     return list(zip(field[first], field[second], strict=True) if isinstance(field, dict) else field)
 
 
-def _hotpot(row: Any) -> Question:
+def _hotpot(row: Any) -> QaExample:
     context = [(title, _texts(lines)) for title, lines in _pairs(row["context"], "title", "sentences")]
     facts = {tuple(fact) for fact in _pairs(row["supporting_facts"], "title", "sent_id")}
     evidence = [line for title, lines in context for index, line in enumerate(lines) if (title, index) in facts]
@@ -81,21 +81,21 @@ def _hotpot(row: Any) -> Question:
     return _question(row, row["question"], [row["answer"]], evidence, paragraphs)
 
 
-def _from_paragraphs(row: Any, text: str, answers: list[str], paragraphs: list[Any]) -> Question:
+def _from_paragraphs(row: Any, text: str, answers: list[str], paragraphs: list[Any]) -> QaExample:
     evidence = [paragraph["paragraph_text"] for paragraph in paragraphs if paragraph["is_supporting"]]
     return _question(row, text, answers, evidence, [(p["title"], p["paragraph_text"]) for p in paragraphs])
 
 
-def _musique(row: Any) -> Question:
+def _musique(row: Any) -> QaExample:
     return _from_paragraphs(row, row["question"], [row["answer"]], row["paragraphs"])
 
 
-def _ircot(row: Any) -> Question:
+def _ircot(row: Any) -> QaExample:
     answers = [span for answer in row["answers_objects"] for span in answer["spans"]]
     return _from_paragraphs(row, row["question_text"], answers, row["contexts"])
 
 
-def _ecphory(row: Any) -> Question:
+def _ecphory(row: Any) -> QaExample:
     paragraphs = [(c["title"], re.sub(r"\ATitle: .*|(?m:^\d+\. )", "", c["chunk"])) for c in row["chunks"]]
     return _question(row, row["question"], [row["answer"]], [f["chunk"] for f in row["supporting_facts"]], paragraphs)
 
