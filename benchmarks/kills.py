@@ -1,4 +1,4 @@
-"""`kill -9` at seeded random moments of evaluation, import and approval. Nothing acknowledged may be lost.
+"""`kill -9` at seeded random moments of evaluation, conversation, import and approval. Nothing may be lost or doubled.
 
 python benchmarks/kills.py [KILLS]
 
@@ -20,13 +20,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
+from conversation import add_shop
 from rig import REHARNESS, add_harness, call, cli, finish, questions, scratch_home, serve, stub_model
 from sqlalchemy import text
 
 from reharness.app import App
 from reharness.harnesses.registry import sync_harness
+from reharness.traces.recording import load_trace
 from reharness_store.audit import broken_entries
-from reharness_store.results import results_of
+from reharness_store.results import Result, results_of
 
 # Each case starts a child, so that a kill finds a whole tree of processes.
 AGENT = """import subprocess, sys
@@ -37,7 +39,7 @@ def answer(question, ctx):
         subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(60)"])
     return ctx.llm(FIRST + question)
 """
-CASES, CHATS = 300, 3000
+CASES, GOALS, TURNS, REPEATS, CHATS = 300, 60, 3, 8, 3000
 PR_SET_CHILD_SUBREAPER = 36
 
 moments = random.Random(0)
@@ -70,18 +72,22 @@ def kill_command(kind: str, within: float, *arguments: object) -> float:
     return within * (1.02 if landed else 0.9)
 
 
-async def evaluation(app: App, root: Path, kills: int) -> None:
+async def evaluation(app: App, root: Path, harness: str, cases: int, kills: int) -> list[Result]:
+    """Kill the server again and again during one run, a quarter of the times while its sandboxes start."""
     bystanders, run, saved = children(), None, []
+    traces = count(app, "SELECT count(*) FROM traces")
     for _ in range(kills):
         with app.store.write() as session:
             session.execute(text("UPDATE runs SET lease_until = 0"))  # spares the ten seconds
         async with serve(root / "pid") as client:
-            view = await call(
-                client, "run_evaluation", harness="agent", repeats=8, wait_seconds=moments.uniform(0, 1.2)
-            )
+            view = await call(client, "run_evaluation", harness=harness, repeats=REPEATS, wait_seconds=0)
+            under_way = moments.random() > 0.25
+            while under_way and view["done"] == len(saved) and view["status"] == "running":
+                view = await call(client, "get_run", run=view["run"], wait_seconds=0.1)
+            view = await call(client, "get_run", run=view["run"], wait_seconds=moments.uniform(0, 0.6))
             os.kill(int((root / "pid").read_text()), signal.SIGKILL)
-        assert (view["status"], view["run"]) == ("running", run or view["run"])
-        run, tally["evaluation"] = view["run"], tally["evaluation"] + 1
+        assert (view["status"], view["run"]) == ("running", run or view["run"]), view
+        run, tally[harness] = view["run"], tally[harness] + 1
         with app.store.read() as session:
             before, saved = saved, results_of(session, run)
         assert len(saved) >= view["done"] and {r.trace for r in before} <= {r.trace for r in saved}
@@ -90,8 +96,24 @@ async def evaluation(app: App, root: Path, kills: int) -> None:
                 await anyio.sleep(0.05)
     async with serve() as client:
         view = await finish(client, "get_run", run=run)
-        assert (view["done"], view["errors"]) == (8 * CASES, 0), (view, await call(client, "diagnose", run=run))
-    assert count(app, "SELECT count(*) FROM traces") == 8 * CASES
+        assert (view["done"], view["errors"]) == (REPEATS * cases, 0), (view, await call(client, "diagnose", run=run))
+    assert count(app, "SELECT count(*) FROM traces") == traces + REPEATS * cases
+    with app.store.read() as session:
+        return results_of(session, run)
+
+
+async def conversations(app: App, root: Path, url: str, kills: int) -> None:
+    """A simulated user talks, and each turn adds an item in the world. None may be lost or added twice."""
+    folder = root / "shop"
+    add_shop(folder, 1, url)
+    manifest = (folder / "harness.toml").read_text().replace("[limits]", "[limits]\ncases_at_once = 8")
+    user = f'[user]\nmodel = "openai/stub"\napi_base = "{url}"\nmax_turns = {TURNS}\n'
+    (folder / "harness.toml").write_text(manifest + user)
+    rows = ({"goal": f"Buy pen {n}.", "final_state": {"items": TURNS}, "split": "feedback"} for n in range(GOALS))
+    (folder / "cases.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for result in await evaluation(app, root, "shop", GOALS, kills):
+        kinds = Counter(step.kind for step in load_trace(app, result.trace).steps)
+        assert (result.score, kinds) == (1, {"llm": 2 * TURNS, "effect": TURNS, "user": TURNS - 1}), (result, kinds)
 
 
 def imports(app: App, root: Path, kills: int) -> None:
@@ -135,7 +157,7 @@ async def approvals(app: App, root: Path, kills: int) -> None:
             approved = sync_harness(app, "agent", "read").live_revision == revision
             assert [mark in content for content in files()] == [approved, approved]
             assert approved == ((await call(client, "get_run", run=run))["verdict"] == "approved")
-            cli("rollback") if approved else cli("reject", run)
+            cli("rollback", "agent") if approved else cli("reject", run)
             assert files() == old
 
 
@@ -145,9 +167,10 @@ async def main(kills: int) -> None:
         add_harness(root / "agent", AGENT, questions(CASES) + questions(40, "heldout"), url)
         (root / "agent" / "words.py").write_text('FIRST = "wrong "\n')
         app = App.open()
-        await evaluation(app, root, kills - 2 * (kills // 3))
-        imports(app, root, kills // 3)
-        await approvals(app, root, kills // 3)
+        await evaluation(app, root, "agent", CASES, kills // 4)
+        await conversations(app, root, url, kills - 3 * (kills // 4))
+        imports(app, root, kills // 4)
+        await approvals(app, root, kills // 4)
         with app.store.read() as session:
             assert not list(broken_entries(session)) and session.scalar(text("PRAGMA integrity_check")) == "ok"
     print(f"Kills that landed: {dict(tally)}. Nothing was lost or counted twice, and no process was left.")
