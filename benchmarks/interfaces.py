@@ -17,11 +17,12 @@ import resource
 import statistics
 import subprocess
 import sys
+import termios
 import threading
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -114,18 +115,18 @@ class Timer:
     def git(self, *arguments: str) -> None:
         subprocess.run(["git", *arguments], cwd=self.folder, check=True, capture_output=True)
 
-    def command(self, name: str, *arguments: object, typed: str = "", status: int = 0) -> str:
-        """Run a command in the harness's folder, with `typed` entered at its terminal."""
+    def command(self, name: str, *arguments: object, secret: str = "", status: int = 0) -> str:
+        """Run a command in the harness's folder, at a terminal that enters `secret`, or else says yes."""
         keyboard, terminal = pty.openpty()
         command = [REHARNESS, *name.split(), *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with os.fdopen(keyboard, "wb", 0) as keys, os.fdopen(terminal) as stdin, self.timed(f"reharness {name}"):
             # In a session of its own, or a hidden prompt would read the benchmark's terminal.
             process = subprocess.Popen(command, cwd=self.folder, stdin=stdin, start_new_session=True, **pipes)
-            while process.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    output, errors = process.communicate(timeout=0.02 if typed else None)
-                keys.write(f"{typed}\n".encode())  # again and again, since a hidden prompt drops what came before it
+            while secret and process.poll() is None and termios.tcgetattr(stdin)[3] & termios.ECHO:
+                time.sleep(0.005)  # a hidden prompt drops what was typed before it
+            keys.write(f"{secret}\n".encode() if secret else b"y\n" * 5)
+            output, errors = process.communicate()
         if process.returncode != status:
             raise RuntimeError(f"{name}: {output}{errors}")
         return output
@@ -249,8 +250,8 @@ class Timer:
             self.command(name)
         self.command("init", self.root / "new")
         self.command("cases", "agent")
-        self.command("key set", "openai", typed="stub")
-        self.command("key service", "docs", typed="stub")
+        self.command("key set", "openai", secret="stub")
+        self.command("key service", "docs", secret="stub")
         self.command("connect", "cursor", "--config", self.root / "mcp.json")
         self.command("call", "list_harnesses")
         with self.listening("serve --http"):
@@ -261,7 +262,7 @@ class Timer:
         agent = self.folder / "agent.py"
         agent.write_text(AGENT.replace("LIMIT = 1", "LIMIT = 2"))
         self.command("check", status=1)
-        self.command("acknowledge", "--reason", "Timed.", typed=credential)
+        self.command("acknowledge", "--reason", "Timed.", secret=credential)
         agent.write_text(f"{AGENT}# reworded\n")
         self.command("compare", "--base", "main")
         agent.write_text(AGENT)
@@ -306,7 +307,7 @@ async def measure(scale: int, url: str, others: str) -> None:
             held = await timer.time_runs()
         timer.time_pages(released=False)
         timer.time_setup()
-        timer.command("accept", "agent", held, typed="y")
+        timer.command("accept", "agent", held)
         timer.command("evaluate", "agent")
         timer.command("improve", "agent", "--rounds", 1, "--yes")
         timer.command(
