@@ -86,6 +86,12 @@ def keys_and_splits(session: Session, harness: str) -> list[tuple[str, str]]:
     return sorted((key, split) for key, split in session.exec(query))
 
 
+def owners_keys_and_splits(session: Session, harness: str) -> list[tuple[str, str]]:
+    """List every case that the owner ever gave, without loading any."""
+    query = select(CaseRow.key, CaseRow.split).where(CaseRow.harness == harness, CaseRow.origin != "client")
+    return sorted((key, split) for key, split in session.exec(query))
+
+
 def all_cases(session: Session, harness: str) -> list[CaseRow]:
     return list(session.exec(select(CaseRow).where(CaseRow.harness == harness).order_by(col(CaseRow.position))))
 

@@ -88,14 +88,16 @@ def averages_of(session: Session, harness: str, revisions: Collection[str]) -> l
     return [Average(*found) for found in session.exec(query.group_by(row.run, row.revision, row.split))]
 
 
-def looks_at(session: Session, identities: Collection[str]) -> list[LookRow]:
-    """Get one row for each identity. Those never used are new rows, not yet in the session."""
-    known = {row.identity: row for row in rows_among(session, select(LookRow), LookRow.identity, identities)}
-    return [known.get(name) or LookRow(identity=name, looks=0) for name in sorted(identities)]
+def look_counts(session: Session, identities: Collection[str]) -> list[int]:
+    """Count the looks at each identity, without building a row for any."""
+    known = dict(rows_among(session, select(LookRow.identity, LookRow.looks), LookRow.identity, identities))
+    return [known.get(name, 0) for name in sorted(identities)]
 
 
 def add_looks(session: Session, identities: Collection[str], count: int) -> None:
-    for row in looks_at(session, identities):
+    known = {row.identity: row for row in rows_among(session, select(LookRow), LookRow.identity, identities)}
+    for name in sorted(identities):
+        row = known.get(name) or LookRow(identity=name, looks=0)
         row.looks += count
         session.add(row)
 

@@ -10,7 +10,7 @@ from reharness_policies.promotion.budget import (
     next_level,
     usual_cases_needed,
 )
-from reharness_store.promotions import looks_at
+from reharness_store.promotions import look_counts
 
 
 def describe_power(app: App, harness: Harness) -> str:
@@ -35,4 +35,4 @@ def can_detect_gain(app: App, harness: Harness) -> bool:
 def _questions_and_level(app: App, harness: Harness) -> tuple[int, float]:
     questions = {case.identity() for case in load_cases(app, harness, "heldout")}
     with app.store.read() as session:
-        return len(questions), next_level([row.looks for row in looks_at(session, questions)])
+        return len(questions), next_level(look_counts(session, questions))

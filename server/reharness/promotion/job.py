@@ -14,7 +14,7 @@ from reharness.promotion.webhook import announce
 from reharness_policies.promotion.budget import cases_to_exclude, could_pass, next_level, usual_cases_needed
 from reharness_policies.promotion.gates import Gate, Kind, policy_gate, size_gate, verdict_from
 from reharness_store import audit
-from reharness_store.promotions import PromotionRow, add_looks, looks_at
+from reharness_store.promotions import PromotionRow, add_looks, look_counts
 from reharness_store.results import has_breached
 
 PASSED = "It passed every gate. A person decides next, with `reharness review` or `reharness approve`."
@@ -92,7 +92,7 @@ def _spend(run: RunContext[Promotion], identities: set[str], anyway: bool) -> tu
     """Pay for the request once, before any case is run. Return its level, and whether the cases are enough."""
     with run.app.store.write() as session:
         request = session.get_one(PromotionRow, run.parameters.request)
-        level = request.level or next_level([row.looks for row in looks_at(session, identities)])
+        level = request.level or next_level(look_counts(session, identities))
         enough = could_pass(len(identities), level)
         if request.level is None and (enough or anyway):
             request.level, request.questions = level, sorted(identities)

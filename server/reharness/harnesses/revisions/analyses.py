@@ -21,13 +21,18 @@ def protection_from_disk(home: Path, tree: Tree, rules: Rules) -> Protection:
     with suppress(OSError):
         return analyse(tree, rules, file.read_bytes())
     protection = analyse(tree, rules)
-    with suppress(OSError):  # A full or read-only disk only costs time.
-        if not protection.problems:
-            file.parent.mkdir(exist_ok=True)
-            write_atomically(file, protection.save())
-            for old in sorted(file.parent.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-MAX_KEPT]:
-                old.unlink()
+    if not protection.problems:
+        save_among_latest(file, protection.save())
     return protection
+
+
+def save_among_latest(file: Path, content: bytes) -> None:
+    """Write a file of a cache, and delete all but the latest in its folder."""
+    with suppress(OSError):  # A full or read-only disk only costs time.
+        file.parent.mkdir(exist_ok=True)
+        write_atomically(file, content)
+        for old in sorted(file.parent.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-MAX_KEPT]:
+            old.unlink()
 
 
 def _key(tree: Tree, rules: Rules) -> str:

@@ -70,11 +70,15 @@ def cases_in(folder: Path, manifest: Manifest) -> list[Case]:
     return read_cases(folder / manifest.cases, manifest.scorer) if manifest.cases else []
 
 
+def reserved_scripts(folder: Path, manifest: Manifest) -> list[bytes]:
+    """Read the Python files that are no part of a revision but may use its files, such as the scorer."""
+    scripts = (folder / path for path in files_under(folder, manifest.reserved()) if path.endswith(".py"))
+    return [script.read_bytes() for script in scripts if script.is_file()]
+
+
 def sort_files(files: Tree, folder: Path, manifest: Manifest, cases: Sequence[Case]) -> Sorting:
     """Sort a folder's or a stored revision's files. `cases` are all that the owner ever gave, with their splits."""
-    reserved = manifest.reserved()
-    scripts = (folder / path for path in files_under(folder, reserved) if path.endswith(".py"))
-    scorers = [script.read_bytes() for script in scripts if script.is_file()]
+    reserved, scorers = manifest.reserved(), reserved_scripts(folder, manifest)
     reach = reach_of(files, manifest, scorers, (text for case in cases for text in strings_in(case.input)))
     kept = frozenset(path for path in reach.kept if not any(map(PurePosixPath(path).is_relative_to, reserved)))
     hidden = HiddenQuestions(cases)

@@ -10,10 +10,10 @@ from reharness.app import App
 from reharness.core.harness import Harness
 from reharness.core.manifest import Manifest
 from reharness.errors import ReharnessError
-from reharness.harnesses.cases.splits import owners_cases
 from reharness.harnesses.revisions.analyses import protection_from_disk
-from reharness.harnesses.revisions.folder import Sorting, sort_files
+from reharness.harnesses.revisions.folder import Sorting
 from reharness.harnesses.revisions.reach import in_corpus
+from reharness.harnesses.revisions.sortings import sorting_from_disk
 from reharness_policies.edits import Protection, judge
 from reharness_policies.rules import Tree, Violation
 from reharness_store.database import Store
@@ -83,7 +83,7 @@ def readable_tree(app: App, harness: Harness, revision: str | None) -> Tree:
     """Load what a client may read of a revision: the files that the live agent reaches, and any that clients added."""
     revision = find_revision(app, harness, revision).id
     live = tree_of(app, harness, None).keys()
-    named = _sorting(app.store, harness.model_dump_json(), harness.live_revision).named
+    named = _sorting(app.home, app.store, harness.model_dump_json(), harness.live_revision).named
     reached = live & (
         named | protection_of(app, harness).editable | {p for p in live if in_corpus(p, harness.manifest)}
     )
@@ -111,7 +111,9 @@ def violations_of(app: App, harness: Harness, revision: str, live: str | None = 
 
 
 def _key(app: App, harness: Harness, revision: str) -> _TreeKey:
-    return _TreeKey(app.store, harness.name, revision, _withheld(app.store, harness.model_dump_json(), revision))
+    return _TreeKey(
+        app.store, harness.name, revision, _withheld(app.home, app.store, harness.model_dump_json(), revision)
+    )
 
 
 def _base(store: Store, harness: Harness, revision: str) -> tuple[str, set[str]]:
@@ -124,7 +126,7 @@ def _base(store: Store, harness: Harness, revision: str) -> tuple[str, set[str]]
 
 
 @lru_cache(maxsize=256)
-def _withheld(store: Store, setup: str, revision: str) -> frozenset[str]:
+def _withheld(home: Path, store: Store, setup: str, revision: str) -> frozenset[str]:
     """Judge by the owner's trees alone. Naming a file must not fetch it, and writing a guess must not confirm it."""
     harness = Harness.model_validate_json(setup)
     base, paths = _base(store, harness, revision)
@@ -132,7 +134,7 @@ def _withheld(store: Store, setup: str, revision: str) -> frozenset[str]:
         files, live = (
             session.get_one(RevisionRow, (harness.name, id)).files for id in (revision, harness.live_revision)
         )
-    then, now = _sorting(store, setup, base), _sorting(store, setup, harness.live_revision)
+    then, now = _sorting(home, store, setup, base), _sorting(home, store, setup, harness.live_revision)
     unread = (paths - then.kept - now.kept) | then.copies.keys()
     return frozenset(
         path for path in files if path in unread or (path not in now.kept and files[path] == live.get(path))
@@ -140,11 +142,9 @@ def _withheld(store: Store, setup: str, revision: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=16)
-def _sorting(store: Store, setup: str, revision: str) -> Sorting:
+def _sorting(home: Path, store: Store, setup: str, revision: str) -> Sorting:
     harness = Harness.model_validate_json(setup)
-    with store.read() as session:
-        cases = owners_cases(session, harness.name)
-    return sort_files(_tree(_TreeKey(store, harness.name, revision)), harness.folder, harness.manifest, cases)
+    return sorting_from_disk(home, store, harness, revision, lambda: _tree(_TreeKey(store, harness.name, revision)))
 
 
 @lru_cache(maxsize=4)
