@@ -4,7 +4,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -134,7 +133,7 @@ class Evaluator:
         if result := self._earlier.get(slot):
             with suppress(ReharnessError):  # pruned
                 trace = await to_thread.run_sync(load_trace, self._run.app, result.trace)
-                return replace(result, replayed=result.calls, trace=_new_trace_id()), trace
+                return result.model_copy(update={"replayed": result.calls, "trace": _new_trace_id()}), trace
         return None
 
     async def _measure(self, slot: Slot, case: Case) -> tuple[Result, Trace]:
