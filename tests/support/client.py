@@ -8,6 +8,13 @@ import anyio
 from mcp import Client, StdioServerParameters
 
 REHARNESS = str(Path(sys.executable).with_name("reharness"))
+# What the fixture `no_waiting_for_release` does, for a server in a process of its own.
+NO_WAITING = """
+import reharness.cli.main, reharness.evaluation.runs.secrecy as secrecy
+secrecy.release_time = lambda elapsed, seconds_per_case: 0
+reharness.cli.main.main()
+"""
+SERVE = [sys.executable, "-P", "-c", NO_WAITING, "serve"]
 
 
 class Tools:
@@ -56,7 +63,7 @@ async def connect(app, caller=None, **options):
 @asynccontextmanager
 async def connect_stdio(pid_file=os.devnull, **options):
     """Tools served by `reharness serve`, in this environment's REHARNESS_HOME."""
-    launch = ["-c", 'echo $$ > "$1"; exec "$0" serve', REHARNESS, str(pid_file)]
+    launch = ["-c", 'echo $$ > "$0"; exec "$@"', str(pid_file), *SERVE]
     async with Client(StdioServerParameters(command="sh", args=launch, env=dict(os.environ)), **options) as client:
         yield Tools(client)
 

@@ -4,7 +4,7 @@ import pytest
 
 from reharness.cli.tour import install_agent, run_demo
 from tests.support import fees
-from tests.support.client import connect_stdio, run_cli
+from tests.support.client import SERVE, connect_stdio, run_cli
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,8 @@ async def test_from_a_failure_to_a_promotion_and_back(make_harness, model, era):
     assert (harness.folder / "agent.py").read_text() == fees.AGENT
 
 
-async def test_the_demo_ends_with_a_request_that_awaits_a_person(app, model, capsys):
+async def test_the_demo_ends_with_a_request_that_awaits_a_person(app, model, capsys, monkeypatch):
+    monkeypatch.setattr("reharness.cli.tour.SERVE", SERVE)
     model.reply = lambda prompt: "A service." if prompt.startswith("Summarise") else prompt.partition("\n")[0]
     executor = {"model": "openai/scripted", "api_base": model.url}
     harness = install_agent(app, executor)
