@@ -202,6 +202,7 @@ def test_the_action_gives_a_pull_request_its_verdict_and_a_fork_no_key(repositor
     ]
     context = {
         "inputs.folder": "agent",
+        "inputs.base-python": "",
         "inputs.alternatives": "false",
         "github.event.pull_request.number": "7",
         "github.event.pull_request.base.ref": "main",
