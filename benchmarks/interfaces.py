@@ -3,8 +3,8 @@
     python benchmarks/interfaces.py [SCALE...]
 
 Scale 1 has 50 cases, 6 files, 200 imported traces and a few revisions. Tools are called over stdio, and those that
-start a run are timed until its id is back. Reading tools and pages are medians of five, and the column of the slowest
-call shows what a first call costs. A command runs once, start-up included. CPU is the server's, or that of the command
+start a run are timed until its id is back. Reading tools and pages are medians of five, and standard error lists every
+call. A command runs once, start-up included. CPU is the server's, or that of the command
 and its children. Models and Langfuse are stubs. `demo` and `train` are left out, since their time is a model's.
 """
 
@@ -324,14 +324,10 @@ def main(scales: list[int]) -> None:
         threading.Thread(target=others.serve_forever, daemon=True).start()
         for scale in scales:
             anyio.run(measure, scale, url, f"http://127.0.0.1:{others.server_port}")
-    columns = [f"{kind} at {scale}" for kind in ("ms", "CPU ms", "Slowest CPU ms") for scale in scales]
+    columns = [f"{kind} at {scale}" for kind in ("ms", "CPU ms") for scale in scales]
     print("| What |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
     for name, by_scale in times.items():
-        figures = [
-            summary(sample[index] for sample in by_scale[scale])
-            for summary, index in ((statistics.median, 0), (statistics.median, 1), (max, 1))
-            for scale in scales
-        ]
+        figures = [statistics.median(one[kind] for one in by_scale[scale]) for kind in (0, 1) for scale in scales]
         print(f"| {name} |", " | ".join(f"{seconds * 1e3:,.0f}" for seconds in figures), "|")
 
 
