@@ -53,7 +53,8 @@ def shows_gain(gaps: Sequence[float], cases: int, needed: float) -> bool | None:
     gap, error = lead(gaps, [0] * done)
     if round(math.fsum(gaps) - max(gaps), 9) > 0 and gap > (needed + EARLY_LEAD * (1 - done / cases)) * error:
         return True
-    is_behind = round(gap + error, 6) < 0 or (2 * done >= cases and gap <= 0)
+    # Where no score has differed, the edit may serve a rarer case, and its calls are probably replayed.
+    is_behind = round(gap + error, 6) < 0 or (2 * done >= cases and gap <= 0 and any(gaps))
     return False if done >= cases or is_behind else None
 
 

@@ -168,6 +168,21 @@ async def test_claude_is_asked_to_cache_the_start_of_the_prompt(app, make_harnes
     assert rest != later and "cache_control" not in later
 
 
+@pytest.mark.parametrize(("rule", "is_run"), [("race", True), ("strictly_better", False)])
+async def test_what_looks_like_a_copied_answer_runs_only_where_unseen_cases_decide(app, build, proposer, rule, is_run):
+    build(cases=[*CASES, {"id": "job", "input": "job 0", "expected": "film director", "split": "feedback"}])
+    proposer.reply = in_turn(limit(8).replace("LIMIT = 8", 'LIMIT = 8\nJOBS = ["film director"]'))
+    run = await improve(app, rule=rule)
+    assert ("request_promotion" in run.recommendation, "copied_answer" in proposer.prompts[-1]) == (is_run, not is_run)
+
+
+async def test_a_parent_that_makes_no_calls_is_read_on_every_feedback_case(app, build, proposer):
+    more = [{**CASES[0], "id": f"more{n}", "input": f"feedback ticket {n}"} for n in range(8, 24)]
+    build(files={"agent.py": AGENT.replace("ctx.llm(question)", '"ok"')}, cases=CASES + more)
+    await improve(app)
+    assert "Score 0.25 on 24 cases." in proposer.prompts[0]
+
+
 async def test_a_crash_comes_back_with_its_error_and_its_edit(app, build, proposer):
     build()
     slip = Edit(path="agent.py", old="ctx.llm(question)", new="ctx.llm(question).trimmed()")

@@ -80,6 +80,7 @@ def test_the_race_picks_as_well_as_the_full_protocol_for_under_45_percent():
         ([-1, -1] + [0] * 10, 0, False),  # behind by more than a standard error
         ([1, -1] * 15, 0, None),
         ([1, -1] * 16, 0, False),  # level at half the cases
+        ([0] * 32, 0, None),
     ],
 )
 def test_a_longer_change_needs_a_wider_lead(gaps, lines, shown):

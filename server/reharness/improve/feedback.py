@@ -18,6 +18,7 @@ from reharness.traces.findings import name_of
 REMEMBERED = 12  # earlier edits
 CHANGED_CASES = 3  # of each kind, for an edit of the last round
 EDIT_CHARACTERS = 12_000
+BRIEF_FAILURES = 14  # enough to see which kinds recur
 SAMPLES = 40  # cases shown without a run, which costs no executor call
 
 ANGLES = (
@@ -68,7 +69,7 @@ class Feedback:
         for issue, aim in targets[skip:]:
             order = sorted(issues, key=lambda key: (self.shown[key], issues[key] != issue))
             self.shown.update(order[:failures])
-            report = report_of([*(traces[key] for key in order), *passed], failures=failures)
+            report = report_of([*(traces[key] for key in order), *passed], failures=failures, more=BRIEF_FAILURES)
             reports.append((replace(report, samples=samples), aim))
         return reports
 
@@ -95,7 +96,7 @@ class Feedback:
         examples: list[Example] = []
         for label, changed in kinds.items():
             examples += [example_of(label, trace) for trace in await board.traces(revision, changed[:CHANGED_CASES])]
-        is_repairable = kinds["crashed"] or kinds["breached"]
+        is_repairable = kinds["crashed"] or board.barred(revision)
         edit = fit(render_reply("  Its edit:", made.edits), EDIT_CHARACTERS) if is_repairable else ""
         counts = f" Of {len(cases)} feedback cases, it fixed {len(kinds['fixed'])} and broke {len(kinds['broke'])}."
         self._tried.append(Tried(f"{made.note} ({outcome}){counts * bool(cases)}", examples, edit))

@@ -117,7 +117,7 @@ class Search:
         terms = await to_thread.run_sync(rule.terms, parent)
         write = partial(brief, run.app, run.harness, parent, terms=terms, mark_cache=needs_cache_mark(model))
         prompts = [partial(write, report, tried, aim) for report, aim in reports]
-        ask = partial(draft, run, self.scoreboard.evaluator.gateway, model, parent)
+        ask = partial(draft, run, self.scoreboard.evaluator.gateway, model, parent, allow_flags=rule.allows_flags)
         return await gather([partial(ask, f"{number}.{slot}", prompt) for slot, prompt in enumerate(prompts)])
 
     def _sift(self, number: int, parent: str, drafts: Sequence[Draft]) -> dict[str, Draft]:

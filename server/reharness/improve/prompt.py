@@ -52,7 +52,7 @@ class Tried:
 
     summary: str
     examples: Sequence[Example] = ()  # cases that it fixed, broke or crashed on
-    edit: str = ""  # where it crashed or breached, so that a slip can be repaired
+    edit: str = ""  # where it crashed or was barred, so that a slip can be repaired
 
 
 def build_prompt(

@@ -98,10 +98,11 @@ async def draft(
     slot: str,
     prompt: Prompt,
     attempts: int = ATTEMPTS,
+    allow_flags: bool = False,
 ) -> Draft:
     """Ask for one edit. `slot` names it within the run, so that a resumed run neither asks nor pays again."""
     key = f"{slot}:{parent}"
-    return await _once(run, key, partial(_attempts, run, gateway, model, parent, key, prompt, attempts))
+    return await _once(run, key, partial(_attempts, run, gateway, model, parent, key, prompt, attempts, allow_flags))
 
 
 async def carry_over(run: RunContext, made: Draft, parent: str) -> Draft:
@@ -109,9 +110,8 @@ async def carry_over(run: RunContext, made: Draft, parent: str) -> Draft:
 
     def resubmit() -> Draft:
         try:
-            return _submit(
-                run, parent, ProposerReply(find_revision(run.app, run.harness, made.revision).rationale, made.edits)
-            )
+            rationale = find_revision(run.app, run.harness, made.revision).rationale
+            return _submit(run, parent, ProposerReply(rationale, made.edits), allow_flags=True)
         except Malformed as error:
             return Draft(revision=None, note=str(error))
 
@@ -127,7 +127,14 @@ async def _once(run: RunContext, key: str, make: Callable[[], Awaitable[Draft]])
 
 
 async def _attempts(
-    run: RunContext, gateway: Gateway, model: Model, parent: str, key: str, prompt: Prompt, attempts: int
+    run: RunContext,
+    gateway: Gateway,
+    model: Model,
+    parent: str,
+    key: str,
+    prompt: Prompt,
+    attempts: int,
+    allow_flags: bool,
 ) -> Draft:
     messages = await to_thread.run_sync(prompt)
     files = await to_thread.run_sync(shown_files, run.app, run.harness, parent)
@@ -139,7 +146,8 @@ async def _attempts(
             await run.checkpoint()
         text = storable(text_of(step.output))
         try:
-            return await to_thread.run_sync(_submit, run, parent, parse_reply(text, files, truncated=step.truncated))
+            reply = parse_reply(text, files, truncated=step.truncated)
+            return await to_thread.run_sync(_submit, run, parent, reply, allow_flags)
         except Malformed as error:
             reason = str(error)
         echo = text[:500] if step.truncated else text
@@ -148,11 +156,12 @@ async def _attempts(
     return Draft(revision=None, note=reason)
 
 
-def _submit(run: RunContext, parent: str, reply: ProposerReply) -> Draft:
+def _submit(run: RunContext, parent: str, reply: ProposerReply, allow_flags: bool) -> Draft:
     if not reply.edits:
         return Draft(revision=parent, note=reply.rationale[:300])
     proposal = propose_revision(run.app, run.harness.name, reply.rationale[:4000], reply.edits, parent=parent)
-    # A flagged revision holds copied answers. One that is held for review may run, and needs a wider lead.
-    if objections := proposal.violations if proposal.status == "rejected" else proposal.flags:
+    # A flag marks what may be a copied answer. A revision that is held for review may run, and needs a wider lead.
+    flags = [] if allow_flags else proposal.flags
+    if objections := proposal.violations if proposal.status == "rejected" else flags:
         raise Malformed("\n".join(f"{o.path}, line {o.line}: {o.rule}: {o.message}" for o in objections))
     return Draft(revision=proposal.revision, note=reply.rationale[:300], edits=reply.edits)

@@ -18,18 +18,21 @@ from reharness.traces.findings import Finding, name_of
 from reharness.traces.masking import mask, preview
 
 FAILURES = 8  # in full, as in the paper
-MORE_FAILURES, PASSES = 6, 2  # in one line each
+MORE_FAILURES, PASSES = 6, 2  # without their steps
 DOCUMENTS = 5
 SEARCHES = 2  # of a trace. An agent can make dozens, which would crowd out its calls.
 EVIDENCE = 4  # passages of a case
 LEAD_CHARACTERS = 40  # of a text, ahead of an excerpt from its middle
 
 
-def report_of(traces: Sequence[Trace], *, failures: int = FAILURES, steps: int = 8) -> Report:
-    """Count the issues, show the first `failures` failed traces with their steps, and some others without."""
+def report_of(
+    traces: Sequence[Trace], *, failures: int = FAILURES, more: int = MORE_FAILURES, steps: int = 8
+) -> Report:
+    """Count the issues, show the first `failures` failed traces with their steps, and `more` without."""
     failed = [(trace, explain(trace)) for trace in traces if has_failed(trace)]
     examples = [_in_full(trace, finding, steps) for trace, finding in failed[:failures]]
-    examples += [example_of(finding.cause, trace) for trace, finding in failed[failures:][:MORE_FAILURES]]
+    for trace, finding in failed[failures:][:more]:
+        examples.append(replace(example_of(finding.cause, trace), details=_evidence(trace, 120)))
     examples += [example_of("passed", trace) for trace in [t for t in traces if not has_failed(t)][-PASSES:]]
     return Report(
         score=fmean(trace.score or 0 for trace in traces),

@@ -9,7 +9,7 @@ from reharness.core.case import Case
 from reharness.core.trace import Trace
 from reharness.evaluation.runs.kinds import SCORING_CASES, SelectionRule
 from reharness.harnesses.revisions.points import points_of
-from reharness.harnesses.revisions.trees import tree_of
+from reharness.harnesses.revisions.trees import find_revision, tree_of
 from reharness.improve.advice import CLEAR_LEAD
 from reharness.improve.parsing import NO_CHANGE
 from reharness.improve.parts import added_lines
@@ -29,6 +29,7 @@ from reharness_policies.selection import (
 
 PATIENCE = 6  # proposals in a row, over at least two rounds, of which none was kept
 SCREENED_PASSES = 6
+CHEAP_CALLS = 8  # within these, a round reads more feedback cases than it needs
 TERMS = (
     "An edit is kept if it beats these files on other cases. Be bold: make the one edit that gets the most new cases "
     "right, and rewrite a file if that helps. Cover each kind of case that you see or can foresee, and do in code what "
@@ -49,6 +50,9 @@ class Rule(ABC):
     failures_shown = FAILURES
     feedback_cases: int  # in a usual round
     builds_on_runners_up = shows_samples = False
+    allows_flags = (
+        False  # for copied answers. As at promotion, a gain on cases that the proposer never saw excuses them.
+    )
 
     def __init__(self, scoreboard: Scoreboard, feedback: Sequence[Case], selection: Sequence[Case]) -> None:
         self.scoreboard, self.feedback, self.pool = scoreboard, feedback, selection
@@ -130,7 +134,7 @@ class Racing(Rule):
 
     failures_shown = 4
     feedback_cases = 16
-    builds_on_runners_up = shows_samples = True
+    builds_on_runners_up = shows_samples = allows_flags = True
 
     def __init__(self, scoreboard: Scoreboard, feedback: Sequence[Case], selection: Sequence[Case]) -> None:
         super().__init__(scoreboard, sample_cases(feedback, len(feedback)), selection)
@@ -144,11 +148,12 @@ class Racing(Rule):
 
     async def read(self, parent: str, number: int, shown: Collection[str]) -> dict[str, Trace]:
         """Read the cases of the last round, and then more until enough failures are new to the proposer."""
+        cheap = self.scoreboard.calls_paid() + CHEAP_CALLS
         traces = await self._traces(parent, self.feedback[: len(self._traces_read)])
         while len(traces) < len(self.feedback):
             failed = [key for key, trace in traces.items() if has_failed(trace)]
             wanted = max(FAILURES - len(failed), self.failures_shown - sum(key not in shown for key in failed))
-            if wanted <= 0 or (failed and len(traces) >= SCORING_CASES):
+            if (wanted <= 0 and self.scoreboard.calls_paid() >= cheap) or (failed and len(traces) >= SCORING_CASES):
                 break
             traces |= await self._traces(parent, self.feedback[len(traces) :][: max(wanted, HEAT)])
         self._traces_read = traces
@@ -198,7 +203,8 @@ class Racing(Rule):
         app, harness, live = self.scoreboard.run.app, self.scoreboard.run.harness, self.scoreboard.live
         excess = self._added_lines(live, revision) - max(self._added_lines(live, parent), READABLE_LINES)
         points = len(points_of(app, harness, revision)) - len(points_of(app, harness, parent))
-        return lead_needed(self._added_lines(parent, revision), max(points, 0), max(excess, 0))
+        flags, earlier = (len(find_revision(app, harness, name).flags) for name in (revision, parent))
+        return lead_needed(self._added_lines(parent, revision), max(points, 0) + (flags > earlier), max(excess, 0))
 
     def ending_before(self, traces: Collection[Trace]) -> str | None:
         return None if any(map(has_failed, traces)) else "No feedback case fails, so there is nothing to learn from."
