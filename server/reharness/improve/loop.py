@@ -27,7 +27,7 @@ from reharness_store.revisions import recent_revisions
 
 LISTED = 24
 TRIMMED_ON = 32  # selection cases, at least
-TRIMMING_SHARE, FEWEST_TRIMMING_CALLS = 0.2, 32  # of the executor calls that the search has paid
+TRIMMING_SHARE, FEWEST_TRIMMING_CALLS = 0.2, 32  # of the calls that the search has paid
 
 
 async def improve(run: RunContext[Improvement]) -> None:
@@ -168,7 +168,9 @@ class Search:
         if self.plan.trials and self._best() == winner and board.lead(winner, board.live, pool)[0] > 0:
             await board.measure([winner], cases[:TRIMMED_ON])
             self.trimmer = Trimmer(board, winner, board.shared(winner, winner, [*self.rule.feedback, *cases]))
-            await self.trimmer.trim(self.plan.trials, max(TRIMMING_SHARE * board.calls_paid(), FEWEST_TRIMMING_CALLS))
+            paid = await board.calls_spent()
+            most_calls = paid + max(TRIMMING_SHARE * paid, FEWEST_TRIMMING_CALLS)
+            await self.trimmer.trim(self.plan.trials, self.run.state.setdefault("most_calls", most_calls))
 
     def _best(self) -> str:
         board, live = self.scoreboard, self.scoreboard.live

@@ -148,12 +148,12 @@ class Racing(Rule):
 
     async def read(self, parent: str, number: int, shown: Collection[str]) -> dict[str, Trace]:
         """Read the cases of the last round, and then more until enough failures are new to the proposer."""
-        cheap = self.scoreboard.calls_paid() + CHEAP_CALLS
+        cheap = self.scoreboard.executor_calls() + CHEAP_CALLS
         traces = await self._traces(parent, self.feedback[: len(self._traces_read)])
         while len(traces) < len(self.feedback):
             failed = [key for key, trace in traces.items() if has_failed(trace)]
             wanted = max(FAILURES - len(failed), self.failures_shown - sum(key not in shown for key in failed))
-            if (wanted <= 0 and self.scoreboard.calls_paid() >= cheap) or (failed and len(traces) >= SCORING_CASES):
+            if (wanted <= 0 and self.scoreboard.executor_calls() >= cheap) or (failed and len(traces) >= SCORING_CASES):
                 break
             traces |= await self._traces(parent, self.feedback[len(traces) :][: max(wanted, HEAT)])
         self._traces_read = traces

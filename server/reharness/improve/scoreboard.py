@@ -17,6 +17,7 @@ from reharness.errors import ReharnessError, sole_error
 from reharness.evaluation.evaluator import Evaluator
 from reharness.evaluation.runs.context import RunContext
 from reharness.evaluation.runs.secrecy import CoarseClock
+from reharness.gateway.budget import run_scope, spent
 from reharness.harnesses.revisions.trees import protection_of
 from reharness.traces.recording import load_trace
 from reharness_policies.promotion.gates import Pair, limits_gate, must_pass_gate, pass_all
@@ -133,8 +134,12 @@ class Scoreboard:
         protection = protection_of(self.run.app, self.run.harness)
         return [c for c in self._open_cases if protection.effects or protection.passages or c.turns or c.goal]
 
-    def calls_paid(self) -> int:
-        """Count the executor's calls from the saved results, so that a resumed run counts the same."""
+    async def calls_spent(self) -> int:
+        """Count all that the run has paid for, with the calls of a simulated user, a judge and the checks."""
+        return (await to_thread.run_sync(spent, self.run.app, run_scope(self.run.id))).calls
+
+    def executor_calls(self) -> int:
+        """Count the paid calls in the saved results, so that a resumed run counts the same."""
         return sum(r.calls - r.replayed for cases in self._results.values() for runs in cases.values() for r in runs)
 
     async def recall_breaches(self, revisions: Sequence[str]) -> None:

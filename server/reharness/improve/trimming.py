@@ -47,15 +47,14 @@ class Trimmer:
     def summary(self) -> str:
         return f"{self._original[:8]} with {self._lines_saved} added lines fewer, which earned nothing."
 
-    async def trim(self, trials: int, calls: float = math.inf) -> None:
-        """Make the trials. One that would take them past `calls` new executor calls ends, and its part stays."""
+    async def trim(self, trials: int, most_calls: float = math.inf) -> None:
+        """Make the trials. One that would take the run past `most_calls` ends, and its part stays."""
         await self._board.measure([self._original], self._cases)
-        most_calls = self._board.calls_paid() + calls
         self._parts = await to_thread.run_sync(self._parts_of, self.smallest)
         whole = added_lines(*await to_thread.run_sync(self._trees, self.smallest))
         for number in range(1, trials + 1):
             part = next((part for part in self._parts if (part.path, part.text) not in self._findings), None)
-            if part is None:
+            if part is None or await self._board.calls_spent() >= most_calls:
                 return
             await self._board.clock.release()  # a client sees the trial as soon as it is stored
             await self._board.run.publish(stage=f"Trying the winner without each part: trial {number}")
@@ -91,7 +90,7 @@ class Trimmer:
         """Say what is lost without a part, or return None if nothing is."""
         board = self._board
         await board.recall_breaches([trial])
-        paid = board.calls_paid()
+        paid = await board.calls_spent()
         for end in range(HEAT, len(self._cases) + HEAT, HEAT):
             cases = self._cases[:end]
             await board.measure([trial], cases)
@@ -99,7 +98,7 @@ class Trimmer:
                 break
             if board.only_crashed(trial, cases):
                 break
-            foreseen = (board.calls_paid() - paid) * len(self._cases) / len(cases)
+            foreseen = (await board.calls_spent() - paid) * len(self._cases) / len(cases)
             if foreseen and end < len(self._cases) and paid + foreseen > most_calls:
                 return "kept unmeasured, since too many calls differ without it."
         if board.only_crashed(trial, cases):
