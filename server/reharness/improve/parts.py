@@ -14,12 +14,12 @@ from typing import NamedTuple
 from reharness_policies.rules import Tree
 
 PROSE = (".txt", ".md", ".prompt")
-MOST_SPANS = 200  # of one file, the longest first
+MOST_STRETCHES = 200  # of one file, the longest first
 
 Place = tuple[str, int]  # a path and a line, from 1. Line 0 stands for the whole file.
 
 
-class Span(NamedTuple):
+class Stretch(NamedTuple):
     """Lines of a file, counted from 0, and what the live revision has in their place."""
 
     start: int
@@ -54,7 +54,7 @@ def parts_of(live: Tree, tree: Tree, points: Collection[Place] = ()) -> list[Par
     parts: list[Part] = []
     for path in sorted(live.keys() | tree.keys()):
         lines = tree.get(path, b"").splitlines(keepends=True)
-        for start, stop, old in _spans(path, live.get(path, b""), tree.get(path, b"")):
+        for start, stop, old in _stretches(path, live.get(path, b""), tree.get(path, b"")):
             around = range(start + 1, stop + 1) if stop > start else (start, start + 1)
             if (path, 0) in held or any((path, line) in held for line in around):
                 continue
@@ -66,38 +66,40 @@ def parts_of(live: Tree, tree: Tree, points: Collection[Place] = ()) -> list[Par
 
 
 @lru_cache(maxsize=64)
-def _hunks(before: bytes, after: bytes) -> list[Span]:
+def _hunks(before: bytes, after: bytes) -> list[Stretch]:
     if before == after:
         return []
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     changes = SequenceMatcher(None, old, new).get_opcodes()
-    return [Span(start, stop, old[low:high]) for kind, low, high, start, stop in changes if kind != "equal"]
+    return [Stretch(start, stop, old[low:high]) for kind, low, high, start, stop in changes if kind != "equal"]
 
 
-def _spans(path: str, before: bytes, after: bytes) -> list[Span]:
-    lines, spans = after.splitlines(), list(_hunks(before, after))
-    if spans and path.endswith(".py"):
+def _stretches(path: str, before: bytes, after: bytes) -> list[Stretch]:
+    lines, stretches = after.splitlines(), list(_hunks(before, after))
+    if stretches and path.endswith(".py"):
         # Without its return, or without what a statement replaced, the code would not be what it was before.
         nodes = [node for node in ast.walk(_parse(after)) if isinstance(node, ast.stmt)]
         added = _added(before, after, [node for node in nodes if not isinstance(node, ast.Return)])
-        spans += [span for span in added.values() if all(span[:2] != hunk[:2] for hunk in spans)]
+        stretches += [stretch for stretch in added.values() if all(stretch[:2] != hunk[:2] for hunk in stretches)]
     elif path.endswith(PROSE):
-        spans += [Span(n, n + 1) for hunk in spans if not hunk.old for n in range(hunk.start, hunk.stop)]
-    telling = [span for span in spans if b"".join([*span.old, *lines[span.start : span.stop]]).strip()]
-    return sorted(telling, key=lambda span: span.start - span.stop)[:MOST_SPANS]
+        stretches += [Stretch(n, n + 1) for hunk in stretches if not hunk.old for n in range(hunk.start, hunk.stop)]
+    telling = [
+        stretch for stretch in stretches if b"".join([*stretch.old, *lines[stretch.start : stretch.stop]]).strip()
+    ]
+    return sorted(telling, key=lambda stretch: stretch.start - stretch.stop)[:MOST_STRETCHES]
 
 
-def _added(before: bytes, after: bytes, statements: Sequence[ast.stmt]) -> dict[ast.stmt, Span]:
+def _added(before: bytes, after: bytes, statements: Sequence[ast.stmt]) -> dict[ast.stmt, Stretch]:
     """Find the statements that are wholly new. A diff may match their blank lines with old ones."""
     new = {number for hunk in _hunks(before, after) for number in range(hunk.start, hunk.stop)}
     new |= {number for number, line in enumerate(after.splitlines()) if not line.strip()}
-    spans = {statement: _span_of(statement) for statement in statements}
-    return {node: span for node, span in spans.items() if new.issuperset(range(span.start, span.stop))}
+    stretches = {statement: _stretch_of(statement) for statement in statements}
+    return {node: stretch for node, stretch in stretches.items() if new.issuperset(range(stretch.start, stretch.stop))}
 
 
-def _span_of(statement: ast.stmt) -> Span:
+def _stretch_of(statement: ast.stmt) -> Stretch:
     first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
-    return Span(first - 1, statement.end_lineno or first)
+    return Stretch(first - 1, statement.end_lineno or first)
 
 
 def _without_orphans(live: Tree, tree: Tree, rest: dict[str, bytes]) -> dict[str, bytes]:
@@ -137,7 +139,7 @@ def _held_lines(live: Tree, tree: Tree, points: Collection[Place]) -> set[Place]
         names, more = {name for node in reached for name in _read(node)}, set[Place]()
         for path, node in nodes:
             if isinstance(node, ast.stmt) and _bound(node) & names:
-                more |= {(path, number + 1) for number in range(*_span_of(node)[:2])}
+                more |= {(path, number + 1) for number in range(*_stretch_of(node)[:2])}
             elif isinstance(node, ast.If) and (path, node.body[-1].lineno) in held:  # the condition of a refusal
                 more |= {(path, number) for number in range(node.lineno, node.body[0].lineno)}
         more |= {(path, 0) for path in tree if not _is_code(path) and _name_of(path) in names}
