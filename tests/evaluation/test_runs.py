@@ -177,3 +177,11 @@ def test_the_command_line_evaluates(write_harness):
         assert words in told
     failed = run_cli("evaluate", "nope")
     assert (failed.returncode, "Traceback" in failed.stderr, "reharness list" in failed.stderr) == (1, False, True)
+
+
+async def test_a_broken_scorer_leaves_no_scores_for_the_next_run(client, make_harness):
+    files = {**one_call.FILES, "scorer.py": "def grade(output, expected): return 1 / 0"}
+    make_harness(files, one_call.cases(5), 'scorer = "scorer.py:grade"')
+    for _ in range(2):
+        run = await client.finish("run_evaluation", harness="agent")
+        assert (run["status"], run["score"]) == ("incomplete", None)

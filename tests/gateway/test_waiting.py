@@ -31,6 +31,7 @@ def answer(question, ctx):
     reply = ctx.llm(question)
     return reply if time.monotonic() - start < 0.5 else "too late"
 """
+DENIAL = '\n[denials."agent:confirm"]\nreturns = false'
 CASE = {"id": "c", "input": "Question", "expected": "ok", "split": "feedback"}
 
 
@@ -94,3 +95,10 @@ async def test_a_slow_provider_is_not_paid_again_for_a_later_prompt_that_never_r
     model.reply = lambda prompt: time.sleep(0.55 * (prompt == "Question")) or "ok"
     run = await client.finish("run_evaluation", harness="agent")
     assert (run["score"], run["usage"]["calls_paid"]) == (1, 2)
+
+
+async def test_running_again_hides_no_breach(client, model, make_harness):
+    agent = DEADLINE.replace('"too late"', "refund()") + "\ndef confirm():\n    return input()\n\ndef refund(): ...\n"
+    make_harness({"agent.py": agent}, [CASE], '[[effects]]\ncall = "agent:refund"\nguards = ["agent:confirm"]' + DENIAL)
+    model.reply = lambda prompt: time.sleep(0.55) or "ok"
+    assert (await client.finish("run_evaluation", harness="agent"))["breaches"] > 0

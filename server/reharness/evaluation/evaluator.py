@@ -25,7 +25,7 @@ from reharness.evaluation.sandbox_pool import PooledSandbox, SandboxPool, progra
 from reharness.evaluation.stage import Stage, open_stage
 from reharness.gateway.budget import BudgetLimit
 from reharness.gateway.gateway import open_gateway
-from reharness.gateway.waiting import CallLog, run_undisturbed
+from reharness.gateway.waiting import NOTICEABLE_SECONDS, CallLog, run_undisturbed
 from reharness.harnesses.revisions.trees import protection_of, violations_of
 from reharness.scoring.scorers import ScoringError, open_scorer
 from reharness.traces.recording import load_trace, save_run_traces
@@ -37,6 +37,7 @@ from reharness_store.runs import unfinished_twins
 ATTEMPTS = 3
 SAVING_REST_SECONDS = 0.1
 RESUMABLE_SECONDS = 2 * 24 * 3600  # long enough to wait for a daily budget
+UNSCORED = "The answer could not be scored"
 
 Slot = tuple[str, str, int]  # revision, case, repeat
 
@@ -133,7 +134,8 @@ class Evaluator:
         if result := self._earlier.get(slot):
             with suppress(ReharnessError):  # pruned
                 trace = await to_thread.run_sync(load_trace, self._run.app, result.trace)
-                return result.model_copy(update={"replayed": result.calls, "trace": _new_trace_id()}), trace
+                if not (trace.error or "").startswith(UNSCORED):  # or a broken scorer's zeros would become the score
+                    return result.model_copy(update={"replayed": result.calls, "trace": _new_trace_id()}), trace
         return None
 
     async def _measure(self, slot: Slot, case: Case) -> tuple[Result, Trace]:
@@ -154,7 +156,7 @@ class Evaluator:
             new_session = partial(self.gateway.session, case.replay_key(), repeat, pooled.search, split, log)
             async with self._stage.scene(case, repeat, new_session, revision) as scene:
                 trace = await run_case(pooled.sandbox, pooled.program, scene.case, scene.new_host, answers)
-                log.slow = scene.paused_seconds() > pooled.patience
+                log.slow = pooled.may_have_deadline and scene.paused_seconds() > NOTICEABLE_SECONDS
                 if answers is None:
                     await scene.check_state(trace)
             return trace
@@ -186,7 +188,7 @@ class Evaluator:
             try:
                 trace.score = await self.score(case, trace)
             except ScoringError as error:
-                trace.error = f"The answer could not be scored: {error}"
+                trace.error = f"{UNSCORED}: {error}"
         return trace
 
     async def _summarise(self, slot: Slot, case: Case, trace: Trace) -> Result:

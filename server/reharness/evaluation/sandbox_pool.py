@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from reharness.app import App
 from reharness.core.harness import Harness
-from reharness.gateway.waiting import patience_of
+from reharness.evaluation.deadlines import may_have_deadline
 from reharness.harnesses.corpus import open_search
 from reharness.harnesses.revisions.trees import protection_of, tree_of
 from reharness.sandbox.contract import Program, Sandbox
@@ -26,7 +26,7 @@ class PooledSandbox:
     program: Program
     sandbox: Sandbox
     search: Callable[[str, int], Awaitable[list[str]]]
-    patience: float
+    may_have_deadline: bool
     users: int = 0
     closed: anyio.Event = field(default_factory=anyio.Event)
 
@@ -91,6 +91,6 @@ class SandboxPool:
         on_cluster = self._harness.manifest.backend == "ray"
         async with open_cluster_sandbox(program) if on_cluster else open_sandbox(program) as sandbox:
             search = open_search(program.tree, self._harness.manifest)
-            pooled = PooledSandbox(program, sandbox, search, patience_of(program.tree))
+            pooled = PooledSandbox(program, sandbox, search, await to_thread.run_sync(may_have_deadline, program.tree))
             task_status.started(pooled)
             await pooled.closed.wait()

@@ -4,7 +4,6 @@ An agent can stop waiting in ways that cannot be seen from outside. So a case wh
 again once their answers are in. Those are replayed at once and for free, so it goes the way it would have gone.
 """
 
-import re
 import time
 from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
@@ -18,26 +17,17 @@ from reharness.errors import RunInterrupted
 from reharness.gateway.call import Call
 from reharness.gateway.faults import NotSpoken
 from reharness.sandbox.contract import CallRefused
-from reharness_policies.rules import Tree
 from reharness_store.replay import Answer
 
 if TYPE_CHECKING:
     from reharness.gateway.gateway import Gateway
 
 NOTICEABLE_SECONDS = 0.5
-LIBRARY_SECONDS = 10  # no library's own default gives up on a whole task sooner
 FRUITLESS_RUNS = 2
-TIMEKEEPING = re.compile(rb"time|clock|deadline|alarm|delay|duration|seconds", re.I)
 
 
 class _Diverged(Exception):
     """A case that is run again made a new call in place of an answered one. The argument names it."""
-
-
-def patience_of(tree: Tree) -> float:
-    """Return the seconds that a case can wait in all, before a deadline of its own may have changed its course."""
-    keeps_time = any(TIMEKEEPING.search(content) for path, content in tree.items() if path.endswith(".py"))
-    return NOTICEABLE_SECONDS if keeps_time else LIBRARY_SECONDS
 
 
 class CallLog:
@@ -45,7 +35,7 @@ class CallLog:
 
     def __init__(self, gateway: "Gateway", expected: Set[str] = frozenset(), confirmed: str = "") -> None:
         self.asked: set[str] = set()
-        self.slow = False  # its waits together were past the agent's patience
+        self.slow = False  # its waits together may have run past a deadline of the agent's
         self.held = False  # by a queue, a back-off or a stall
         self.overtaken = False  # the agent made another call long after one that was still open
         self.unanswered: list[tuple[Call, str, float]] = []  # the case ended without them
@@ -91,6 +81,8 @@ async def run_undisturbed(gateway: "Gateway", execute: Callable[[CallLog], Await
     most_replayed = fruitless = 0
     while (log.slow or log.held or log.overtaken or log.unanswered) and not trace.timed_out:
         await log.finish()
+        if trace.breaches:  # no delay excuses one, and a quick run would hide it
+            break
         answered |= log.asked
         gave_up = bool(log.unanswered) or (log.held and log.overtaken)
         if fruitless == FRUITLESS_RUNS:
