@@ -1,5 +1,6 @@
 """The run-time layer, on revisions that no static check has seen."""
 
+import ast
 import itertools
 import textwrap
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from reharness.core.case import Case, ToolAnswer
 from reharness.errors import ReharnessError
 from reharness.evaluation.case import run_case
+from reharness.sandbox.inside.bodies import Inseparable, behind_checks
 from reharness.sandbox.launch import open_sandbox
 from reharness_policies.effects import EffectReached, GuardGranted, grants, ungranted
 from reharness_policies.rules import Denial, Effect, Guard
@@ -229,6 +231,12 @@ CHECKS_INSIDE = {
     "inverted": "if input() == 'no':\n    return 'kept'\nreturn pay()",
     "nested": "if booking:\n    if not confirm(booking):\n        return 'kept'\nbooking = pay()",
     "owner": "row = dict(owner=input())\nif row['owner'] != ['yes'][0]:\n    return 'kept'\npay()",
+    "no, else": "if input() in ('n', 'no'):\n    audit('declined')\n    return 'kept'\nelse:\n    pay()",
+    "declined": "declined = input() != 'yes'\nif declined:\n    return 'kept'\nelse:\n    pay()",
+    "asked in try": "try:\n    a = input()\nexcept EOFError:\n    a = ''\nif a != 'yes':\n    return 'kept'\npay()",
+    "in try": "try:\n    if not confirm(booking):\n        return 'kept'\n    pay()\nexcept OSError:\n    audit()",
+    "reply": "if not confirm(booking): return 'kept'\nr = pay()\nif not r: raise PermissionError\nreturn r.json()",
+    "shown": "user = booking\nif booking != user: return\naudit()\nif not confirm(booking): return 'kept'\npay()",
     "no work": "if not confirm(booking):\n    return 'kept'\nreturn 'paid'",
 }
 
@@ -247,6 +255,20 @@ async def test_a_check_inside_an_effect_runs_and_its_work_does_not():
             trace = await run_case(sandbox, revision, Case(id="c", input=n, turns=[agrees]), StubHost)
             reached = [step.input for step in trace.steps if step.kind == "effect"]
             assert (trace.output, reached) == (("receipt", [{"booking": "B"}]) if agrees else ("kept", [])), name
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if confirm() and pay():\n    return 'paid'",
+        "receipt = pay() if confirm() else None",
+        "if from_user == to_user:\n    return 'same'\nelse:\n    pay()",
+        "if not confirm():\n    return 'kept'\npay()\nif confirm():\n    mail()",
+    ],
+)
+def test_work_is_never_kept_as_part_of_a_check(body):
+    with pytest.raises(Inseparable):
+        behind_checks(ast.parse(body).body, ast.Pass(), {"confirm"})
 
 
 async def test_a_check_that_cannot_be_told_from_the_work_is_an_error():
