@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from reharness.cli.main import cli
 from reharness.harnesses.cases.splits import load_cases
 from reharness.harnesses.registry import register
+from reharness.promotion.branches.environment import DEPENDENCIES
 from tests.support import fees, slow
 from tests.support.client import REHARNESS
 from tests.support.promotions import AGENT, cases, commit_all, git, reply
@@ -272,3 +273,8 @@ def test_an_edit_of_a_library_that_is_installed_from_the_repository_is_not_measu
     for name in ("pyproject.toml", "requirements-dev.txt", "../shared/words.py"):
         (folder / name).write_text("# edited")
     assert "edits ../shared/words.py, which both" in compare(folder)[1]["problem"]
+
+
+def test_only_the_requirements_for_development_are_passed_over():
+    ends = ("-docker", "-latest", "/base", "-dev", "_test", "/docs")
+    assert [end for end in ends if DEPENDENCIES.fullmatch(f"requirements{end}.txt")] == list(ends[:3])

@@ -16,7 +16,7 @@ from reharness.sandbox.view import view_of
 
 # The group is the folder of the project whose dependencies the file lists.
 DEPENDENCIES = re.compile(
-    r"(.*?/|)(?:(?:requirements|constraints)(?![^/]*/?[^/]*(?:dev|test|doc|lint))(?:/?[^/]*)\.(?:txt|in)"
+    r"(.*?/|)(?:(?:requirements|constraints)(?![^/]*/?[^/]*(?<![a-z])(?:dev|test|docs?\b|lint))(?:/?[^/]*)\.(?:txt|in)"
     r"|(?:uv|poetry|pdm|pixi|Pipfile)\.lock|pylock[^/]*\.toml|Pipfile|pyproject\.toml|setup\.(?:py|cfg)"
     r"|environment\.ya?ml|\.python-version)"
 )
