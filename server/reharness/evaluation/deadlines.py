@@ -6,6 +6,7 @@ the gateway sees that the call was abandoned.
 
 import ast
 import re
+import warnings
 
 from reharness_policies.rules import Tree
 
@@ -26,11 +27,13 @@ def may_have_deadline(tree: Tree) -> bool:
 
 def _compares_time(source: bytes) -> bool:
     try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
         return any(
             isinstance(node, ast.Compare)
             and isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
             and TIME.search(ast.unparse(node))
-            for node in ast.walk(ast.parse(source))
+            for node in ast.walk(module)
         )
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # the agent's Python may be newer than ours
         return True
