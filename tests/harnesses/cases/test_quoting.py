@@ -131,3 +131,8 @@ def test_a_file_that_cannot_be_searched_is_served_only_as_data(app, make_harness
     with pytest.raises(ReharnessError, match="Zstandard cannot be searched"):
         make_harness(one_call.reading("a.zst", packed), hidden)
     make_harness(one_call.reading("a.zst", packed), hidden, '[sandbox]\ndata = ["a.zst"]')
+
+
+def test_the_start_of_a_document_in_base64_does_not_make_a_text_unsearchable():
+    hidden = HiddenQuestions([Case(id="a", input="What is the fee for a wire?", split="heldout")])
+    assert hidden.cases_in(b'EXAMPLE = "JVBERi0xLjQKJeLjz9MKMSAwIG9iago8PA..."') == []

@@ -42,7 +42,11 @@ def unpacked(data: bytes, layers: int = MAX_LAYERS) -> Iterator[bytes]:
     yield data
     with suppress(OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
         for inner in _contents(data) if layers else ():
-            yield from unpacked(inner, layers - 1)
+            try:
+                yield from unpacked(inner, layers - 1)
+            except Unsearchable:
+                if data.startswith((b"PK\3\4", *OPENERS)):  # a text may quote just a document's start, in base64
+                    raise
 
 
 def _contents(data: bytes) -> Iterator[bytes]:
