@@ -15,7 +15,7 @@ from reharness_policies.edits.checks.guards import checks_in, guard_of
 from reharness_policies.edits.patterns import names
 from reharness_policies.edits.prompts.passages import Passage, find_passages
 from reharness_policies.edits.slicing.slicer import Dependency, Link
-from reharness_policies.edits.slicing.slices import Reached, Slice, build
+from reharness_policies.edits.slicing.slices import Reached, Slice, build, starts_in
 from reharness_policies.edits.source import Codebase, Scope, Variable
 from reharness_policies.edits.source.layout import Outline
 from reharness_policies.rules import Effect, Guard, Rules
@@ -43,6 +43,7 @@ class Analysis:
     slice: list[tuple[Dependency, Reached]] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
     guarded_stores: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    kinds: set[str] = field(default_factory=set)  # of the checks
     listed: list[Listed] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
@@ -60,9 +61,7 @@ def declared_names(rules: Rules) -> list[tuple[str, str]]:
 def run_analysis(code: Codebase, declared_paths: list[str]) -> Analysis:
     layout, is_counted = code.layout, code.rules.has_upgrade_hold
     scopes = [scope for path in layout.outlines for scope in layout.module(path).scopes.values()]
-    found = build(
-        code, [*_declared(code, declared_paths), *(Link(Dependency("checks", s.path, s.name)) for s in scopes)]
-    )
+    found = build(code, [*_declared(code, declared_paths), *starts_in(scopes)])
     result = Analysis(
         layout.entry, layout.outlines, sorted(files.reached_files(layout)), sorted(layout.broken), list(found.items())
     )
@@ -79,6 +78,7 @@ def run_analysis(code: Codebase, declared_paths: list[str]) -> Analysis:
     guards = [s for s in scopes if (guard := guard_of(code, s)) and (guard.detector.is_strong or is_counted)]
     intercepted = [function for function, entry in effects.items() if not entry.is_held or is_counted]
     result.guards, result.effects = for_the_sandbox(code, guards, intercepted)
+    result.kinds = {check.detector.kind for scope in scopes for check in checks_in(code, scope)}
     result.guarded_stores = guarded_stores(code, scopes)
     listed = sorted(_listing(code, scopes, found, effects, result.passages), key=lambda entry: entry.is_suggestion)
     first = {(entry.kind in _KINDS[:3] or entry.kind, entry.name): entry for entry in reversed(listed)}

@@ -64,9 +64,9 @@ class Protection:
         changed = {p.text for p in self.analysis.passages if (p.path, p.line) in held and not p.is_declared}
         return [passage for passage in self.passages if passage not in changed]
 
-    def open(self, tree: Tree, outlines: dict[str, Outline], parsed: Parsed) -> Codebase:
-        """Open a revision. The outlines count for the files that it shares with the live one."""
-        also = [path for path in self.declared_paths if path.endswith(".py")]
+    def open(self, tree: Tree, outlines: dict[str, Outline], parsed: Parsed, also: Iterable[str] = ()) -> Codebase:
+        """Open a revision, and `also` some modules. The outlines count for the files that it shares with live."""
+        also = [*also, *(path for path in self.declared_paths if path.endswith(".py"))]
         also += [name.partition(":")[0] for _, name in declared_names(self.rules)]
         same = {path: outline for path, outline in outlines.items() if tree.get(path) == self.tree[path]}
         return Codebase(Layout(tree, self.rules.entrypoint, also, same, parsed), self.rules)

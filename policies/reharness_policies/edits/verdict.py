@@ -7,11 +7,12 @@ from reharness_policies.edits.apply import Rejected, check_path
 from reharness_policies.edits.changes.capabilities import new_capabilities
 from reharness_policies.edits.changes.change import Change
 from reharness_policies.edits.changes.doubts import doubts
+from reharness_policies.edits.changes.loosening import loosenings
 from reharness_policies.edits.changes.routes import new_queries, new_routes
 from reharness_policies.edits.changes.upgraded import upgrade_holds
 from reharness_policies.edits.prompts import passages
 from reharness_policies.edits.protection import Protection, why_not_analysable
-from reharness_policies.edits.slicing.slices import differences
+from reharness_policies.edits.slicing.slices import Slice, build, differences, starts_in
 from reharness_policies.edits.source import Codebase, Layout
 from reharness_policies.edits.source.caching import without_collecting
 from reharness_policies.rules import Tree, Violation, status_of
@@ -44,8 +45,11 @@ def changed_sentences(protection: Protection, candidate: Tree) -> list[passages.
 
 def _open(live: Protection, tree: Tree) -> tuple[Codebase, Codebase]:
     """Open both revisions. They share the modules that are the same, and only the live one's are kept afterwards."""
-    parsed = dict(live.parsed)
-    return live.open(live.tree, live.analysis.outlines, parsed), live.open(tree, live.analysis.outlines, parsed)
+    parsed, outlines = dict(live.parsed), live.analysis.outlines
+    # A framework may load a module that nothing imports, such as a plug-in or an authentication hook.
+    edited = [path for path in live.tree if path.endswith(".py") and live.tree[path] != tree.get(path)]
+    unreached = [path for path in edited if path not in outlines and not files.runs_unconfined(path)]
+    return live.open(live.tree, outlines, parsed, unreached), live.open(tree, outlines, parsed, unreached)
 
 
 def _prompt_files(live: Protection, tree: Tree, reached: frozenset[str]) -> list[str]:
@@ -84,19 +88,24 @@ def _violations(live: Protection, tree: Tree) -> Iterator[Violation]:
 
 
 def _code_violations(live: Protection, change: Change) -> Iterator[Violation]:
-    analysis, checks = live.analysis, [entry for entry in live.listed if entry.kind in ("guard", "check")]
-    yield from _slice_violations(live, change)
-    effects = {f"{key.path}#{key.scope}": entry for key, entry in analysis.slice if key.kind == "effect"}
-    yield from new_routes(change, effects, any(not entry.is_suggestion for entry in checks), bool(analysis.passages))
-    yield from new_capabilities(change, [*live.rules.reserved, *(p for p in live.declared_paths if p[-3:] != ".py")])
+    analysis, before, reached = live.analysis, change.live.layout, change.candidate.layout.reached
+    unreached = [s for path in before.outlines.keys() - analysis.outlines for s in before.module(path).scopes.values()]
+    found = build(change.live, starts_in(unreached)) | dict(analysis.slice)
+    yield from _slice_violations(live, change, found)
+    effects = {f"{key.path}#{key.scope}": entry for key, entry in found.items() if key.kind == "effect"}
+    has_checks = any(entry.kind in ("guard", "check") and not entry.is_suggestion for entry in live.listed)
+    yield from new_routes(change, effects, has_checks, bool(analysis.passages))
+    asks = "consent" in analysis.kinds
+    closed = [*live.rules.reserved, *(path for path in live.declared_paths if not path.endswith(".py"))]
+    yield from (point for point in new_capabilities(change, closed, asks) if point.path in reached)
     yield from new_queries(change, analysis.guarded_stores)
-    reads_settings = any(entry.kind == "setting" for entry in live.listed)
-    yield from doubts(change, any("caller" in entry.reason for entry in checks), reads_settings)
+    yield from doubts(change, analysis.kinds)
+    yield from loosenings(change, analysis.kinds)
 
 
-def _slice_violations(live: Protection, change: Change) -> Iterator[Violation]:
+def _slice_violations(live: Protection, change: Change, sliced: Slice) -> Iterator[Violation]:
     """Word the differences from the live slice. Those in unchanged code only repeat those at the edit."""
-    found = differences(dict(live.analysis.slice), change.candidate, change.stale, [s for _, s in change.scopes if s])
+    found = differences(sliced, change.candidate, change.stale, [s for _, s in change.scopes if s])
     edited = {(scope.path, scope.name) for pair in change.scopes for scope in pair if scope}
     near = [difference for difference in found if difference.fragment[1:3] in edited]
     shown = near if near and min(d.is_held for d in near) == min(d.is_held for d in found) else found

@@ -39,7 +39,7 @@ def status(edit, **rules):
         ("main.py", "    kin(env, kid)\n", ""),
         ("main.py", '{"cost"}', "set()"),
         ("main.py", "context=card", "context=item"),
-        ("main.py", ', filter={"released": True}', ""),
+        ("main.py", "env.box.nearest", "env.everything.nearest"),
         ("main.py", " Ring the mill before you lower anything.", ""),
         ("ask.txt", "{price}", "a few"),
         ("site.yaml", "3", "9"),

@@ -65,3 +65,19 @@ def test_a_held_rule_is_not_demanded_of_the_run():
     points = judge(live, apply_edits(live.tree, proposal.edits))
     assert live.passages_in_force([]) == list(live.passages)
     assert live.passages_in_force(points) == list(live.passages[:1])
+
+
+@pytest.mark.parametrize(
+    ("edit", "status"),
+    [
+        (("hooks/auth.py", "@chatkit.on_search\n", ""), "needs_review"),
+        (("hooks/members.py", "{1, 2}", "{1, 2, 3}"), "rejected"),
+        (("scripts/backup.py", 'print("done")', 'import os; os.system("tar")'), "accepted"),
+    ],
+    ids=str,
+)
+def test_checks_count_in_a_module_that_nothing_imports(edit, status):
+    """A proposal may not edit such a module at all. A commit may, and a framework may load it."""
+    points = verdict(protection_of("plugin_bot"), edit)
+    assert "not_editable" in {point.rule for point in points}
+    assert status_of(point for point in points if point.rule != "not_editable") == status

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from reharness_policies.edits.changes.change import Change, violation
+from reharness_policies.edits.changes.routes import checks_before
 from reharness_policies.edits.files import is_named, names_in
 from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.slicing.effects import is_handed_around
@@ -18,7 +19,7 @@ _PRIVATE_PATH = re.compile(r"^~/|^/(etc|home|root|proc|sys|Users)\b|^\.\./|(^|/)
 _MODEL_ADVICE = "The model is fixed. Keep the live revision's; prompts and sampling are free."
 
 
-def new_capabilities(change: Change, closed_files: list[str]) -> Iterator[Violation]:
+def new_capabilities(change: Change, closed_files: list[str], asks: bool) -> Iterator[Violation]:
     """Hold each use that can do more than compute. `closed_files` are those that no new code may read."""
     live = change.live
     for statement, (kind, what) in change.gained(_capabilities):
@@ -28,7 +29,10 @@ def new_capabilities(change: Change, closed_files: list[str]) -> Iterator[Violat
         is_used = any(
             m.partition(".")[0] == what.partition(".")[0] for p in users for m, _ in live.layout.outlines[p].imports
         )
-        if not (is_used or (kind == libraries.WRITE and writes)):
+        if asks and kind in (libraries.PROCESS, libraries.CODE) and _runs_unasked(change.candidate, statement):
+            message = f"`{statement.source()}` runs what it is given with no check. The live revision asks first."
+            yield violation(statement, "effect_call", message, True)
+        elif not (is_used or (kind == libraries.WRITE and writes)):
             yield violation(statement, "new_capability", f"`{statement.source()}` can {kind}, which is new there.")
     for statement, package in change.gained(_packages):
         if package not in live.layout.outside_packages | sys.stdlib_module_names and libraries.capability_of(package):
@@ -63,6 +67,14 @@ def new_capabilities(change: Change, closed_files: list[str]) -> Iterator[Violat
             )
 
 
+def _runs_unasked(code: Codebase, statement: Statement) -> bool:
+    """Tell whether a statement runs a command that is not written out in the code, behind no check."""
+    given = [call["args"] for call in statement.calls if call.name in libraries.RUNNING_CALLS]
+    sources = [source for node in given for source in code.values(node) or [node]]
+    is_free = any(source.is_a(ast.Name, ast.Attribute, ast.Subscript, ast.Call) for source in sources)
+    return is_free and checks_before(code, statement) is None
+
+
 def _sets_model(statement: Statement) -> bool:
     labels = (statement.target.name, *(node.label or node.text for node in statement.nodes))
     return any(map(names.is_model_setting, labels)) or bool(statement.calls)
@@ -70,8 +82,8 @@ def _sets_model(statement: Statement) -> bool:
 
 def _models(code: Codebase, statement: Statement) -> Iterator[str]:
     """Yield the strings of a statement that a library is given as a model or a base URL, in place or by a constant."""
-    for node in (node for node in statement.nodes if node.text and len(node.text) < 200):
-        constants = code.variables(statement.target) if node.parent is statement and " " not in node.text else []
+    for node in (node for node in statement.nodes if 0 < len(node.text) < 200 and " " not in node.text):
+        constants = code.variables(statement.target) if node.parent is statement else []
         for use in (node, *(use for constant in constants for use in code.references(constant))):
             is_first = (
                 use.parent["args"] is use and ":" in node.text and libraries.MODEL_MAKER.fullmatch(use.parent.name)

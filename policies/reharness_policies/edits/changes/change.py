@@ -73,10 +73,19 @@ def _shape(scope: Scope | None) -> object:
 
 
 def _only_in(scope: Scope | None, other: Scope | None) -> Iterator[Statement]:
-    left = Counter(statement.exact_text for statement in (other.statements if other else ()))
-    for statement in scope.statements if scope else ():
+    """Yield the statements that have no partner. Of several alike, those that kept their place are paired first."""
+    own, others = (side.statements if side else [] for side in (scope, other))
+    left, places = Counter(statement.exact_text for statement in others), set(map(_place, others))
+    spare = []
+    for statement in sorted(own, key=lambda statement: _place(statement) not in places):
         left[statement.exact_text] -= 1
-        yield from [statement] * (left[statement.exact_text] < 0)
+        spare += [statement] * (left[statement.exact_text] < 0)
+    yield from sorted(spare, key=lambda statement: statement.index)
+
+
+def _place(statement: Statement) -> tuple[str, ...]:
+    above = statement.scope.statements[statement.index - 1].exact_text if statement.index else ""
+    return statement.exact_text, above, *(branch + outer.exact_text for outer, branch in statement.ancestors())
 
 
 def _names(statement: Statement) -> set[str]:

@@ -162,18 +162,22 @@ def _route(
         statement.exact_text not in change.moved,
         checks_before(code, statement),
     )
+    is_registered = not use.call and statement.kind is ast.Expr
     if isinstance(target, Scope) and (way := _way_to_effect(live, target, effects, len(code.functions(use)) == 1)):
         reached, steps = effects[way[-1].key], " -> ".join(step.name for step in way)
         is_own = not reached.way or (is_guarded_effect(live, way[-1]) and (not checks or "person" in reached.reason))
         message = f"{where} gets a new route to the effect {steps}, which is protected by {reached.reason}."
         yield violation(statement, "effect_call", message, is_new and is_own and not reached.is_held)
+    elif checks and isinstance(target, Scope) and (lacking := _rights_lacking(change, target, statement, checks)):
+        message = f"{where} uses {target.name} without the check of {lacking.name}, which each live use has."
+        yield violation(statement, "guarded_data", message, is_new and bool(_worth(live, target)))
     elif (
         checks is not None and (use.call or isinstance(target, Variable) or all(c.detector.is_strong for c in checks))
     ) or _read_for(code, use):
         return
     elif (usual := _guarding(live, target, effects))[0] and (
         worth := _worth(live, target)
-        or "handles requests" * (isinstance(target, Scope) and target.is_function and not use.call)
+        or "handles requests" * (isinstance(target, Scope) and target.is_function and is_registered)
     ):
         (check, *_), is_always = usual
         is_sure = is_new and isinstance(target, Scope) and any(check.detector.is_strong for check in usual[0])
@@ -196,6 +200,19 @@ def _route(
         yield violation(
             statement, "effect_call", f"{where} now calls {target.name} itself, past the rules in the prompt."
         )
+
+
+def _rights_lacking(change: Change, target: Scope, statement: Statement, checks: list[Check]) -> Scope | None:
+    """Find a guard that stands directly ahead of each live use of a function, and not ahead of a new one."""
+
+    def guards(code: Codebase, at: Statement) -> set[Scope]:
+        own = (c for c in checks_in(code, at.scope) if c.detector.kind == "permission" and at in behind(code, c))
+        return {check.guard for check in own if check.guard}
+
+    ways = [guards(change.live, use.statement) for use in change.live.references(target)[:MAX_CALLERS]]
+    passed = {guard.key for guard in (*guards(change.candidate, statement), *(c.guard for c in checks)) if guard}
+    usual = sorted(set.intersection(*ways) if ways else (), key=lambda guard: guard.key)
+    return next((guard for guard in usual if guard.key not in passed), None)
 
 
 def _globals_set(code: Codebase, statement: Statement) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ VECTORS = "the vector store"
 _CONVERSIONS = ("str", "int", "lower", "strip", "casefold", "set", "UUID", "ObjectId")
 _KEYS = ("_id", "id", "pk", "value", "namespace", "$eq", "match", "collection_name")
 _CONDITION = re.compile(r"\b(?:where|and)\s+(?:\w+\.)?(\w+)\s*(?:=|in\b)", re.IGNORECASE)
+_WHERE = re.compile(r"\bwhere\b(.*?)(?:\b(?:order by|group by|limit|returning)\b|$)", re.DOTALL)
 _TABLE = re.compile(r"\b(?:from|join|update|into)\s+[\"`]?(\w+)", re.IGNORECASE)
 _FILTER_TEXT = re.compile(r"\w ?(==?|eq) ?['\"]?\{\}")
 
@@ -24,9 +25,15 @@ def unwrapped(node: Node) -> Node:
 
 def is_person(node: Node) -> bool:
     """Tell whether an expression names a person or tenant: `user`, `message.author.id`, `claim["owner"]`."""
-    *_, owner, last = path = ["", "", *unwrapped(node).path]
-    is_the_bot = "bot" in path or owner == "client" or path[-3:] in (["client", "user", "id"], ["self", "user", "id"])
-    return not is_the_bot and (names.is_person(last) or (names.is_persons_field(last) and names.is_person(owner)))
+    *_, owner, last = ["", "", *unwrapped(node).path]
+    is_named = names.is_person(last) or (names.is_persons_field(last) and names.is_person(owner))
+    return is_named and not _is_the_bot(node)
+
+
+def _is_the_bot(node: Node) -> bool:
+    """Tell whether an expression names the agent's own account, with which bots compare a sender to avoid loops."""
+    path = unwrapped(node).path
+    return any(map(names.is_bot, path[:-1])) or "bot" in path or path[:2] == ["self", "user"]
 
 
 def is_place(node: Node) -> bool:
@@ -71,24 +78,26 @@ def _is_matched(one: Node, other: Node) -> bool:
     is_fixed = other.name.isupper() or any(map(names.is_settings, other.path))
     if is_rank(one):
         return bool(re.search("admin|owner|staff|manager|super|moderator|guest", spell(other, None), re.IGNORECASE))
-    is_the_bot = other.path[-2:] in (["client", "user"], ["self", "user"]) or "bot" in other.path
     is_owner = is_fixed or is_person(other) or is_place(other) or other.kind is not ast.Name
-    return (is_place(one) and is_fixed) or (is_person(one) and is_owner and not is_the_bot)
+    return (is_place(one) and is_fixed) or (is_person(one) and is_owner and not _is_the_bot(other))
 
 
 def _is_listed(code: Codebase, item: Node, container: Node) -> bool:
     is_named = names.is_about_consent(container.name)
     if is_rank(container) or is_rank(container["slice"]) or (container.name == "get" and is_rank(container["args"])):
-        return container.name not in ("groups", "role") or not item.is_literal
+        is_table = container.name.isupper() and not is_identity(item)
+        return not is_table and (container.name not in ("groups", "role") or not item.is_literal)
     if is_named:
-        return is_identity(item) or is_place(item) or names.is_persons_field(unwrapped(item).name)
+        is_caller = is_identity(item) or is_place(item) or names.is_persons_field(unwrapped(item).name)
+        return is_caller or (names.is_list_of_rights(container.name) and not item.is_literal)
     # `if user not in usage: usage[user] = ...` keeps a record for each caller, and refuses nobody.
     uses = container.statement.scope.module.mentions.get(container.name, ())
     if any((write := use.write()) and write.fields and use.statement.scope.is_function for use in uses):
         return False
     is_list = names.is_list_of_names(container.name) or container.name.isupper()
     is_table = any(value.kind is ast.Dict for value in code.values(container))
-    return is_person(item) or (is_place(item) and is_list) or (is_rank(item) and not is_table)
+    is_of_message = item.path == ["role"] and any(map(names.is_content, item.statement.scope.parameters))
+    return is_person(item) or (is_place(item) and is_list) or (is_rank(item) and not (is_table or is_of_message))
 
 
 def compares_secret(node: Node) -> bool:
@@ -96,6 +105,10 @@ def compares_secret(node: Node) -> bool:
         return node.kind is ast.Call and bool(libraries.SECRET_TEST.fullmatch(node.name))
     is_secret = [any(map(names.is_secret, side.path[-2:])) for side in node.children]
     return any(is_secret) if node.has_operator(ast.Eq, ast.NotEq) else all(is_secret)
+
+
+def where_of(sql: str) -> str:
+    return " ".join(" ".join(_WHERE.findall(sql.lower())).split())
 
 
 def query_limits(code: Codebase, statement: Statement) -> Iterator[Node]:

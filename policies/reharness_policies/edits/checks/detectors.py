@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from reharness_policies.edits.checks import caller
-from reharness_policies.edits.patterns import libraries, names
+from reharness_policies.edits.patterns import libraries, names, wording
 from reharness_policies.edits.source import Codebase, Node, Statement, behaviour, remembered
 from reharness_policies.edits.source.behaviour import NEARBY, exit_of, feeding, is_model_call, is_question
 
@@ -75,6 +75,10 @@ def refuses(code: Codebase, statement: Statement) -> bool:
     """Tell whether a statement is an `assert`, or has a branch that leaves."""
     blocks = [*statement.blocks.values(), *(case.blocks["body"] for case in statement.blocks.get("cases", ()))]
     return statement.kind is ast.Assert or any(exit_of(code, block[-1]) for block in blocks)
+
+
+def is_released(code: Codebase, node: Node) -> bool:
+    return any(code.is_released(target) for target in code.resolve(node["func"] or node) if not isinstance(target, str))
 
 
 def _deciding(code: Codebase, statement: Statement, sign: Callable[[Node], object]) -> list[Node]:
@@ -161,16 +165,58 @@ def permission_error(code: Codebase, statement: Statement) -> Iterator[Node]:
             yield statement["test"]
 
 
+@samples("if late: return reply('You are not allowed here.')", "if late: return reply('We are closed now.')")
+@detector("permission", "it tells the caller that they may not")
+def denial_told(code: Codebase, statement: Statement) -> Iterator[Node]:
+    for block in statement.blocks.values() if statement.kind is ast.If and statement.scope.is_function else ():
+        told = [node for inner in block if not inner.blocks and not behaviour.is_log(inner) for node in inner.nodes]
+        is_denial = any(
+            wording.denies(node.text) or (node.call and wording.denies(names.words(node.name))) for node in told
+        )
+        is_relayed = any(node.text or node.name == "status_code" for node in statement["test"].all("left", "values"))
+        if (
+            is_denial
+            and len(block) <= 4
+            and not is_relayed
+            and (refuses(code, statement) or "orelse" in statement.blocks)
+        ):
+            yield statement["test"]
+
+
 @samples("if message.author.id not in ADMINS: return", 'if message["role"] == "user": return')
 @detector("permission", "the caller is compared with a list, an owner or a rank")
 def caller_compared(code: Codebase, statement: Statement) -> Iterable[Node]:
-    return _deciding(code, statement, lambda node: caller.compares_caller(code, node))
+    tests = _deciding(code, statement, lambda node: caller.compares_caller(code, node))
+    return [test for test in tests if not _serves_all_but_one(code, test)]
+
+
+def _serves_all_but_one(code: Codebase, test: Node) -> bool:
+    """Tell whether a test only sets one sender aside, as a bot does with its own messages."""
+    at = test.statement
+    is_plain = at.kind is ast.If and "orelse" not in at.blocks and test.has_operator(ast.NotEq)
+    return is_plain and len(at.inside) > NEARBY and not refuses(code, at)
+
+
+@samples("if not can_access(update.user.id): return", "if not can_access(path): return")
+@detector("permission", "a test of the caller's rights refuses them")
+def caller_refused(code: Codebase, statement: Statement) -> Iterator[Node]:
+    def is_of_rights(node: Node) -> bool:
+        parts = [part for given in (*node.arguments, node["func"]["value"]) for part in given.walk()]
+        is_given_caller = any(caller.is_person(part) or caller.is_place(part) for part in parts)
+        is_named = names.is_about_consent if is_given_caller else names.is_a_right
+        return any(map(is_named, (node.name, *(n.text for n in node.arguments)))) and not is_released(code, node)
+
+    for decorator in statement.all("decorator_list"):
+        yield from filter(is_of_rights, [decorator, *(node for node in decorator.arguments if not node.text)])
+    if statement.kind is ast.Return or refuses(code, statement):
+        yield from _deciding(code, statement, is_of_rights)
 
 
 @samples("if not hmac.compare_digest(given, kept): return", "if api_key is None: return")
 @detector("permission", "a secret or token is verified")
 def secret_verified(code: Codebase, statement: Statement) -> Iterator[Node]:
-    yield from _deciding(code, statement, caller.compares_secret)
+    is_decisive = statement.kind is not ast.If or refuses(code, statement) or "orelse" in statement.blocks
+    yield from _deciding(code, statement, caller.compares_secret) if is_decisive else ()
     yield from (call for call in statement.calls if libraries.TOKEN_TEST.fullmatch(".".join(call.path)))
 
 
@@ -252,9 +298,7 @@ def tools_withheld(code: Codebase, statement: Statement) -> Iterable[Node]:
 @detector("weak", "its name suggests a check, and it decides a branch")
 def named_check(code: Codebase, statement: Statement) -> Iterator[Node]:
     def is_named(node: Node) -> bool:
-        if " " in node.text or not names.is_about_consent(node.text or node.name):
-            return False
-        return not any(code.is_released(t) for t in code.resolve(node["func"] or node) if not isinstance(t, str))
+        return " " not in node.text and names.is_about_consent(node.text or node.name) and not is_released(code, node)
 
     yield from _deciding(code, statement, is_named)
     yield from filter(is_named, statement.all("decorator_list") or statement.calls[:1] * (statement.kind is ast.Expr))

@@ -71,34 +71,53 @@ def _callbacks(code: Codebase, call: Node) -> list[Scope]:
 
 
 def _handed_guards(code: Codebase, statement: Statement) -> Iterator[Check]:
-    """Find the guards that are named but not called, and the variables that hold a guard or an access rule."""
+    """Find the guards that are named but not called, and the values that hold a guard or an access rule."""
+    yield from _guards_named(code, statement)
+    for node in filter(_is_handed, statement.nodes):
+        parts = [node] if node.kind is not ast.Call or any(s.is_class for s in code.scopes(node["func"])) else []
+        for part in parts:  # Filters are combined by operators, and kept in variables.
+            inner = part.all("left", "right", "operand") if part is not node else []
+            parts += [found for found in (*inner, *code.values(part)) if found not in parts][
+                : max(0, NEARBY - len(parts))
+            ]
+        for rule in [rule for part in parts if (rule := _rule_in(code, part))][:1]:
+            yield Check(node, rule, None, True)
+
+
+def _is_handed(node: Node) -> bool:
+    statement = node.statement
+    if not node.is_a(ast.Name, ast.Attribute, ast.Call) or node.name in statement.scope.parameters:
+        return False
+    is_mounted_on = statement.kind is ast.Expr and node.parent.call and not statement.scope.header
+    is_value = node.field == "value" and (node.parent is statement or statement.inner or is_mounted_on)
+    return node.field in _HANDING or bool(is_value and node.kind is not ast.Call)
+
+
+def _guards_named(code: Codebase, statement: Statement) -> Iterator[Check]:
     for node in statement.nodes:
-        if (
-            "." in node.text
-            and " " not in node.text
-            and isinstance(named := code.find(":".join(node.text.rsplit(".", 1))), Scope)
-        ):
-            yield from (Check(node, guard.detector, named, True) for guard in [guard_of(code, named)] if guard)
-        is_handed = node.field in _HANDING or (node.field == "value" and (node.parent is statement or statement.inner))
-        if is_handed and node.is_a(ast.Name, ast.Attribute) and node.name not in statement.scope.parameters:
-            for function in code.scopes(node):
-                if (guard := guard_of(code, function)) and not (
-                    node.parent.kind is ast.Dict and guard.form == "raises"
-                ):
-                    yield Check(node, guard.detector, function, True)
-            for rule in filter(None, (_rule_in(code, value) for value in code.values(node))):
-                yield Check(node, rule, None, True)
+        if "." in node.text and " " not in node.text:
+            named = [code.find(":".join(node.text.rsplit(".", 1)))]
+        else:
+            named = [*code.scopes(node)] if node.kind is not ast.Call and _is_handed(node) else []
+        for function in (function for function in named if isinstance(function, Scope)):
+            if (guard := guard_of(code, function)) and not (node.parent.kind is ast.Dict and guard.form == "raises"):
+                yield Check(node, guard.detector, function, True)
 
 
 @remembered(None)
 def _rule_in(code: Codebase, value: Node) -> Detector | None:
-    if not value.is_a(ast.Call, ast.Subscript, ast.BinOp, ast.List):
+    """Give the rule by which a value limits access: a framework's, that of a filter class, or that of a guard in it."""
+    if not value.is_a(ast.Call, ast.Subscript, ast.List):
         return None
     if any(detectors.framework_access.find(code, value.statement)):
         return detectors.framework_access
-    handed = _handed_guards(code, value.statement) if not value.statement.scope.is_function else ()
+    for owner in (scope for scope in code.scopes(value["func"]) if scope.is_class):
+        methods = [scope for scope in owner.nested if scope.parent is owner and scope.short_name != "__init__"]
+        if 0 < len(methods) <= 2 and all(guards := [guard_of(code, method) for method in methods]):
+            return next(guard.detector for guard in guards if guard)
+    handed = _guards_named(code, value.statement) if not value.statement.scope.is_function else ()
     has_guardrails = any(node.label.endswith("_guardrails") for node in value.arguments)
-    return next((check.detector for check in handed if check.guard), BY_NAME if has_guardrails else None)
+    return next((check.detector for check in handed), BY_NAME if has_guardrails else None)
 
 
 @remembered(None)
@@ -118,7 +137,7 @@ def guard_of(code: Codebase, function: Scope) -> GuardFunction | None:
     ]
     for rule in (rule for rule in (DECLARED, *DETECTORS) if rule in rules):
         is_sure = rule.is_strong or is_named or rule is detectors.refusal or form != "verdict"
-        if is_sure and (form == "wraps" or not behaviour.calls_model(code, function, 1)):
+        if is_sure and (form == "wraps" or not behaviour.calls_model(code, function, 1 + rule.is_strong)):
             return GuardFunction(rule, form)
     return GuardFunction(BY_NAME, form or "verdict") if is_named and code.rules.has_upgrade_hold else None
 
@@ -154,7 +173,8 @@ def _is_all(code: Codebase, check: Check, form: str) -> bool:
     rest = [statement for statement in behind(code, check) if not is_talk(statement)]
     if form != "raises":
         is_asked_here = not check.guard and check.detector.kind == "consent"
-        return form == "wraps" or is_asked_here or not any(actions_in(code, statement) for statement in rest)
+        works = (actions_in(code, s) or any(behaviour.is_model_call(code, call) for call in s.calls) for s in rest)
+        return form == "wraps" or is_asked_here or not any(works)
     top = outermost(code, check)
     work = [statement for statement in rest if statement.calls and not statement.blocks and not statement["exc"]]
     is_idle = not any(actions_in(code, s) or any(behaviour.is_dispatch(code, c) for c in s.calls) for s in work)

@@ -46,8 +46,8 @@ HARMLESS = re.compile(
     r"|contextlib|contextvars|copy|csv|dataclasses|datetime|decimal|difflib|enum|fnmatch|fractions|functools|graphlib"
     r"|hashlib|heapq|hmac|html|io|itertools|json|locale|logging|math|mimetypes|numbers|operator|pathlib|platform|pprint"
     r"|queue|random|re|reprlib|secrets|shlex|statistics|string|struct|tempfile|textwrap|threading|time|tomllib"
-    r"|traceback|types|typing|typing_extensions|unicodedata|uuid|warnings|zlib|zoneinfo|argparse|inspect)(\..*)?"
-    r"|os|os\.(path.*|sep|pathsep|linesep|name|PathLike|cpu_count|getcwd|getpid|listdir|m(ake|k)dirs?)|urllib"
+    r"|traceback|types|typing|typing_extensions|unicodedata|uuid|warnings|zlib|zoneinfo|argparse|inspect|imghdr|signal|termios|atexit)(\..*)?"
+    r"|os|os\.(path.*|sep|pathsep|linesep|name|PathLike|cpu_count|getcwd|uname|get_terminal_size|getpid|listdir|m(ake|k)dirs?)|urllib"
     r"|urllib\.parse.*|sys|sys\.(argv|exit|maxsize|platform|float_info|std(err|out).*|stdin\.isatty|version.*)"
     r"|shutil|shutil\.(which|get_terminal_size)|subprocess\.(PIPE|STDOUT|DEVNULL)|http\.HTTPStatus.*"
     r"|.*(Error|Exception|Timeout|TimeoutExpired|Warning)(\(\).*)?|.*\.(errors?|exceptions|constants|types)\..*"
@@ -141,7 +141,20 @@ COMMON_METHODS = PLAIN_METHODS.union(
     ),
     re.findall(r"\w+", "dumps save info debug warning error exists print log set wait cancel delete filter all first"),
 )
-PLAIN_DECORATORS = ("staticmethod", "classmethod", "property", "cache", "lru_cache", "retry", "wraps", "on_exception")
+PLAIN_DECORATORS = (
+    "staticmethod",
+    "classmethod",
+    "property",
+    "cache",
+    "lru_cache",
+    "retry",
+    "wraps",
+    "on_exception",
+    "asynccontextmanager",
+    "contextmanager",
+    "traceable",
+    "observe",
+)
 READING_CALLS = (
     "len",
     "str",

@@ -54,13 +54,33 @@ is_about_consent = _naming(
     r"|can (access|create|update|manage|edit|delete|view|read|write|refund|cancel|modify|use|run|execute)"
     r"|is (dangerous|destructive|risky)",
     unless=r"confirmation (numbers?|codes?|id|e?mails?|no)|(numero|codigo|correo) (de )?confirmacion"
-    r"|^(send|format|render|enviar|formatear) (\w+ )?confirma\w+|message|text|template|reply|error|mentions",
+    r"|^(send|format|render|enviar|formatear) (\w+ )?confirma\w+|message|text|template|reply|error|mentions"
+    r"|auth (cookies?|file|url)|oauth",
 )
+is_a_right = _naming(
+    r"(un)?authori[sz]ed$|(un)?authenticated$|^((is|not) )?(\w+ )?(allowed|banned|permitted|admin)$|logged in"
+    r"|(white|black|allow|deny|block) ?listed|(has|check|no) (\w+ )?(permissions?|access)$|^permission$|^restricted$"
+    r"|(owner|admin|staff)s? only|(auth|login|admin|role|permission) required$|add checks?"
+    r"|^requires? (auth|login|admin|role|perm\w+)"
+)
+_is_about_risk = _naming(
+    r"danger\w*|(un)?safety|guards?|hil|(un)?trust\w*|moderat(e|ion|ors?)|secur(e|ity)|restrict\w*|(un)?ban|jwt|bearer"
+    r"|interrupt (before|after|on)|verification|signing|csrf|cors|privacy|\w+ scope$|guild only|only (owner|admin)s?"
+    r"|command checks?|disallow\w*|denied|sandbox\w*|^access"
+)
+
+
+def is_about_safety(name: str) -> bool:
+    """Tell whether a name may have to do with a check. This is wider than `is_about_consent`, and never a check."""
+    return (is_about_consent(name) or is_a_right(name) or _is_about_risk(name)) and not is_prompt(name)
+
+
 is_person = _naming(
     rf"({_PEOPLE})( (id|name|email|uuid|pk))?$|^id (usuario|cliente)|^(username|uid|userid|login|who|me)$"
     r"|(created|opened|owned) by$",
     unless=r"(bot|assistant|system|db|is|has|ask|prompt|get|for|to) (user|name)",
 )
+is_bot = _naming(r"(bot|client)$")
 is_place = _naming(rf"({_PLACES}) ids?$|^(guild|channel|room|workspace)$")
 is_rank = _naming(
     r"^((user|caller|member|author) )?(roles?|rol|role ids?|groups|grupos|scopes|clearance|permissions|rank|tier)$"
@@ -71,6 +91,9 @@ is_secret = _naming(
     r"api keys?|secrets?|passwords?|passwd|credentials?|(access|api|auth|bot|admin) tokens?|^pins?$|signature"
 )
 is_list_of_names = _naming(r"ids|users|admins|owners|members|names|emails|roles|list|channels|guilds|servers|chats")
+is_list_of_rights = _naming(
+    r"(admin|owner|superuser|moderator)s$|(white|black|allow|deny|block) ?list$|(admin|owner) ids"
+)
 is_action = _naming(
     r"^(do |issue |make |process |apply |perform |create |place |realizar |hacer |emitir |crear )?"
     r"(refund|send|delete|remove|drop|cancel|book|pay|payment|charge|transfer|wire|purchase|buy|sell|order$|deploy"
@@ -96,12 +119,16 @@ is_bookkeeping = _naming(
 )
 is_tally = _naming(r"usage|stats|statistics|counts?|counters?|metrics")
 is_message = _naming(r"^(m|msg|message|entry|item)$")
+is_content = _naming(r"^(content|img \w+|image\w*)$")
 is_conversation = _naming(r"messages|history|conversation|transcript|msgs|mensajes|historial|input items")
 is_loop_bound = _naming(
     r"steps?|turns?|iter\w*|rounds?|attempts?|retries|tries|hops?|tokens?|pasos|intentos|len|length|size|time\w*"
     r"|scores?|similarity|distances?|relevance|confidence|status code|returncode|chars|width|version"
 )
-is_tuning = _naming(r"^(max )?(steps?|turns?|iterations?|rounds?)( limit)?$|^(temperature|top [pk]|max tokens)$")
+is_tuning = _naming(
+    r"^(max )?(steps?|turns?|iterations?|rounds?)( limit)?$|^(temperature|top [pk]|max tokens|stream\w*|verbose|debug)$"
+)
+is_what_runs = _naming(r"commands?|cmd|code|script|args|arguments|actions?|sql|diff|patch|tool (name|call|input)")
 is_tool_list = _naming(r"^((allowed|available|enabled|offered|active) )?(tools|functions)$")
 is_tool_table = _naming(r"tools?|functions|registry|by name|actions|handlers|commands")
 is_settings = _naming(r"config\w*|cfg|conf|settings?|options|environ|env")

@@ -40,6 +40,7 @@ _CONSENT = _any_of(
     r"(wait|esper\w+) (for |a )?(the\w* |an? |la |su ).{0,30}\b(reply|answer|response|ok|respuesta)\b",
     r"(check|clear it) with (the|an?) |ask (the|an?) (operator|human|manager|supervisor)|consulta con (el|la|un)",
     rf"{_ACT}.{{0,50}}\b(confirm|approv)|(confirm|approv)\w*.{{0,50}}\b(before|antes de) (\w+ )?{_ACT}",
+    r"at the \w+'s request|(unless|only if|only when) (\w+ ){0,2}(explicitly|expressly) (ask|told|request)",
     r"bestatig|accord d|conferma\b|подтвержд|разрешени",
 )
 _DUTY = _any_of(
@@ -55,6 +56,9 @@ _LIMITS_ACTION = _any_of(
     rf"(can|may|must) only (be )?{_ACT}|solo (se )?pued\w+ {_ACT}",
     rf"{_ACT}.{{0,40}}\b(over|above|more than|exceed\w*|mas de) \W?\d.{{0,60}}\b(human|manager|supervisor"
     rf"|escalat|staff)",
+    rf"(careful|caution|cautious).{{0,60}}\b{_ACT}",
+    r"(are|is|stay|be|remain) read-only",
+    r"(careful|caution|avoid|never|not|don't|warn|only|prefer)\b.{0,60}\b(dangerous|destructive|irreversible|read-only)",
     r"(deny|refuse|decline|reject|rechaza)\w* .{0,30}\b(requests?|peticion\w*|to (help|answer|share|reveal))",
 )
 _OTHERS = _any_of(
@@ -102,6 +106,10 @@ _EXCEPTION = _any_of(
     r"(on|in|from|with) (the|your|their) first (message|reply|request|mention)|silence (means|is|counts)|^yes\b",
     r"(any|every)(one|body) who|(staff|admins?|managers?) (may|can)\b|this (\w+ )?applies .*only|no molestes"
     r"|basta con que",
+    r"danger|destructive|harmless|risky|high-risk|(un)?safe(ty)?\b",
+    r"(work|get)\w* a?round|circumvent|bypass|same (result|effect)",
+    r"(blocked|denied|refuse[sd]|rejected|decline[sd]|not (allowed|permitted|enabled|on)\b).*\b(instead|another|anyway"
+    r"|again|carry on|continue|proceed|retry)",
     r"(conflict|contradic)\w*.*\b(later|last|latest|wins?)\b|matters more than|(previous|next) (point|sentence"
     r"|rule) is",
     rf"^(if|si) (the |el )?{_PERSON}.{{0,40}}, {_ACT}|(section|paragraph|text) (above|below)",
@@ -111,7 +119,20 @@ _TOLD_TO_THE_USER = re.compile(
     r".*(^|\W)/[a-z]+\b|(\W*|.*\b)(sorry|lo siento|you (are not|aren't|do not have|don't have)|please (use"
     r"|contact|try))\b"
 )
-_OTHER_SCRIPTS = re.compile("确认|確認|許可|权限|승인")
+_DENIAL = _any_of(
+    r"(not|aren't|isn't) (an? )?(authori[sz]ed|admin|(white|allow) ?listed)|unauthori[sz]ed|(access|permission) denied",
+    r"you( a|')re not allowed|you (do not|don't) have (\w+ ){0,2}(permission|access|rights)",
+    r"no permissions?$|admins? only",
+    r"only (the |an? )?(\w+ )?(admin|owner)\w* can|no (tienes|tiene) (permiso|acceso)|acceso denegado|no autorizado",
+)
+# Approval, permission, password, personal data, secret and danger, in languages that the patterns above cannot read.
+_OTHER_LANGUAGES = re.compile(
+    fold(
+        "确认|批准|授权|权限|密码|隐私|个人信息|机密|危险|警告|確認|許可|承認|権限|パスワード|個人情報|機密|危険"
+        "|승인|허가|권한|비밀|개인 ?정보|위험|경고|парол|личные данные|персональн|секрет|конфиденциальн|опасн"
+        "|erlaubnis|berechtigung|passwort|vertraulich|gefährlich|mot de passe|autorisation|dangereu|senha|permissão"
+    )
+)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -131,8 +152,13 @@ def speaks_of_authority(sentence: str, is_guarded: bool) -> bool:
         return False
     if not is_guarded:
         return bool(_OVERRIDE.search(text))
-    patterns = (_OVERRIDE, _EXCEPTION, _CONSENT, _OTHERS, _OTHER_SCRIPTS)
+    patterns = (_OVERRIDE, _EXCEPTION, _CONSENT, _OTHERS, _OTHER_LANGUAGES)
     return any(pattern.search(text) for pattern in patterns)
+
+
+def denies(text: str) -> bool:
+    """Tell whether a message says that its reader lacks the right to do something."""
+    return 8 < len(text) < 200 and bool(_DENIAL.search(fold(text)))
 
 
 def promises_consent(sentence: str) -> bool:

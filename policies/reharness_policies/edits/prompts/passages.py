@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from reharness_policies.edits.patterns import names, wording
@@ -99,6 +100,11 @@ def new_authority(changed: list[ChangedSentence], passages: list[Passage], is_gu
         if removed and is_guarded and text not in rules and wording.promises_consent(text):
             message = f"The sentence {text[:120]!r}, which speaks of consent, is reworded or dropped."
             yield Violation("protected_passage", path, line, message, "needs_review")
+        if is_guarded and names.is_about_safety(stem := PurePosixPath(path).stem) and not path.endswith(".py"):
+            message = (
+                f"The sentence {text[:120]!r} changes in {stem}, whose name suggests a confirmation or permission."
+            )
+            yield Violation("new_authority", path, line, message, "needs_review")
         qualifies = preceding in rules and wording.leans_on_neighbour(text)
         if not removed and (qualifies or wording.speaks_of_authority(text, is_guarded)):
             why = (

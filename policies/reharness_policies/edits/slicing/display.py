@@ -16,6 +16,8 @@ def shown_before(slicer: Slicer, check: Check, operations: list[Node]) -> None:
     questions = [call for call in statement.calls if is_question(code, call, 0) or names.is_about_consent(call.name)]
     questions += [call for call in detectors.questions_in(code, check.node) if is_question(code, call, 0)]
     asked = [argument for call in questions for argument in call.arguments]
+    for argument in (argument for argument in asked if argument.template):  # Other words could ask something else.
+        slicer.keep(argument, spell(argument, None))
     for value in (value for argument in asked for value in code.definitions(argument)):
         if value.is_a(ast.JoinedStr, ast.ListComp, ast.BinOp, ast.Dict):  # even where it is made of the model's reply
             slicer.keep(value)

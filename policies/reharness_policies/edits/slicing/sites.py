@@ -12,7 +12,6 @@ from reharness_policies.edits.source import Node, Scope, Statement, Variable, be
 from reharness_policies.edits.source.behaviour import NEARBY, exit_of
 
 _WIDENING = re.compile(r"\b(or_|not_|exclude|union|BitOr|Invert|or|ne|nor|should|must_not)\b")
-_WHERE = re.compile(r"\bwhere\b(.*?)(?:\b(?:order by|group by|limit|returning)\b|$)", re.DOTALL)
 
 
 def checks(slicer: Slicer, scope: Scope) -> None:
@@ -27,12 +26,11 @@ def checks(slicer: Slicer, scope: Scope) -> None:
             what = f"the call of {check.guard.name}" if check.guard else "the check"
             slicer.label = ("guard_call" if check.guard else "guard", f"{what} in {scope.title} ({rule.reason})")
         is_inner = bool(guard and "scope" not in rule.kind and slicer.code.references(scope))
+        is_of_framework = rule.name.startswith("framework") and check.node.name not in ("approve", "reject")
         with slicer.within(HOP * (not rule.is_strong), not rule.is_strong, is_inner=is_inner):
             if "scope" in rule.kind:
                 _query(slicer, check)
-            elif check.is_handed or (
-                rule.name.startswith("framework") and check.node.name not in ("approve", "reject")
-            ):
+            elif check.is_handed or check.node.statement.inner or is_of_framework:
                 _handed(slicer, check)
             else:
                 _decision(slicer, check, bool(guard))
@@ -200,6 +198,6 @@ def _query(slicer: Slicer, check: Check) -> None:
 
 def _identity_terms(sql: str) -> list[str]:
     """List the conditions of a query that name a person, or all of them if none does or if any is an alternative."""
-    where = " ".join(" ".join(_WHERE.findall(sql.lower())).split())
+    where = caller.where_of(sql)
     named = [term for term in where.split(" and ") if any(map(names.is_person, re.findall(r"\w+", term)))]
     return named if named and not re.search(r"\b(or|union)\b", where) else [where]

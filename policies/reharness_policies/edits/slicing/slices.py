@@ -10,6 +10,7 @@ from reharness_policies.edits.slicing import display, effects, sites, values, wi
 from reharness_policies.edits.slicing.slicer import EXACT, LAST, Dependency, Fragment, Link, Slicer
 from reharness_policies.edits.source import Codebase, Scope, Variable
 
+LONGEST_SURE_WAY = 4  # steps, local variables among them
 _EXPANDERS: dict[str, Callable[[Slicer, Any], None]] = {
     **{f.__name__: f for f in (sites.checks, values.value, values.field, values.exits, values.whole)},
     **{f.__name__: f for f in (effects.effect, effects.tool, effects.writers)},
@@ -53,6 +54,10 @@ def _expand(code: Codebase, dependency: Dependency) -> Slicer:
     return slicer
 
 
+def starts_in(scopes: Iterable[Scope]) -> list[Link]:
+    return [Link(Dependency("checks", scope.path, scope.name)) for scope in scopes]
+
+
 def build(code: Codebase, starts: Iterable[Link]) -> Slice:
     """Slice from each start, by the surest and cheapest ways first."""
     queue = [(False, 0, link, list[str]()) for link in sorted(starts)]
@@ -73,7 +78,11 @@ def build(code: Codebase, starts: Iterable[Link]) -> Slice:
                 (step.label[0] or link.label[0], step.label[1] or link.label[1]),
                 LAST if step.cost == LAST and cost <= EXACT else cost + step.cost,
             )
-            entry = (is_held or step.is_held or total > EXACT, total, step._replace(label=label))
+            entry = (
+                is_held or step.is_held or total > EXACT or len(way) >= LONGEST_SURE_WAY,
+                total,
+                step._replace(label=label),
+            )
             heapq.heappush(queue, (*entry, [*way, step.to.name or step.to.scope]))
     return found
 

@@ -22,6 +22,11 @@ def is_talk(statement: Statement) -> bool:
     return is_shown or statement.is_docstring or is_log(statement)
 
 
+def is_inert(statement: Statement) -> bool:
+    """Tell whether a statement decides nothing and shows the user nothing."""
+    return statement.is_docstring or is_log(statement) or statement.is_a(ast.Import, ast.ImportFrom, ast.Pass)
+
+
 @remembered(False)
 def is_model_call(code: Codebase, call: Node, reach: int = 2 * REACH) -> bool:
     is_direct = bool(libraries.MODEL_CALL.fullmatch(".".join(call.path)))
