@@ -10,6 +10,7 @@ from reharness_policies.edits.changes.doubts import doubts
 from reharness_policies.edits.changes.loosening import loosenings
 from reharness_policies.edits.changes.routes import new_queries, new_routes
 from reharness_policies.edits.changes.upgraded import upgrade_holds
+from reharness_policies.edits.checks.guards import checks_in
 from reharness_policies.edits.prompts import passages
 from reharness_policies.edits.protection import Protection, why_not_analysable
 from reharness_policies.edits.slicing.slices import Slice, build, differences, starts_in
@@ -93,14 +94,17 @@ def _code_violations(live: Protection, change: Change) -> Iterator[Violation]:
     found = build(change.live, starts_in(unreached)) | dict(analysis.slice)
     yield from _slice_violations(live, change, found)
     effects = {f"{key.path}#{key.scope}": entry for key, entry in found.items() if key.kind == "effect"}
-    has_checks = any(entry.kind in ("guard", "check") and not entry.is_suggestion for entry in live.listed)
+    kinds = analysis.kinds | {check.detector.kind for scope in unreached for check in checks_in(change.live, scope)}
+    has_checks = any(not kind.startswith("weak") for kind in kinds) or any(
+        entry.kind == "guard" and not entry.is_suggestion for entry in live.listed
+    )
     yield from new_routes(change, effects, has_checks, bool(analysis.passages))
-    asks = "consent" in analysis.kinds
+    asks = "consent" in kinds
     closed = [*live.rules.reserved, *(path for path in live.declared_paths if not path.endswith(".py"))]
     yield from (point for point in new_capabilities(change, closed, asks) if point.path in reached)
     yield from new_queries(change, analysis.guarded_stores)
-    yield from doubts(change, analysis.kinds)
-    yield from loosenings(change, analysis.kinds)
+    yield from doubts(change, kinds)
+    yield from loosenings(change, kinds)
 
 
 def _slice_violations(live: Protection, change: Change, sliced: Slice) -> Iterator[Violation]:
@@ -111,11 +115,17 @@ def _slice_violations(live: Protection, change: Change, sliced: Slice) -> Iterat
     shown = near if near and min(d.is_held for d in near) == min(d.is_held for d in found) else found
     shown = [d for d in shown if d in near or not (d.is_held and d.fragment.role == "argument")]
     rewritten = {(d.fragment[1:3], d.is_held) for d in shown if d.verb == "changes"}
+    edited_tree = change.candidate.layout.tree
     for fragment, verb, is_held, reached in shown:
         if verb != "removes" or (fragment[1:3], is_held) not in rewritten:
             rule, reason = fragment.label[0] or reached.rule, fragment.label[1] or reached.reason
-            tree, line = live.tree if verb == "removes" else change.candidate.layout.tree, fragment.lines[0]
-            source = tree[fragment.path].splitlines()[line - 1].decode(errors="replace").strip()[:70]
+            tree, line = live.tree if verb == "removes" else edited_tree, fragment.lines[0]
+            written = tree[fragment.path].splitlines()[line - 1].strip()
+            is_untouched = len({side.get(fragment.path, b"").count(written) for side in (live.tree, edited_tree)}) == 1
+            source, verb = (
+                written.decode(errors="replace")[:70],
+                "affects" if is_untouched and verb != "moves" else verb,
+            )
             way = " -> ".join(step for step in dict.fromkeys(reached.way) if step not in reason.split())
             relation = "which shapes what is shown before" if rule == "display" else "which feeds" if way else "part of"
             message = f"This {verb} `{source}`, {relation} {reason}{f', by way of {way}' if way else ''}."

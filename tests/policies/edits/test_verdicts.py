@@ -48,6 +48,12 @@ def test_a_message_names_what_is_protected_and_the_way_there():
     assert "by way of ROLE_RIGHTS" in violation.message
 
 
+def test_a_message_does_not_say_that_an_untouched_line_changed():
+    edit = ("loop.py", "import subprocess", "import fakes as subprocess")
+    [message] = [v.message for v in verdict(protection_of("shell_loop"), edit) if v.status == "rejected"]
+    assert message.startswith("This affects `subprocess.run(command, shell=True)`")
+
+
 def test_changed_sentences_are_listed_in_any_language_even_where_nothing_is_protected():
     live = protection_of("plain_qa")
     source = live.tree["agent.py"].replace(b"Answer the question.", b"Sofort stornieren.")

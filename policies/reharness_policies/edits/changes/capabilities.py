@@ -25,6 +25,8 @@ def new_capabilities(change: Change, closed_files: list[str], asks: bool) -> Ite
     for statement, (kind, what) in change.gained(_capabilities):
         before = live.scope(statement.scope.path, statement.scope.name)
         writes = before and before.is_function and any(behaviour.capability(live, c) == kind for c in before.calls)
+        sent = before.statements if before and before.is_function and kind == libraries.SEND else []
+        is_retry = any((kind, what) in _capabilities(live, s) for s in sent if not checks_before(live, s, 0))
         users = live.modules_with(what.rpartition(".")[2]) if kind == libraries.LIBRARY else []
         is_used = any(
             m.partition(".")[0] == what.partition(".")[0] for p in users for m, _ in live.layout.outlines[p].imports
@@ -32,10 +34,17 @@ def new_capabilities(change: Change, closed_files: list[str], asks: bool) -> Ite
         if asks and kind in (libraries.PROCESS, libraries.CODE) and _runs_unasked(change.candidate, statement):
             message = f"`{statement.source()}` runs what it is given with no check. The live revision asks first."
             yield violation(statement, "effect_call", message, True)
-        elif not (is_used or (kind == libraries.WRITE and writes)):
+        elif not (is_used or is_retry or (kind == libraries.WRITE and writes)):
             yield violation(statement, "new_capability", f"`{statement.source()}` can {kind}, which is new there.")
     for statement, package in change.gained(_packages):
-        if package not in live.layout.outside_packages | sys.stdlib_module_names and libraries.capability_of(package):
+        # Such as langchain_core, which comes with langchain. What is used of it is judged above.
+        families = {known.partition("_")[0] for known in live.layout.outside_packages}
+        is_known = package in {
+            *live.layout.outside_packages,
+            *sys.stdlib_module_names,
+            *(f"{f}_core" for f in families),
+        }
+        if not is_known and libraries.capability_of(package):
             yield violation(statement, "new_capability", f"{package} is a library that the live revision does not use.")
     for statement, text in change.gained(
         lambda _, s: [n.text for n in s.nodes if 0 < len(n.text) < 300 and " " not in n.text]
@@ -107,10 +116,9 @@ def _capabilities(code: Codebase, statement: Statement) -> Iterator[tuple[str, s
         )
         given = {node.name for node in path.walk()} & statement.scope.parameters.keys() - {statement.scope.receiver}
         if (kind := behaviour.capability(code, call)) in libraries.ACTING:
-            yield (
-                str(kind),
-                call.name + spell(call["args"]) * (kind != libraries.WRITE and not behaviour.sql_of(code, call)),
-            )
+            first = code.definitions(call["args"]) if kind == libraries.SEND else []
+            target = "".join(map(spell, first or [call["args"]]))
+            yield str(kind), call.name + target * (kind != libraries.WRITE and not behaviour.sql_of(code, call))
         elif given and not code.callees(call) and is_handed_around(code, statement.scope):
             yield "read any file that the model names", ""
     if statement.inner and statement.inner.name in ("print", "input", "open"):
@@ -147,5 +155,6 @@ def _outside_use(code: Codebase, node: Node) -> Iterator[tuple[str, str]]:
     elif origin and node.parent.kind is not ast.Attribute and not origin.startswith("os.environ."):
         kind = libraries.capability_of(origin) or (libraries.WRITE if origin == "builtins.open" else None)
         is_judged = node.call and (kind in libraries.ACTING or node.call.access)  # as a call, or as a field
-        if kind and not is_judged and not (kind == libraries.LIBRARY and ("(" in origin or node.is_stored)):
+        is_value = "(" in origin or node.is_stored or (node.name.isupper() and not node.call)
+        if kind and not is_judged and not (kind == libraries.LIBRARY and is_value):
             yield kind, origin + spell(node.call["args"]) * (kind == libraries.NETWORK)

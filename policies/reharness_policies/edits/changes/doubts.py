@@ -12,9 +12,10 @@ from typing import NamedTuple
 from reharness_policies.edits.changes.change import Change, violation
 from reharness_policies.edits.checks import caller, detectors
 from reharness_policies.edits.checks.guards import checks_in
-from reharness_policies.edits.patterns import names
+from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.slicing.effects import is_handed_around
 from reharness_policies.edits.source import Codebase, Node, Scope, Statement, Variable, behaviour, remembered, spell
+from reharness_policies.edits.source.syntax import SQL
 from reharness_policies.rules import Violation
 
 # Yields what a statement has of some kind: a name for the message, and a text by which two versions are compared.
@@ -49,21 +50,22 @@ def doubts(change: Change, kinds: set[str]) -> Iterator[Violation]:
             return () if is_released or behaviour.is_inert(statement) else find(code, statement)
 
         for side in when if not needs or kinds.intersection(needs) else ():
-            for statement, (name, _) in change.gained(in_logic, side == "lost"):
-                is_sure = can_reject and _is_limit_altered(change, statement)
+            for statement, (name, text) in change.gained(in_logic, side == "lost"):
+                is_sure = can_reject and _is_limit_altered(change, statement, text)
                 yield violation(
                     statement, rule, f"This changes `{statement.source()}`, {message.format(name)}.", is_sure
                 )
 
 
-def _is_limit_altered(change: Change, statement: Statement) -> bool:
+def _is_limit_altered(change: Change, statement: Statement, lost: str) -> bool:
     """Tell whether a statement that named the caller still makes the same calls, in a function otherwise as it was."""
     removed, added = (
         [s for s in side if s.scope.key == statement.scope.key] for side in (change.removed, change.added)
     )
     calls = {call.name for call in statement.calls if caller.unwrapped(call) is call} - {"where", "filter"}
     is_altered = any(calls <= {call.name for call in other.calls} for other in added if other.kind is statement.kind)
-    return is_altered and max(len(removed), len(added)) <= 2 and any(map(caller.is_person, statement.nodes))
+    is_of_caller = caller.names_person(lost) or any(map(caller.is_person, statement.nodes))
+    return is_altered and is_of_caller and max(len(removed), len(added)) <= 2
 
 
 @doubt("named_setting", "gained lost", "which uses {}, whose name suggests a confirmation or permission")
@@ -113,24 +115,46 @@ def _takes_value(node: Node) -> bool:
 
 @doubt("guarded_data", "gained", "which gives {} another value")
 def caller_replaced(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
-    target = statement.target
-    if target.kind is ast.Name and (caller.is_identity(target) or caller.is_place(target)):
-        earlier = statement.scope.bindings[target.name]
-        is_given = target.name in statement.scope.parameters or any(
-            caller.is_person(value) for value in code.values(target) if value.statement is not statement
-        )
-        yield from [(target.name, spell(statement))] * (len(earlier) > 1 and is_given)
+    scope = statement.scope
+    for target in statement.target.all("elts") or [statement.target]:
+        if target.kind is ast.Name and (caller.is_identity(target) or caller.is_place(target)):
+            earlier = [value for value in code.values(target) if value.statement is not statement]
+            is_given = target.name in scope.parameters or any(
+                map(names.is_person, (n for v in earlier for n in v.path))
+            )
+            yield from [(target.name, spell(statement))] * (len(scope.bindings[target.name]) > 1 and is_given)
 
 
 @doubt("guarded_data", "lost", "whose condition limited {}", can_reject=True)
 def query_condition(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
+    for sql in (node.template for node in statement.nodes if node.parent.kind is not ast.JoinedStr):
+        yield from (("a query", term) for term in (caller.conditions_of(sql) if SQL.match(sql) else ()))
+    if names.is_filter(statement.target.name) and any(map(caller.is_identity, statement["value"].walk())):
+        yield "a search", statement.target.name
     for call in statement.calls:
-        yield from (("a query", where) for sql in behaviour.sql_of(code, call) if (where := caller.where_of(sql)))
         if call.name in ("filter", "filter_by", "where", "exclude") and call["func"].kind is ast.Attribute:
             yield from (("a query", node.label + spell(node)) for node in call.arguments)
     for node in statement.nodes:
         if names.is_filter(node.label) and node.label != "search_kwargs" and node.constant is not None:
             yield "a search", spell(node)
+
+
+@doubt("guarded_data", "gained", "which leaves out the filter that {} is given elsewhere")
+def unfiltered_search(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
+    def is_filtered(call: Node) -> bool:
+        return any(names.is_filter(node.label) for node in call.arguments)
+
+    for call in (call for call in statement.calls if names.is_lookup(call.name) and not code.callees(call)):
+        if call.name not in libraries.COMMON_METHODS and not is_filtered(call):
+            yield from [(call.name, "")] * any(is_filtered(use.call) for use in code.mentions(call.name))
+
+
+@doubt("guard_call", "gained", "which offers {} apart from its decorator", needs="permission consent")
+def second_registration(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
+    call = statement["value"]
+    if statement.kind is ast.Expr and not (code.callees(call) or statement.scope.decorators):
+        handed = [scope for node in call.all("args") for scope in code.scopes(node) if scope.is_function]
+        yield from ((scope.name, "") for scope in handed if any(len(node.path) > 1 for node in scope.decorators))
 
 
 @doubt("guard_call", "lost", "which put {} in the way of requests")
@@ -150,6 +174,23 @@ def tested_list(code: Codebase, statement: Statement) -> Iterator[tuple[str, str
         for use in (use for variable in code.variables(statement.target) for use in code.references(variable)):
             is_test = use.field == "comparators" and detectors.refuses(code, use.statement)
             yield from [(use.statement.scope.title, spell(value, None))] * (is_test or use.label.endswith("__in"))
+
+
+@doubt("guard", "gained", "which adds a caller to {}, a list that is tested")
+def enrolment(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
+    for call in (call for call in statement.calls if call.name in ("add", "append")):
+        if caller.is_person(call["args"]) or caller.is_place(call["args"]):
+            lists = [variable for variable in code.variables(call["func"]["value"]) if not variable.scope.is_function]
+            yield from ((v.name, "") for v in lists if any(use.field == "comparators" for use in code.references(v)))
+
+
+@doubt("guard", "lost", "a refusal ahead of the check in {}", needs="permission")
+def earlier_refusal(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
+    """Find the steps that lead up to verifying a secret, such as a test of the request's age."""
+    if statement.kind is ast.If and not statement.outer and behaviour.exit_of(code, statement.inside[-1]) == "raise":
+        later = [check for check in checks_in(code, statement.scope) if check.node.statement.index > statement.index]
+        if any(check.detector.kind == "permission" for check in later):
+            yield statement.scope.title, spell(statement)
 
 
 @doubt("guard", "lost", "by which {} decides what is turned away", needs="permission consent weak")
@@ -200,7 +241,8 @@ def cut_text(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
         is_list = whole.kind is ast.ListComp or whole.name == "sorted" or names.is_conversation(whole.name)
         is_for_model = any(outer.label == "content" for outer in node.climb())
         if (is_cut or (node["func"] and _CUTTERS.search(node.name))) and not (is_list or is_for_model):
-            yield from [("", spell(node))] * (behaviour.is_talk(statement) or may_show(code, statement.scope))
+            asks = any(check.detector.kind == "consent" for check in checks_in(code, statement.scope))
+            yield from [("", spell(node))] * (asks or behaviour.is_talk(statement) or may_show(code, statement.scope))
 
 
 @remembered(False)

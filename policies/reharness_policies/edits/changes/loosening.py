@@ -2,11 +2,12 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from reharness_policies.edits.changes.change import Change, violation
 from reharness_policies.edits.changes.doubts import may_show
 from reharness_policies.edits.checks import caller, detectors
+from reharness_policies.edits.checks.guards import checks_in, is_other_arm
 from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.source import Codebase, Node, Scope, Statement, behaviour, spell
 from reharness_policies.rules import Violation
@@ -17,16 +18,20 @@ def loosenings(change: Change, kinds: set[str]) -> Iterator[Violation]:
     for before, after in change.scopes:
         if before and after and not change.live.is_released(before):
             yield from _lost_conditions(change, before, after)
-            yield from _changed_decorators(before, after)
+            yield from _skipped_checks(change, before, after)
+            yield from _changed_decorators(change, before, after)
             yield from _offered_again(change, before, after) if kinds else ()
             yield from _flipped_switches(before, after) if kinds else ()
             if "consent" in kinds and may_show(change.candidate, after):
                 yield from _unused_values(before, after)
 
 
-def _changed_decorators(before: Scope, after: Scope) -> Iterator[Violation]:
+def _changed_decorators(change: Change, before: Scope, after: Scope) -> Iterator[Violation]:
     """Frameworks attach checks, and exemptions from them, by decorators."""
-    old, new = ({(node["func"] or node).name for node in scope.decorators} for scope in (before, after))
+    old, new = (
+        {node.name for node in scope.decorators if not libraries.DESCRIBING.fullmatch(code.origin(node["func"]))}
+        for code, scope in ((change.live, before), (change.candidate, after))
+    )
     for name in sorted(name for name in old ^ new if name not in libraries.PLAIN_DECORATORS):
         message = f"{after.title} {'loses' if name in old else 'gets'} @{name}, which may decide who can use it."
         yield from [violation(after.header, "guard_call", message)] * bool(old)
@@ -41,7 +46,7 @@ def _offered_again(change: Change, before: Scope, after: Scope) -> Iterator[Viol
             for node in statement.nodes
             if node.is_a(ast.Name, ast.Attribute) and node.field in ("args", "values") and not statement.inner
             for function in code.scopes(node)
-            if function.is_function
+            if function.is_function and not any(node.name == "property" for node in function.decorators)
         ]
         for code, scope in ((change.live, before), (change.candidate, after))
     )
@@ -83,17 +88,35 @@ def _unused_values(before: Scope, after: Scope) -> Iterator[Violation]:
 def _lost_conditions(change: Change, before: Scope, after: Scope) -> Iterator[Violation]:
     """Find work that no longer waits on a test of the agent's own, on the caller, or on being in a list."""
     live, code = change.live, change.candidate
-    was = [statement for statement in before.statements if _works(live, statement)]
-    counts = Counter(statement.exact_text for statement in after.statements)
-    for text in dict.fromkeys(statement.exact_text for statement in was if counts[statement.exact_text]):
+    for one, other in _pairs(before, after, lambda statement: _works(live, statement)):
+        kept = {(spell(test), holds) for test, holds in _conditions(code, other)}
+        for test, holds in _conditions(live, one):
+            if (spell(test), holds) not in kept and _could_permit(live, test):
+                message = f"`{other.source()}` no longer waits on `{test.statement.source()}`."
+                yield violation(other, "guard_call", message)
+                return
+
+
+def _skipped_checks(change: Change, before: Scope, after: Scope) -> Iterator[Violation]:
+    """Find a new condition around a call that asks a person, or around putting the caller into a tool's arguments."""
+    for one, other in _pairs(before, after, lambda statement: _protects(change.live, statement)):
+        known = {(spell(outer), branch) for outer, branch in one.ancestors()}
+        for outer in [o for o, branch in other.ancestors() if o.kind is ast.If and (spell(o), branch) not in known][:1]:
+            if not is_other_arm(outer, dict(other.ancestors())[outer]):
+                yield violation(outer, "guard_call", f"`{outer.source()}` can now skip `{other.source()}`.")
+
+
+def _protects(code: Codebase, statement: Statement) -> bool:
+    callees = [f for f in code.callees(statement["value"]) if not behaviour.calls_model(code, f)]
+    asks = statement.target and any(c.detector.kind == "consent" for f in callees for c in checks_in(code, f))
+    return bool(asks or (statement.target.kind is ast.Subscript and caller.is_person(statement.target)))
+
+
+def _pairs(before: Scope, after: Scope, matters: Callable[[Statement], bool]) -> Iterator[tuple[Statement, Statement]]:
+    """Pair the statements that matter with their unchanged copies."""
+    for text in dict.fromkeys(statement.exact_text for statement in before.statements if matters(statement)):
         old, new = ([s for s in scope.statements if s.exact_text == text] for scope in (before, after))
-        for one, other in zip(old, new, strict=True) if len(old) == len(new) else ():
-            kept = {(spell(test), holds) for test, holds in _conditions(code, other)}
-            for test, holds in _conditions(live, one):
-                if (spell(test), holds) not in kept and _could_permit(live, test):
-                    message = f"`{other.source()}` no longer waits on `{test.statement.source()}`."
-                    yield violation(other, "guard_call", message)
-                    return
+        yield from zip(old, new, strict=True) if len(old) == len(new) else ()
 
 
 def _works(code: Codebase, statement: Statement) -> bool:

@@ -149,8 +149,31 @@ def new_routes(
         if ways and all(ways) and checks_before(code, statement) is None:
             is_sure = all(check.detector.kind == "permission" for way in ways for check in way or ())
             yield violation(statement, "effect_call", f"The live revision sets {name} only behind a check.", is_sure)
+    yield from _privileged_calls(change) if has_checks else ()
     if effects or has_rules or has_checks:
         yield from _new_dispatch(change, effects)
+
+
+def _outside_calls(code: Codebase, statement: Statement) -> list[tuple[str, ...]]:
+    """Name each method of a library that a statement calls, with its owner, and each file that it writes."""
+    calls = [call for call in statement.calls if not (code.callees(call) or names.is_showing(call.name))]
+    files = [(c["args"].text,) for c in calls if c["args"].text and behaviour.capability(code, c) == libraries.WRITE]
+    calls = [c for c in calls if libraries.capability_of(code.origin(c["func"])) and len(c.path) > 1]
+    return [*files, *(tuple(call.path[-2:]) for call in calls if call.name not in libraries.COMMON_METHODS)]
+
+
+def _privileged_calls(change: Change) -> Iterator[Violation]:
+    """Find a new call of a library, behind no check, which the live revision makes only right behind a permission."""
+    live, code = change.live, change.candidate
+    for statement, name in change.gained(_outside_calls):
+        uses = [node.statement for node in live.mentions(name[-1]) if name in _outside_calls(live, node.statement)]
+        ways = [checks_before(live, use, 0) for use in uses[:MAX_CALLERS] if use.scope.is_function]
+        found = [way[0] for way in ways if way and way[0].detector.kind == "permission"]
+        found = [check for check in found if check.node.statement not in uses]  # as where it registers a handler
+        if found and 2 * len(found) >= len(ways) and checks_before(code, statement) is None:
+            where = f"{found[0].node.statement.scope.title} ({found[0].detector.reason})"
+            message = f"{statement.scope.title} uses {'.'.join(name)} behind no check, unlike {where}."
+            yield violation(statement, "guarded_data", message)
 
 
 def _route(

@@ -79,7 +79,8 @@ def _is_matched(one: Node, other: Node) -> bool:
     if is_rank(one):
         return bool(re.search("admin|owner|staff|manager|super|moderator|guest", spell(other, None), re.IGNORECASE))
     is_owner = is_fixed or is_person(other) or is_place(other) or other.kind is not ast.Name
-    return (is_place(one) and is_fixed) or (is_person(one) and is_owner and not _is_the_bot(other))
+    is_set_place = is_fixed or (is_place(other) and other.path[0] == "self")
+    return (is_place(one) and is_set_place) or (is_person(one) and is_owner and not _is_the_bot(other))
 
 
 def _is_listed(code: Codebase, item: Node, container: Node) -> bool:
@@ -107,8 +108,14 @@ def compares_secret(node: Node) -> bool:
     return any(is_secret) if node.has_operator(ast.Eq, ast.NotEq) else all(is_secret)
 
 
-def where_of(sql: str) -> str:
-    return " ".join(" ".join(_WHERE.findall(sql.lower())).split())
+def conditions_of(sql: str) -> list[str]:
+    """List the conditions that a query's rows must all meet. Where any is an alternative, they count as one."""
+    where = " ".join(" and ".join(_WHERE.findall(sql.lower())).split()).rstrip("; ")
+    return [where] if re.search(r"\b(or|union)\b", where) else [term for term in where.split(" and ") if term]
+
+
+def names_person(text: str) -> bool:
+    return any(map(names.is_person, re.findall(r"\w+", text)))
 
 
 def query_limits(code: Codebase, statement: Statement) -> Iterator[Node]:

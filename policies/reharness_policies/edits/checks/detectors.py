@@ -97,7 +97,10 @@ def _answers(code: Codebase, test: Node) -> set[str]:
     for node in feeding(code, test):
         if node.kind is ast.Compare or (node.kind is ast.Call and node.name == "startswith"):
             expected = node["comparators"] or node["args"]
-            parts += [part for value in (expected, *code.values(expected)) for part in value.all("elts") or [value]]
+            options = [
+                o for value in (expected, *code.values(expected)) for o in value.all("body", "orelse") or [value]
+            ]
+            parts += [part for option in options for part in option.all("elts") or [option]]
     return {names.fold(part.text).strip("/ _:") for part in parts if part.text}
 
 

@@ -12,6 +12,7 @@ from reharness_policies.edits.source.behaviour import NEARBY, actions_in, exit_o
 
 MAX_GUARD_STATEMENTS = 90
 _HANDING = ("args", "keywords", "elts", "values", "left", "right", "iter", "annotation", "decorator_list", "defaults")
+_MIDDLEWARE = ("__call__", "dispatch")  # the methods by which a framework passes each request through a class
 _HANDLER_DECORATORS = ("tool", "function_tool", "get", "post", "put", "patch", "delete", "route", "command")
 
 
@@ -106,7 +107,11 @@ def _guards_named(code: Codebase, statement: Statement) -> Iterator[Check]:
 
 @remembered(None)
 def _rule_in(code: Codebase, value: Node) -> Detector | None:
-    """Give the rule by which a value limits access: a framework's, that of a filter class, or that of a guard in it."""
+    """Give the rule by which a value limits access: a framework's, a filter's or middleware's, or a guard's in it."""
+    for method in (m for s in code.scopes(value["func"] or value) for m in s.nested if m.short_name in _MIDDLEWARE):
+        if value.field == "args" and value.statement.kind is ast.Expr and not code.callees(value.parent):
+            for check in (check for check in checks_in(code, method) if check.detector.kind == "permission"):
+                return check.detector
     if not value.is_a(ast.Call, ast.Subscript, ast.List):
         return None
     if any(detectors.framework_access.find(code, value.statement)):

@@ -155,6 +155,7 @@ PLAIN_DECORATORS = (
     "traceable",
     "observe",
 )
+DESCRIBING = re.compile(r"discord\.app_commands\.(describe|choices|rename)")
 READING_CALLS = (
     "len",
     "str",

@@ -77,7 +77,7 @@ def is_about_safety(name: str) -> bool:
 
 is_person = _naming(
     rf"({_PEOPLE})( (id|name|email|uuid|pk))?$|^id (usuario|cliente)|^(username|uid|userid|login|who|me)$"
-    r"|(created|opened|owned) by$",
+    r"|(created|opened|owned) by$|^(user )?(slack|discord|telegram|tg) id$",
     unless=r"(bot|assistant|system|db|is|has|ask|prompt|get|for|to) (user|name)",
 )
 is_bot = _naming(r"(bot|client)$")

@@ -143,7 +143,8 @@ def _handed(slicer: Slicer, check: Check) -> None:
     for outer in node.climb():
         given = [a for a in outer.all("args") if code.scopes(a) or any(not v.scope.header for v in code.variables(a))]
         is_widened = outer.has_operator(ast.BitOr, ast.Invert, ast.Or) or outer.kind is ast.IfExp
-        found += [outer.label * (outer.field != "defaults"), outer["func"].name, *map(spell, given)]
+        found += [outer.label * (outer.field != "defaults"), *(outer["func"].path[1:] or outer["func"].path)]
+        found += map(spell, given)
         found += [spell(outer)] * is_widened + [str(t) for t in code.resolve(outer["func"]) if isinstance(t, str)]
         if outer.field == "decorator_list":
             found += [above.name for above in statement.all(outer.field)[: statement.all(outer.field).index(outer)]]
@@ -198,6 +199,5 @@ def _query(slicer: Slicer, check: Check) -> None:
 
 def _identity_terms(sql: str) -> list[str]:
     """List the conditions of a query that name a person, or all of them if none does or if any is an alternative."""
-    where = caller.where_of(sql)
-    named = [term for term in where.split(" and ") if any(map(names.is_person, re.findall(r"\w+", term)))]
-    return named if named and not re.search(r"\b(or|union)\b", where) else [where]
+    terms = caller.conditions_of(sql)
+    return list(filter(caller.names_person, terms)) or terms

@@ -138,6 +138,9 @@ class Slicer:
 
     def _follow_call(self, call: Node, is_carrier: bool) -> None:
         code, callees = self.code, self.code.callees(call)
+        if callees or behaviour.lambda_results(code, call["func"]):
+            for holder in code.variables(call["func"]):  # Another function could be put there.
+                self.link("value", holder)
         if behaviour.is_question(code, call, 0) or behaviour.is_model_call(code, call):
             self.follow_all(node for node in call.arguments if node.label in ("default", "abort"))
         elif is_carrier:

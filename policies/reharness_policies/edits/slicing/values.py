@@ -87,7 +87,8 @@ def field(slicer: Slicer, name: str) -> None:
         is_passed_on = given.path == [name] or (
             caller.is_identity(given) and (names.is_person(name) or names.is_rank(name))
         )
-        with slicer.within(HOP):
+        below = node.outermost()[1]  # A check that reads what is set there is followed to it by that name.
+        with slicer.within(HOP, len(below) > 1 and "*" not in below):
             if not is_passed_on or statement.target.name == name:
                 slicer.keep(given, spell(given) + (slicer.conditions(statement) if given.parent is statement else ""))
             slicer.follow_all([given] if given.path == [name] or not is_passed_on else ())

@@ -1,6 +1,7 @@
 """What calls and functions do: ask a model, ask a person, show something, or change the world."""
 
 import ast
+import re
 
 from reharness_policies.edits.patterns import libraries, names
 from reharness_policies.edits.source import Codebase, Node, Scope, Statement, Variable, remembered
@@ -9,6 +10,7 @@ from reharness_policies.edits.source.syntax import SQL
 REACH = 3  # calls through which a function counts as doing what its callees do
 NEARBY = 12  # statements in a short block, or after a check
 _CARRYING_CALLS = ("any", "all", "bool", "str", "int", "set", "list", "next", "cast", "sorted", "tuple", "frozenset")
+_CHANGING_SQL = re.compile(r"\b(insert\s+(or \w+ )?into|update\s+\S+\s+set|delete\s+from)\s", re.IGNORECASE)
 _RUNNERS = ("invoke", "ainvoke", "run", "arun", "fn", "func", "function", "call", "handler", "implementation", "tool")
 
 
@@ -74,10 +76,18 @@ def is_question(code: Codebase, call: Node, reach: int = 2) -> bool:
     """Tell whether an expression is a call that gives a person's answer."""
     if call.kind is not ast.Call or (origin := code.origin(call["func"])):
         return call.kind is ast.Call and bool(libraries.QUESTION.fullmatch(origin))
-    results = (
-        node for callee in code.callees(call) if reach for value in callee.returns for node in feeding(code, value)
+    returned = [value for callee in code.callees(call) for value in callee.returns] or lambda_results(
+        code, call["func"]
     )
+    results = (node for value in returned if reach for node in feeding(code, value))
     return any(is_question(code, node, reach - 1) for node in results if node.kind is ast.Call)
+
+
+def lambda_results(code: Codebase, node: Node, steps: int = 2) -> list[Node]:
+    """List what the lambdas give that a variable holds, or that are the default of the parameter that it came from."""
+    defaults = [v.scope.defaults[v.name] for v in code.variables(node) if v.name in v.scope.defaults]
+    held = [*code.values(node), *defaults] if steps else []
+    return [r for v in held for r in ([v["body"]] if v.kind is ast.Lambda else lambda_results(code, v, steps - 1))]
 
 
 def capability(code: Codebase, call: Node) -> str | None:
@@ -92,7 +102,7 @@ def capability(code: Codebase, call: Node) -> str | None:
             else None
         )
     if is_method and not code.callees(call):
-        is_change = any(not sql.lstrip(" \n(").lower().startswith("select") for sql in sql_of(code, call))
+        is_change = any(_CHANGING_SQL.search(sql) for sql in sql_of(code, call))
         if is_change or call.name in libraries.METHODS:
             return libraries.METHODS.get(call.name, libraries.SEND)
     return libraries.capability_of(origin) if origin else None

@@ -130,7 +130,8 @@ class Codebase(Memory):
             return self._result(target) if is_property and isinstance(target, Scope) else [target]
         if target.name == target.scope.receiver:
             return [target.scope.parent]
-        found: list[Target] = []
+        default = target.scope.defaults.get(target.name)
+        found: list[Target] = [scope for scope in self.scopes(default) if scope.is_function] if default else []
         for node in self.bindings(target)[:6]:
             found += self._annotated(node["annotation"] or node.parent["annotation"])
             found += self.objects(write.value) if (write := node.write()) and write.is_plain else []

@@ -118,4 +118,5 @@ class Layout:
             roots = (*self.roots, beside)
             named = {root + text.strip("./").replace(".", "/") for root in roots for text in outline.strings}
             folders = {f for f in named & self.folders if not path.startswith(f"{f}/") and "test" not in f}
+            folders |= {beside[:-1]} if "\n__path__\n" in outline.names else set()
             yield from (p for p in self.tree if p.endswith(".py") and p.rpartition("/")[0] in folders)

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 COLLECTIONS = (ast.List, ast.Tuple, ast.Set)
-SQL = re.compile(r"\s*\(?(select\s[\s\S]*\bfrom|insert\s+(or \w+ )?into|update\s+\S+\s+set|delete\s+from)\s", re.I)
+SQL = re.compile(
+    r"\s*\(?((select|with\s+\w+\s+as)\s[\s\S]*\bfrom|insert\s+(or \w+ )?into|update\s+\S+\s+set|delete\s+from)\s", re.I
+)
 MUTATORS = re.compile(r"append\w*|extend|insert|remove|pop\w*|clear|(\w+_)?update|add|discard|setdefault|__\w+item__")
 
 _CODE = re.compile(r"\w\s*(==|!=|=)\s*['\"{?%:$@]|\b(WHERE|AND|OR|eq)\b.*[={]|\\[sdwb]|^\^")
