@@ -25,6 +25,7 @@ class RunState(TypedDict, total=False):
     drafts: dict[str, dict[str, Any]]  # the proposer's replies
     proposer: tuple[int, int]  # the calls and tokens paid for
     earlier: list[str]  # what earlier searches tried
+    most_calls: float  # the paid calls at which trimming stops
     row: dict[str, float]  # the single-step table's result
     announced: bool
     clock: int  # the Unix time at which the agents' clocks start
