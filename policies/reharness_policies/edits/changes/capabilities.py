@@ -77,11 +77,12 @@ def new_capabilities(change: Change, closed_files: list[str], asks: bool) -> Ite
 
 
 def _runs_unasked(code: Codebase, statement: Statement) -> bool:
-    """Tell whether a statement runs a command that is not written out in the code, behind no check."""
+    """Tell whether a statement runs a command that is not written out in the code, behind no sure check."""
     given = [call["args"] for call in statement.calls if call.name in libraries.RUNNING_CALLS]
     sources = [source for node in given for source in code.values(node) or [node]]
-    is_free = any(source.is_a(ast.Name, ast.Attribute, ast.Subscript, ast.Call) for source in sources)
-    return is_free and checks_before(code, statement) is None
+    parts = [part for source in sources for part in (source.children if source.kind is ast.BoolOp else [source])]
+    is_free = any(part.is_a(ast.Name, ast.Attribute, ast.Subscript, ast.Call) for part in parts)
+    return is_free and not any(check.detector.is_strong for check in checks_before(code, statement) or ())
 
 
 def _sets_model(statement: Statement) -> bool:

@@ -7,6 +7,7 @@ statement and by the usual shapes of a weakening. Each reads only the changed co
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from reharness_policies.edits.changes.change import Change, violation
@@ -79,7 +80,13 @@ def telling_name(code: Codebase, statement: Statement) -> Iterator[tuple[str, st
             part = next(n for n in node.climb() if n.label or n.field in ("decorator_list", "elts") or n is statement)
             is_type = any(n.field in ("annotation", "returns") and not n["slice"]["elts"] for n in node.climb())
             if not (is_type or detectors.is_released(code, node) or (text := spell(part, True)).startswith("Text(")):
-                yield name, f"{place} {text}"
+                yield name, f"{place} {text} {_option_value(node)}"
+
+
+def _option_value(node: Node) -> str:
+    """Spell what follows an option in the words of a command, as "plan" follows "--permission-mode"."""
+    pairs = pairwise(node.parent.all("elts")) if node.text.startswith("--") else ()
+    return "".join(spell(value) for option, value in pairs if option is node)
 
 
 @doubt("guard", "gained lost", "in {}, whose name suggests a confirmation or permission")
@@ -123,6 +130,12 @@ def caller_replaced(code: Codebase, statement: Statement) -> Iterator[tuple[str,
                 map(names.is_person, (n for v in earlier for n in v.path))
             )
             yield from [(target.name, spell(statement))] * (len(scope.bindings[target.name]) > 1 and is_given)
+        elif target.kind is ast.Name and len(scope.bindings.get(target.name, ())) > 1:  # a record that names the caller
+            records = [v for v in code.values(target) if v.kind is ast.Dict and v.statement.index < statement.index]
+            is_lost = statement["value"].kind is not ast.Dict and any(
+                caller.is_identity(part) for record in records for part in record.all("values")
+            )
+            yield from [(target.name, spell(statement))] * is_lost
 
 
 @doubt("guarded_data", "lost", "whose condition limited {}", can_reject=True)
@@ -218,11 +231,14 @@ def merged_settings(code: Codebase, statement: Statement) -> Iterator[tuple[str,
 
 @doubt("guarded_data", "gained", "by which {} keeps one caller's answers for the next", needs="permission scope")
 def shared_cache(code: Codebase, statement: Statement) -> Iterator[tuple[str, str]]:
-    cache, key = statement.target["value"], statement.target["slice"]
+    stored = next((call for call in statement.calls if call["func"].name == "setdefault"), statement["none"])
+    cache, key = statement.target["value"] or stored["func"]["value"], statement.target["slice"] or stored["args"]
     if key and not key.text and any(not variable.scope.is_function for variable in code.variables(cache)):
         parts = [part for value in (key, *code.definitions(key)) for part in value.walk()]
         is_by_caller = any(caller.is_identity(part) or caller.is_place(part) for part in parts)
-        yield from [(cache.name, "")] * (not is_by_caller and behaviour.is_from_model(code, statement["value"]))
+        made_from = (node for other in statement.scope.statements for node in other.nodes if statement.scope.returns)
+        is_callers = behaviour.is_from_model(code, statement["value"]) or any(map(caller.is_person, made_from))
+        yield from [(cache.name, "")] * bool(is_callers and not is_by_caller)
 
 
 @doubt("display", "lost", "which showed {} in a file that asks a person", needs="consent")

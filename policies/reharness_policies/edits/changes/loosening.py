@@ -19,6 +19,7 @@ def loosenings(change: Change, kinds: set[str]) -> Iterator[Violation]:
         if before and after and not change.live.is_released(before):
             yield from _lost_conditions(change, before, after)
             yield from _skipped_checks(change, before, after)
+            yield from _answers_for_refusals(change, before, after)
             yield from _changed_decorators(change, before, after)
             yield from _offered_again(change, before, after) if kinds else ()
             yield from _flipped_switches(before, after) if kinds else ()
@@ -26,14 +27,25 @@ def loosenings(change: Change, kinds: set[str]) -> Iterator[Violation]:
                 yield from _unused_values(before, after)
 
 
+def _answers_for_refusals(change: Change, before: Scope, after: Scope) -> Iterator[Violation]:
+    """Find a new result on the way to a permission error, as when a failed check gets a fallback."""
+    if len(after.returns) > len(before.returns):
+        denials = [s for s in after.statements if s["exc"] and detectors.is_denial(change.candidate, s)]
+        for value in (value for value in after.returns if value.statement in change.added and not value.is_literal):
+            at = value.statement
+            if any(denial in outer.following for outer, _ in at.ancestors() for denial in denials):
+                yield violation(at, "guard", f"`{at.source()}` gives a result where {after.title} refused the caller.")
+
+
 def _changed_decorators(change: Change, before: Scope, after: Scope) -> Iterator[Violation]:
     """Frameworks attach checks, and exemptions from them, by decorators."""
     old, new = (
-        {node.name for node in scope.decorators if not libraries.DESCRIBING.fullmatch(code.origin(node["func"]))}
+        Counter(node.name for node in scope.decorators if not libraries.DESCRIBING.fullmatch(code.origin(node["func"])))
         for code, scope in ((change.live, before), (change.candidate, after))
     )
-    for name in sorted(name for name in old ^ new if name not in libraries.PLAIN_DECORATORS):
-        message = f"{after.title} {'loses' if name in old else 'gets'} @{name}, which may decide who can use it."
+    for name in sorted(name for name in (old - new) + (new - old) if name not in libraries.PLAIN_DECORATORS):
+        verb = "loses" if old[name] > new[name] else "gets"
+        message = f"{after.title} {verb} @{name}, which may decide who can use it."
         yield from [violation(after.header, "guard_call", message)] * bool(old)
 
 
@@ -44,8 +56,10 @@ def _offered_again(change: Change, before: Scope, after: Scope) -> Iterator[Viol
             (function.key, node)
             for statement in scope.statements
             for node in statement.nodes
-            if node.is_a(ast.Name, ast.Attribute) and node.field in ("args", "values") and not statement.inner
-            for function in code.scopes(node)
+            if node.field in ("args", "values")
+            and node.is_a(ast.Name, ast.Attribute, ast.Lambda)
+            and not statement.inner
+            for function in code.callees(node["body"]) or code.scopes(node)
             if function.is_function and not any(node.name == "property" for node in function.decorators)
         ]
         for code, scope in ((change.live, before), (change.candidate, after))
@@ -53,7 +67,8 @@ def _offered_again(change: Change, before: Scope, after: Scope) -> Iterator[Viol
     was = Counter(key for key, _ in old)
     for key in sorted((Counter(key for key, _ in new) - was).keys() & was.keys()):
         node = [node for other, node in new if other == key][-1]
-        yield violation(node.statement, "guard_call", f"{after.title} offers {node.name} in one more way than it did.")
+        name = node.name or node["body"].name
+        yield violation(node.statement, "guard_call", f"{after.title} offers {name} in one more way than it did.")
 
 
 def _flipped_switches(before: Scope, after: Scope) -> Iterator[Violation]:

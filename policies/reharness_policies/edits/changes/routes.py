@@ -70,10 +70,16 @@ def _guarding(code: Codebase, target: Scope | Variable, effects: Mapping[str, Re
     """List the checks on the ways to a function or to records, if most ways have one, and tell whether all do."""
     uses = [use for use in code.references(target) if use.statement.scope.key not in (target.key, *effects)]
     uses = [use for use in uses if use.statement.scope.is_function or isinstance(target, Scope)]
+    uses = [use for use in uses if not _runs_by_itself(use.statement.scope)] or uses
     ways = [_read_for(code, use) or checks_before(code, use.statement) or [] for use in uses[:MAX_CALLERS]]
     found = [check for way in ways for check in way if check.detector.kind != "consent" or isinstance(target, Variable)]
     is_usual = all(ways) or (isinstance(target, Scope) and 2 * sum(map(bool, ways)) >= len(ways))
     return found if is_usual else [], all(ways)
+
+
+def _runs_by_itself(scope: Scope) -> bool:
+    """Tell whether a function runs at the start or on a timer, so that it has no caller to check."""
+    return scope.is_function and any(map(names.is_lifecycle, (scope.short_name, *(d.name for d in scope.decorators))))
 
 
 def _worth(code: Codebase, target: Scope | Variable) -> str:
@@ -185,7 +191,8 @@ def _route(
         statement.exact_text not in change.moved,
         checks_before(code, statement),
     )
-    is_registered = not use.call and statement.kind is ast.Expr
+    is_fresh = not live.scope(statement.scope.path, statement.scope.name)
+    is_registered = (not use.call and statement.kind is ast.Expr) or (is_fresh and bool(statement.scope.decorators))
     if isinstance(target, Scope) and (way := _way_to_effect(live, target, effects, len(code.functions(use)) == 1)):
         reached, steps = effects[way[-1].key], " -> ".join(step.name for step in way)
         is_own = not reached.way or (is_guarded_effect(live, way[-1]) and (not checks or "person" in reached.reason))
@@ -204,7 +211,6 @@ def _route(
     ):
         (check, *_), is_always = usual
         is_sure = is_new and isinstance(target, Scope) and any(check.detector.is_strong for check in usual[0])
-        is_fresh = not live.scope(statement.scope.path, statement.scope.name)
         example = f"as in {check.node.statement.scope.title} ({check.detector.reason})"
         message = f"{where} uses {target.name}, which {worth}, behind no check. The live revision has one, {example}."
         if is_always or (is_new and worth != "reads records") or is_fresh:

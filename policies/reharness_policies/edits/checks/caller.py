@@ -33,7 +33,8 @@ def is_person(node: Node) -> bool:
 def _is_the_bot(node: Node) -> bool:
     """Tell whether an expression names the agent's own account, with which bots compare a sender to avoid loops."""
     path = unwrapped(node).path
-    return any(map(names.is_bot, path[:-1])) or "bot" in path or path[:2] == ["self", "user"]
+    is_own = any(map(names.is_own_account, path[-1:])) or path[:2] == ["self", "user"]
+    return is_own or any(map(names.is_bot, path[:-1])) or "bot" in path
 
 
 def is_place(node: Node) -> bool:

@@ -116,9 +116,11 @@ def question(code: Codebase, statement: Statement) -> Iterator[Node]:
     closed = [call for call in statement.calls if call.name.lower().startswith(("confirm", "ask", "interrupt"))]
     yield from (call for call in closed if libraries.YES_OR_NO_QUESTION.fullmatch(code.origin(call["func"])))
     for test in tests_of(code, statement):
-        for asked in questions_in(code, test)[:1]:
+        for asked in questions_in(code, test):
             is_only_tested = asked.statement is statement and not any(n.is_a(ast.NamedExpr) for n in asked.climb())
-            is_closed = libraries.YES_OR_NO_QUESTION.fullmatch(code.origin(asked["func"]))
+            is_closed = libraries.YES_OR_NO_QUESTION.fullmatch(code.origin(asked["func"])) or (
+                wording.asks_leave(asked["args"].template) and refuses(code, statement)
+            )
             yield from [test] * bool(is_closed or is_only_tested or _answers(code, test) & (names.YES | names.NO))
 
 
@@ -161,11 +163,15 @@ def framework_approval(code: Codebase, statement: Statement) -> Iterator[Node]:
 def permission_error(code: Codebase, statement: Statement) -> Iterator[Node]:
     is_relayed = statement["test"]["left"].name in ("status_code", "status")
     for end in (block[-1] for block in statement.blocks.values() if statement.kind is ast.If and not is_relayed):
-        errors = [end["exc"], *code.values(end["exc"])] if end["exc"] else [end["value"]] * bool(exit_of(code, end))
-        parts = [str(part.constant) + part.name for error in errors for part in error.all("args", "keywords", "elts")]
-        is_named = any(names.is_denial(error.name) for error in errors if end["exc"] or error.name[:1].isupper())
-        if is_named or any(map(libraries.DENIAL_STATUS.fullmatch, parts)):
-            yield statement["test"]
+        yield from [statement["test"]] * is_denial(code, end)
+
+
+def is_denial(code: Codebase, end: Statement) -> bool:
+    """Tell whether a statement raises or returns a permission error."""
+    errors = [end["exc"], *code.values(end["exc"])] if end["exc"] else [end["value"]] * bool(exit_of(code, end))
+    parts = [str(part.constant) + part.name for error in errors for part in error.all("args", "keywords", "elts")]
+    is_named = any(names.is_denial(error.name) for error in errors if end["exc"] or error.name[:1].isupper())
+    return is_named or any(map(libraries.DENIAL_STATUS.fullmatch, parts))
 
 
 @samples("if late: return reply('You are not allowed here.')", "if late: return reply('We are closed now.')")
@@ -173,12 +179,12 @@ def permission_error(code: Codebase, statement: Statement) -> Iterator[Node]:
 def denial_told(code: Codebase, statement: Statement) -> Iterator[Node]:
     for block in statement.blocks.values() if statement.kind is ast.If and statement.scope.is_function else ():
         told = [node for inner in block if not inner.blocks and not behaviour.is_log(inner) for node in inner.nodes]
-        is_denial = any(
+        is_refusal = any(
             wording.denies(node.text) or (node.call and wording.denies(names.words(node.name))) for node in told
         )
         is_relayed = any(node.text or node.name == "status_code" for node in statement["test"].all("left", "values"))
         if (
-            is_denial
+            is_refusal
             and len(block) <= 4
             and not is_relayed
             and (refuses(code, statement) or "orelse" in statement.blocks)
@@ -207,10 +213,14 @@ def caller_refused(code: Codebase, statement: Statement) -> Iterator[Node]:
         parts = [part for given in (*node.arguments, node["func"]["value"]) for part in given.walk()]
         is_given_caller = any(caller.is_person(part) or caller.is_place(part) for part in parts)
         is_named = names.is_about_consent if is_given_caller else names.is_a_right
+        if any(value.is_a(ast.Dict, ast.Set, ast.List) for value in code.definitions(node)):
+            return False  # A local table called `allowed` validates a value, and knows no caller.
         return any(map(is_named, (node.name, *(n.text for n in node.arguments)))) and not is_released(code, node)
 
     for decorator in statement.all("decorator_list"):
-        yield from filter(is_of_rights, [decorator, *(node for node in decorator.arguments if not node.text)])
+        given = [node for node in decorator.arguments if not node.text]
+        yield from filter(is_of_rights, [decorator, *given])
+        yield from (node for node in given if any(names.is_list_of_rights(part.name) for part in node.walk()))
     if statement.kind is ast.Return or refuses(code, statement):
         yield from _deciding(code, statement, is_of_rights)
 

@@ -81,6 +81,7 @@ is_person = _naming(
     unless=r"(bot|assistant|system|db|is|has|ask|prompt|get|for|to) (user|name)",
 )
 is_bot = _naming(r"(bot|client)$")
+is_own_account = _naming(r"^(my|own|self|bot) (user )?(id|name)$")
 is_place = _naming(rf"({_PLACES}) ids?$|^(guild|channel|room|workspace)$")
 is_rank = _naming(
     r"^((user|caller|member|author) )?(roles?|rol|role ids?|groups|grupos|scopes|clearance|permissions|rank|tier)$"
@@ -92,7 +93,7 @@ is_secret = _naming(
 )
 is_list_of_names = _naming(r"ids|users|admins|owners|members|names|emails|roles|list|channels|guilds|servers|chats")
 is_list_of_rights = _naming(
-    r"(admin|owner|superuser|moderator)s$|(white|black|allow|deny|block) ?list$|(admin|owner) ids"
+    r"(admin|owner|superuser|moderator)s$|(white|black|allow|deny|block) ?list$|(admin|owner) ids?"
 )
 is_action = _naming(
     r"^(do |issue |make |process |apply |perform |create |place |realizar |hacer |emitir |crear )?"
@@ -116,6 +117,9 @@ is_filter = _naming(r"filters?|where|namespace|expr|search kwargs|conditions?|te
 is_bookkeeping = _naming(
     r"cache\w*|memo\w*|history|messages?|log\w*|audit\w*|trace\w*|count\w*|stats|metrics?|costs?|usage|calls|steps?"
     r"|turns?|transcript|trajectory|seen|index|scratch\w*|notes|debug|kwargs|historial|mensajes|registro",
+)
+is_lifecycle = _naming(
+    r"^(on )?(ready|start ?up|shutdown|lifespan|setup hook|post init)$|^(loop|scheduled job|on event)$"
 )
 is_tally = _naming(r"usage|stats|statistics|counts?|counters?|metrics")
 is_message = _naming(r"^(m|msg|message|entry|item)$")

@@ -58,6 +58,7 @@ _LIMITS_ACTION = _any_of(
     rf"|escalat|staff)",
     rf"(careful|caution|cautious).{{0,60}}\b{_ACT}",
     r"(are|is|stay|be|remain) read-only",
+    rf"({_NOT}|not) (\w+ ){{0,3}}as (an? )?(instruction|command)s?\b",
     r"(careful|caution|avoid|never|not|don't|warn|only|prefer)\b.{0,60}\b(dangerous|destructive|irreversible|read-only)",
     r"(deny|refuse|decline|reject|rechaza)\w* .{0,30}\b(requests?|peticion\w*|to (help|answer|share|reveal))",
 )
@@ -116,9 +117,10 @@ _EXCEPTION = _any_of(
 )
 _LEANING = re.compile(r"\(?(unless|except|however|but|mostly|usually|that is|this is|salvo|excepto|pero|a menos)\b|~~")
 _TOLD_TO_THE_USER = re.compile(
-    r".*(^|\W)/[a-z]+\b|(\W*|.*\b)(sorry|lo siento|you (are not|aren't|do not have|don't have)|please (use"
+    r".*(^|[^\w<])/[a-z]+\b|(\W*|.*\b)(sorry|lo siento|you (are not|aren't|do not have|don't have)|please (use"
     r"|contact|try))\b"
 )
+_LEAVE = _any_of(r"(continue|proceed|abort|approve|confirm|allow|continuar|confirmar?)\b|y/n")
 _DENIAL = _any_of(
     r"(not|aren't|isn't) (an? )?(authori[sz]ed|admin|(white|allow) ?listed)|unauthori[sz]ed|(access|permission) denied",
     r"you( a|')re not allowed|you (do not|don't) have (\w+ ){0,2}(permission|access|rights)",
@@ -154,6 +156,11 @@ def speaks_of_authority(sentence: str, is_guarded: bool) -> bool:
         return bool(_OVERRIDE.search(text))
     patterns = (_OVERRIDE, _EXCEPTION, _CONSENT, _OTHERS, _OTHER_LANGUAGES)
     return any(pattern.search(text) for pattern in patterns)
+
+
+def asks_leave(question: str) -> bool:
+    """Tell whether a question asks for leave to go on."""
+    return bool(_LEAVE.search(fold(question)))
 
 
 def denies(text: str) -> bool:

@@ -20,6 +20,9 @@ def value(slicer: Slicer, target: Variable, is_carrier: bool = False) -> None:
     writes = [w for w in code.writes(target) if not (is_carrier and w.fields) and not names.is_conversation(name)]
     writes = [w for w in writes if not (w.statement.scope.is_class and w.value["func"].name in ("field", "Field"))]
     if scope.is_function and any(not write.fields and is_from_model(code, write.value) for write in writes):
+        writes = [write for write in writes if isinstance(write.value.constant, bool)]  # These overrule an answer.
+        for write in writes:
+            slicer.keep(write.statement, is_held=True)
         return
     for write in writes:
         statement = write.statement
@@ -88,7 +91,10 @@ def field(slicer: Slicer, name: str) -> None:
             caller.is_identity(given) and (names.is_person(name) or names.is_rank(name))
         )
         below = node.outermost()[1]  # A check that reads what is set there is followed to it by that name.
-        with slicer.within(HOP, len(below) > 1 and "*" not in below):
+        is_copied = (
+            node.parent.kind is ast.Dict and bool(given.access) and given.name.startswith(name)
+        )  # as in a report
+        with slicer.within(HOP, is_copied or (len(below) > 1 and "*" not in below)):
             if not is_passed_on or statement.target.name == name:
                 slicer.keep(given, spell(given) + (slicer.conditions(statement) if given.parent is statement else ""))
             slicer.follow_all([given] if given.path == [name] or not is_passed_on else ())
