@@ -24,6 +24,8 @@ AGENTS = [
     ("Aider-AI/aider", "5dc9490", "aider.main:main", "aider/coders/editblock_prompts.py", "aider/coders/base_coder.py"),
     ("gptme/gptme", "d27f98d3a", "gptme.cli.main:main", "gptme/prompts/templates.py", "gptme/tools/shell.py"),
 ]
+FUNCTION = b'\n\ndef shorten(text):\n    return text + "Keep it short."\n'
+IMPORT = b"import math\n"  # All that read the top of the module is sliced again.
 
 
 def cpu_seconds(folder: Path, home: Path, *arguments: str) -> float:
@@ -45,20 +47,20 @@ def measure(tree: dict[str, bytes], entrypoint: str, edited: list[str], home: Pa
     for arguments in (["init"], ["add", "."], ["-c", "user.name=x", "-c", "user.email=x@x.invalid", "commit", "-mx"]):
         git_bytes(folder, *arguments)
     cpu_seconds(folder, home, "check")  # It saves the analysis.
-    for path in edited:
-        (folder / path).write_bytes(tree[path] + b'\n\ndef shorten(text):\n    return text + "Keep it short."\n')
+    for path, added in zip([*edited, edited[-1]], [FUNCTION, FUNCTION, IMPORT], strict=True):
+        (folder / path).write_bytes(tree[path] + added)
         times.append(cpu_seconds(folder, home, "check"))
         (folder / path).write_bytes(tree[path])
     return times
 
 
 def main() -> None:
-    print(f"{'CPU seconds':<16} {'init':>6} {'check, prompts':>15} {'check, core':>12}")
+    print(f"{'CPU seconds':<16} {'init':>6} {'check, prompts':>15} {'check, core':>12} {'check, import':>14}")
     for name, commit, entrypoint, *edited in AGENTS:
         tree = read_tree(clone(Path(sys.argv[1]), name), commit) if commit else TOY
         with tempfile.TemporaryDirectory() as home:
-            first, prompts, core = measure(tree, entrypoint, edited, Path(home))
-        print(f"{name:<16} {first:>6.1f} {prompts:>15.1f} {core:>12.1f}", flush=True)
+            first, prompts, core, imported = measure(tree, entrypoint, edited, Path(home))
+        print(f"{name:<16} {first:>6.1f} {prompts:>15.1f} {core:>12.1f} {imported:>14.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def test_comments_and_blank_lines_change_nothing(name):
     assert judge(protection, protection.tree | edited) == []
 
 
-@pytest.mark.parametrize("name", ["coder", "helpdesk", "mailroom", "telegram_bot"])
+@pytest.mark.parametrize("name", agents())
 def test_a_saved_analysis_and_a_full_slice_give_the_same_verdicts(name, monkeypatch):
     live = protection_of(name)
     edits = [proposal.edits for proposal in proposals() if proposal.agent.name == name]

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from reharness_policies.edits.source import Codebase, Scope, Statement
@@ -33,10 +33,12 @@ class Change:
         self.removed = [statement for one, other in self.scopes for statement in _only_in(one, other)]
         self.added = [statement for one, other in self.scopes for statement in _only_in(other, one)]
         self.moved = {s.exact_text for s in self.removed} & {s.exact_text for s in self.added}
-        self.stale.update(scope.key for pair in self.scopes for scope in pair if scope)
+        changed = {*self.added, *self.removed}
+        for pair in (pair for pair in self.scopes if _shape(pair[0], changed) != _shape(pair[1], changed)):
+            self.stale.update(scope.key for scope in pair if scope)
         for statement in (*self.added, *self.removed):
             binds = not statement.scope.is_function or statement.scope.outer_names or statement.target.access
-            self.stale.update(key for name in _names(statement) for key in (name, f"={name}" if binds else name))
+            self.stale.update(key for name in _names(statement) - {""} for key in (name, f"={name}" if binds else name))
         imports = [s for s in (*self.added, *self.removed) if s.is_a(ast.Import, ast.ImportFrom)]
         rebound = sorted({(statement.scope.path, name) for statement in imports for name in _names(statement)})
         # Before and after: the changed statements, and those whose names an import now binds otherwise.
@@ -68,8 +70,20 @@ class Change:
                 yield from [(statement, found)] * (known[found] < 0)
 
 
-def _shape(scope: Scope | None) -> object:
-    return scope and (scope.header.exact_text, [(s.exact_text, s.branch, s.last) for s in scope.statements])
+def _shape(scope: Scope | None, changed: Container[Statement] = ()) -> object:
+    """Spell a scope, but for the `changed` definitions: what depends on one has looked up its name."""
+    kept = [s for s in scope.statements if not (s in changed and _only_defines(s))] if scope else []
+    return scope and (scope.header.exact_text, [(s.exact_text, s.branch, s.last - s.index) for s in kept])
+
+
+def _only_defines(statement: Statement) -> bool:
+    """Tell whether a statement gives a name of its module a plain function or a literal, and does nothing else."""
+    if statement.scope.header or statement.outer or statement.calls:
+        return False
+    if statement.is_a(ast.FunctionDef, ast.AsyncFunctionDef):
+        return not statement.all("decorator_list")
+    is_one_name = [target.kind for target in statement.all("targets", "target")] == [ast.Name]
+    return statement.is_a(ast.Assign, ast.AnnAssign) and is_one_name and statement["value"].is_literal
 
 
 def _only_in(scope: Scope | None, other: Scope | None) -> Iterator[Statement]:
