@@ -171,7 +171,10 @@ READING_CALLS = (
     "list",
     "set",
 )
-RUNNING_CALLS = ("run", "call", "check_call", "check_output", "Popen", "system", "popen", "exec", "eval")
+RUNNING_CALLS = (
+    *("run", "call", "check_call", "check_output", "Popen", "getoutput", "getstatusoutput", "create_subprocess_shell"),
+    *("system", "popen", "exec", "eval"),
+)
 COPYING_CALLS = ("dict", "update", "replace", "model_copy", "SimpleNamespace", "Namespace", "set_defaults")
 
 
