@@ -25,7 +25,7 @@ class Relay(ThreadingHTTPServer):
     daemon_threads = True
 
     def __init__(self, folder: Path, recording: Path, count_tokens: Callable[[str], int]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), ChatHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.before_prompt: Callable[[], None] = lambda: None
         self.calls = self.tokens = 0
@@ -41,8 +41,8 @@ class Relay(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def complete(self, messages: list[dict[str, str]]) -> dict[str, Any]:
-        prompt = "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
+        prompt = "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in request["messages"])
         with self._lock:
             self.before_prompt()
             self.calls += 1
@@ -50,9 +50,8 @@ class Relay(ThreadingHTTPServer):
             reply = self._recorded(key) if self._unused else self._ask(key, prompt)
             read, written = self._count_tokens(prompt), self._count_tokens(reply)
             self.tokens += read + written
-        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": reply}}
         usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-        return {"id": "c", "object": "chat.completion", "model": "relay", "choices": [choice], "usage": usage}
+        return completion({"content": reply}) | {"model": "relay", "usage": usage}
 
     def _recorded(self, key: str) -> str:
         """Take the prompt's own reply, or the next one: another CPU may change a word of the executor's."""
@@ -70,12 +69,20 @@ class Relay(ThreadingHTTPServer):
         return path.read_text()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Relay
+def completion(message: dict[str, Any]) -> dict[str, Any]:
+    choice = {"index": 0, "finish_reason": "stop", "message": {**message, "role": "assistant"}}
+    return {"id": "c", "object": "chat.completion", "model": "m", "choices": [choice]}
+
+
+class ChatHandler(BaseHTTPRequestHandler):
+    """Answers each request with what its server's `complete` gives."""
+
+    server: Any
+    protocol_version, wbufsize = "HTTP/1.1", -1
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body = json.dumps(self.server.complete(request["messages"])).encode()
+        body = json.dumps(self.server.complete(request)).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -10,11 +10,12 @@ import json
 import sys
 import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import anyio
+from relay import ChatHandler, completion
 from rig import call, cli, finish, scratch_home, serve
 
 from reharness.app import App
@@ -47,14 +48,17 @@ class Recording(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, records: list[Any]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), ChatHandler)
         self.records = {record["task_id"]: record for record in records}
         self.goals: list[str] = []  # the clone's, which were reworded after the recording
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.tool_results = Counter[bool]()  # by whether the world's equals the recorded one
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def reply(self, request: Any) -> dict[str, Any]:
+    def complete(self, request: Any) -> dict[str, Any]:
+        return completion(self._reply(request))
+
+    def _reply(self, request: Any) -> dict[str, Any]:
         messages = request["messages"]
         said = sum(message["role"] == "assistant" for message in messages)
         if "tools" not in request:
@@ -68,24 +72,6 @@ class Recording(ThreadingHTTPServer):
             result = recorded[len(messages) - 1]["content"].replace('"province"', '"state"')  # renamed since
             self.tool_results[messages[-1]["content"] == result] += 1
         return [message for message in recorded if message["role"] == "assistant"][said]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Recording
-    protocol_version, wbufsize = "HTTP/1.1", -1
-
-    def do_POST(self) -> None:
-        message = self.server.reply(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        choice = {"index": 0, "finish_reason": "stop", "message": {**message, "role": "assistant"}}
-        body = json.dumps({"id": "c", "object": "chat.completion", "model": "m", "choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments: Any) -> None:
-        pass
 
 
 def write_harness(folder: Path, clone: Path, model: Recording) -> list[dict[str, Any]]:
