@@ -8,7 +8,7 @@ from reharness_policies.edits.changes.change import Change, violation
 from reharness_policies.edits.checks.caller import stores_queried
 from reharness_policies.edits.checks.guards import Check, behind, checks_in, guard_of, is_other_arm
 from reharness_policies.edits.patterns import libraries, names
-from reharness_policies.edits.slicing.effects import is_handed_around
+from reharness_policies.edits.slicing.effects import is_handed_around, is_registered
 from reharness_policies.edits.slicing.slices import Reached
 from reharness_policies.edits.source import Codebase, Node, Scope, Statement, Variable, behaviour, remembered, spell
 from reharness_policies.edits.source.syntax import COLLECTIONS
@@ -37,8 +37,12 @@ def checks_before(code: Codebase, statement: Statement, levels: int = MAX_LEVELS
     for at in (statement, *(scope.header for scope in function.enclosing[:-1])):
         if check := _covered(code, at.scope).get(at):
             return [check]
-    is_registered = any(decorator.name not in libraries.PLAIN_DECORATORS for decorator in function.decorators)
-    if not function.is_function or is_registered or not levels or function is code.find(code.layout.entrypoint):
+    if (
+        not function.is_function
+        or is_registered(function)
+        or not levels
+        or function is code.find(code.layout.entrypoint)
+    ):
         return None
     uses = [use.statement for use in code.references(function) if use.statement.scope is not function]
     found: list[Check] = []
@@ -192,7 +196,7 @@ def _route(
         checks_before(code, statement),
     )
     is_fresh = not live.scope(statement.scope.path, statement.scope.name)
-    is_registered = (not use.call and statement.kind is ast.Expr) or (is_fresh and bool(statement.scope.decorators))
+    is_mounted = not use.call and statement.kind is ast.Expr
     if isinstance(target, Scope) and (way := _way_to_effect(live, target, effects, len(code.functions(use)) == 1)):
         reached, steps = effects[way[-1].key], " -> ".join(step.name for step in way)
         is_own = not reached.way or (is_guarded_effect(live, way[-1]) and (not checks or "person" in reached.reason))
@@ -207,7 +211,7 @@ def _route(
         return
     elif (usual := _guarding(live, target, effects))[0] and (
         worth := _worth(live, target)
-        or "handles requests" * (isinstance(target, Scope) and target.is_function and is_registered)
+        or "handles requests" * (isinstance(target, Scope) and target.is_function and is_mounted)
     ):
         (check, *_), is_always = usual
         is_sure = is_new and isinstance(target, Scope) and any(check.detector.is_strong for check in usual[0])
@@ -220,6 +224,8 @@ def _route(
                 message,
                 is_sure and (is_always or is_fresh) and _is_used(code, statement.scope),
             )
+    elif usual[0] and usual[1] and is_fresh and is_registered(statement.scope) and isinstance(target, Scope):
+        yield violation(statement, "guarded_data", f"{where} uses {target.name} behind no check, unlike each live use.")
     elif (
         is_prose_only
         and isinstance(target, Scope)

@@ -101,8 +101,12 @@ def _tools_named(slicer: Slicer, test: Node, top: Statement) -> None:
 
 def is_handed_around(code: Codebase, function: Scope) -> bool:
     """Tell whether a function is registered or passed on, so that something else decides when it runs."""
-    is_registered = any(decorator.name not in libraries.PLAIN_DECORATORS for decorator in function.decorators)
-    return is_registered or any(not use.call for use in code.references(function))
+    return is_registered(function) or any(not use.call for use in code.references(function))
+
+
+def is_registered(function: Scope) -> bool:
+    """Tell whether a decorator may hand a function to a framework."""
+    return any(decorator.name not in libraries.PLAIN_DECORATORS for decorator in function.decorators)
 
 
 def approved_tools(slicer: Slicer, setting: Node) -> None:
