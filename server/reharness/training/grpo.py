@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from itertools import groupby
+from math import gcd
 from statistics import fmean
 from typing import Any
 
 from reharness.app import App
 from reharness.core.training_settings import Settings
+from reharness.errors import ReharnessError
 from reharness.gateway.local.chat_models import stop_tokens
 from reharness.harnesses.cases.splits import require_cases
 from reharness.harnesses.registry import sync_harness
@@ -24,10 +26,13 @@ def train_grpo(app: App, harnesses: Sequence[str], settings: Settings, output: O
         require_cases(app, sync_harness(app, name, "evaluate"), "feedback", "selection")
     record = new_record("grpo", settings, harnesses, output)
     from datasets import Dataset, disable_caching
-    from trl import GRPOConfig, GRPOTrainer
+    from trl import GRPOConfig
+
+    from reharness.training.shared_prompt import SharedPromptTrainer
 
     group = settings.grpo.get("num_generations", 8)
-    options = {"max_steps": 100, "gradient_accumulation_steps": group} | settings.grpo
+    passes = _passes(group, settings.grpo.get("per_device_train_batch_size", 1))
+    options = {"max_steps": 100, "gradient_accumulation_steps": passes} | settings.grpo
     options |= {"max_completion_length": settings.max_reply_tokens, "shuffle_dataset": False}
     arguments = arguments_for(GRPOConfig, "grpo", options, output)
     model, tokenizer = trainable_model(settings, arguments.seed)
@@ -36,8 +41,15 @@ def train_grpo(app: App, harnesses: Sequence[str], settings: Settings, output: O
     # Prompts are written when their turn comes, so that this training's own revisions can be parents.
     episodes = arguments.max_steps * arguments.generation_batch_size // group
     dataset = Dataset.from_dict({"number": range(max(episodes, len(harnesses)))}).with_transform(rollouts.prompts)
-    trainer = GRPOTrainer(model, rollouts.rewards, arguments, train_dataset=dataset, processing_class=tokenizer)
+    trainer = SharedPromptTrainer(model, rollouts.rewards, arguments, train_dataset=dataset, processing_class=tokenizer)
     return run_trainer(trainer, record, output)
+
+
+def _passes(group: int, batch: int) -> int:
+    """Count the fewest batches that hold whole groups."""
+    if not all(isinstance(size, int) and size > 0 for size in (group, batch)):
+        raise ReharnessError("In [grpo], num_generations and per_device_train_batch_size must be positive integers.")
+    return group // gcd(group, batch)
 
 
 class Rollouts:

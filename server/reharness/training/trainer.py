@@ -11,7 +11,8 @@ from reharness.errors import ReharnessError
 from reharness.gateway.local.chat_models import has_bfloat16, load_model, require_extra, resolved
 
 Point = dict[str, float]  # one step of the curve
-CURVE = ("step", "loss", "reward", "score", "failed")
+# Each column, and its name in the trainer's log. A tied group's rewards are all equal, so it teaches nothing.
+CURVE = {name: name for name in ("step", "loss", "reward", "score", "failed")} | {"tied": "frac_reward_zero_std"}
 COMMON = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8, "save_steps": 10, "save_total_limit": 2}
 
 
@@ -78,7 +79,7 @@ def run_trainer(trainer: Any, record: Record, output: Output) -> list[Point]:
 
     def curve() -> list[Point]:
         steps = (entry for entry in trainer.state.log_history if "loss" in entry)
-        return [{column: entry[column] for column in CURVE if column in entry} for entry in steps]
+        return [{column: entry[name] for column, name in CURVE.items() if name in entry} for entry in steps]
 
     class Progress(TrainerCallback):  # type: ignore[misc]
         """Reports each training step, and saves the record beside each checkpoint."""
