@@ -26,7 +26,7 @@ def can_share(model: Any, prompts: Any, mask: Any) -> bool:
 
 
 def read_once(model: Any, prompt: Any, mask: Any, replies: int) -> dict[str, Any]:
-    """Read all of a one-row prompt but its last token. Return the argument that lets `replies` rows go on from there."""
+    """Read all of a one-row prompt but its last token. Return the argument that lets `replies` rows go on from it."""
     cache = DynamicCache(config=model.config)
     name = "cache" if "cache" in signature(model.get_base_model().forward).parameters else "past_key_values"
     positions = (mask.cumsum(1) - 1).clamp(min=0)
