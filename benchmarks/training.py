@@ -27,6 +27,7 @@ from reharness.gateway.local.chat_models import load_model, stop_tokens
 from reharness.harnesses.registry import register
 from reharness.harnesses.revisions.propose import propose_revision
 from reharness.harnesses.revisions.trees import tree_of
+from reharness.improve.parsing import parse_reply
 from reharness.training.episodes import draw_episode
 from reharness.training.export import export_history
 from reharness.training.grpo import train_grpo
@@ -111,6 +112,11 @@ def sampler(adapter: Path, seed: int) -> Callable[[list[dict[str, str]]], list[s
     return sample
 
 
+def changes_nothing(reply: str) -> bool:
+    """Tell whether a valid reply says NO CHANGE, or replaces lines with themselves."""
+    return all(edit.old == edit.new for edit in parse_reply(reply, ["agent.py"]).edits)
+
+
 def evaluate(adapter: str, seed: int, app: App, folder: Path) -> None:
     sample, rows = sampler(folder / adapter, seed), []
     for name, family, fault in TESTED:
@@ -119,9 +125,10 @@ def evaluate(adapter: str, seed: int, app: App, folder: Path) -> None:
         replies = sample(draw_episode(app, name, cases=FEEDBACK).prompt)
         outcomes = judge_replies(app, name, replies, None, "gain", SELECTION, 0)
         scores = [outcome.score for outcome in outcomes]
-        invalid = fmean(outcome.status != "valid" for outcome in outcomes)
-        figures = {"mean": fmean(scores), "best": max(scores), "invalid": invalid}
-        rows.append({"family": family, "fault": fault, "replies": replies} | figures)
+        valid = [reply for reply, outcome in zip(replies, outcomes, strict=True) if reply and outcome.status == "valid"]
+        figures = {"mean": fmean(scores), "best": max(scores), "invalid": 1 - len(valid) / PROPOSALS}
+        figures["unchanged"] = sum(map(changes_nothing, valid)) / PROPOSALS
+        rows.append({"family": family, "fault": fault, "replies": replies, "scores": scores} | figures)
         print(adapter, name, figures, file=sys.stderr)
     (folder / f"{adapter}.json").write_text(json.dumps(rows))
 
@@ -144,7 +151,7 @@ def references(app: App, folder: Path) -> dict[str, float]:
 
 def table(app: App, folder: Path) -> None:
     results: dict[str, list[dict[str, Any]]] = {p.stem: json.loads(p.read_text()) for p in folder.glob("*-*.json")}
-    columns, means = ("mean", "best", "invalid"), {}
+    columns, means = ("mean", "best", "invalid", "unchanged"), {}
     print(" " * 10, *(f"{column:>9}" for column in (*columns, *FAULTS, *UNSEEN)))
     for adapter, rows in sorted(results.items()):
         figures = [fmean(row[column] for row in rows) for column in columns]
