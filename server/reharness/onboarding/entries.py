@@ -40,8 +40,10 @@ class EntryPoint:
         return self.module.path if self.kind == "script" else f"{self.module.name}:{self.name}"
 
 
-def find_entries(project: Project) -> list[EntryPoint]:
-    entries = [entry for module in project.modules.values() for entry in _entries_of(project, module)]
+def find_entries(project: Project, only: SourceFile | None = None) -> list[EntryPoint]:
+    """List the ways to call the agent, the likeliest first, in every module or `only` in one."""
+    searched = [only] if only else project.modules.values()
+    entries = [entry for module in searched for entry in _entries_of(project, module)]
     modules = {entry.module for entry in entries}
     imported = {other for module in modules for other in project.imported_by(module)[1:]}
 

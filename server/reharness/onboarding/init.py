@@ -68,7 +68,7 @@ def init(
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name).strip("-_.")[:64] or "agent"
     tree = read_tree(folder, Manifest(name=name, task="", entrypoint="a:b", executor=Executor(model=DEFAULT_MODEL)))
     project = Project(tree)
-    entries = find_entries(project)
+    entries = [] if entrypoint else find_entries(project)
     if not entries and not entrypoint:
         _refuse_other_languages(folder, project)
     entry = _choose(project, entries, entrypoint)
@@ -78,7 +78,7 @@ def init(
     for served in dict.fromkeys([executor, *([] if model else models.values())]):
         to_check += [] if api_base and served.startswith("openai/") else doubts_about(served)
     case_file = next((path for path in CASE_FILES if (folder / path).exists()), None)
-    others = [] if entrypoint else [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
+    others = [str(other) for other in entries[1:5] if other.merit >= min(3, entry.merit)]
     files, driver = {}, None
     if entry.parameters or entry.route:
         driver = replace(entry.module, path=PurePosixPath(entry.module.path).with_name(DRIVER).as_posix())
@@ -162,11 +162,12 @@ def _choose(project: Project, entries: list[EntryPoint], wanted: str | None) -> 
         place, _, name = wanted.removeprefix("./").partition(":")
         for module in project.modules.values():
             if place in (module.name, module.path):
-                known = (entry for entry in entries if (entry.module, entry.name) == (module, name))
+                known = (entry for entry in find_entries(project, module) if entry.name == name)
                 if entry := next(known, None):
                     return entry
                 if not name or _may_be_called(module, name):
                     return EntryPoint("function" if name else "script", module, name)
+        entries = find_entries(project)
     problem = f"{wanted!r} is no function, script or agent of this folder" if wanted else "No agent was found"
     found = f" Found: {', '.join(map(str, entries[:10]))}." if entries else ""
     unparsed = f" These files could not be parsed: {', '.join(project.unparsed[:10])}." if project.unparsed else ""

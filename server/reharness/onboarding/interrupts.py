@@ -48,6 +48,8 @@ def _compared_with(function: Function, name: str) -> tuple[JsonValue, JsonValue]
 
 def always_pauses_before(name: str, modules: list[SourceFile]) -> bool:
     """Tell whether each call of this function follows an `interrupt()` of its own, and nothing else can call it."""
+    if not any("langgraph.types.interrupt" in module.imports for module in modules):
+        return False
     parents = {child: node for m in modules for node in ast.walk(m.syntax) for child in ast.iter_child_nodes(node)}
     pauses: list[ast.Call | None] = []
     for node in parents:
@@ -63,8 +65,7 @@ def always_pauses_before(name: str, modules: list[SourceFile]) -> bool:
                     pauses.append(_pause_before(above, parents))
                 elif not (isinstance(offered_to, ast.Call) and callee(offered_to).endswith("bind_tools")):
                     return False
-    is_langgraphs = any("langgraph.types.interrupt" in module.imports for module in modules)
-    return is_langgraphs and bool(pauses) and None not in pauses and len(set(pauses)) == len(pauses)
+    return bool(pauses) and None not in pauses and len(set(pauses)) == len(pauses)
 
 
 def _pause_before(node: ast.AST, parents: dict[ast.AST, ast.AST]) -> ast.Call | None:
