@@ -40,13 +40,13 @@ def sharing_generate(model: Any) -> Callable[..., Any]:
     """Wrap the model's `generate`, which then gives the same replies sooner."""
     generate = model.generate
 
-    @torch.no_grad()  # type: ignore[untyped-decorator]
     def shared(input_ids: Any, attention_mask: Any, **options: Any) -> Any:
         if not can_share(model, input_ids, attention_mask):
             return generate(input_ids=input_ids, attention_mask=attention_mask, **options)
         # With a masked token in front, Transformers picks an attention kernel that is far faster in bfloat16.
         prompts, mask = pad(input_ids, (1, 0)), pad(attention_mask, (1, 0))
-        cache = read_once(model, prompts[:1], mask[:1], len(prompts))
+        with torch.no_grad():
+            cache = read_once(model, prompts[:1], mask[:1], len(prompts))
         return generate(input_ids=prompts, attention_mask=mask, **cache, **options)[:, 1:]
 
     return shared
