@@ -246,7 +246,7 @@ async def test_what_a_case_says_is_bounded_and_checked():
     raw = "os.write(line := channel.new_connection(), {!r}); assert b'refused' in os.read(line, 999)"
     expected = {
         "print('x' * (20 << 20))": None,
-        "channel.finish(output='x' * (2 << 20))": "over the limit of 1 MB",
+        "channel.finish(output='x' * (2 << 20)); os._exit(0)": "over the limit of 1 MB",
         "ctx.llm('x' * (17 << 20))": "more than 16 MB",
         "ctx.search('a', -1)": "CallRefused: `search.k`",
         "lines = [channel.new_connection() for _ in range(300)]": "more than 256 connections",
@@ -261,7 +261,7 @@ async def test_what_a_case_says_is_bounded_and_checked():
     async with agent(code) as run:
         for statement, error in expected.items():
             outcome = await run(statement)
-            assert error in outcome.error if error else outcome.output == "done", statement[:80]
+            assert error in str(outcome.error) if error else outcome.output == "done", statement[:80]
 
 
 async def test_a_refusal_can_be_caught_but_an_interruption_ends_the_case():
