@@ -27,7 +27,7 @@ from reharness_store.database import Store
 from reharness_store.harnesses import harness_names
 from tests.docs.page import MANUAL, ROOT, blocks, examples_in, name_of_test
 from tests.docs.recording import example_trace, replayer
-from tests.support import fees, needs, one_call
+from tests.support import fees, needs, one_call, slow
 from tests.support.actions import record, use, user
 from tests.support.client import run_cli
 from tests.support.http import connect_http, serving
@@ -85,6 +85,7 @@ def mock(path, handler):
     return serving(Starlette(routes=[Route(path, handler, methods=["GET", "POST"])]))
 
 
+@slow
 def test_readme(page, app, model):
     recorded_demo(app, model)
     printed = " ".join(page.run("demo").split())
@@ -105,12 +106,14 @@ def test_readme(page, app, model):
     assert "No regression" in page.run("compare")
 
 
+@slow
 def test_install(page):
     assert page.run("--version").startswith("reharness 0.")
     assert "passed its probe" in page.run("doctor")
     assert "No harness is registered" in page.run("list")
 
 
+@slow
 async def test_walkthrough(page, app, client, model):
     agent = recorded_demo(app, model).folder / "agent.py"
     shown = "".join(text for language, text in blocks(ROOT / "docs/walkthrough.md") if language == "text")
@@ -138,6 +141,7 @@ async def test_walkthrough(page, app, client, model):
     assert "Only trying it out" in page.run("audit")
 
 
+@slow
 async def test_your_agent(page, client, make_harness, model, monkeypatch, capsys):
     write("path/to/agent/bot.py", SDK_AGENT)
     write("mine.jsonl", json.dumps(OVEN))
@@ -172,6 +176,7 @@ async def test_cases(page, client, make_harness, model):
     assert (run["score"], run["errors"]) == (0.5, 0)
 
 
+@slow
 async def test_conversations(page, client, make_harness):
     for words in ("init", "add"):
         page.run(words)
@@ -190,6 +195,7 @@ def test_models(page, app):
     assert (key.read_text(), key.stat().st_mode & 0o777) == ("my-key", 0o600)
 
 
+@slow
 def test_policy(page, write_harness, monkeypatch):
     folder = write_harness(*fees.harness())
     commit_all(folder)
@@ -204,6 +210,7 @@ def test_policy(page, write_harness, monkeypatch):
     assert "agent.py:10: guard" in page.run("check", status=1)
 
 
+@slow
 def test_traces(page, app, make_harness):
     make_harness(one_call.FILES, name="booking")
 
@@ -234,6 +241,7 @@ def test_traces(page, app, make_harness):
     assert "Deleted 0 traces" in page.run("prune")  # none is 30 days old
 
 
+@slow
 def test_diagnosis(page, app, make_harness, model):
     make_harness(
         one_call.FILES, manifest_extra=f'[judge]\nmodel = "openai/j"\napi_base = "{model.url}"', name="booking"
@@ -246,6 +254,7 @@ def test_diagnosis(page, app, make_harness, model):
     assert "Judged 1 traces, of which 1 failed" in page.run("judge")
 
 
+@slow
 def test_improving(page, make_harness, model):
     def reply(prompt):
         return render_reply("Use the passage.", [PASSAGES]) if "agent.py" in prompt else fees.reply(prompt)
@@ -270,6 +279,7 @@ def test_improving(page, make_harness, model):
     assert "| legs | openai/another | 1.000 | 1.000 |" in page.run("single-step")
 
 
+@slow
 async def test_shipping(page, client, make_harness, model, monkeypatch):
     posted = []
 
@@ -294,6 +304,7 @@ async def test_shipping(page, client, make_harness, model, monkeypatch):
     assert posted == [json.loads(page.take('"event"'))]
 
 
+@slow
 async def test_team(page, write_harness, request):
     write_harness(one_call.FILES, one_call.cases(1), name="booking")
     assert connected(page.run("connect"))
@@ -314,6 +325,7 @@ async def test_team(page, write_harness, request):
         assert harness_names(session) == ["booking"]
 
 
+@slow
 def test_training(page, app, make_harness, model):
     model.reply = fees.reply
     for name in ("billing", "support"):

@@ -10,7 +10,7 @@ import pytest
 from reharness.evaluation.request import run_evaluation
 from reharness.evaluation.runs.worker import run_to_end
 from reharness_store.runs import RunRow
-from tests.support import one_call
+from tests.support import one_call, slow
 from tests.support.client import REHARNESS, connect, connect_stdio, run_cli
 
 
@@ -83,6 +83,7 @@ async def test_a_request_made_twice_is_one_run_and_can_be_cancelled(client, make
 
 
 @pytest.mark.both_stores
+@slow
 async def test_two_servers_on_one_store_run_each_case_once(app, make_harness, model):
     make_harness(one_call.FILES, one_call.cases(20))
     released, _ = stall_after(model, 5)

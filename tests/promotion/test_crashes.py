@@ -11,6 +11,7 @@ from reharness.evaluation.request_status import request_status
 from reharness.harnesses.registry import sync_harness
 from reharness.promotion.decisions import find_request
 from reharness.promotion.rollback import rollback
+from tests.support import slow
 from tests.support.promotions import AGENT, commit_all, files_in, git, judged
 
 OLD = {"agent.py": AGENT + "PROMPT = 'prompt.txt'\n", "prompt.txt": "Guess.\n"}
@@ -33,6 +34,7 @@ def killed_approvals(request):
         yield attempts()
 
 
+@slow
 def test_kill_9_at_every_step_leaves_the_old_tree_or_the_new(app, make_harness):
     harness = make_harness(OLD)
     folder, request = harness.folder, judged(app, harness, NEW)

@@ -3,6 +3,7 @@
 import asyncio
 
 from reharness.sandbox.contract import Reply
+from tests.support import slow
 from tests.support.sandbox import StubHost, agent, output_of
 
 CLIENTS = """
@@ -41,6 +42,7 @@ CALLS = {
 }
 
 
+@slow
 async def test_every_client_reaches_the_host_and_nothing_else():
     async with agent(CLIENTS) as run:
         for call, path in CALLS.items():

@@ -10,6 +10,7 @@ import pytest
 from reharness.errors import ReharnessError
 from reharness.sandbox.backends import Landlock, Seatbelt
 from reharness.sandbox.probe import prove
+from tests.support import slow
 from tests.support.sandbox import linux_only
 
 pytestmark = linux_only
@@ -61,6 +62,7 @@ def test_a_path_stays_text_in_a_seatbelt_profile():
     assert r'(subpath "/a\") (allow default) (\"\\")' in profile
 
 
+@slow
 def test_the_contract_holds_for_an_ordinary_user_too():
     if os.getuid():
         pytest.skip("this whole run is an ordinary user's")

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from reharness_store.results import results_of
-from tests.support import fees, needs, one_call
+from tests.support import fees, needs, one_call, slow
 from tests.support.client import connect_stdio
 
 needs(find_spec("ray"), "the extra `ray`")
@@ -44,6 +44,7 @@ def kill_node(cluster):
         os.kill(int(pid), signal.SIGKILL)
 
 
+@slow
 async def test_a_cluster_gives_the_local_results_and_survives_a_lost_node(app, cluster, make_harness, model):
     def outcomes(run):
         with app.store.read() as session:
@@ -78,7 +79,7 @@ async def test_a_cluster_gives_the_local_results_and_survives_a_lost_node(app, c
     assert run["usage"]["calls_replayed"] > 0, "no case was on the lost node"
 
 
-@pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
+@slow
 async def test_a_wrong_token_is_named(cluster, make_harness, monkeypatch):
     make_harness(one_call.FILES, one_call.cases(1), 'backend = "ray"')
     monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)

@@ -3,11 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import needs
+from tests.support import needs, slow
 
 PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
+@slow
 def test_everything_that_writes_on_a_disk_that_is_really_full(tmp_path, monkeypatch):
     monkeypatch.setenv("REHARNESS_TEST_STORE", "sqlite")
     mount = [*PRIVATE_MOUNTS, "mount", "-t", "tmpfs", "tmpfs", tmp_path]

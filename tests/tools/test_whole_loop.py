@@ -3,13 +3,14 @@ import re
 import pytest
 
 from reharness.cli.tour import install_agent, run_demo
-from tests.support import fees
+from tests.support import fees, slow
 from tests.support.client import SERVE, connect_stdio, run_cli
 
 
 @pytest.mark.parametrize(
     ("era", "database"), [({}, "sqlite"), ({"mode": "legacy"}, "sqlite"), ({}, "postgres")], indirect=["database"]
 )
+@slow
 async def test_from_a_failure_to_a_promotion_and_back(make_harness, model, era):
     model.reply = fees.reply
     harness = make_harness(*fees.harness())

@@ -27,6 +27,7 @@ http {{
 """
 
 
+@slow
 async def test_a_person_overrides_and_rolls_back(client, model, make_harness):
     from playwright.async_api import expect
 
