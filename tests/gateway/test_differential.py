@@ -1,9 +1,8 @@
 """A provider gets the same requests, and an unchanged agent the same replies, with the sandbox between them or not."""
 
-import os
-
 import pytest
 
+from tests.support import slow
 from tests.support.differential import Trial, differences, run_both_ways
 
 SOL, CLAUDE, GEMINI, ROUTED = "gpt-5.6-sol", "claude-sonnet-5-6", "gemini-3.8-flash", "google/gemini-3.8-flash"
@@ -69,7 +68,6 @@ TRIALS = {
     ],
     "langgraph": [*both(f"openai/{SOL}", SOL, "chat", NO_EFFORT), *both(f"openai/{SOL}", SOL, "responses")],
 }
-slow = pytest.mark.skipif(not os.environ.get("REHARNESS_TEST_ALL"), reason="slow: set REHARNESS_TEST_ALL")
 
 
 @pytest.mark.parametrize("agent", [name if name == "ollama" else pytest.param(name, marks=slow) for name in TRIALS])

@@ -90,10 +90,11 @@ def build(code: Codebase, starts: Iterable[Link]) -> Slice:
 def differences(live: Slice, code: Codebase, stale: set[str], scopes: list[Scope]) -> list[Difference]:
     """Compare the dependencies that read a `stale` key, and the checks of the changed `scopes`."""
     before = {Dependency("checks", scope.path, scope.name): Reached([], "", False, "", "", []) for scope in scopes}
-    edited = {(scope.path, scope.name, "") for scope in scopes}
-    before |= {
-        k: entry for k, entry in live.items() if k[1:4] in edited or not stale.isdisjoint(entry.read.split("\n"))
-    }
+    edited = {(scope.path, scope.name) for scope in scopes}
+    for key, entry in live.items():
+        is_of_edited_scope = not key.name and (key.path, key.scope) in edited
+        if is_of_edited_scope or not stale.isdisjoint(entry.read.split("\n")):
+            before[key] = entry
     found: list[Difference] = []
     for key, reached in before.items():
         after, exists = _expand(code, key).fragments, not key.path or bool(code.scope(key.path, key.scope))

@@ -20,8 +20,7 @@ def value(slicer: Slicer, target: Variable, is_carrier: bool = False) -> None:
     writes = [w for w in code.writes(target) if not (is_carrier and w.fields) and not names.is_conversation(name)]
     writes = [w for w in writes if not (w.statement.scope.is_class and w.value["func"].name in ("field", "Field"))]
     if scope.is_function and any(not write.fields and is_from_model(code, write.value) for write in writes):
-        writes = [write for write in writes if isinstance(write.value.constant, bool)]  # These overrule an answer.
-        for write in writes:
+        for write in (write for write in writes if isinstance(write.value.constant, bool)):  # It overrules an answer.
             slicer.keep(write.statement, is_held=True)
         return
     for write in writes:
@@ -91,9 +90,8 @@ def field(slicer: Slicer, name: str) -> None:
             caller.is_identity(given) and (names.is_person(name) or names.is_rank(name))
         )
         below = node.outermost()[1]  # A check that reads what is set there is followed to it by that name.
-        is_copied = (
-            node.parent.kind is ast.Dict and bool(given.access) and given.name.startswith(name)
-        )  # as in a report
+        # A setting that is copied into a dict under its own name is mostly being reported.
+        is_copied = node.parent.kind is ast.Dict and bool(given.access) and given.name.startswith(name)
         with slicer.within(HOP, is_copied or (len(below) > 1 and "*" not in below)):
             if not is_passed_on or statement.target.name == name:
                 slicer.keep(given, spell(given) + (slicer.conditions(statement) if given.parent is statement else ""))

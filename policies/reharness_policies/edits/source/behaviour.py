@@ -9,7 +9,7 @@ from reharness_policies.edits.source.syntax import SQL
 
 REACH = 3  # calls through which a function counts as doing what its callees do
 NEARBY = 12  # statements in a short block, or after a check
-_CARRYING_CALLS = re.compile(r"any|all|bool|str|int|len|(frozen)?set|list|next|cast|sorted|tuple")
+_CARRYING = ("any", "all", "bool", "str", "int", "len", "set", "list", "next", "cast", "sorted", "tuple", "frozenset")
 _CHANGING_SQL = re.compile(r"\b(insert\s+(or \w+ )?into|update\s+\S+\s+set|delete\s+from)\s", re.IGNORECASE)
 _RUNNERS = ("invoke", "ainvoke", "run", "arun", "fn", "func", "function", "call", "handler", "implementation", "tool")
 
@@ -56,9 +56,7 @@ def feeding(code: Codebase, node: Node, steps: int = 4) -> list[Node]:
     """List the expressions whose truth or value passes into this one, through operators and local variables."""
     if node.kind is ast.Call:
         parts = (
-            node.all("args")
-            if node["func"].kind is ast.Name and _CARRYING_CALLS.fullmatch(node.name)
-            else [node["func"]["value"]]
+            node.all("args") if node["func"].kind is ast.Name and node.name in _CARRYING else [node["func"]["value"]]
         )
     elif node.kind is ast.IfExp:
         parts = node.children if node["body"].is_a(ast.Constant, ast.Compare) else node.all("body", "orelse")
