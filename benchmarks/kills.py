@@ -49,11 +49,11 @@ tally: Counter[str] = Counter()
 def children() -> set[int]:
     """This script adopts its orphaned descendants, so whatever a kill leaves behind is among them."""
     found = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for pid in (entry.name for entry in Path("/proc").iterdir() if entry.name.isdigit()):
         with suppress(OSError):
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            state, parent = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[:2]
             if int(parent) == os.getpid() and state != "Z":
-                found.add(int(stat.parent.name))
+                found.add(int(pid))
     return found
 
 
